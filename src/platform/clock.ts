@@ -1,0 +1,36 @@
+export interface Timer {
+  cancel(): void;
+}
+
+/** All time reaches the broker through this, so that a simulation can own it. */
+export interface Clock {
+  /** Never goes backwards; for durations and deadlines. */
+  monotonicMs(): number;
+  /** Unix time; for record timestamps and retention. */
+  wallMs(): number;
+  after(delayMs: number, run: () => void): Timer;
+  every(periodMs: number, run: () => void): Timer;
+  /** Runs once the I/O that is ready in this turn of the event loop has been handled. */
+  defer(run: () => void): void;
+}
+
+export const systemClock: Clock = {
+  monotonicMs: () => performance.now(),
+  wallMs: () => Date.now(),
+  after(delayMs, run) {
+    const handle = setTimeout(run, delayMs);
+    return { cancel: () => clearTimeout(handle) };
+  },
+  every(periodMs, run) {
+    const handle = setInterval(run, periodMs);
+    return { cancel: () => clearInterval(handle) };
+  },
+  defer(run) {
+    setImmediate(run);
+  },
+};
+
+/** Ends the current turn of the event loop, so that long work does not hold up requests. */
+export function nextTurn(clock: Clock): Promise<void> {
+  return new Promise((resolve) => clock.defer(resolve));
+}
