@@ -1,0 +1,14 @@
+import type { NodeRecord } from './records.js';
+import type { PartitionInfo } from './view.js';
+
+/** What this node currently believes about the others. Good for routing and placement, never for safety. */
+export interface Membership {
+  /** Nodes that can be heard, this one included, by ascending id. */
+  liveNodes(): NodeRecord[];
+  /** Always a live node, even while the store is away. */
+  controllerId(): number;
+  /** The partition's leader, if it has one and that process is alive. */
+  leaderOf(partition: PartitionInfo): NodeRecord | undefined;
+  /** The live voters that are caught up. */
+  inSyncNodeIds(partition: PartitionInfo): number[];
+}

@@ -1,0 +1,62 @@
+// What the metadata store holds. Values are JSON; `ClusterRecord.formatVersion` covers all of them.
+import type { Assignment } from '../replication/assignment.js';
+
+export const METADATA_FORMAT_VERSION = 1;
+
+export interface ClusterRecord {
+  readonly formatVersion: number;
+  readonly clusterId: string;
+}
+
+export interface Address {
+  readonly host: string;
+  readonly port: number;
+}
+
+export interface NodeRecord {
+  readonly nodeId: number;
+  /** Random, and new at every start. */
+  readonly processId: number;
+  readonly zone: string | null;
+  /** Where clients reach the node, one address for each listener. */
+  readonly listeners: readonly Address[];
+  /** Null on a single node. */
+  readonly peer: Address | null;
+}
+
+export interface TopicRecord {
+  readonly topicId: string;
+  readonly tenant: string;
+  readonly name: string;
+  /** Only what was set on the topic itself. */
+  readonly config: Readonly<Record<string, string>>;
+  /** Partition `i` is log `firstLogId + i`. Log ids are never reused, and name a partition on disk and between nodes. */
+  readonly firstLogId: number;
+  /** Where each partition was first placed, preferred leader first. */
+  readonly placement: readonly (readonly number[])[];
+}
+
+/** Absent until the partition's first election, so that creating a topic is one write whatever its size. */
+export type PartitionRecord = Assignment;
+
+/** The only thing that lets a node delete a topic's data. Each node strikes itself off once it has. */
+export interface TombstoneRecord {
+  readonly topicId: string;
+  readonly nodeIds: readonly number[];
+}
+
+/** The first id that has not been handed out. */
+export interface CounterRecord {
+  readonly next: number;
+}
+
+export const keys = {
+  cluster: 'cluster',
+  node: (nodeId: number): string => `nodes/${nodeId}`,
+  /** Neither a tenant nor a topic name can hold a slash. */
+  topic: (tenant: string, name: string): string => `topics/${tenant}/${name}`,
+  partitionsOf: (topicId: string): string => `partitions/${topicId}/`,
+  partition: (topicId: string, index: number): string => `partitions/${topicId}/${index}`,
+  tombstone: (topicId: string): string => `tombstones/${topicId}`,
+  counter: (name: 'log-id' | 'producer-id'): string => `counters/${name}`,
+} as const;

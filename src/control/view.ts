@@ -1,0 +1,205 @@
+import type { Clock } from '../platform/clock.js';
+import { type Assignment, initialAssignment } from '../replication/assignment.js';
+import type { ClusterRecord, NodeRecord, PartitionRecord, TombstoneRecord, TopicRecord } from './records.js';
+import type { StoreChange, StoreEntry, StoreObserver } from './store/store.js';
+
+export interface Stored<Value> {
+  readonly value: Value;
+  readonly revision: number;
+}
+
+export interface TopicInfo {
+  readonly topicId: string;
+  readonly tenant: string;
+  readonly name: string;
+  record: TopicRecord;
+  revision: number;
+  readonly partitions: PartitionInfo[];
+}
+
+export interface PartitionInfo {
+  readonly topic: TopicInfo;
+  readonly index: number;
+  readonly logId: number;
+  assignment: Assignment;
+  /** 0 until the first election. */
+  revision: number;
+}
+
+/** What one batch of store changes touched. */
+export interface ViewChange {
+  readonly nodesChanged: boolean;
+  /** New partitions, and those with a new assignment or a changed topic. */
+  readonly partitions: ReadonlySet<PartitionInfo>;
+  readonly removedTopics: readonly TopicInfo[];
+}
+
+interface PendingChange {
+  nodesChanged: boolean;
+  readonly partitions: Set<PartitionInfo>;
+  readonly removedTopics: TopicInfo[];
+}
+
+/** This node's copy of the metadata store, decoded and indexed. Reading it never waits. */
+export class ClusterView implements StoreObserver {
+  revision = 0;
+  cluster: ClusterRecord | undefined;
+  readonly nodes = new Map<number, Stored<NodeRecord>>();
+  readonly tombstones = new Map<string, Stored<TombstoneRecord>>();
+  private readonly counters = new Map<string, Stored<number>>();
+  private readonly topicsById = new Map<string, TopicInfo>();
+  private readonly topicsByTenant = new Map<string, Map<string, TopicInfo>>();
+  private readonly revisionsByKey = new Map<string, number>();
+  private readonly listeners = new Set<(change: ViewChange) => void>();
+
+  constructor(private readonly clock: Clock) {}
+
+  topic(tenant: string, name: string): TopicInfo | undefined {
+    return this.topicsByTenant.get(tenant)?.get(name);
+  }
+
+  /** Another tenant's id is as unknown as one that was never issued. */
+  topicById(tenant: string, topicId: string): TopicInfo | undefined {
+    const topic = this.topicsById.get(topicId);
+    return topic?.tenant === tenant ? topic : undefined;
+  }
+
+  topicsOf(tenant: string): Iterable<TopicInfo> {
+    return this.topicsByTenant.get(tenant)?.values() ?? [];
+  }
+
+  allTopics(): Iterable<TopicInfo> {
+    return this.topicsById.values();
+  }
+
+  /** False once the topic has been deleted. */
+  holds(topic: TopicInfo): boolean {
+    return this.topicsById.get(topic.topicId) === topic;
+  }
+
+  counter(name: string): Stored<number> {
+    return this.counters.get(name) ?? { value: 0, revision: 0 };
+  }
+
+  /** Listeners run in the order in which they subscribed. Returns the function that unsubscribes. */
+  subscribe(listener: (change: ViewChange) => void): () => void {
+    this.listeners.add(listener);
+    return () => this.listeners.delete(listener);
+  }
+
+  /** Resolves to true once `condition` holds, looking after every change, or to false after the timeout. */
+  until(condition: () => boolean, timeoutMs: number): Promise<boolean> {
+    if (condition()) return Promise.resolve(true);
+    return new Promise((resolve) => {
+      const finish = (held: boolean): void => {
+        unsubscribe();
+        timer.cancel();
+        resolve(held);
+      };
+      const unsubscribe = this.subscribe(() => {
+        if (condition()) finish(true);
+      });
+      const timer = this.clock.after(timeoutMs, () => finish(condition()));
+    });
+  }
+
+  reset(entries: readonly StoreEntry[], revision: number): void {
+    const present = new Set(entries.map((entry) => entry.key));
+    const deletions = [...this.revisionsByKey.keys()]
+      .filter((key) => !present.has(key))
+      .map((key) => ({ key, value: undefined, revision }));
+    const puts = entries.filter((entry) => this.revisionsByKey.get(entry.key) !== entry.revision);
+    // A partition's record means nothing before its topic's.
+    const isTopic = (entry: StoreEntry): boolean => entry.key.startsWith('topics/');
+    this.apply([...deletions, ...puts.filter(isTopic), ...puts.filter((entry) => !isTopic(entry))], revision);
+  }
+
+  change(changes: readonly StoreChange[]): void {
+    this.apply(changes, changes.at(-1)?.revision ?? this.revision);
+  }
+
+  private apply(changes: readonly StoreChange[], revision: number): void {
+    const pending: PendingChange = { nodesChanged: false, partitions: new Set(), removedTopics: [] };
+    for (const change of changes) this.applyOne(change, pending);
+    this.revision = revision;
+    for (const listener of this.listeners) listener(pending);
+  }
+
+  private applyOne({ key, value: text, revision }: StoreChange, pending: PendingChange): void {
+    if (text === undefined) this.revisionsByKey.delete(key);
+    else this.revisionsByKey.set(key, revision);
+    const value: unknown = text === undefined ? undefined : JSON.parse(text);
+    const [kind, first = '', second = ''] = key.split('/');
+    switch (kind) {
+      case 'cluster':
+        this.cluster = value as ClusterRecord | undefined;
+        break;
+      case 'nodes':
+        setOrDelete(this.nodes, Number(first), value as NodeRecord | undefined, revision);
+        pending.nodesChanged = true;
+        break;
+      case 'tombstones':
+        setOrDelete(this.tombstones, first, value as TombstoneRecord | undefined, revision);
+        break;
+      case 'counters':
+        setOrDelete(this.counters, first, (value as { next: number } | undefined)?.next, revision);
+        break;
+      case 'topics':
+        this.applyTopic(first, second, value as TopicRecord | undefined, revision, pending);
+        break;
+      case 'partitions': {
+        const partition = this.topicsById.get(first)?.partitions[Number(second)];
+        if (partition === undefined || value === undefined) break;
+        partition.assignment = value as PartitionRecord;
+        partition.revision = revision;
+        pending.partitions.add(partition);
+        break;
+      }
+    }
+  }
+
+  private applyTopic(
+    tenant: string,
+    name: string,
+    record: TopicRecord | undefined,
+    revision: number,
+    pending: PendingChange,
+  ): void {
+    let topic = this.topic(tenant, name);
+    if (topic !== undefined && topic.topicId !== record?.topicId) {
+      this.topicsById.delete(topic.topicId);
+      this.topicsByTenant.get(tenant)?.delete(name);
+      for (const partition of topic.partitions) pending.partitions.delete(partition);
+      pending.removedTopics.push(topic);
+      topic = undefined;
+    }
+    if (record === undefined) return;
+    topic ??= this.addTopic(record);
+    topic.record = record;
+    topic.revision = revision;
+    for (const partition of topic.partitions) pending.partitions.add(partition);
+  }
+
+  private addTopic(record: TopicRecord): TopicInfo {
+    const { topicId, tenant, name } = record;
+    const topic: TopicInfo = { topicId, tenant, name, record, revision: 0, partitions: [] };
+    for (const [index, nodeIds] of record.placement.entries()) {
+      const assignment = initialAssignment(nodeIds);
+      topic.partitions.push({ topic, index, logId: record.firstLogId + index, assignment, revision: 0 });
+    }
+    this.topicsById.set(topicId, topic);
+    const topics = this.topicsByTenant.get(tenant) ?? new Map<string, TopicInfo>();
+    this.topicsByTenant.set(tenant, topics.set(name, topic));
+    return topic;
+  }
+}
+
+function setOrDelete<Key, Value>(
+  map: Map<Key, Stored<Value>>,
+  key: Key,
+  value: Value | undefined,
+  revision: number,
+): void {
+  if (value === undefined) map.delete(key);
+  else map.set(key, { value, revision });
+}
