@@ -1,0 +1,28 @@
+// Each run tests a bundle of its own, so that a rebuild or another run cannot change the broker underneath it.
+import { mkdir, mkdtemp } from 'node:fs/promises';
+import { join } from 'node:path';
+import { removeDir } from '../../scripts/cluster/index.js';
+import { runCommand } from '../../scripts/tools/command.js';
+import { TOOLS_DIR } from '../../scripts/tools/folder.js';
+import { ensureEtcd, ensureKcat, ensureLibrdkafkaPython } from '../../scripts/tools/index.js';
+
+export default async function setUp(): Promise<() => Promise<void>> {
+  await mkdir(TOOLS_DIR, { recursive: true });
+  const runDir = await mkdtemp(join(TOOLS_DIR, 'run-'));
+  const tearDown = () => removeDir(runDir);
+  try {
+    await Promise.all([bundle(join(runDir, 'dist')), ensureEtcd(), ensureKcat(), ensureLibrdkafkaPython()]);
+  } catch (error) {
+    await tearDown();
+    throw error;
+  }
+  // Workers inherit these.
+  process.env.BROKER_CLI = join(runDir, 'dist/quorate.js');
+  process.env.SCRATCH_DIR = join(runDir, 'scratch');
+  return tearDown;
+}
+
+async function bundle(directory: string): Promise<void> {
+  await runCommand(process.execPath, ['--import', 'tsx', 'wire/generator/main.ts']);
+  await runCommand(process.execPath, ['--import', 'tsx', 'scripts/bundle.ts', directory]);
+}

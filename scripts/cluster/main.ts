@@ -1,0 +1,45 @@
+// `npm run cluster`: etcd and a node in each of three zones, on this machine, until Ctrl-C.
+import { once } from 'node:events';
+import { join, resolve } from 'node:path';
+import { parseArgs } from 'node:util';
+import { startCluster } from './cluster.js';
+
+const { values } = parseArgs({
+  options: {
+    'data-dir': { type: 'string', default: 'data/cluster' },
+    port: { type: 'string', default: '9092' },
+    set: { type: 'string', multiple: true, default: [] },
+  },
+});
+const dataDir = resolve(values['data-dir']);
+const firstPort = Number(values.port);
+if (!Number.isInteger(firstPort) || firstPort < 1 || firstPort > 64_000) {
+  console.error(`--port is "${values.port}", but must be a whole number from 1 to 64000`);
+  process.exit(2);
+}
+
+// Fixed ports, because etcd and the clients both remember them from one run to the next. With the default, HTTP
+// starts at 9644, as on a single node.
+const HTTP_PORT_SHIFT = 552;
+const PEER_PORT_SHIFT = 100;
+let nextEtcdPort = firstPort + 200;
+
+const cluster = await startCluster({
+  args: values.set.flatMap((setting) => ['--set', setting]),
+  etcd: { directory: dataDir, nextPort: () => Promise.resolve(nextEtcdPort++) },
+  perNode: (nodeId) => ({
+    dataDir: join(dataDir, `node-${nodeId}`),
+    port: firstPort + nodeId,
+    httpPort: firstPort + HTTP_PORT_SHIFT + nodeId,
+    peerPort: firstPort + PEER_PORT_SHIFT + nodeId,
+    onLine: (line) => console.log(`[node ${nodeId}] ${line}`),
+  }),
+});
+
+console.log(`\nThe cluster is ready, with its data in ${dataDir}. Ctrl-C stops it.`);
+console.table(cluster.nodes.map(({ address, httpUrl, pid }) => ({ kafka: address, http: httpUrl, pid })));
+console.log(`bootstrap.servers=${cluster.addresses.join(',')}`);
+
+await Promise.race([once(process, 'SIGINT'), once(process, 'SIGTERM')]);
+await Promise.all(cluster.nodes.map((node) => node.terminate()));
+await cluster.stop();

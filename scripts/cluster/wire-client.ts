@@ -1,0 +1,151 @@
+// A Kafka client with no behaviour of its own: it sends exactly the request and version that it is given.
+import { once } from 'node:events';
+import { connect, type Socket } from 'node:net';
+import { type ApiCodec } from '../../wire/codec.js';
+import { readResponseHeader, writeRequestHeader } from '../../wire/headers.js';
+import { Reader } from '../../wire/reader.js';
+import { Writer } from '../../wire/writer.js';
+
+const LENGTH_BYTES = 4;
+
+export type ClientCodec<RequestInput, Response> = ApiCodec<unknown, never, RequestInput, Response>;
+
+interface Pending {
+  correlationId: number;
+  resolve(frame: Buffer): void;
+  reject(error: Error): void;
+}
+
+export class ConnectionClosedError extends Error {}
+
+/** A request with its length prefix. */
+export function encodeRequestFrame<Request>(
+  codec: ClientCodec<Request, unknown>,
+  version: number,
+  request: NoInfer<Request>,
+  correlationId: number,
+  clientId = 'wire-client',
+): Buffer {
+  const writer = new Writer();
+  writer.int32(0);
+  writeRequestHeader(writer, codec, version, correlationId, clientId);
+  codec.encodeRequest(writer, request, version);
+  const frame = writer.finish();
+  frame.writeInt32BE(frame.length - LENGTH_BYTES);
+  return frame;
+}
+
+/** Decodes a reply given without its length prefix, and insists that every byte of it belongs to this version. */
+export function decodeResponseFrame<Response>(
+  codec: ClientCodec<never, Response>,
+  version: number,
+  frame: Buffer,
+): Response {
+  const reader = new Reader(frame);
+  readResponseHeader(reader, codec, version);
+  const response = codec.decodeResponse(reader, version);
+  if (reader.remaining > 0) throw new Error(`${reader.remaining} stray bytes after ${codec.name} v${version} reply`);
+  return response;
+}
+
+/** One connection. Requests are pipelined; a reply out of order, or one that nothing asked for, fails them all. */
+export class WireClient {
+  /** Resolves, with the reason, when the connection has ended. */
+  readonly closed: Promise<Error>;
+  readonly #socket: Socket;
+  readonly #pending: Pending[] = [];
+  #chunks: Buffer[] = [];
+  #bufferedBytes = 0;
+  #neededBytes = LENGTH_BYTES;
+  #nextCorrelationId = 1;
+  #failure: Error | undefined;
+
+  /** `address` is host:port. */
+  static async connect(address: string): Promise<WireClient> {
+    const { hostname, port } = new URL(`kafka://${address}`);
+    const socket = connect({ host: hostname, port: Number(port), noDelay: true });
+    await once(socket, 'connect');
+    return new WireClient(socket);
+  }
+
+  private constructor(socket: Socket) {
+    this.#socket = socket;
+    socket.on('data', (chunk) => this.#receive(chunk));
+    socket.on('error', (cause) => (this.#failure ??= new ConnectionClosedError(cause.message, { cause })));
+    this.closed = new Promise((resolve) => {
+      socket.on('close', () => {
+        const failure = (this.#failure ??= new ConnectionClosedError('the connection was closed'));
+        for (const pending of this.#pending.splice(0)) pending.reject(failure);
+        resolve(failure);
+      });
+    });
+  }
+
+  get isOpen(): boolean {
+    return this.#failure === undefined;
+  }
+
+  async send<Request, Response>(
+    codec: ClientCodec<Request, Response>,
+    version: number,
+    request: NoInfer<Request>,
+  ): Promise<Response> {
+    const frame = await this.sendFrame(encodeRequestFrame(codec, version, request, this.#nextCorrelationId++));
+    return decodeResponseFrame(codec, version, frame);
+  }
+
+  /** For a Produce with acks=0, which has no reply. */
+  sendOneWay<Request>(codec: ClientCodec<Request, unknown>, version: number, request: NoInfer<Request>): void {
+    this.sendRaw(encodeRequestFrame(codec, version, request, this.#nextCorrelationId++));
+  }
+
+  /** Sends a ready-made request, length prefix included. Resolves to the reply without its length prefix. */
+  sendFrame(frame: Buffer): Promise<Buffer> {
+    return new Promise((resolve, reject) => {
+      if (this.#failure !== undefined) return reject(this.#failure);
+      // The correlation id follows the length, the API key and the version.
+      this.#pending.push({ correlationId: frame.readInt32BE(8), resolve, reject });
+      this.#socket.write(frame);
+    });
+  }
+
+  /** Writes bytes and expects no reply. */
+  sendRaw(bytes: Buffer): void {
+    this.#socket.write(bytes);
+  }
+
+  close(): void {
+    this.#socket.destroy();
+  }
+
+  #receive(chunk: Buffer): void {
+    this.#chunks.push(chunk);
+    this.#bufferedBytes += chunk.length;
+    if (this.#bufferedBytes < this.#neededBytes) return;
+
+    let bytes = this.#chunks.length === 1 ? chunk : Buffer.concat(this.#chunks, this.#bufferedBytes);
+    for (;;) {
+      this.#neededBytes = LENGTH_BYTES + (bytes.length < LENGTH_BYTES ? 0 : bytes.readUInt32BE(0));
+      if (bytes.length < this.#neededBytes) break;
+      if (!this.#deliver(bytes.subarray(LENGTH_BYTES, this.#neededBytes))) return;
+      bytes = bytes.subarray(this.#neededBytes);
+    }
+    this.#chunks = bytes.length === 0 ? [] : [bytes];
+    this.#bufferedBytes = bytes.length;
+  }
+
+  #deliver(frame: Buffer): boolean {
+    const correlationId = frame.length < 4 ? undefined : frame.readInt32BE(0);
+    const due = this.#pending[0];
+    if (due === undefined || due.correlationId !== correlationId) {
+      this.#failure = new Error(
+        `got the reply to request ${correlationId} while ${due?.correlationId ?? 'none'} was due`,
+      );
+      this.close();
+      return false;
+    }
+    this.#pending.shift();
+    due.resolve(frame);
+    return true;
+  }
+}

@@ -1,0 +1,30 @@
+import { defineConfig } from 'vitest/config';
+
+export default defineConfig({
+  test: {
+    // Sized for two cores. Most compatibility tests wait on other processes, so a third worker fills the gaps.
+    maxWorkers: 3,
+    projects: [
+      {
+        test: {
+          name: 'unit',
+          include: ['{src,wire,scripts,bench}/**/*.test.ts'],
+          testTimeout: 60_000,
+          hookTimeout: 120_000,
+        },
+      },
+      {
+        test: {
+          name: 'compat',
+          include: ['compat-tests/**/*.test.ts'],
+          globalSetup: ['compat-tests/support/global-setup.ts'],
+          // After the unit tests, so that their CPU-bound simulations do not starve a cluster into a failover.
+          sequence: { groupOrder: 1 },
+          testTimeout: 180_000,
+          hookTimeout: 120_000,
+          env: { KAFKAJS_NO_PARTITIONER_WARNING: '1' },
+        },
+      },
+    ],
+  },
+});
