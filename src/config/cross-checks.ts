@@ -1,0 +1,102 @@
+import { formatAddress, isLoopback, isWildcard, listener } from './address.js';
+import { displaySize, MiB } from './quantities.js';
+import type { Settings } from './schema.js';
+import { SettingError } from './setting-error.js';
+
+/** The rules that span settings. `given` holds only what was set, without defaults. */
+export function checkTogether(settings: Settings, given: Partial<Settings>): void {
+  checkListeners(settings);
+  if (settings['etcd.endpoints'].length > 0) checkClusterNode(given);
+  else checkSingleNode(settings);
+  checkBatchLimit('message.max.bytes', settings['message.max.bytes'], settings);
+
+  const { 'group.min.session.timeout.ms': minMs, 'group.max.session.timeout.ms': maxMs } = settings;
+  if (minMs > maxMs) {
+    throw new SettingError(
+      `group.min.session.timeout.ms cannot be ${minMs}; allowed: at most group.max.session.timeout.ms, which is ${maxMs}`,
+    );
+  }
+}
+
+const BATCHES_PER_BUDGET = 4;
+
+/** A batch is held whole in memory, and must leave room for others to make progress. */
+export function batchBytesCeiling(settings: Settings): number {
+  return Math.floor(settings['memory.budget.bytes'] / BATCHES_PER_BUDGET);
+}
+
+export function checkBatchLimit(name: string, limitBytes: number, settings: Settings): void {
+  const ceilingBytes = batchBytesCeiling(settings);
+  if (limitBytes <= ceilingBytes) return;
+  const neededBytes = Math.ceil((limitBytes * BATCHES_PER_BUDGET) / MiB) * MiB;
+  throw new SettingError(
+    `${name} cannot be ${limitBytes}; allowed: at most ${displaySize(ceilingBytes)}, a quarter of the broker's ` +
+      `memory.budget.bytes. This value needs memory.budget.bytes=${displaySize(neededBytes)}`,
+  );
+}
+
+function checkListeners(settings: Settings): void {
+  const { listeners, 'advertised.listeners': advertised } = settings;
+  for (const name of ['listeners', 'advertised.listeners'] as const) {
+    const secured = settings[name].find(({ scheme }) => scheme !== 'plaintext');
+    if (secured === undefined) continue;
+    throw new SettingError(
+      `${name} cannot be ${listener.format(secured)}; allowed: the plaintext scheme, as TLS and SASL are not supported`,
+    );
+  }
+  if (advertised.length > 0 && advertised.length !== listeners.length) {
+    throw new SettingError(
+      `advertised.listeners cannot be ${advertised.map(formatAddress).join()}; ` +
+        `allowed: one address for each of the listeners (${listeners.map(formatAddress).join()}), in their order`,
+    );
+  }
+  for (const bound of listeners) {
+    const lacks: string[] = [];
+    if (!isLoopback(bound.host) && !settings['allow.anonymous']) {
+      lacks.push('--allow-anonymous (allow.anonymous), since anyone who can reach it may read and delete every topic');
+    }
+    if (isWildcard(bound.host) && advertised.length === 0) {
+      lacks.push('--advertise HOST:PORT (advertised.listeners), since clients cannot connect to a wildcard');
+    }
+    if (lacks.length > 0) {
+      throw new SettingError(`listeners has ${formatAddress(bound)}, which needs ${lacks.join(', and ')}`);
+    }
+  }
+}
+
+const CLUSTER_NEEDS = [
+  ['node.id', '--node-id'],
+  ['broker.rack', '--zone'],
+  ['peer.listener', '--peer'],
+  ['cluster.secret', 'QUORATE_CLUSTER_SECRET'],
+] as const;
+
+function checkClusterNode(given: Partial<Settings>): void {
+  const missing = CLUSTER_NEEDS.filter(([name]) => given[name] === undefined);
+  if (missing.length > 0) {
+    const list = missing.map(([name, usualWay]) => `${name} (${usualWay})`).join(', ');
+    throw new SettingError(`etcd.endpoints makes this a cluster node, which also needs ${list}`);
+  }
+  const peer = given['peer.listener'];
+  if (peer !== undefined && isWildcard(peer.host) && given['advertised.peer.listener'] === undefined) {
+    throw new SettingError(
+      `peer.listener is ${formatAddress(peer)}, which needs --advertise-peer HOST:PORT (advertised.peer.listener), ` +
+        'since other nodes cannot connect to a wildcard',
+    );
+  }
+}
+
+function checkSingleNode(settings: Settings): void {
+  // A node that was meant for a cluster must not quietly accept writes alone.
+  for (const name of ['peer.listener', 'advertised.peer.listener'] as const) {
+    const peer = settings[name];
+    if (peer === undefined) continue;
+    throw new SettingError(`${name} is ${formatAddress(peer)}, but a cluster node also needs etcd.endpoints (--etcd)`);
+  }
+  const replicaCount = settings['default.replication.factor'];
+  if (replicaCount > 1) {
+    throw new SettingError(
+      `default.replication.factor cannot be ${replicaCount}; allowed: 1, unless etcd.endpoints is set`,
+    );
+  }
+}

@@ -1,0 +1,66 @@
+import { createReadStream } from 'node:fs';
+import { buffer } from 'node:stream/consumers';
+import { displaySize, KiB } from './quantities.js';
+import { quote, SettingError } from './setting-error.js';
+import type { GivenValue, GivenValues } from './sources.js';
+
+export interface ConfigFile {
+  readonly path: string;
+  /** By dotted name, whether the file nested them or not. */
+  readonly values: GivenValues;
+}
+
+const FILE_BYTES_MAX = 64 * KiB;
+const KEY_DEPTH_MAX = 8;
+
+export async function readConfigFile(path: string): Promise<ConfigFile> {
+  try {
+    const tree = await parseYaml(await readText(path));
+    const values = new Map<string, GivenValue>();
+    if (tree instanceof Map) flatten(tree, [], values);
+    else if (tree !== null) throw new Error('expected YAML lines of the form "key: value"');
+    return { path, values: Object.fromEntries(values) };
+  } catch (cause) {
+    throw new SettingError(`cannot use the config file ${path}: ${(cause as Error).message}`, { cause });
+  }
+}
+
+async function readText(path: string): Promise<string> {
+  const bytes = await buffer(createReadStream(path, { end: FILE_BYTES_MAX }));
+  if (bytes.length > FILE_BYTES_MAX) throw new Error(`it is larger than the limit of ${displaySize(FILE_BYTES_MAX)}`);
+  return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
+}
+
+async function parseYaml(text: string): Promise<unknown> {
+  const { parseDocument } = await import('yaml');
+  // Scalars stay text for our own parsers: YAML's numbers would round Long.MAX_VALUE and rewrite a token like 007.
+  const document = parseDocument(text, { schema: 'failsafe', customTags: ['null'] });
+  // The library's messages quote the source, which may be a secret, so only the kind and the line are passed on.
+  const [problem] = [...document.errors, ...document.warnings];
+  if (problem !== undefined) {
+    const kind = problem.code.toLowerCase().replaceAll('_', ' ');
+    throw new Error(`line ${problem.linePos?.[0].line} is not valid YAML (${kind})`);
+  }
+  try {
+    return document.toJS({ mapAsMap: true });
+  } catch {
+    throw new Error('a YAML alias is undefined or used too often; put a value that starts with * in quotes');
+  }
+}
+
+function flatten(mapping: Map<unknown, unknown>, parents: readonly string[], values: Map<string, GivenValue>): void {
+  if (parents.length >= KEY_DEPTH_MAX) throw new Error(`keys are nested more than ${KEY_DEPTH_MAX} deep`);
+  for (const [key, value] of mapping) {
+    if (typeof key !== 'string') throw new Error('every key must be text');
+    const name = [...parents, key].join('.');
+    if (value === null) continue;
+    if (value instanceof Map) flatten(value, [...parents, key], values);
+    else if (values.has(name)) throw new Error(`${quote(name)} is set twice`);
+    else if (typeof value === 'string' || isTextList(value)) values.set(name, value);
+    else throw new Error(`${quote(name)} must be a plain value or a list of them; put an IPv6 address in quotes`);
+  }
+}
+
+function isTextList(value: unknown): value is string[] {
+  return Array.isArray(value) && value.every((item) => typeof item === 'string');
+}

@@ -1,0 +1,195 @@
+import { address, advertisable, httpUrl, listener } from './address.js';
+import {
+  DAY_MS,
+  duration,
+  GiB,
+  HOUR_MS,
+  INT_MAX,
+  integer,
+  LONG_MAX,
+  MiB,
+  MINUTE_MS,
+  orUnlimited,
+  size,
+} from './quantities.js';
+import { boolean, listOf, matching, oneOf, restricted, secret, token, type ValueType } from './values.js';
+
+export interface Definition<T> {
+  readonly type: ValueType<T>;
+  readonly fallback: T;
+  readonly description: string;
+}
+
+export function define<T>(type: ValueType<T>, fallback: NoInfer<T>, description: string): Definition<T> {
+  return { type, fallback, description };
+}
+
+function optional<T>(type: ValueType<T>, description: string): Definition<T | undefined> {
+  return { type, fallback: undefined, description };
+}
+
+const timerDelay = duration(1, INT_MAX);
+
+/** Every setting of a node. A setting keeps Kafka's name wherever Kafka has the concept. */
+export const SCHEMA = {
+  'data.dir': define(matching(/^[^\0]+$/, 'a path'), './data', 'Directory for everything the node stores.'),
+  listeners: define(
+    listOf(listener, 1),
+    [{ scheme: 'plaintext', host: '127.0.0.1', port: 9092 }],
+    'Addresses to accept Kafka clients on. Port 0 picks a free port.',
+  ),
+  'advertised.listeners': define(
+    listOf(advertisable(listener), 0),
+    [],
+    'Addresses that clients are told to connect to, one for each listener, if not the listeners themselves.',
+  ),
+  'http.listener': define(address, { host: '127.0.0.1', port: 9644 }, 'Address for health checks and metrics.'),
+  'allow.anonymous': define(boolean, false, 'Permits a listener without authentication on a non-loopback address.'),
+  'admin.token': optional(token, 'Bearer token for HTTP. Generated into the data directory if unset.'),
+  'metrics.token': optional(token, 'Bearer token that can read /metrics and nothing else.'),
+  'log.level': define(
+    oneOf('trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent'),
+    'info',
+    'Least severe level that is logged.',
+  ),
+  cores: define(
+    restricted(integer(1, INT_MAX), (count) => count === 1, '1, as a node runs on one event loop'),
+    1,
+    'Event loops to run.',
+  ),
+  'memory.budget.bytes': define(
+    size(8 * MiB, 2 * GiB),
+    64 * MiB,
+    'Memory for recent records, shared by all partitions.',
+  ),
+
+  'etcd.endpoints': define(listOf(httpUrl, 0), [], 'The etcd servers of the cluster. With none, the node runs alone.'),
+  'etcd.prefix': define(
+    matching(/^[!-~]{0,254}\/$/, 'up to 255 ASCII characters without spaces, ending in /'),
+    '/quorate/',
+    'Start of every etcd key, so that clusters can share one etcd.',
+  ),
+  'node.id': define(integer(0, INT_MAX), 0, 'Id of this node. A cluster node must set it.'),
+  'broker.rack': optional(
+    matching(/^\P{C}{1,255}$/u, 'a name of up to 255 characters'),
+    'Zone of this node. Replicas of a partition go to different zones.',
+  ),
+  'peer.listener': optional(address, 'Address to accept the other nodes on.'),
+  'advertised.peer.listener': optional(
+    advertisable(address),
+    'Address that the other nodes are told to connect to, if not peer.listener.',
+  ),
+  'cluster.secret': optional(secret, 'Secret that nodes prove to each other. The same on every node.'),
+  'peer.timeout.ms': define(timerDelay, 2500, 'Silence after which another node counts as down.'),
+  'replica.lag.time.max.ms': define(timerDelay, 10_000, 'How long a replica may lag and still count as in sync.'),
+  'metadata.lease.ms': define(timerDelay, HOUR_MS, 'How long a node keeps serving while it cannot reach etcd.'),
+
+  'num.partitions': define(integer(1, INT_MAX), 1, 'Partitions of a topic that does not ask for a number.'),
+  'default.replication.factor': define(
+    integer(1, 32_767),
+    1,
+    'Replicas of a topic that does not ask for a number. In a cluster the default is 3.',
+  ),
+  'min.insync.replicas': define(
+    integer(1, INT_MAX),
+    1,
+    'In-sync replicas that a write needs. It can ask for more than a majority, never for fewer.',
+  ),
+  'auto.create.topics.enable': define(boolean, true, 'Creates a topic when a client first asks for it.'),
+  'delete.topic.enable': define(boolean, true, 'Lets clients delete topics.'),
+
+  'message.max.bytes': define(
+    size(0, INT_MAX),
+    MiB + 12,
+    'Largest record batch, as compressed. At most a quarter of memory.budget.bytes.',
+  ),
+  'socket.request.max.bytes': define(
+    size(1, INT_MAX),
+    100 * MiB,
+    'Largest request. A larger one closes its connection.',
+  ),
+  'fetch.max.bytes': define(
+    size(1024, INT_MAX),
+    55 * MiB,
+    'Most data in one reply to a fetch, beyond its first batch.',
+  ),
+  'max.connections': define(integer(0, INT_MAX), INT_MAX, 'Most client connections at one time.'),
+  'connections.max.idle.ms': define(timerDelay, 10 * MINUTE_MS, 'Idle time after which a client connection is closed.'),
+
+  'log.retention.ms': define(orUnlimited(duration(0, LONG_MAX)), DAY_MS, 'Age at which records may be deleted.'),
+  'log.retention.bytes': define(
+    orUnlimited(size(0, LONG_MAX)),
+    -1,
+    'Size of a partition above which its oldest segments are deleted.',
+  ),
+  'log.segment.bytes': define(size(MiB, INT_MAX), GiB, 'Size at which a partition starts a new segment.'),
+  'log.roll.ms': define(duration(1, LONG_MAX), 7 * DAY_MS, 'Age at which a partition starts a new segment.'),
+  'log.retention.check.interval.ms': define(timerDelay, 5 * MINUTE_MS, 'How often retention is applied.'),
+  'log.message.timestamp.type': define(
+    oneOf('CreateTime', 'LogAppendTime'),
+    'CreateTime',
+    "Whether a record keeps the producer's timestamp or takes the broker's.",
+  ),
+  'log.message.timestamp.before.max.ms': define(
+    duration(0, LONG_MAX),
+    LONG_MAX,
+    "How far in the past a producer's timestamp may be.",
+  ),
+  'log.message.timestamp.after.max.ms': define(
+    duration(0, LONG_MAX),
+    HOUR_MS,
+    "How far in the future a producer's timestamp may be.",
+  ),
+  'producer.id.expiration.ms': define(
+    timerDelay,
+    DAY_MS,
+    'How long a partition remembers an idle idempotent producer.',
+  ),
+
+  'offsets.topic.num.partitions': define(
+    integer(1, 1000),
+    12,
+    'Partitions that groups and their offsets are spread over. Read when they are first created.',
+  ),
+  'offset.metadata.max.bytes': define(size(0, 32_767), 4096, 'Longest metadata that a committed offset may carry.'),
+  'group.initial.rebalance.delay.ms': define(
+    duration(0, INT_MAX),
+    3000,
+    'How long an empty group waits for more members before its first assignment.',
+  ),
+  'group.min.session.timeout.ms': define(timerDelay, 6000, 'Shortest session timeout that a member may ask for.'),
+  'group.max.session.timeout.ms': define(
+    timerDelay,
+    30 * MINUTE_MS,
+    'Longest session timeout that a member may ask for.',
+  ),
+  'group.max.size': define(integer(1, INT_MAX), INT_MAX, 'Most members in one group.'),
+};
+
+export type SettingName = keyof typeof SCHEMA;
+
+export type Settings = { readonly [Name in SettingName]: (typeof SCHEMA)[Name]['fallback'] };
+
+export const SETTING_NAMES = Object.keys(SCHEMA) as readonly SettingName[];
+
+/** Kafka's coarser spellings of two durations. As in Kafka, the finest one given wins, so they are listed coarsest first. */
+export const ALIASES = {
+  'log.retention.hours': { setting: 'log.retention.ms', unitMs: HOUR_MS, type: orUnlimited(integer(0, INT_MAX)) },
+  'log.retention.minutes': { setting: 'log.retention.ms', unitMs: MINUTE_MS, type: orUnlimited(integer(0, INT_MAX)) },
+  'log.roll.hours': { setting: 'log.roll.ms', unitMs: HOUR_MS, type: integer(1, INT_MAX) },
+} as const;
+
+export type AliasName = keyof typeof ALIASES;
+
+const SINGLE_NODE_DEFAULTS = Object.fromEntries(SETTING_NAMES.map((name) => [name, SCHEMA[name].fallback])) as Settings;
+const CLUSTER_DEFAULTS: Settings = { ...SINGLE_NODE_DEFAULTS, 'default.replication.factor': 3 };
+
+export function defaultsFor(given: Partial<Settings>): Settings {
+  return given['etcd.endpoints']?.length ? CLUSTER_DEFAULTS : SINGLE_NODE_DEFAULTS;
+}
+
+/** A setting's value as Kafka would write it, or null if it is unset. */
+export function formatSetting(name: SettingName, settings: Settings): string | null {
+  const { type }: Definition<unknown> = SCHEMA[name];
+  return settings[name] === undefined ? null : type.format(settings[name]);
+}

@@ -1,0 +1,87 @@
+import { batchBytesCeiling, checkBatchLimit } from './cross-checks.js';
+import { describeSetting, type ConfigDescription, type ConfigSynonym } from './description.js';
+import { nearestName } from './nearest.js';
+import { SCHEMA, type Definition, type Settings } from './schema.js';
+import { quote, SettingError } from './setting-error.js';
+import { HONOURED, TOPIC_SCHEMA } from './topic-schema.js';
+import { parseValue, type ValueType } from './values.js';
+
+/** What a topic's creator set, by Kafka's config name. */
+export type TopicOverrides = Readonly<Record<string, string>>;
+
+export interface TopicConfig {
+  /** -1 for no limit. */
+  readonly retentionMs: number;
+  /** -1 for no limit. */
+  readonly retentionBytes: number;
+  readonly segmentBytes: number;
+  readonly segmentMs: number;
+  readonly maxMessageBytes: number;
+  readonly minInsyncReplicas: number;
+  readonly timestampType: 'CreateTime' | 'LogAppendTime';
+  /** Never negative: "no limit" is a span so long that no timestamp falls outside it. */
+  readonly timestampBeforeMaxMs: number;
+  readonly timestampAfterMaxMs: number;
+}
+
+/** Throws SettingError, whose message can go to the client. */
+export function checkTopicOverrides(overrides: TopicOverrides, settings: Settings): void {
+  for (const [name, text] of Object.entries(overrides)) {
+    const definition = TOPIC_SCHEMA.get(name);
+    if (definition === undefined) throw unknownConfig(name);
+    parseValue(definition.type, text, name);
+  }
+  checkBatchLimit('max.message.bytes', valueOf('max.message.bytes', overrides, settings), settings);
+}
+
+/** For overrides that have passed `checkTopicOverrides`, on this node or another. */
+export function resolveTopicConfig(overrides: TopicOverrides, settings: Settings): TopicConfig {
+  return {
+    retentionMs: valueOf('retention.ms', overrides, settings),
+    retentionBytes: valueOf('retention.bytes', overrides, settings),
+    segmentBytes: valueOf('segment.bytes', overrides, settings),
+    segmentMs: valueOf('segment.ms', overrides, settings),
+    // The node that checked the override may have had a larger budget than this one has now.
+    maxMessageBytes: Math.min(valueOf('max.message.bytes', overrides, settings), batchBytesCeiling(settings)),
+    minInsyncReplicas: valueOf('min.insync.replicas', overrides, settings),
+    timestampType: valueOf('message.timestamp.type', overrides, settings),
+    timestampBeforeMaxMs: valueOf('message.timestamp.before.max.ms', overrides, settings),
+    timestampAfterMaxMs: valueOf('message.timestamp.after.max.ms', overrides, settings),
+  };
+}
+
+export function describeTopicConfig(overrides: TopicOverrides, settings: Settings): ConfigDescription[] {
+  return [...TOPIC_SCHEMA].map(([name, { type, fallback, description, inheritsFrom }]) => {
+    const inherited = inheritsFrom && describeSetting(inheritsFrom, settings);
+    const beneath: ConfigSynonym = inherited ?? { name, value: type.format(fallback), source: 'default' };
+    const text = overrides[name];
+    const own: ConfigSynonym[] =
+      text === undefined ? [] : [{ name, value: canonical(type, text, name), source: 'topic' }];
+    const { value, source } = own[0] ?? beneath;
+    const synonyms = [...own, ...(inherited?.synonyms ?? [beneath])];
+    return { name, value, source, type: type.configType, sensitive: false, documentation: description, synonyms };
+  });
+}
+
+function valueOf<Name extends keyof typeof HONOURED>(
+  name: Name,
+  overrides: TopicOverrides,
+  settings: Settings,
+): Settings[(typeof HONOURED)[Name]] {
+  const setting = HONOURED[name];
+  const { type }: Definition<unknown> = SCHEMA[setting];
+  const text = overrides[name];
+  return text === undefined ? settings[setting] : (parseValue(type, text, name) as Settings[typeof setting]);
+}
+
+/** Clients parse what they are told, so `7d` comes back in milliseconds. Digits come back as they are, unrounded. */
+function canonical(type: ValueType<unknown>, text: string, name: string): string {
+  return type.configType === 'long' && /^\d+$/.test(text) ? text : type.format(parseValue(type, text, name));
+}
+
+function unknownConfig(name: string): SettingError {
+  const intended =
+    Object.entries(HONOURED).find(([, setting]) => setting === name)?.[0] ??
+    nearestName(name, [...TOPIC_SCHEMA.keys()]);
+  return new SettingError(`${quote(name)} is not a topic config${intended ? `; did you mean ${intended}?` : ''}`);
+}

@@ -1,0 +1,82 @@
+import { DAY_MS, duration, INT_MAX, integer, LONG_MAX, MiB, MINUTE_MS, ratio, size } from './quantities.js';
+import { define, SCHEMA, type Definition, type SettingName } from './schema.js';
+import { boolean, listOf, matching, oneOf, restricted, type ValueType } from './values.js';
+
+/** The topic configs that take effect, each with the setting that gives it its type and default. */
+export const HONOURED = {
+  'max.message.bytes': 'message.max.bytes',
+  'message.timestamp.after.max.ms': 'log.message.timestamp.after.max.ms',
+  'message.timestamp.before.max.ms': 'log.message.timestamp.before.max.ms',
+  'message.timestamp.type': 'log.message.timestamp.type',
+  'min.insync.replicas': 'min.insync.replicas',
+  'retention.bytes': 'log.retention.bytes',
+  'retention.ms': 'log.retention.ms',
+  'segment.bytes': 'log.segment.bytes',
+  'segment.ms': 'log.roll.ms',
+} as const satisfies Record<string, SettingName>;
+
+/** Ignoring another value would break a promise to the client, so only the default is accepted. */
+function fixed<T>(type: ValueType<T>, value: T, reason: string): Definition<T> {
+  const text = type.format(value);
+  const onlyDefault = restricted(type, (given) => type.format(given) === text, `${text}, as ${reason}`);
+  return define(onlyDefault, value, `Always ${text}, as ${reason}.`);
+}
+
+export const FIXED: Readonly<Record<string, Definition<unknown>>> = {
+  'cleanup.policy': fixed(listOf(oneOf('compact', 'delete'), 0), ['delete'], 'compaction is not supported'),
+  'compression.type': fixed(oneOf('producer'), 'producer', 'batches are stored as the producer compressed them'),
+  'errors.deadletterqueue.group.enable': fixed(boolean, false, 'share groups are not supported'),
+  'max.decompressed.message.bytes': fixed(
+    size(1, INT_MAX),
+    INT_MAX - 8,
+    'a topic cannot have its own limit on decompressed size',
+  ),
+  'remote.storage.enable': fixed(boolean, false, 'tiered storage is not supported'),
+  'unclean.leader.election.enable': fixed(boolean, false, 'an unclean election would lose acknowledged records'),
+};
+
+const AS_SENT = 'No effect: batches are never recompressed.';
+const NO_COMPACTION = 'No effect: topics are not compacted.';
+const ALWAYS_SYNCED = 'No effect: every write is on disk before it is acknowledged.';
+const OWN_FILES = 'No effect: the broker manages its own files and indexes.';
+const NO_THROTTLE = 'No effect: replication is not throttled by topic.';
+const NO_TIERING = 'No effect: there is no tiered storage.';
+
+const gzipLevel = restricted(integer(-1, 9), (level) => level !== 0, 'a whole number from 1 to 9, or -1');
+const replicaList = listOf(matching(/^(\*|\d+:\d+)$/, 'PARTITION:NODE, or *'), 0);
+
+/** Checked as Kafka 4 checks them and described back, so that existing topic definitions apply unchanged. */
+export const WITHOUT_EFFECT: Readonly<Record<string, Definition<unknown>>> = {
+  'compression.gzip.level': define(gzipLevel, -1, AS_SENT),
+  'compression.lz4.level': define(integer(1, 17), 9, AS_SENT),
+  'compression.zstd.level': define(integer(-131_072, 22), 3, AS_SENT),
+  'delete.retention.ms': define(duration(0, LONG_MAX), DAY_MS, NO_COMPACTION),
+  'max.compaction.lag.ms': define(duration(1, LONG_MAX), LONG_MAX, NO_COMPACTION),
+  'min.cleanable.dirty.ratio': define(ratio, 0.5, NO_COMPACTION),
+  'min.compaction.lag.ms': define(duration(0, LONG_MAX), 0, NO_COMPACTION),
+  'flush.messages': define(integer(1, LONG_MAX), LONG_MAX, ALWAYS_SYNCED),
+  'flush.ms': define(duration(0, LONG_MAX), LONG_MAX, ALWAYS_SYNCED),
+  'file.delete.delay.ms': define(duration(0, LONG_MAX), MINUTE_MS, OWN_FILES),
+  'index.interval.bytes': define(size(0, INT_MAX), 4096, OWN_FILES),
+  preallocate: define(boolean, false, OWN_FILES),
+  'segment.index.bytes': define(size(4, INT_MAX), 10 * MiB, OWN_FILES),
+  'segment.jitter.ms': define(duration(0, LONG_MAX), 0, OWN_FILES),
+  'follower.replication.throttled.replicas': define(replicaList, [], NO_THROTTLE),
+  'leader.replication.throttled.replicas': define(replicaList, [], NO_THROTTLE),
+  'local.retention.bytes': define(size(-2, LONG_MAX), -2, NO_TIERING),
+  'local.retention.ms': define(duration(-2, LONG_MAX), -2, NO_TIERING),
+  'remote.copy.lag.bytes': define(size(-1, LONG_MAX), -1, NO_TIERING),
+  'remote.copy.lag.ms': define(duration(-1, LONG_MAX), 0, NO_TIERING),
+  'remote.log.copy.disable': define(boolean, false, NO_TIERING),
+  'remote.log.delete.on.disable': define(boolean, false, NO_TIERING),
+};
+
+export interface TopicDefinition extends Definition<unknown> {
+  readonly inheritsFrom?: SettingName;
+}
+
+export const TOPIC_SCHEMA: ReadonlyMap<string, TopicDefinition> = new Map<string, TopicDefinition>([
+  ...Object.entries(HONOURED).map(([name, setting]) => [name, { ...SCHEMA[setting], inheritsFrom: setting }] as const),
+  ...Object.entries(FIXED),
+  ...Object.entries(WITHOUT_EFFECT),
+]);

@@ -1,0 +1,86 @@
+import { quote, SettingError } from './setting-error.js';
+
+/** Kafka's names for the types of configs. */
+export type ConfigType = 'boolean' | 'string' | 'int' | 'long' | 'double' | 'list' | 'password';
+
+/** How one kind of value is read from text and written back. */
+export interface ValueType<T> {
+  readonly configType: ConfigType;
+  /** Completes "allowed: ...", in messages and in the docs. */
+  readonly allowed: string;
+  /** Undefined if the text is not allowed. */
+  parse(text: string): T | undefined;
+  /** The form that Kafka's tools expect, with no units. */
+  format(value: T): string;
+}
+
+export const VALUE_LENGTH_MAX = 16 * 1024;
+
+/** `subject` names the key, and where it was set if that is not obvious. */
+export function parseValue<T>(type: ValueType<T>, text: string, subject: string): T {
+  if (text.length > VALUE_LENGTH_MAX) {
+    throw new SettingError(`${subject} is longer than the limit of ${VALUE_LENGTH_MAX} characters`);
+  }
+  const value = type.parse(text.trim());
+  if (value !== undefined) return value;
+  const shown = type.configType === 'password' ? 'the given value' : quote(text);
+  throw new SettingError(`${subject} cannot be ${shown}; allowed: ${type.allowed}`);
+}
+
+const BOOLEANS = new Map([
+  ...['true', 'yes', 'on', '1'].map((word) => [word, true] as const),
+  ...['false', 'no', 'off', '0'].map((word) => [word, false] as const),
+]);
+
+export const boolean: ValueType<boolean> = {
+  configType: 'boolean',
+  allowed: 'true or false',
+  parse: (text) => BOOLEANS.get(text.toLowerCase()),
+  format: String,
+};
+
+export function oneOf<const Choice extends string>(...choices: Choice[]): ValueType<Choice> {
+  return {
+    configType: 'string',
+    allowed: choices.join(', '),
+    parse: (text) => choices.find((choice) => choice.toLowerCase() === text.toLowerCase()),
+    format: String,
+  };
+}
+
+export function matching(pattern: RegExp, allowed: string): ValueType<string> {
+  return { configType: 'string', allowed, parse: (text) => (pattern.test(text) ? text : undefined), format: String };
+}
+
+/** Limited to what an Authorization header carries unchanged. */
+export const token: ValueType<string> = {
+  ...matching(/^[!-~]{1,1024}$/, 'up to 1024 ASCII characters, without spaces'),
+  configType: 'password',
+};
+
+export const secret: ValueType<string> = { ...matching(/^.+$/, 'one line of text'), configType: 'password' };
+
+export function listOf<T>(item: ValueType<T>, countMin: 0 | 1): ValueType<readonly T[]> {
+  return {
+    configType: 'list',
+    allowed: `a comma-separated list of ${item.allowed}`,
+    parse(text) {
+      const parts = text.split(',').map((part) => part.trim());
+      const items = parts.filter((part) => part !== '').map((part) => item.parse(part));
+      return items.length >= countMin && items.every((value) => value !== undefined) ? items : undefined;
+    },
+    format: (items) => items.map((value) => item.format(value)).join(','),
+  };
+}
+
+/** Narrows a type to the values that work here. `allowed` says which, and why. */
+export function restricted<T>(type: ValueType<T>, works: (value: T) => boolean, allowed: string): ValueType<T> {
+  return {
+    ...type,
+    allowed,
+    parse(text) {
+      const value = type.parse(text);
+      return value !== undefined && works(value) ? value : undefined;
+    },
+  };
+}
