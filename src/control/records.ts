@@ -1,4 +1,5 @@
 // What the metadata store holds. Values are JSON; `ClusterRecord.formatVersion` covers all of them.
+import type { Address } from '../platform/network.js';
 import type { Assignment } from '../replication/assignment.js';
 
 export const METADATA_FORMAT_VERSION = 1;
@@ -6,11 +7,6 @@ export const METADATA_FORMAT_VERSION = 1;
 export interface ClusterRecord {
   readonly formatVersion: number;
   readonly clusterId: string;
-}
-
-export interface Address {
-  readonly host: string;
-  readonly port: number;
 }
 
 export interface NodeRecord {

@@ -15,6 +15,8 @@ export interface BlockFile {
   write(buffers: Buffer[], position: number): Promise<void>;
   /** Resolves to the number of bytes read, which is short only at the end of the file. */
   read(target: Buffer, position: number): Promise<number>;
+  /** Makes durable what an earlier process wrote but did not live to see finished. */
+  sync(): Promise<void>;
   close(): Promise<void>;
 }
 

@@ -1,0 +1,51 @@
+export interface Address {
+  readonly host: string;
+  readonly port: number;
+}
+
+/** Every frame starts with the size of the rest, as a big-endian 32-bit integer. */
+export const FRAME_PREFIX_BYTES = 4;
+
+/** An ordered, reliable connection that carries frames. */
+export interface Link {
+  readonly remoteHost: string;
+  /** A frame that claims more closes the link. */
+  frameBytesMax: number;
+  /** Bytes that were sent but that the kernel has not taken yet. */
+  readonly backlogBytes: number;
+  /** Bytes that have arrived, and how many of them belong to frames that the handler has accepted. */
+  readonly receivedBytes: number;
+  readonly acceptedBytes: number;
+  /** Sends whole frames. `owner` goes back to the buffer pool once they have been written. */
+  send(frames: Buffer, owner?: Buffer): void;
+  /** Offers the frame that the handler declined again, and reads on. */
+  resume(): void;
+  close(reason: string): void;
+}
+
+export interface LinkHandler {
+  /**
+   * One frame without its prefix. The memory is reused after the call. Returning false declines the frame and stops
+   * reading until `resume`. Throwing `BadFrameError` closes the link.
+   */
+  frame(buffer: Buffer, start: number, end: number): boolean;
+  /** The backlog has shrunk. */
+  drained(): void;
+  /** Called once, and never from inside `close`. */
+  closed(reason: string): void;
+}
+
+/** The other side broke the protocol. */
+export class BadFrameError extends Error {}
+
+export interface Listener {
+  readonly address: Address;
+  /** Also closes every link that it accepted. */
+  close(): Promise<void>;
+}
+
+export interface Network {
+  listen(address: Address, accept: (link: Link) => LinkHandler): Promise<Listener>;
+  /** Frames may be sent at once. A failure to connect is reported through `closed`. */
+  connect(address: Address, handler: LinkHandler): Link;
+}

@@ -1,0 +1,125 @@
+import { constants, promises as fs } from 'node:fs';
+import type { FileHandle } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import type { BlockFile, Disk } from './disk.js';
+
+// Only on Linux does O_DSYNC reach past the drive's cache. Elsewhere each write is followed by a full sync.
+const WRITES_ARE_DURABLE = process.platform === 'linux';
+const FILE_MODE = 0o600;
+
+/** The real data directory. */
+export class NodeDisk implements Disk {
+  private directFlag = WRITES_ARE_DURABLE ? constants.O_DIRECT : 0;
+
+  constructor(private readonly root: string) {}
+
+  async open(path: string, mode: 'create' | 'existing'): Promise<BlockFile> {
+    const directFlag = this.directFlag;
+    const flags =
+      constants.O_RDWR | (WRITES_ARE_DURABLE ? constants.O_DSYNC : 0) | (mode === 'create' ? constants.O_CREAT : 0);
+    try {
+      return new NodeBlockFile(await fs.open(join(this.root, path), flags | directFlag, FILE_MODE), path);
+    } catch (error) {
+      // This is how a file system says that it has no direct I/O.
+      if (directFlag === 0 || errorCodeOf(error) !== 'EINVAL') throw error;
+      this.directFlag = 0;
+      return this.open(path, mode);
+    }
+  }
+
+  async readFile(path: string): Promise<Buffer | undefined> {
+    try {
+      return await fs.readFile(join(this.root, path));
+    } catch (error) {
+      if (errorCodeOf(error) === 'ENOENT') return undefined;
+      throw error;
+    }
+  }
+
+  async replaceFile(path: string, content: readonly Buffer[]): Promise<void> {
+    const temporary = `${path}.new`;
+    const handle = await fs.open(join(this.root, temporary), 'w', FILE_MODE);
+    try {
+      await writeWhole(handle, content, 0, temporary);
+      await handle.datasync();
+    } finally {
+      await handle.close();
+    }
+    await this.rename(temporary, path);
+    await this.syncDirectory(dirname(path));
+  }
+
+  writeFileUnsynced(path: string, content: Buffer): Promise<void> {
+    return fs.writeFile(join(this.root, path), content, { mode: FILE_MODE });
+  }
+
+  rename(from: string, to: string): Promise<void> {
+    return fs.rename(join(this.root, from), join(this.root, to));
+  }
+
+  async remove(path: string): Promise<void> {
+    try {
+      await fs.unlink(join(this.root, path));
+    } catch (error) {
+      if (errorCodeOf(error) !== 'ENOENT') throw error;
+    }
+  }
+
+  async openDirectory(path: string): Promise<string[]> {
+    await fs.mkdir(join(this.root, path), { recursive: true });
+    await this.syncDirectory(dirname(path));
+    return fs.readdir(join(this.root, path));
+  }
+
+  async syncDirectory(path: string): Promise<void> {
+    const handle = await fs.open(join(this.root, path), 'r');
+    try {
+      await handle.sync();
+    } finally {
+      await handle.close();
+    }
+  }
+
+  async space(): Promise<{ freeBytes: number; totalBytes: number }> {
+    const { bavail, blocks, bsize } = await fs.statfs(this.root);
+    return { freeBytes: bavail * bsize, totalBytes: blocks * bsize };
+  }
+}
+
+class NodeBlockFile implements BlockFile {
+  constructor(
+    private readonly handle: FileHandle,
+    private readonly path: string,
+  ) {}
+
+  async write(buffers: Buffer[], position: number): Promise<void> {
+    await writeWhole(this.handle, buffers, position, this.path);
+    if (!WRITES_ARE_DURABLE) await this.sync();
+  }
+
+  async read(target: Buffer, position: number): Promise<number> {
+    return (await this.handle.read(target, 0, target.length, position)).bytesRead;
+  }
+
+  sync(): Promise<void> {
+    return this.handle.datasync();
+  }
+
+  close(): Promise<void> {
+    return this.handle.close();
+  }
+}
+
+async function writeWhole(handle: FileHandle, buffers: readonly Buffer[], position: number, path: string) {
+  let totalBytes = 0;
+  for (const buffer of buffers) totalBytes += buffer.length;
+  const { bytesWritten } = await handle.writev(buffers, position);
+  // Node has already retried, and swallows the error that stopped it part way.
+  if (bytesWritten !== totalBytes) {
+    throw new Error(`wrote ${bytesWritten} of ${totalBytes} bytes to ${path}; the disk is full or failing`);
+  }
+}
+
+export function errorCodeOf(error: unknown): string | undefined {
+  return (error as NodeJS.ErrnoException | undefined)?.code;
+}

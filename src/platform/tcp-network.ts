@@ -1,0 +1,146 @@
+import { type AddressInfo, createServer, type OnReadOpts, Socket, type SocketConstructorOpts } from 'node:net';
+import { bufferPool } from './buffer-pool.js';
+import { FrameReader } from './frame-reader.js';
+import { type Address, BadFrameError, type Link, type LinkHandler, type Listener, type Network } from './network.js';
+
+/** Every socket reads into this, so an idle connection holds no buffer. */
+const sharedReadBuffer = Buffer.allocUnsafeSlow(256 * 1024);
+const ACCEPT_BACKLOG = 4096;
+const KEEP_ALIVE_MS = 60_000;
+
+export const tcpNetwork: Network = {
+  listen(address, accept) {
+    const links = new Set<TcpLink>();
+    const options = { pauseOnConnect: true, noDelay: true, keepAlive: true, keepAliveInitialDelay: KEEP_ALIVE_MS };
+    const server = createServer(options, (accepted) => {
+      const link = new TcpLink(accepted.remoteAddress ?? '', (onread) => withReadBuffer(accepted, onread));
+      links.add(link);
+      link.socket.once('close', () => links.delete(link));
+      link.handler = accept(link);
+    });
+    const close = async (): Promise<void> => {
+      const closed = [...links].map((link) => new Promise((resolve) => link.socket.once('close', resolve)));
+      for (const link of links) link.close('the node is stopping');
+      await Promise.all([...closed, new Promise((resolve) => server.close(resolve))]);
+    };
+    return new Promise<Listener>((resolve, reject) => {
+      // Stays attached: once listening, a failed accept (out of descriptors, say) must not stop the node.
+      server.on('error', (error) =>
+        reject(new Error(`cannot listen on ${address.host}:${address.port}: ${error.message}`)),
+      );
+      server.listen({ host: address.host, port: address.port, backlog: ACCEPT_BACKLOG }, () => {
+        resolve({ address: { host: address.host, port: (server.address() as AddressInfo).port }, close });
+      });
+    });
+  },
+
+  connect({ host, port }: Address, handler) {
+    const open = (onread: OnReadOpts): Socket => new Socket({ onread } as SocketConstructorOpts).connect(port, host);
+    const link = new TcpLink(host, (onread) => open(onread).setNoDelay());
+    link.handler = handler;
+    return link;
+  },
+};
+
+/**
+ * `onread` reads into our own memory, but `createServer` does not offer it, so the accepted handle moves to a socket
+ * that has it. This is the only use of Node's private fields.
+ */
+function withReadBuffer(accepted: Socket, onread: OnReadOpts): Socket {
+  const donor = accepted as Socket & { _handle: unknown };
+  const socket = new Socket({ handle: donor._handle, onread } as SocketConstructorOpts);
+  donor._handle = null;
+  donor.destroy();
+  return socket;
+}
+
+class TcpLink implements Link {
+  handler!: LinkHandler;
+  readonly socket: Socket;
+  private readonly reader = new FrameReader(
+    (buffer, start, end) => this.open && this.handler.frame(buffer, start, end),
+  );
+  /** One entry for each unfinished write, oldest first. */
+  private readonly owners: (Buffer | undefined)[] = [];
+  private open = true;
+  private closeReason = 'closed by the other side';
+
+  constructor(
+    readonly remoteHost: string,
+    openSocket: (onread: OnReadOpts) => Socket,
+  ) {
+    this.socket = openSocket({
+      buffer: () => (this.open ? this.reader.spaceForRest() : undefined) ?? sharedReadBuffer,
+      callback: (length, buffer) => this.read(length, buffer),
+    });
+    this.socket.on('error', (error) => this.close(error.message));
+    this.socket.on('end', () => this.close(this.closeReason));
+    this.socket.on('close', () => this.handler.closed(this.closeReason));
+  }
+
+  get frameBytesMax(): number {
+    return this.reader.frameBytesMax;
+  }
+
+  set frameBytesMax(bytes: number) {
+    this.reader.frameBytesMax = bytes;
+  }
+
+  get backlogBytes(): number {
+    return this.socket.writableLength;
+  }
+
+  get receivedBytes(): number {
+    return this.reader.receivedBytes;
+  }
+
+  get acceptedBytes(): number {
+    return this.reader.acceptedBytes;
+  }
+
+  send(frames: Buffer, owner?: Buffer): void {
+    if (!this.open) return;
+    this.owners.push(owner);
+    this.socket.write(frames, this.written);
+  }
+
+  resume(): void {
+    if (!this.open || !this.reader.paused) return;
+    try {
+      this.reader.resume();
+    } catch (error) {
+      this.refuse(error);
+    }
+    if (this.open && !this.reader.paused) this.socket.resume();
+  }
+
+  close(reason: string): void {
+    if (!this.open) return;
+    this.open = false;
+    this.closeReason = reason;
+    this.socket.destroy();
+  }
+
+  private read(length: number, buffer: Uint8Array): boolean {
+    try {
+      if (buffer === sharedReadBuffer) this.reader.push(sharedReadBuffer, length);
+      else this.reader.filled(length);
+    } catch (error) {
+      this.refuse(error);
+    }
+    return !this.reader.paused;
+  }
+
+  private refuse(error: unknown): void {
+    if (!(error instanceof BadFrameError)) throw error;
+    this.close(error.message);
+  }
+
+  private readonly written = (error?: Error | null): void => {
+    const owner = this.owners.shift();
+    // After a failure the kernel may not have let go of the memory yet.
+    if (error || !this.open) return;
+    if (owner !== undefined) bufferPool.give(owner);
+    this.handler.drained();
+  };
+}
