@@ -1,7 +1,7 @@
 // RFC 8878. The library allocates whatever size a frame declares, so the frame is measured here first.
-import { compress, decompress, init } from '@bokuweb/zstd-wasm';
 import { Reader } from '../reader.js';
 import { checkBlockCount, checkOutputSize, refuseTrailingBytes, type Compressor } from './compressor.js';
+import { loadZstdLibrary } from './zstd-library.js';
 
 const MAGIC = 0x28b52ffd;
 const BLOCK_BYTES_MAX = 128 * 1024;
@@ -12,7 +12,7 @@ const BlockType = { Raw: 0, Repeat: 1, Compressed: 2 } as const;
 /** How the library's message ends when the output did not fit. */
 const DESTINATION_TOO_SMALL = 'code -70';
 
-await init();
+const { compress, decompress } = await loadZstdLibrary();
 
 export const zstd: Compressor = {
   compress: (data) => asBuffer(compress(data)),

@@ -55,7 +55,7 @@ function startWorker(url: string): Worker {
   // Run from source, the thread needs a TypeScript loader, and it does not inherit the one from tsx or vitest.
   const bootstrap = `
     const url = require('node:worker_threads').workerData;
-    require('node:module').createRequire(url)('tsx/esm/api').register();
+    require('node:module').register('tsx/esm', { parentURL: url, data: {} });
     import(url);`;
   return new Worker(bootstrap, { ...options, eval: true });
 }
