@@ -11,7 +11,8 @@ export interface ConfigFile {
 }
 
 const FILE_BYTES_MAX = 64 * KiB;
-const KEY_DEPTH_MAX = 8;
+const DEPTH_MAX = 8;
+const TOO_DEEP = `it is nested more than ${DEPTH_MAX} deep`;
 
 export async function readConfigFile(path: string): Promise<ConfigFile> {
   try {
@@ -32,7 +33,14 @@ async function readText(path: string): Promise<string> {
 }
 
 async function parseYaml(text: string): Promise<unknown> {
-  const { parseDocument } = await import('yaml');
+  const { Lexer, Parser, parseDocument } = await import('yaml');
+  // Building the document recurses, and running out of stack there can abort the process. This pass does not.
+  const parser = new Parser();
+  for (const lexeme of new Lexer().lex(text)) {
+    Array.from(parser.next(lexeme));
+    // The stack also holds the document and the current scalar.
+    if (parser.stack.length > DEPTH_MAX + 2) throw new Error(TOO_DEEP);
+  }
   // Scalars stay text for our own parsers: YAML's numbers would round Long.MAX_VALUE and rewrite a token like 007.
   const document = parseDocument(text, { schema: 'failsafe', customTags: ['null'] });
   // The library's messages quote the source, which may be a secret, so only the kind and the line are passed on.
@@ -49,7 +57,8 @@ async function parseYaml(text: string): Promise<unknown> {
 }
 
 function flatten(mapping: Map<unknown, unknown>, parents: readonly string[], values: Map<string, GivenValue>): void {
-  if (parents.length >= KEY_DEPTH_MAX) throw new Error(`keys are nested more than ${KEY_DEPTH_MAX} deep`);
+  // An alias can make a mapping contain itself.
+  if (parents.length >= DEPTH_MAX) throw new Error(TOO_DEEP);
   for (const [key, value] of mapping) {
     if (typeof key !== 'string') throw new Error('every key must be text');
     const name = [...parents, key].join('.');

@@ -1,0 +1,92 @@
+import { expect, test } from 'vitest';
+import { defaultSettings, SettingError } from './settings.js';
+import { checkTopicOverrides, describeTopicConfig, resolveTopicConfig } from './topic-config.js';
+
+const settings = defaultSettings({ 'log.retention.bytes': 500 });
+
+const entry = (name: string, overrides: Record<string, string>) =>
+  describeTopicConfig(overrides, settings).find((candidate) => candidate.name === name);
+
+test('each honoured config overrides its setting', () => {
+  const overrides = {
+    'retention.ms': '-1',
+    'retention.bytes': '2',
+    'segment.bytes': '3MiB',
+    'segment.ms': '4',
+    'max.message.bytes': '5',
+    'min.insync.replicas': '6',
+    'message.timestamp.type': 'LogAppendTime',
+    'message.timestamp.before.max.ms': '7',
+    'message.timestamp.after.max.ms': '8',
+  };
+  expect(resolveTopicConfig(overrides, settings)).toEqual({
+    retentionMs: -1,
+    retentionBytes: 2,
+    segmentBytes: 3 * 2 ** 20,
+    segmentMs: 4,
+    maxMessageBytes: 5,
+    minInsyncReplicas: 6,
+    timestampType: 'LogAppendTime',
+    timestampBeforeMaxMs: 7,
+    timestampAfterMaxMs: 8,
+  });
+  expect(resolveTopicConfig({}, settings)).toMatchObject({
+    retentionMs: 86_400_000,
+    retentionBytes: 500,
+    maxMessageBytes: 1_048_588,
+  });
+});
+
+test.each([
+  ['cleanup.policy', 'compact', 'cleanup.policy cannot be "compact"; allowed: delete, as compaction is not supported'],
+  ['cleanup.policy', 'delete,compact', 'compaction'],
+  ['compression.type', 'gzip', 'allowed: producer'],
+  ['unclean.leader.election.enable', 'true', 'lose acknowledged records'],
+  ['remote.storage.enable', 'true', 'tiered storage'],
+  ['retention.ms', '-2', 'or -1 for no limit'],
+  ['segment.bytes', '1024', 'from 1MiB'],
+  ['flush.messages', '0', 'at least 1'],
+  ['min.cleanable.dirty.ratio', '2', 'from 0 to 1'],
+  ['max.message.bytes', '100MiB', 'needs memory.budget.bytes=400MiB'],
+  ['retension.ms', '1', 'did you mean retention.ms?'],
+  ['message.max.bytes', '1', 'did you mean max.message.bytes?'],
+  ['__proto__', '1', '"__proto__" is not a topic config'],
+  ['retention.ms', '1'.repeat(20_000), 'longer than the limit'],
+])('%s is refused (%#)', (name, text, message) => {
+  const check = () => checkTopicOverrides({ [name]: text }, settings);
+  expect(check).toThrow(SettingError);
+  expect(check).toThrow(message);
+});
+
+test('what is described can be given back, as tools that copy a topic do', () => {
+  const described = describeTopicConfig({}, settings);
+  const copied = Object.fromEntries(described.map(({ name, value }) => [name, value ?? '']));
+  checkTopicOverrides(copied, settings);
+  expect(resolveTopicConfig(copied, settings)).toEqual(resolveTopicConfig({}, settings));
+  expect(describeTopicConfig(copied, settings).map(({ value }) => value)).toEqual(described.map(({ value }) => value));
+});
+
+test('longs are described to the digit, and units as plain numbers', () => {
+  for (const text of ['9223372036854775807', '9223372036854775806', '9007199254740993']) {
+    expect(entry('retention.ms', { 'retention.ms': text })?.value).toBe(text);
+  }
+  expect(entry('flush.ms', {})?.value).toBe('9223372036854775807');
+  expect(entry('retention.ms', { 'retention.ms': '2s' })?.value).toBe('2000');
+});
+
+test('synonyms run from the topic through the broker to the default', () => {
+  expect(entry('retention.bytes', { 'retention.bytes': '9' })).toMatchObject({
+    source: 'topic',
+    synonyms: [
+      { name: 'retention.bytes', value: '9', source: 'topic' },
+      { name: 'log.retention.bytes', value: '500', source: 'static' },
+      { name: 'log.retention.bytes', value: '-1', source: 'default' },
+    ],
+  });
+  expect(entry('retention.bytes', {})).toMatchObject({ value: '500', source: 'static' });
+  expect(entry('cleanup.policy', {})).toMatchObject({ value: 'delete', source: 'default', type: 'list' });
+});
+
+test('a stored limit that no longer fits the budget is lowered to fit', () => {
+  expect(resolveTopicConfig({ 'max.message.bytes': '100MiB' }, settings).maxMessageBytes).toBe(16 * 2 ** 20);
+});
