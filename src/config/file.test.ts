@@ -19,6 +19,7 @@ test.each([
   'log.retention.ms: 1h\nnum.partitions: 6\n',
   'log:\n  retention:\n    ms: 1h\nnum:\n  partitions: 6',
   '\uFEFF# saved on Windows\r\nlog:\r\n  retention.hours: 1\r\nnum.partitions: "6"\r\n',
+  '# carriage returns only\rlog.retention.ms: 1h\rnum.partitions: 6\r',
   '{"log.retention.ms": 3600000, "num.partitions": 6, "admin.token": null}',
 ])('reads %j', async (content) => {
   expect(await load(content)).toEqual(defaultSettings({ 'log.retention.ms': 3_600_000, 'num.partitions': 6 }));

@@ -29,7 +29,8 @@ export async function readConfigFile(path: string): Promise<ConfigFile> {
 async function readText(path: string): Promise<string> {
   const bytes = await buffer(createReadStream(path, { end: FILE_BYTES_MAX }));
   if (bytes.length > FILE_BYTES_MAX) throw new Error(`it is larger than the limit of ${displaySize(FILE_BYTES_MAX)}`);
-  return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
+  // YAML ends a line at a lone CR. The library does not, and would take a file that opens with a comment for empty.
+  return new TextDecoder('utf-8', { fatal: true }).decode(bytes).replaceAll(/\r\n?/g, '\n');
 }
 
 async function parseYaml(text: string): Promise<unknown> {
