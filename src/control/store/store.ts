@@ -15,6 +15,7 @@ export interface StoreChange {
 export type StoreOperation =
   | { readonly put: string; readonly value: string }
   | { readonly delete: string }
+  /** The prefix ends with a slash. */
   | { readonly deletePrefix: string };
 
 export interface StoreTransaction {
@@ -24,11 +25,21 @@ export interface StoreTransaction {
   readonly apply: readonly StoreOperation[];
 }
 
-/** The most that one transaction may expect, and the most that it may apply: etcd's default limit. */
-export const TRANSACTION_OPERATIONS_MAX = 128;
+/** The most that one transaction may expect, and the most that it may apply. etcd allows 128; the store needs one. */
+export const TRANSACTION_OPERATIONS_MAX = 127;
+
+/** The most that a transaction's values may add up to. etcd allows 1.5 MiB, keys included. */
+export const TRANSACTION_BYTES_MAX = 1280 * 1024;
 
 /** The store could not be reached in time. A transaction that fails with this may still have been applied. */
 export class StoreUnavailableError extends Error {}
+
+/** Unavailable for good, so there is no point in retrying. */
+export class StoreClosedError extends StoreUnavailableError {
+  constructor() {
+    super('the metadata store is closed');
+  }
+}
 
 export interface StoreObserver {
   /** The whole content. Comes first, and again whenever the stream of changes cannot be resumed. */
@@ -39,7 +50,7 @@ export interface StoreObserver {
 
 /** The cluster's metadata: a small, linearizable key-value store. Every call has a deadline and is tried once. */
 export interface MetadataStore {
-  /** Starts the one stream of content. It retries until the store is closed. */
+  /** Starts the one stream of content, and comes before any other call. It retries until the store is closed. */
   watch(observer: StoreObserver): void;
   /** Resolves to the transaction's revision, or to undefined if an expectation failed. */
   transact(transaction: StoreTransaction): Promise<number | undefined>;

@@ -1,0 +1,143 @@
+import { ErrorCode } from '../../wire/errors.js';
+import { majorityOf } from '../replication/assignment.js';
+import { Refusal } from './refusal.js';
+
+export interface PlacementNode {
+  readonly nodeId: number;
+  /** Null on a single node. */
+  readonly zone: string | null;
+  readonly live: boolean;
+}
+
+/** For each partition its nodes, preferred leader first. */
+export type Placement = readonly (readonly number[])[];
+
+/** How many replicas and preferred leaders each node has. */
+export class Load {
+  private readonly replicas: Map<number, number>;
+  private readonly leaders: Map<number, number>;
+
+  constructor(copyOf?: Load) {
+    this.replicas = new Map(copyOf?.replicas);
+    this.leaders = new Map(copyOf?.leaders);
+  }
+
+  replicasOn(nodeId: number): number {
+    return this.replicas.get(nodeId) ?? 0;
+  }
+
+  leadersOn(nodeId: number): number {
+    return this.leaders.get(nodeId) ?? 0;
+  }
+
+  /** Counts one partition, or with a weight of -1 takes it off again. */
+  add(nodeIds: readonly number[], weight: 1 | -1 = 1): void {
+    for (const [rank, nodeId] of nodeIds.entries()) {
+      this.replicas.set(nodeId, this.replicasOn(nodeId) + weight);
+      if (rank === 0) this.leaders.set(nodeId, this.leadersOn(nodeId) + weight);
+    }
+  }
+}
+
+/**
+ * Places a new topic. It is spread over the nodes first and evens out `load` second, so that an empty new node is
+ * not handed the whole of the next topic.
+ */
+export function placeTopic(
+  nodes: readonly PlacementNode[],
+  load: Load,
+  partitionCount: number,
+  replicaCount: number,
+): Placement | Refusal {
+  const problem = findShortage(nodes, replicaCount);
+  if (problem !== undefined) {
+    return new Refusal(
+      ErrorCode.InvalidReplicationFactor,
+      `Unable to replicate the partition ${replicaCount} time(s): ${problem}.`,
+    );
+  }
+  const perZoneMax = replicasPerZoneMax(nodes, replicaCount);
+  const own = new Load();
+  const byReplicas = (a: PlacementNode, b: PlacementNode): number =>
+    own.replicasOn(a.nodeId) - own.replicasOn(b.nodeId) || load.replicasOn(a.nodeId) - load.replicasOn(b.nodeId);
+  const byLeaders = (a: PlacementNode, b: PlacementNode): number =>
+    own.leadersOn(a.nodeId) - own.leadersOn(b.nodeId) || load.leadersOn(a.nodeId) - load.leadersOn(b.nodeId);
+
+  return Array.from({ length: partitionCount }, () => {
+    const chosen = [least(nodes, (a, b) => liveFirst(a, b) || byLeaders(a, b) || byReplicas(a, b))];
+    while (chosen.length < replicaCount) {
+      const open = nodes.filter((node) => !chosen.includes(node) && countInZone(chosen, node.zone) < perZoneMax);
+      const byZone = (a: PlacementNode, b: PlacementNode): number =>
+        countInZone(chosen, a.zone) - countInZone(chosen, b.zone);
+      chosen.push(least(open, (a, b) => liveFirst(a, b) || byZone(a, b) || byReplicas(a, b)));
+    }
+    const nodeIds = chosen.map((node) => node.nodeId);
+    own.add(nodeIds);
+    return nodeIds;
+  });
+}
+
+/** Holds a placement that a client chose to the rules that `placeTopic` follows. */
+export function checkPlacement(nodes: readonly PlacementNode[], placement: Placement): Refusal | undefined {
+  const replicaCount = placement[0]?.length ?? 0;
+  const perZoneMax = replicasPerZoneMax(nodes, replicaCount);
+  const nodesById = new Map(nodes.map((node) => [node.nodeId, node]));
+
+  const findProblem = (nodeIds: readonly number[]): string | undefined => {
+    if (nodeIds.length === 0) return 'has no replicas';
+    if (nodeIds.length !== replicaCount) return `has ${nodeIds.length} replica(s), but partition 0 has ${replicaCount}`;
+    const chosen: PlacementNode[] = [];
+    for (const nodeId of nodeIds) {
+      const node = nodesById.get(nodeId);
+      if (node === undefined) return `names broker ${nodeId}, but no such broker is registered`;
+      if (chosen.includes(node)) return `names broker ${nodeId} more than once`;
+      chosen.push(node);
+      if (countInZone(chosen, node.zone) > perZoneMax)
+        return `has more than ${perZoneMax} replica(s) in zone ${node.zone}`;
+    }
+    const hasQuorum = chosen.filter((node) => node.live).length >= majorityOf(replicaCount);
+    return hasQuorum ? undefined : 'does not have a majority of its replicas on live brokers';
+  };
+
+  for (const [index, nodeIds] of placement.entries()) {
+    const problem = findProblem(nodeIds);
+    if (problem !== undefined) {
+      return new Refusal(ErrorCode.InvalidReplicaAssignment, `The assignment of partition ${index} ${problem}.`);
+    }
+  }
+  return undefined;
+}
+
+function findShortage(nodes: readonly PlacementNode[], replicaCount: number): string | undefined {
+  if (replicaCount > nodes.length) return `only ${nodes.length} broker(s) are registered`;
+  const perZoneMax = replicasPerZoneMax(nodes, replicaCount);
+  const room = (among: readonly PlacementNode[]): number =>
+    zonesOf(among).reduce((sum, zone) => sum + Math.min(perZoneMax, countInZone(among, zone)), 0);
+  if (room(nodes) < replicaCount) {
+    return `the brokers are in ${zonesOf(nodes).length} zone(s), and no zone may hold half of the replicas or more`;
+  }
+  const liveRoom = room(nodes.filter((node) => node.live));
+  if (liveRoom >= majorityOf(replicaCount)) return undefined;
+  return `a majority of the replicas must be on live brokers, and the live zones have room for ${liveRoom}`;
+}
+
+/** One, unless there are more replicas than zones. Then as many as can be lost without losing the majority. */
+function replicasPerZoneMax(nodes: readonly PlacementNode[], replicaCount: number): number {
+  return replicaCount <= zonesOf(nodes).length ? 1 : Math.max(1, replicaCount - majorityOf(replicaCount));
+}
+
+function zonesOf(nodes: readonly PlacementNode[]): (string | null)[] {
+  return [...new Set(nodes.map((node) => node.zone))];
+}
+
+function countInZone(nodes: readonly PlacementNode[], zone: string | null): number {
+  return nodes.reduce((count, node) => count + Number(node.zone === zone), 0);
+}
+
+function liveFirst(a: PlacementNode, b: PlacementNode): number {
+  return Number(b.live) - Number(a.live);
+}
+
+function least<Item>(items: readonly Item[], compare: (a: Item, b: Item) => number): Item {
+  return items.reduce((best, item) => (compare(item, best) < 0 ? item : best));
+}

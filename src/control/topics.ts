@@ -1,0 +1,169 @@
+import { ErrorCode } from '../../wire/errors.js';
+import { type Clock, nextTurn } from '../platform/clock.js';
+import { type Random, randomUuid } from '../platform/random.js';
+import type { Membership } from './membership.js';
+import type { TopicRecord } from './records.js';
+import { Refusal } from './refusal.js';
+import { Signal } from './signal.js';
+import { type MetadataStore, StoreClosedError, StoreUnavailableError } from './store/store.js';
+import { TopicDraft, type TopicSpec } from './topic-draft.js';
+import { TopicIndex } from './topic-index.js';
+import type { ClusterView, TopicInfo } from './view.js';
+
+const RETRY_DELAY_MS = 100;
+
+const TIMED_OUT = new Refusal(
+  ErrorCode.RequestTimedOut,
+  'The metadata store did not confirm the change in time. It may still take effect.',
+);
+
+export interface TopicCatalogParts {
+  readonly view: ClusterView;
+  readonly membership: Membership;
+  readonly store: MetadataStore;
+  readonly clock: Clock;
+  readonly random: Random;
+}
+
+type Outcome = TopicRecord | Refusal;
+
+/** Either the outcome is clear from the view, or it holds once the draft has been committed. */
+type Decision = { readonly now: Outcome } | { readonly onceCommitted: TopicRecord };
+
+interface Change {
+  readonly topic: { readonly tenant: string; readonly name: string };
+  /** Called again with a new draft after a conflict or an unknown outcome. */
+  decide(draft: TopicDraft): Decision;
+}
+
+/** Creates and deletes topics by compare-and-swap, from any node. Concurrent changes share transactions. */
+export class TopicCatalog {
+  /** Whether the last attempt failed to reach the store. */
+  storeIsAway = false;
+  private readonly index: TopicIndex;
+  private readonly signal: Signal;
+  private readonly queue = new Map<Change, (outcome: Outcome) => void>();
+  private draining = false;
+
+  constructor(private readonly parts: TopicCatalogParts) {
+    this.index = new TopicIndex(parts.view);
+    this.signal = new Signal(parts.clock);
+  }
+
+  /** One outcome for each spec, in order. */
+  create(specs: readonly TopicSpec[], timeoutMs: number): Promise<Outcome[]> {
+    return this.submit(
+      specs.map((spec) => this.creation(spec)),
+      timeoutMs,
+    );
+  }
+
+  /** What `create` would answer. */
+  rehearse(specs: readonly TopicSpec[]): Outcome[] {
+    const draft = this.newDraft();
+    return specs.map((spec) => draft.create(spec, randomUuid(this.parts.random)));
+  }
+
+  /** One outcome for each topic, in order. A topic that someone else deletes meanwhile counts as deleted. */
+  delete(topics: readonly TopicInfo[], timeoutMs: number): Promise<Outcome[]> {
+    return this.submit(
+      topics.map((topic) => this.deletion(topic)),
+      timeoutMs,
+    );
+  }
+
+  private creation(spec: TopicSpec): Change {
+    // Each attempt has an id of its own: an earlier one may have been applied and deleted, leaving a tombstone.
+    const attemptedIds = new Set<string>();
+    const decide = (draft: TopicDraft): Decision => {
+      const existing = this.parts.view.topic(spec.tenant, spec.name);
+      if (existing !== undefined && attemptedIds.has(existing.topicId)) return { now: existing.record };
+      const outcome = draft.create(spec, randomUuid(this.parts.random));
+      if (outcome instanceof Refusal) return { now: outcome };
+      attemptedIds.add(outcome.topicId);
+      return { onceCommitted: outcome };
+    };
+    return { topic: spec, decide };
+  }
+
+  private deletion(topic: TopicInfo): Change {
+    const decide = (draft: TopicDraft): Decision => {
+      if (!this.parts.view.holds(topic)) return { now: topic.record };
+      draft.delete(topic);
+      return { onceCommitted: topic.record };
+    };
+    return { topic, decide };
+  }
+
+  private async submit(changes: readonly Change[], timeoutMs: number): Promise<Outcome[]> {
+    const outcomes = new Map<Change, Outcome>();
+    for (const change of changes) this.queue.set(change, (outcome) => outcomes.set(change, outcome));
+    if (!this.draining) void this.drain();
+    await this.signal.until(() => outcomes.size === changes.length, timeoutMs);
+    for (const change of changes) this.queue.delete(change);
+    return changes.map((change) => outcomes.get(change) ?? TIMED_OUT);
+  }
+
+  private async drain(): Promise<void> {
+    const { clock } = this.parts;
+    this.draining = true;
+    while (this.queue.size > 0) {
+      await nextTurn(clock);
+      try {
+        await this.attempt();
+      } catch (error) {
+        if (!(error instanceof StoreUnavailableError)) throw error;
+        this.storeIsAway = true;
+        if (error instanceof StoreClosedError) this.settle([...this.queue.keys()].map((change) => [change, TIMED_OUT]));
+        else await new Promise<void>((resolve) => clock.after(RETRY_DELAY_MS, resolve));
+      }
+    }
+    this.draining = false;
+  }
+
+  /**
+   * Repeating a transaction whose outcome is unknown is safe: both expect the same revisions, so at most one of
+   * them is applied, and the sync that follows shows which.
+   */
+  private async attempt(): Promise<void> {
+    const { store, view } = this.parts;
+    const draft = this.newDraft();
+    const decided: [Change, Outcome][] = [];
+    const drafted: [Change, Outcome][] = [];
+    for (const change of this.queue.keys()) {
+      if (draft.isFull) break;
+      if (draft.touches(change.topic)) continue;
+      const decision = change.decide(draft);
+      if ('now' in decision) decided.push([change, decision.now]);
+      else drafted.push([change, decision.onceCommitted]);
+    }
+    this.settle(decided);
+
+    const transaction = draft.transaction();
+    if (transaction === undefined) return;
+    const revision = await store.transact(transaction);
+    this.storeIsAway = false;
+    try {
+      if (revision === undefined || view.revision < revision) await store.sync();
+    } finally {
+      if (revision !== undefined) this.settle(drafted);
+    }
+  }
+
+  private settle(outcomes: readonly [Change, Outcome][]): void {
+    for (const [change, outcome] of outcomes) {
+      this.queue.get(change)?.(outcome);
+      this.queue.delete(change);
+    }
+    this.signal.notify();
+  }
+
+  private newDraft(): TopicDraft {
+    const { view, membership } = this.parts;
+    const liveIds = new Set(membership.liveNodes().map((node) => node.nodeId));
+    const nodes = [...view.nodes.values()]
+      .map(({ value: { nodeId, zone } }) => ({ nodeId, zone, live: liveIds.has(nodeId) }))
+      .sort((a, b) => a.nodeId - b.nodeId);
+    return new TopicDraft(view, this.index, nodes);
+  }
+}

@@ -1,0 +1,27 @@
+import { ErrorCode, errorName } from '../../wire/errors.js';
+import { Refusal } from '../control/refusal.js';
+import type { CounterFamily, Metrics } from '../telemetry/metrics.js';
+import type { Principal } from '../tenancy/principal.js';
+
+/** Each one earns a description of dozens of configs, so an unbounded list would make a small request costly. */
+export const RESOURCES_PER_REQUEST_MAX = 20_000;
+
+export const TOO_MANY_RESOURCES = new Refusal(
+  ErrorCode.PolicyViolation,
+  `One request can create or describe at most ${RESOURCES_PER_REQUEST_MAX} resources.`,
+);
+
+export class AdminRefusals {
+  private readonly counter: CounterFamily;
+
+  constructor(metrics: Metrics) {
+    const help = 'Topic, config and producer id operations that were refused.';
+    this.counter = metrics.counter('quorate_admin_refusals_total', help, ['tenant', 'reason']);
+  }
+
+  /** Counts the outcome if it is a refusal, and passes it on. */
+  count<Outcome>({ tenant }: Principal, outcome: Outcome): Outcome {
+    if (outcome instanceof Refusal) this.counter.cell(tenant, errorName(outcome.errorCode)).value += 1;
+    return outcome;
+  }
+}

@@ -1,0 +1,134 @@
+// Checks on what a client asks for that need no knowledge of the cluster.
+import { ZERO_UUID } from '../../wire/codec.js';
+import { ErrorCode } from '../../wire/errors.js';
+import { quote, SettingError } from '../config/setting-error.js';
+import type { Settings } from '../config/settings.js';
+import { checkTopicOverrides } from '../config/topic-config.js';
+import { Refusal } from '../control/refusal.js';
+import type { TopicSpec } from '../control/topic-draft.js';
+
+const NAME_LENGTH_MAX = 249;
+
+/** Tools read these as Kafka's own, and would be misled by an ordinary topic of the same name. */
+export const RESERVED_NAMES: ReadonlySet<string> = new Set([
+  '__cluster_metadata',
+  '__consumer_offsets',
+  '__transaction_state',
+]);
+
+export const UNKNOWN_NAME = new Refusal(ErrorCode.UnknownTopicOrPartition, 'There is no topic with this name.');
+export const UNKNOWN_ID = new Refusal(ErrorCode.UnknownTopicId, 'There is no topic with this id.');
+
+export interface NewTopic {
+  readonly name: string;
+  /** -1 for the default, and with `assignments`. */
+  readonly numPartitions: number;
+  /** -1 for the default, and with `assignments`. */
+  readonly replicationFactor: number;
+  readonly assignments: readonly { readonly partitionIndex: number; readonly brokerIds: readonly number[] }[];
+  readonly configs: readonly { readonly name: string; readonly value: string | null }[];
+}
+
+/** A topic by name, with the zero id, or by id, with a null name. */
+export interface TopicReference {
+  readonly name: string | null;
+  readonly topicId: string;
+}
+
+export function byName(name: string): TopicReference {
+  return { name, topicId: ZERO_UUID };
+}
+
+export function withDefaults(name: string): NewTopic {
+  return { name, numPartitions: -1, replicationFactor: -1, assignments: [], configs: [] };
+}
+
+/** The first item for each key, and whether the key came again. */
+export function distinct<Item>(
+  items: readonly Item[],
+  keyOf: (item: Item) => string,
+): { item: Item; repeated: boolean }[] {
+  const found = new Map<string, { item: Item; repeated: boolean }>();
+  for (const item of items) {
+    const first = found.get(keyOf(item));
+    if (first === undefined) found.set(keyOf(item), { item, repeated: false });
+    else first.repeated = true;
+  }
+  return [...found.values()];
+}
+
+export function checkTopicName(name: string): Refusal | undefined {
+  const invalid = (problem: string): Refusal =>
+    new Refusal(ErrorCode.InvalidTopicException, `Topic name is invalid: ${problem}`);
+  if (name === '') return invalid('the empty string is not allowed');
+  if (name === '.' || name === '..') return invalid(`'${name}' is not allowed`);
+  if (name.length > NAME_LENGTH_MAX) return invalid(`it is longer than ${NAME_LENGTH_MAX} characters`);
+  if (/[^\w.-]/.test(name))
+    return invalid(`${JSON.stringify(name)} may hold only ASCII letters, digits, '.', '_' and '-'`);
+  return undefined;
+}
+
+export function toSpec(tenant: string, topic: NewTopic, settings: Settings): TopicSpec | Refusal {
+  const { name } = topic;
+  if (RESERVED_NAMES.has(name))
+    return new Refusal(ErrorCode.InvalidRequest, `Creation of internal topic ${name} is prohibited.`);
+  const config = checkTopicName(name) ?? toConfig(topic, settings);
+  if (config instanceof Refusal) return config;
+  const shape = topic.assignments.length > 0 ? manualShape(topic) : automaticShape(topic, settings);
+  return shape instanceof Refusal ? shape : { tenant, name, config, ...shape };
+}
+
+type Shape = Pick<TopicSpec, 'partitionCount' | 'replicaCount' | 'placement'>;
+
+function toConfig({ configs }: NewTopic, settings: Settings): TopicSpec['config'] | Refusal {
+  const entries: [string, string][] = [];
+  for (const { name, value } of configs) {
+    if (value === null)
+      return new Refusal(ErrorCode.InvalidConfig, `Null value not supported for topic configs: ${quote(name)}`);
+    entries.push([name, value]);
+  }
+  const config = Object.fromEntries(entries);
+  try {
+    checkTopicOverrides(config, settings);
+    return config;
+  } catch (error) {
+    if (!(error instanceof SettingError)) throw error;
+    return new Refusal(ErrorCode.InvalidConfig, error.message);
+  }
+}
+
+function automaticShape({ numPartitions, replicationFactor }: NewTopic, settings: Settings): Shape | Refusal {
+  const replicaCount = replicationFactor === -1 ? settings['default.replication.factor'] : replicationFactor;
+  if (replicaCount < 1) {
+    return new Refusal(
+      ErrorCode.InvalidReplicationFactor,
+      'Replication factor must be larger than 0, or -1 to use the default value.',
+    );
+  }
+  const partitionCount = numPartitions === -1 ? settings['num.partitions'] : numPartitions;
+  if (partitionCount < 1) {
+    return new Refusal(
+      ErrorCode.InvalidPartitions,
+      'Number of partitions must be larger than 0, or -1 to use the default value.',
+    );
+  }
+  return { partitionCount, replicaCount };
+}
+
+function manualShape({ numPartitions, replicationFactor, assignments }: NewTopic): Shape | Refusal {
+  if (numPartitions !== -1 || replicationFactor !== -1) {
+    return new Refusal(
+      ErrorCode.InvalidRequest,
+      'With a manual partition assignment, the number of partitions and the replication factor must be -1.',
+    );
+  }
+  const sorted = assignments.toSorted((a, b) => a.partitionIndex - b.partitionIndex);
+  if (sorted.some(({ partitionIndex }, position) => partitionIndex !== position)) {
+    return new Refusal(
+      ErrorCode.InvalidReplicaAssignment,
+      'Partitions must be numbered from 0, with no gaps or repeats.',
+    );
+  }
+  const placement = sorted.map(({ brokerIds }) => brokerIds);
+  return { partitionCount: placement.length, replicaCount: placement[0]?.length ?? 0, placement };
+}

@@ -1,0 +1,259 @@
+import { ZERO_UUID } from '../../wire/codec.js';
+import { ErrorCode } from '../../wire/errors.js';
+import type { ConfigDescription, Settings } from '../config/settings.js';
+import { describeTopicConfig } from '../config/topic-config.js';
+import type { NodeRecord, TopicRecord } from '../control/records.js';
+import { Refusal } from '../control/refusal.js';
+import type { TopicSpec } from '../control/topic-draft.js';
+import { TopicCatalog, type TopicCatalogParts } from '../control/topics.js';
+import type { TopicInfo } from '../control/view.js';
+import { assert } from '../platform/assert.js';
+import { holdersOf } from '../replication/assignment.js';
+import type { Logger } from '../telemetry/logger.js';
+import type { Metrics } from '../telemetry/metrics.js';
+import { type Principal, SYSTEM_TENANT } from '../tenancy/principal.js';
+import { AdminRefusals, RESOURCES_PER_REQUEST_MAX, TOO_MANY_RESOURCES } from './admin-refusals.js';
+import { LeaderWaits } from './leader-waits.js';
+import {
+  checkTopicName,
+  distinct,
+  type NewTopic,
+  RESERVED_NAMES,
+  type TopicReference,
+  toSpec,
+  UNKNOWN_ID,
+  UNKNOWN_NAME,
+  withDefaults,
+} from './topic-requests.js';
+
+/** For automatic creation, and for clients that give no timeout. */
+const DEFAULT_TIMEOUT_MS = 3000;
+const TIMEOUT_MS_MAX = 60_000;
+/** A waiting Metadata call holds up its whole connection, which should not suffer for the store's absence. */
+const STORE_AWAY_TIMEOUT_MS = 250;
+
+const INTERNAL_CONFIG = {
+  'retention.ms': '-1',
+  'retention.bytes': '-1',
+  'segment.bytes': String(16 * 1024 * 1024),
+  'min.insync.replicas': '1',
+};
+
+const NOT_CREATED_YET = new Refusal(ErrorCode.LeaderNotAvailable, 'The topic could not be created yet.');
+
+export interface TopicServiceParts extends TopicCatalogParts {
+  /** Catches the view up with the store, as far as the store can be reached. */
+  readonly syncView: () => Promise<void>;
+  readonly settings: Settings;
+  readonly metrics: Metrics;
+  readonly logger: Logger;
+}
+
+export interface PartitionState {
+  readonly index: number;
+  readonly leader: NodeRecord | undefined;
+  readonly epoch: number;
+  readonly nodeIds: readonly number[];
+  readonly inSyncNodeIds: readonly number[];
+  readonly offlineNodeIds: readonly number[];
+}
+
+export interface CreatedTopic {
+  readonly record: TopicRecord;
+  readonly configs: readonly ConfigDescription[];
+}
+
+export interface TopicAnswer<Value> extends TopicReference {
+  readonly outcome: Value | Refusal;
+}
+
+/** Creates, deletes and describes the caller's tenant's topics. */
+export class TopicService {
+  private readonly catalog: TopicCatalog;
+  private readonly leaders: LeaderWaits;
+  private readonly refusals: AdminRefusals;
+
+  constructor(private readonly parts: TopicServiceParts) {
+    this.catalog = new TopicCatalog(parts);
+    this.leaders = new LeaderWaits(parts.view, parts.membership, parts.clock);
+    this.refusals = new AdminRefusals(parts.metrics);
+  }
+
+  /** One answer for each distinct name. It waits for leaders, but a topic that has none yet is still created. */
+  async create(
+    principal: Principal,
+    topics: readonly NewTopic[],
+    { timeoutMs, validateOnly }: { timeoutMs: number; validateOnly: boolean },
+  ): Promise<{ name: string; outcome: CreatedTopic | Refusal }[]> {
+    const wanted = distinct(topics, (topic) => topic.name);
+    const specs = wanted.map(({ item, repeated }) => {
+      if (wanted.length > RESOURCES_PER_REQUEST_MAX) return TOO_MANY_RESOURCES;
+      if (repeated) return new Refusal(ErrorCode.InvalidRequest, 'Duplicate topic name.');
+      return toSpec(principal.tenant, item, this.parts.settings);
+    });
+    await this.parts.syncView();
+    const outcomes = await carryOut(specs, async (valid) =>
+      validateOnly ? this.catalog.rehearse(valid) : this.createAndAwaitLeaders(valid, boundTimeout(timeoutMs)),
+    );
+    return wanted.map(({ item: { name } }, at) => {
+      const outcome = this.refusals.count(principal, outcomes(at));
+      if (outcome instanceof Refusal) return { name, outcome };
+      return { name, outcome: { record: outcome, configs: describeTopicConfig(outcome.config, this.parts.settings) } };
+    });
+  }
+
+  /** One answer for each distinct reference. */
+  async delete(
+    principal: Principal,
+    references: readonly TopicReference[],
+    timeoutMs: number,
+  ): Promise<TopicAnswer<TopicRecord>[]> {
+    await this.parts.syncView();
+    const wanted = distinct(references, referenceKey);
+    const wantedIds = new Set(references.filter(({ name }) => name === null).map(({ topicId }) => topicId));
+    const targets = wanted.map(({ item, repeated }) => {
+      if (!this.parts.settings['delete.topic.enable']) {
+        return new Refusal(ErrorCode.TopicDeletionDisabled, 'Topic deletion is disabled by delete.topic.enable.');
+      }
+      if ((item.name === null) === (item.topicId === ZERO_UUID)) {
+        return new Refusal(ErrorCode.InvalidRequest, 'Give either a topic name or a topic id.');
+      }
+      if (repeated)
+        return new Refusal(ErrorCode.InvalidRequest, `Duplicate topic ${item.name === null ? 'id' : 'name'}.`);
+      const topic = this.find(principal, item);
+      if (topic === undefined) return item.name === null ? UNKNOWN_ID : UNKNOWN_NAME;
+      const namedTwice = item.name !== null && wantedIds.has(topic.topicId);
+      return namedTwice ? new Refusal(ErrorCode.InvalidRequest, 'The topic was also given by its id.') : topic;
+    });
+    const outcomes = await carryOut(targets, (topics) => this.catalog.delete(topics, boundTimeout(timeoutMs)));
+    return wanted.map(({ item }, at) => {
+      const outcome = this.refusals.count(principal, outcomes(at));
+      if (outcome instanceof Refusal) return { ...item, outcome };
+      const { tenant, name, topicId } = outcome;
+      this.parts.logger.info({ tenant, topic: name, topicId, user: principal.user }, 'topic deleted');
+      return { name, topicId, outcome };
+    });
+  }
+
+  /** The partitions of each distinct topic that is referred to, or with null of every topic. */
+  async describe(
+    principal: Principal,
+    references: readonly TopicReference[] | null,
+    allowCreation: boolean,
+  ): Promise<TopicAnswer<PartitionState[]>[]> {
+    const { view, membership, settings } = this.parts;
+    const wanted = references && distinct(references, referenceKey).map(({ item }) => item);
+    const unknown = (): TopicReference[] => wanted?.filter((item) => this.find(principal, item) === undefined) ?? [];
+    // The caller may have just created a topic through another node.
+    if (wanted === null || unknown().length > 0) await this.parts.syncView();
+    const mayCreate = allowCreation && settings['auto.create.topics.enable'];
+    const failures = mayCreate ? await this.createAutomatically(principal, unknown()) : undefined;
+
+    const listed = (): readonly TopicReference[] => wanted ?? [...view.topicsOf(principal.tenant)];
+    await this.leaders.untilElected(listed().flatMap((item) => this.find(principal, item) ?? []));
+
+    const liveIds = new Set(membership.liveNodes().map((node) => node.nodeId));
+    return listed().map((item) => {
+      const topic = this.find(principal, item);
+      if (topic !== undefined)
+        return { name: topic.name, topicId: topic.topicId, outcome: this.partitionStates(topic, liveIds) };
+      const refusal =
+        item.name === null ? UNKNOWN_ID : (checkTopicName(item.name) ?? failures?.get(item.name) ?? UNKNOWN_NAME);
+      return { ...item, outcome: this.refusals.count(principal, refusal) };
+    });
+  }
+
+  /** Resolves once the topic exists. Rejects if it cannot be created yet. */
+  async ensureInternal(name: string, partitionCount: number): Promise<void> {
+    const { view, settings } = this.parts;
+    if (view.topic(SYSTEM_TENANT, name) !== undefined) return;
+    const replicaCount = settings['etcd.endpoints'].length > 0 ? 3 : 1;
+    const spec = { tenant: SYSTEM_TENANT, name, config: INTERNAL_CONFIG, partitionCount, replicaCount };
+    const [outcome] = await this.catalog.create([spec], DEFAULT_TIMEOUT_MS);
+    if (view.topic(SYSTEM_TENANT, name) !== undefined) return;
+    const reason = outcome instanceof Refusal ? outcome.message : 'the store has not reported it back';
+    throw new Error(`the internal topic ${name} does not exist yet: ${reason}`);
+  }
+
+  private find({ tenant }: Principal, { name, topicId }: TopicReference): TopicInfo | undefined {
+    return name === null ? this.parts.view.topicById(tenant, topicId) : this.parts.view.topic(tenant, name);
+  }
+
+  private async createAndAwaitLeaders(
+    specs: readonly TopicSpec[],
+    timeoutMs: number,
+  ): Promise<(TopicRecord | Refusal)[]> {
+    const { clock, logger } = this.parts;
+    const deadlineMs = clock.monotonicMs() + timeoutMs;
+    const outcomes = await this.catalog.create(specs, timeoutMs);
+    const records = outcomes.filter((outcome): outcome is TopicRecord => !(outcome instanceof Refusal));
+    for (const { tenant, name, topicId, placement } of records) {
+      logger.info({ tenant, topic: name, topicId, partitions: placement.length }, 'topic created');
+    }
+    await this.leaders.untilLed(records, Math.max(0, deadlineMs - clock.monotonicMs()));
+    return outcomes;
+  }
+
+  /** Resolves to what to say of each name that it did not create. */
+  private async createAutomatically(
+    { tenant }: Principal,
+    unknown: readonly TopicReference[],
+  ): Promise<Map<string, Refusal>> {
+    const names = unknown.flatMap(({ name }) => (name === null || RESERVED_NAMES.has(name) ? [] : name));
+    const specs = names.map((name, at) =>
+      at < RESOURCES_PER_REQUEST_MAX ? toSpec(tenant, withDefaults(name), this.parts.settings) : NOT_CREATED_YET,
+    );
+    const timeoutMs = this.catalog.storeIsAway ? STORE_AWAY_TIMEOUT_MS : DEFAULT_TIMEOUT_MS;
+    const outcomes = await carryOut(specs, (valid) => this.createAndAwaitLeaders(valid, timeoutMs));
+    return new Map(names.map((name, at) => [name, lastingRefusal(outcomes(at)) ?? NOT_CREATED_YET]));
+  }
+
+  private partitionStates(topic: TopicInfo, liveIds: ReadonlySet<number>): PartitionState[] {
+    const { membership } = this.parts;
+    return topic.partitions.map((partition) => {
+      const nodeIds = holdersOf(partition.assignment);
+      return {
+        index: partition.index,
+        leader: membership.leaderOf(partition),
+        epoch: partition.assignment.epoch,
+        nodeIds,
+        inSyncNodeIds: membership.inSyncNodeIds(partition),
+        offlineNodeIds: nodeIds.filter((nodeId) => !liveIds.has(nodeId)),
+      };
+    });
+  }
+}
+
+/** Runs `act` once on the items that were not refused. Gives each item's outcome by its position. */
+async function carryOut<Item, Value>(
+  items: readonly (Item | Refusal)[],
+  act: (accepted: Item[]) => Promise<(Value | Refusal)[]>,
+): Promise<(at: number) => Value | Refusal> {
+  const accepted = items.filter((item): item is Item => !(item instanceof Refusal));
+  const results = (accepted.length === 0 ? [] : await act(accepted)).values();
+  const outcomes = items.map((item) => (item instanceof Refusal ? item : results.next().value));
+  return (at) => {
+    const outcome = outcomes[at];
+    assert(outcome !== undefined, 'an item has no outcome');
+    return outcome;
+  };
+}
+
+/** A refusal that will not pass. The others are reported as error 5, the only one on which kafkajs asks again. */
+function lastingRefusal(outcome: TopicRecord | Refusal): Refusal | undefined {
+  const passing: ErrorCode[] = [
+    ErrorCode.RequestTimedOut,
+    ErrorCode.InvalidReplicationFactor,
+    ErrorCode.TopicAlreadyExists,
+  ];
+  return outcome instanceof Refusal && !passing.includes(outcome.errorCode) ? outcome : undefined;
+}
+
+function referenceKey({ name, topicId }: TopicReference): string {
+  return name === null ? topicId : `${topicId}/${name}`;
+}
+
+/** librdkafka sends 0 by default, and still expects the change to be made. */
+function boundTimeout(timeoutMs: number): number {
+  return timeoutMs > 0 ? Math.min(timeoutMs, TIMEOUT_MS_MAX) : DEFAULT_TIMEOUT_MS;
+}
