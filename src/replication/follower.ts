@@ -1,0 +1,150 @@
+import { markerAfter, type Position } from '../storage/epochs.js';
+import type { Log } from '../storage/log.js';
+import type { Slice } from '../storage/tail.js';
+import type { Acknowledgement, Append, LeaderMessage, Synced } from './messages.js';
+import type { Progress } from './progress.js';
+
+/** What a follower needs of the leader that it belongs to. */
+export interface Lead {
+  readonly log: Log;
+  readonly epoch: number;
+  readonly confirmRound: number;
+  /** A follower's progress has changed. */
+  progressed(): void;
+  caughtUpChanged(): void;
+}
+
+/** The way to one other node. */
+export interface Outlet {
+  readonly nodeId: number;
+  readonly connected: boolean;
+  attach(follower: Follower): void;
+  detach(follower: Follower): void;
+  post(message: LeaderMessage): void;
+  /** The follower has something to send in the next round. */
+  wake(follower: Follower): void;
+}
+
+/** The next stretch of the log that a follower lacks. It lies within one epoch, and may be only that epoch's marker. */
+export interface Stretch {
+  readonly previous: Position;
+  readonly batchEpoch: number;
+  readonly endOffset: number;
+}
+
+/** A leader's side of one follower. */
+export class Follower implements Progress {
+  readonly nodeId: number;
+  replicaId: number | undefined;
+  matchedOffset = -1;
+  confirmedRound = -1;
+  connected = false;
+  caughtUp = false;
+  /** The end of what has been sent. Undefined until the follower has said what it has. */
+  next: Position | undefined;
+  /** Belongs to the outlet: whether the follower is in its queue, or has a read from disk under way. */
+  queued = false;
+  private goalOffset = 0;
+  private behindMs = 0;
+
+  constructor(
+    readonly lead: Lead,
+    readonly outlet: Outlet,
+  ) {
+    this.nodeId = outlet.nodeId;
+    // Until it shows otherwise, so that a new leader does not report every follower as lagging.
+    this.caughtUp = outlet.connected;
+    outlet.attach(this);
+  }
+
+  /** Forgets what was sent. With a connection, asks where the follower stands. */
+  resync(): void {
+    const { log, epoch } = this.lead;
+    const { identity, markers, startOffset } = log.state;
+    this.next = undefined;
+    this.connected = this.outlet.connected;
+    if (this.connected)
+      this.outlet.post({ kind: 'sync', logId: identity.logId, epoch, markers: [...markers], startOffset });
+    else this.setCaughtUp(false);
+  }
+
+  synced({ replicaId, position }: Synced): void {
+    if (this.next !== undefined) return;
+    if (replicaId !== this.replicaId) {
+      this.matchedOffset = this.confirmedRound = -1;
+      this.lead.caughtUpChanged();
+    }
+    this.replicaId = replicaId;
+    this.next = position ?? { epoch: -1, offset: -1 };
+    if (this.next.offset < this.lead.log.commitOffset) this.setCaughtUp(false);
+    this.wake();
+  }
+
+  /** It is asked again at the next review, which keeps a follower that cannot take anything from being flooded. */
+  rejected(): void {
+    this.next = undefined;
+  }
+
+  acknowledged({ replicaId, durable, confirmRound }: Acknowledgement): void {
+    if (replicaId !== this.replicaId) return;
+    this.confirmedRound = Math.max(this.confirmedRound, confirmRound);
+    // Only a position in this epoch is known to match the leader's log.
+    if (durable.epoch === this.lead.epoch) this.matchedOffset = Math.max(this.matchedOffset, durable.offset);
+    if (!this.caughtUp && this.matchedOffset >= this.lead.log.commitOffset) this.setCaughtUp(true);
+    this.lead.progressed();
+  }
+
+  wake(): void {
+    if (!this.queued && this.next !== undefined) this.outlet.wake(this);
+  }
+
+  /** A follower keeps up for as long as it reaches what was the end of the log at most `lagMsMax` ago. */
+  review(elapsedMs: number, lagMsMax: number): void {
+    if (this.next === undefined && this.connected) this.resync();
+    if (this.matchedOffset >= this.goalOffset) {
+      this.goalOffset = this.lead.log.state.endOffset;
+      this.behindMs = 0;
+    } else if ((this.behindMs += elapsedMs) > lagMsMax) this.setCaughtUp(false);
+  }
+
+  nextStretch(): Stretch | undefined {
+    if (this.next === undefined) return undefined;
+    const { log, epoch } = this.lead;
+    const { markers, startOffset, endOffset, identity } = log.state;
+    if (this.next.offset < startOffset) {
+      const start = log.describeStart();
+      this.outlet.post({ kind: 'restart', logId: identity.logId, epoch, start });
+      this.next = { epoch: start.marker.epoch, offset: start.offset };
+    }
+    const previous = this.next;
+    const marker = markerAfter(markers, previous.epoch);
+    const batchEpoch = marker?.offset === previous.offset ? marker.epoch : previous.epoch;
+    return { previous, batchEpoch, endOffset: markerAfter(markers, batchEpoch)?.offset ?? endOffset };
+  }
+
+  /** Counts the start of a stretch as sent, and queues up again if there is more. */
+  take({ previous, batchEpoch }: Stretch, batches: Slice | undefined): Append {
+    const { log, epoch, confirmRound } = this.lead;
+    const { identity, startOffset, endOffset } = log.state;
+    this.next = { epoch: batchEpoch, offset: batches?.endOffset ?? previous.offset };
+    if (batchEpoch < epoch || this.next.offset < endOffset) this.wake();
+    return {
+      logId: identity.logId,
+      epoch,
+      previous,
+      batchEpoch,
+      commitOffset: log.commitOffset,
+      startOffset,
+      confirmRound,
+      batchBytes: batches?.sizeBytes ?? 0,
+      batches,
+    };
+  }
+
+  private setCaughtUp(caughtUp: boolean): void {
+    if (caughtUp === this.caughtUp) return;
+    this.caughtUp = caughtUp;
+    this.behindMs = 0;
+    this.lead.caughtUpChanged();
+  }
+}

@@ -1,0 +1,162 @@
+import { stampBatch } from '../../wire/batch.js';
+import type { Log } from '../storage/log.js';
+import { type Assignment, holdersOf, voterSets } from './assignment.js';
+import { Follower, type Lead, type Outlet } from './follower.js';
+import {
+  confirmedRoundOf,
+  isInSync,
+  matchedOffsetOf,
+  type Progress,
+  quorumValue,
+  reachabilityOf,
+  type Seat,
+} from './progress.js';
+
+export interface LeaderHost {
+  readonly nodeId: number;
+  outletTo(nodeId: number): Outlet;
+  caughtUpChanged(): void;
+}
+
+export interface LeaderObserver {
+  /** The epoch's marker has committed, and with it everything before. */
+  established(leader: Leader): void;
+  /** More copies hold more of the log. */
+  advanced(): void;
+}
+
+/** Leads one partition for one epoch. */
+export class Leader implements Lead {
+  readonly epoch: number;
+  followers: Follower[] = [];
+  /** Until the marker commits, the commit offset may be behind what an earlier leader acknowledged. */
+  isEstablished = false;
+  confirmRound = 0;
+  readonly self: Progress;
+  private seats: Seat[][] = [];
+  private confirmations: { readonly round: number; readonly resolve: (confirmed: boolean) => void }[] = [];
+  private hasEnded = false;
+
+  constructor(
+    readonly log: Log,
+    assignment: Assignment,
+    private readonly host: LeaderHost,
+    private readonly observer: LeaderObserver,
+  ) {
+    this.epoch = assignment.epoch;
+    const { replicaId } = log.state.identity;
+    this.self = {
+      nodeId: host.nodeId,
+      replicaId,
+      matchedOffset: -1,
+      confirmedRound: 0,
+      connected: true,
+      caughtUp: true,
+    };
+    log.appendMarker(this.epoch);
+    this.reassign(assignment);
+  }
+
+  get hasQuorum(): boolean {
+    return quorumValue(this.seats, reachabilityOf) === 1;
+  }
+
+  /** How many voters keep up, the leader included. */
+  get inSyncCount(): number {
+    return this.seats[0]!.filter(isInSync).length;
+  }
+
+  /** The voters that do not keep up, or whose place is taken by a stranger. */
+  laggingFollowers(): Progress[] {
+    return this.seats[0]!.filter((seat) => !isInSync(seat)).map((seat) => seat.progress);
+  }
+
+  /** How far a majority holds the log durably, and at least `copiesMin` voters; -1 if not even the marker. */
+  offsetHeldBy(copiesMin: number): number {
+    return quorumValue(this.seats, matchedOffsetOf, copiesMin);
+  }
+
+  /** Within an epoch, learners may come and go, and a change of voters may finish. */
+  reassign(assignment: Assignment): void {
+    const nodeIds = holdersOf(assignment).filter((nodeId) => nodeId !== this.self.nodeId);
+    for (const follower of this.followers) if (!nodeIds.includes(follower.nodeId)) follower.outlet.detach(follower);
+    this.followers = nodeIds.map((nodeId) => this.followerOn(nodeId) ?? new Follower(this, this.host.outletTo(nodeId)));
+    this.seats = voterSets(assignment).map((voters) =>
+      voters.map(({ nodeId, replicaId }) => ({ replicaId, progress: this.followerOn(nodeId) ?? this.self })),
+    );
+    this.host.caughtUpChanged();
+    this.progressed();
+  }
+
+  followerOn(nodeId: number): Follower | undefined {
+    return this.followers.find((follower) => follower.nodeId === nodeId);
+  }
+
+  /** Stamps the batch in place and returns its base offset. The caller has asked the storage for room. */
+  append(batch: Buffer): number {
+    const baseOffset = this.log.state.endOffset;
+    stampBatch(batch, 0, baseOffset, this.epoch);
+    this.log.append(batch, 0);
+    for (const follower of this.followers) follower.wake();
+    return baseOffset;
+  }
+
+  trim(startOffset: number): void {
+    const before = this.log.state.startOffset;
+    this.log.trim(Math.min(startOffset, this.log.commitOffset));
+    if (this.log.state.startOffset > before) for (const follower of this.followers) follower.wake();
+  }
+
+  /** Resolves to true once a majority has honoured this epoch since the call, so no later leader had committed by then. */
+  confirm(): Promise<boolean> {
+    if (this.hasEnded || !this.hasQuorum) return Promise.resolve(false);
+    return new Promise((resolve) => {
+      this.self.confirmedRound = ++this.confirmRound;
+      this.confirmations.push({ round: this.confirmRound, resolve });
+      for (const follower of this.followers) follower.wake();
+      this.progressed();
+    });
+  }
+
+  becameDurable(): void {
+    const { durable } = this.log;
+    if (durable.epoch !== this.epoch) return;
+    this.self.matchedOffset = durable.offset;
+    this.progressed();
+  }
+
+  progressed(): void {
+    if (this.confirmations.length > 0) this.settleConfirmations(quorumValue(this.seats, confirmedRoundOf), true);
+    // Copies count only from this epoch's marker on, so an older entry commits only together with the marker.
+    const offset = this.offsetHeldBy(0);
+    if (offset < 0) return;
+    if (offset > this.log.commitOffset) this.log.commitOffset = offset;
+    if (this.isEstablished) {
+      this.observer.advanced();
+    } else {
+      this.isEstablished = true;
+      this.observer.established(this);
+    }
+  }
+
+  caughtUpChanged(): void {
+    this.host.caughtUpChanged();
+  }
+
+  review(elapsedMs: number, lagMsMax: number): void {
+    for (const follower of this.followers) follower.review(elapsedMs, lagMsMax);
+    if (!this.hasQuorum) this.settleConfirmations(Infinity, false);
+  }
+
+  end(): void {
+    this.hasEnded = true;
+    for (const follower of this.followers) follower.outlet.detach(follower);
+    this.settleConfirmations(Infinity, false);
+    this.host.caughtUpChanged();
+  }
+
+  private settleConfirmations(round: number, confirmed: boolean): void {
+    const open = this.confirmations.findIndex((confirmation) => confirmation.round > round);
+    for (const { resolve } of this.confirmations.splice(0, open === -1 ? Infinity : open)) resolve(confirmed);
+  }
+}

@@ -1,0 +1,202 @@
+// What nodes say to each other. A frame's first byte gives its kind. Appends and acknowledgements are binary, one
+// entry for each partition; everything else is rare enough to be JSON.
+import { bufferPool } from '../platform/buffer-pool.js';
+import { FRAME_PREFIX_BYTES, type Link } from '../platform/network.js';
+import type { Markers, Position } from '../storage/epochs.js';
+import type { LogStart } from '../storage/log-state.js';
+import type { Slice } from '../storage/tail.js';
+
+export const PEER_PROTOCOL_VERSION = 1;
+
+export const FrameKind = { Json: 1, Appends: 2, Acknowledgements: 3 } as const;
+
+export interface Heartbeat {
+  readonly kind: 'heartbeat';
+  /** The process ids of the peers that the sender hears. */
+  readonly hears: readonly number[];
+  /** Whether the sender can reach the metadata store. */
+  readonly canControl: boolean;
+}
+
+/** For the partitions that the sender leads: the followers that are not caught up. */
+export interface Lagging {
+  readonly kind: 'lagging';
+  readonly followers: readonly (readonly [logId: number, nodeId: number])[];
+}
+
+export interface Fence {
+  readonly kind: 'fence';
+  readonly logId: number;
+  readonly epoch: number;
+}
+
+/** The answer to a fence. The promise and the position are durable. */
+export interface Report {
+  readonly kind: 'report';
+  readonly logId: number;
+  readonly epoch: number;
+  readonly replicaId: number;
+  readonly position: Position;
+}
+
+export type ControlMessage = Heartbeat | Lagging | Fence | Report;
+
+/** From a leader: cut back to what we have in common, and say where that is. */
+export interface Sync {
+  readonly kind: 'sync';
+  readonly logId: number;
+  readonly epoch: number;
+  readonly markers: Markers;
+  readonly startOffset: number;
+}
+
+/** From a leader that no longer has what the follower needs next. */
+export interface Restart {
+  readonly kind: 'restart';
+  readonly logId: number;
+  readonly epoch: number;
+  readonly start: LogStart;
+}
+
+export interface Synced {
+  readonly kind: 'synced';
+  readonly logId: number;
+  readonly epoch: number;
+  readonly replicaId: number;
+  /** Null if the logs have nothing in common. */
+  readonly position: Position | null;
+}
+
+/** The follower did not take a message of `epoch`. */
+export interface Rejected {
+  readonly kind: 'rejected';
+  readonly logId: number;
+  readonly epoch: number;
+  readonly promisedEpoch: number;
+}
+
+export type LeaderMessage = Sync | Restart;
+export type FollowerMessage = Synced | Rejected;
+
+export interface AppendHeader {
+  readonly logId: number;
+  readonly epoch: number;
+  /** The follower's log must end exactly here. */
+  readonly previous: Position;
+  /** The epoch of the batches. If it is later than `previous`, its marker comes first. */
+  readonly batchEpoch: number;
+  readonly commitOffset: number;
+  readonly startOffset: number;
+  /** Echoed in the acknowledgement, to show that the follower still honoured the epoch after it was raised. */
+  readonly confirmRound: number;
+  readonly batchBytes: number;
+}
+
+export interface Append extends AppendHeader {
+  readonly batches: Slice | undefined;
+}
+
+export interface Acknowledgement {
+  readonly logId: number;
+  readonly epoch: number;
+  readonly replicaId: number;
+  readonly durable: Position;
+  readonly confirmRound: number;
+}
+
+export const APPEND_HEADER_BYTES = 52;
+export const ACKNOWLEDGEMENT_BYTES = 36;
+const FRAME_HEADER_BYTES = FRAME_PREFIX_BYTES + 1;
+
+function viewOf(buffer: Buffer): DataView {
+  return new DataView(buffer.buffer, buffer.byteOffset, buffer.length);
+}
+
+function sendFrame(link: Link, kind: number, memory: Buffer, end: number): void {
+  memory.writeInt32BE(end - FRAME_PREFIX_BYTES, 0);
+  memory[FRAME_PREFIX_BYTES] = kind;
+  link.send(memory.subarray(0, end), memory);
+}
+
+export function sendJson(link: Link, value: unknown): void {
+  const text = JSON.stringify(value);
+  const memory = bufferPool.take(FRAME_HEADER_BYTES + Buffer.byteLength(text));
+  sendFrame(link, FrameKind.Json, memory, FRAME_HEADER_BYTES + memory.write(text, FRAME_HEADER_BYTES));
+}
+
+/** The batches are copied, so a slow peer never holds on to the log's memory. */
+export function sendAppends(link: Link, appends: readonly Append[]): void {
+  let sizeBytes = FRAME_HEADER_BYTES;
+  for (const append of appends) sizeBytes += APPEND_HEADER_BYTES + append.batchBytes;
+  const memory = bufferPool.take(sizeBytes);
+  const view = viewOf(memory);
+  let at = FRAME_HEADER_BYTES;
+  for (const append of appends) {
+    view.setUint32(at, append.logId);
+    view.setInt32(at + 4, append.epoch);
+    view.setInt32(at + 8, append.previous.epoch);
+    view.setFloat64(at + 12, append.previous.offset);
+    view.setInt32(at + 20, append.batchEpoch);
+    view.setFloat64(at + 24, append.commitOffset);
+    view.setFloat64(at + 32, append.startOffset);
+    view.setFloat64(at + 40, append.confirmRound);
+    view.setUint32(at + 48, append.batchBytes);
+    at += APPEND_HEADER_BYTES;
+    if (append.batches === undefined) continue;
+    for (const chunk of append.batches.chunks) {
+      memory.set(chunk, at);
+      at += chunk.length;
+    }
+  }
+  sendFrame(link, FrameKind.Appends, memory, at);
+}
+
+export function sendAcknowledgements(link: Link, acknowledgements: readonly Acknowledgement[]): void {
+  const memory = bufferPool.take(FRAME_HEADER_BYTES + acknowledgements.length * ACKNOWLEDGEMENT_BYTES);
+  const view = viewOf(memory);
+  let at = FRAME_HEADER_BYTES;
+  for (const acknowledgement of acknowledgements) {
+    view.setUint32(at, acknowledgement.logId);
+    view.setInt32(at + 4, acknowledgement.epoch);
+    view.setFloat64(at + 8, acknowledgement.replicaId);
+    view.setInt32(at + 16, acknowledgement.durable.epoch);
+    view.setFloat64(at + 20, acknowledgement.durable.offset);
+    view.setFloat64(at + 28, acknowledgement.confirmRound);
+    at += ACKNOWLEDGEMENT_BYTES;
+  }
+  sendFrame(link, FrameKind.Acknowledgements, memory, at);
+}
+
+/** Reads the entries of one binary frame. */
+export class EntryReader {
+  private readonly view: DataView;
+
+  constructor(buffer: Buffer) {
+    this.view = viewOf(buffer);
+  }
+
+  appendHeader(at: number): AppendHeader {
+    const { view } = this;
+    return {
+      logId: view.getUint32(at),
+      epoch: view.getInt32(at + 4),
+      previous: { epoch: view.getInt32(at + 8), offset: view.getFloat64(at + 12) },
+      batchEpoch: view.getInt32(at + 20),
+      commitOffset: view.getFloat64(at + 24),
+      startOffset: view.getFloat64(at + 32),
+      confirmRound: view.getFloat64(at + 40),
+      batchBytes: view.getUint32(at + 48),
+    };
+  }
+
+  acknowledgement(at: number): Acknowledgement {
+    const { view } = this;
+    return {
+      logId: view.getUint32(at),
+      epoch: view.getInt32(at + 4),
+      replicaId: view.getFloat64(at + 8),
+      durable: { epoch: view.getInt32(at + 16), offset: view.getFloat64(at + 20) },
+      confirmRound: view.getFloat64(at + 28),
+    };
+  }
+}

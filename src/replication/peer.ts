@@ -1,0 +1,36 @@
+import type { Address } from '../platform/network.js';
+import type { Channel } from './channel.js';
+import type { Lane } from './handshake.js';
+import type { Heartbeat } from './messages.js';
+
+/** The four connections with one other node, and what its heartbeats have said. */
+export class Peer {
+  /** Unknown until the node's registration has reached us. */
+  address: Address | undefined;
+  readonly dialed: Record<Lane, Channel | undefined> = { control: undefined, data: undefined };
+  readonly accepted: Record<Lane, Channel | undefined> = { control: undefined, data: undefined };
+  /** The latest on the present control connection. */
+  heartbeat: Heartbeat | undefined;
+  /** Counted in our own ticks, so that a pause of ours is not taken for the peer's silence. */
+  silentTicks = 0;
+  /** The process that we are in touch with in both directions, if any. */
+  heardProcessId: number | undefined;
+
+  constructor(readonly nodeId: number) {}
+
+  /** Returns whether `heardProcessId` changed. */
+  reassess(): boolean {
+    const processId = this.heartbeat === undefined ? undefined : this.accepted.control?.other?.processId;
+    const isWhole =
+      this.dialed.control?.other?.processId === processId && this.dialed.data?.other?.processId === processId;
+    const before = this.heardProcessId;
+    this.heardProcessId = isWhole ? processId : undefined;
+    return this.heardProcessId !== before;
+  }
+
+  disconnect(reason: string): void {
+    for (const channel of [this.dialed.control, this.dialed.data, this.accepted.control, this.accepted.data]) {
+      if (channel?.other !== undefined) channel.close(reason);
+    }
+  }
+}

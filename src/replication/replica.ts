@@ -1,0 +1,140 @@
+import { commonPosition, comparePositions, containsPosition, type Position } from '../storage/epochs.js';
+import type { Log } from '../storage/log.js';
+import type { Assignment } from './assignment.js';
+import { Leader, type LeaderHost, type LeaderObserver } from './leader.js';
+import type { Acknowledgement, AppendHeader, Report, Restart, Sync } from './messages.js';
+
+export interface ReplicaHost extends LeaderHost {
+  readonly processId: number;
+  report(nodeId: number, report: Report): void;
+}
+
+export interface ReplicaObserver extends LeaderObserver {
+  /** Whether what was waiting will commit is now up to the next leader. */
+  deposed(): void;
+}
+
+/** The connection over which a replica is being led. */
+export interface Inlet {
+  /** The replica has something to acknowledge in the next round. */
+  wake(replica: Replica): void;
+}
+
+/** This node's part in one partition: it keeps its promises, follows, and leads when it is named. */
+export class Replica {
+  leader: Leader | undefined;
+  /** Belongs to the inlet: whether the replica is in its queue. */
+  queuedAt: Inlet | undefined;
+  private inlet: Inlet | undefined;
+  private confirmRound = -1;
+  private leaderStartOffset = 0;
+  /** The nodes that are waiting for a report on the promised epoch. */
+  private askers: number[] = [];
+
+  constructor(
+    readonly log: Log,
+    private readonly host: ReplicaHost,
+    private readonly observer: ReplicaObserver,
+  ) {
+    log.onDurable = () => this.becameDurable();
+  }
+
+  get promisedEpoch(): number {
+    return this.log.state.promisedEpoch;
+  }
+
+  assign(assignment: Assignment): void {
+    if (!this.honours(assignment.epoch)) return;
+    // The process id keeps a leader that restarted, and may have lost what it sent, from resuming its epoch.
+    if (assignment.leader?.processId !== this.host.processId) return;
+    if (this.leader === undefined) this.leader = new Leader(this.log, assignment, this.host, this.observer);
+    else this.leader.reassign(assignment);
+  }
+
+  /** Whether a message of this epoch may be acted on. One from a later epoch is a fence. */
+  honours(epoch: number): boolean {
+    if (epoch <= this.promisedEpoch) return epoch === this.promisedEpoch;
+    this.log.promise(epoch);
+    this.inlet = undefined;
+    this.confirmRound = -1;
+    this.askers = [];
+    this.stepDown();
+    return true;
+  }
+
+  fence(epoch: number, askerNodeId: number): void {
+    if (!this.honours(epoch)) return;
+    if (!this.askers.includes(askerNodeId)) this.askers.push(askerNodeId);
+    this.reportIfDurable();
+  }
+
+  /** Cuts back to what the leader also has, and returns that position. */
+  sync({ markers, startOffset }: Sync, inlet: Inlet): Position | undefined {
+    const { state } = this.log;
+    this.inlet = inlet;
+    const common = commonPosition(state.markers, state.endOffset, markers);
+    if (common === undefined) return undefined;
+    if (comparePositions(common, state.end) < 0) this.log.truncate(common);
+    this.followStart(startOffset);
+    return common;
+  }
+
+  restart({ start }: Restart): void {
+    const { markers, endOffset } = this.log.state;
+    // A copy that has reached the position has acknowledged what it holds, and must keep it.
+    if (!containsPosition(markers, endOffset, { epoch: start.marker.epoch, offset: start.offset }))
+      this.log.restartAt(start);
+  }
+
+  /** False if the append does not continue this log. Otherwise its batches may be added to the log. */
+  beginAppend({ previous, batchEpoch }: AppendHeader): boolean {
+    const { state } = this.log;
+    if (previous.epoch !== state.lastEpoch || previous.offset !== state.endOffset) return false;
+    if (batchEpoch > previous.epoch) this.log.appendMarker(batchEpoch);
+    return true;
+  }
+
+  finishAppend({ commitOffset, startOffset, confirmRound, batchBytes }: AppendHeader): void {
+    const { log } = this;
+    log.commitOffset = Math.max(log.commitOffset, Math.min(commitOffset, log.state.endOffset));
+    if (startOffset > this.leaderStartOffset) this.followStart(startOffset);
+    // Batches are acknowledged when they become durable. A question is answered at once.
+    const isQuestion = batchBytes === 0 || confirmRound > this.confirmRound;
+    this.confirmRound = confirmRound;
+    if (isQuestion) this.inlet?.wake(this);
+  }
+
+  acknowledgement(): Acknowledgement {
+    const { logId, replicaId } = this.log.state.identity;
+    return { logId, epoch: this.promisedEpoch, replicaId, durable: this.log.durable, confirmRound: this.confirmRound };
+  }
+
+  stepDown(): void {
+    const { leader } = this;
+    if (leader === undefined) return;
+    this.leader = undefined;
+    leader.end();
+    this.observer.deposed();
+  }
+
+  private followStart(startOffset: number): void {
+    this.leaderStartOffset = Math.max(this.leaderStartOffset, startOffset);
+    this.log.trim(this.leaderStartOffset);
+  }
+
+  private becameDurable(): void {
+    this.leader?.becameDurable();
+    this.inlet?.wake(this);
+    if (this.askers.length > 0) this.reportIfDurable();
+    this.log.trim(this.leaderStartOffset);
+  }
+
+  private reportIfDurable(): void {
+    const { durable, durablePromisedEpoch, state } = this.log;
+    if (durablePromisedEpoch < state.promisedEpoch || comparePositions(durable, state.end) < 0) return;
+    const { logId, replicaId } = state.identity;
+    for (const nodeId of this.askers.splice(0)) {
+      this.host.report(nodeId, { kind: 'report', logId, epoch: state.promisedEpoch, replicaId, position: durable });
+    }
+  }
+}

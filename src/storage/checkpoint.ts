@@ -1,0 +1,66 @@
+// A checkpoint is the state of every log, and the place in the journal from which to replay. The logs are encoded
+// over many turns, so each entry carries the journal position up to which it already reflects the journal.
+import { Reader } from '../../wire/reader.js';
+import { Writer } from '../../wire/writer.js';
+import type { Disk } from '../platform/disk.js';
+import type { JournalCursor, JournalLayout } from './journal-format.js';
+import { type DerivedState, LogState } from './log-state.js';
+import { seal, unseal } from './sealed-file.js';
+
+export const CHECKPOINT_PATH = 'checkpoint';
+const FORMAT = { magic: 'QCKP', version: 1 };
+
+export interface CheckpointHeader {
+  readonly layout: JournalLayout;
+  readonly replayFrom: JournalCursor;
+}
+
+export interface CheckpointEntry<Derived extends DerivedState> {
+  readonly state: LogState<Derived>;
+  readonly journalPosition: number;
+}
+
+type EntryFields = Pick<
+  LogState,
+  'identity' | 'promisedEpoch' | 'markers' | 'segments' | 'startOffset' | 'flushedOffset' | 'endOffset'
+> & { journalPosition: number };
+
+export function encodeEntry(state: LogState, journalPosition: number): Buffer {
+  const { identity, promisedEpoch, markers, segments, startOffset, flushedOffset, endOffset } = state;
+  const fields = { identity, promisedEpoch, markers, segments, startOffset, flushedOffset, endOffset, journalPosition };
+  return encodeParts(fields satisfies EntryFields, state.derived.encode(endOffset));
+}
+
+export function writeCheckpoint(disk: Disk, header: CheckpointHeader, entries: readonly Buffer[]): Promise<void> {
+  return disk.replaceFile(CHECKPOINT_PATH, [seal(FORMAT, [encodeParts(header, Buffer.alloc(0)), ...entries])]);
+}
+
+export async function readCheckpoint<Derived extends DerivedState>(
+  disk: Disk,
+  newDerived: () => Derived,
+): Promise<{ header: CheckpointHeader; entries: CheckpointEntry<Derived>[] } | undefined> {
+  const file = await disk.readFile(CHECKPOINT_PATH);
+  if (file === undefined) return undefined;
+  const reader = new Reader(unseal(FORMAT, file, CHECKPOINT_PATH));
+  const [header] = decodeParts<CheckpointHeader>(reader);
+  const entries: CheckpointEntry<Derived>[] = [];
+  while (reader.remaining > 0) {
+    const [{ identity, journalPosition, ...fields }, derived] = decodeParts<EntryFields>(reader);
+    const state = Object.assign(new LogState(identity, newDerived()), fields);
+    state.derived.load(derived);
+    entries.push({ state, journalPosition });
+  }
+  return { header, entries };
+}
+
+function encodeParts(fields: object, bytes: Buffer): Buffer {
+  const json = Buffer.from(JSON.stringify(fields));
+  const writer = new Writer(Buffer.allocUnsafe(json.length + bytes.length + 8));
+  writer.bytes(json, false);
+  writer.bytes(bytes, false);
+  return writer.finish();
+}
+
+function decodeParts<Fields>(reader: Reader): [Fields, Buffer] {
+  return [JSON.parse(reader.bytes(false).toString()) as Fields, reader.bytes(false)];
+}

@@ -1,0 +1,35 @@
+const KIB = 1024;
+const MIB = 1024 * KIB;
+
+/** Sizes that shape storage. Tests shrink them, so that a few records cross every boundary. */
+export interface StorageLimits {
+  /** Holds what is not yet in segments, and serves followers and tailing consumers. */
+  readonly memoryBytes: number;
+  /** A batch this large skips the journal and goes straight to its segment. */
+  readonly directBytesMin: number;
+  /** A log with this much in memory is flushed without waiting for memory to run short. */
+  readonly flushBytes: number;
+  /** Fixed when the data directory is created. */
+  readonly journalFileBytes: number;
+  readonly journalFrameBytes: number;
+  /** A checkpoint starts once a restart would replay this much. Appends wait at twice as much. */
+  readonly checkpointBytes: number;
+  readonly indexIntervalBytes: number;
+  /** A growing segment's index is saved this often, which bounds the scan that rebuilds it after a crash. */
+  readonly indexSaveBytes: number;
+  readonly openSegmentsMax: number;
+}
+
+export function storageLimits(memoryBytes: number): StorageLimits {
+  return {
+    memoryBytes,
+    directBytesMin: 128 * KIB,
+    flushBytes: MIB,
+    journalFileBytes: 32 * MIB,
+    journalFrameBytes: MIB,
+    checkpointBytes: Math.min(2 * memoryBytes, 128 * MIB),
+    indexIntervalBytes: 128 * KIB,
+    indexSaveBytes: 32 * MIB,
+    openSegmentsMax: 512,
+  };
+}

@@ -1,0 +1,126 @@
+import { batchEndOffset } from '../../wire/batch.js';
+import { ORIGIN, type Position } from './epochs.js';
+
+export interface LogIdentity {
+  readonly logId: number;
+  readonly topicId: string;
+  readonly partition: number;
+  /** Random, and made anew whenever a node creates its copy. */
+  readonly replicaId: number;
+}
+
+/** What a segment file is known to hold. Bytes past `fileBytes` or `endOffset` mean nothing. */
+export interface Segment {
+  /** Unique in the data directory, so a file name is never used for two contents. */
+  readonly serial: number;
+  readonly baseOffset: number;
+  readonly endOffset: number;
+  readonly fileBytes: number;
+  /** The batches alone, without the file's header and padding. */
+  readonly dataBytes: number;
+  readonly maxTimestamp: number;
+  readonly writtenMs: number;
+}
+
+/** State that higher layers compute from the batches of a log, and that storage keeps in step with it. */
+export interface DerivedState {
+  /** Only the batch's header may be read. No truncation will reach below `commitOffset`. */
+  append(buffer: Buffer, at: number, commitOffset: number): void;
+  truncate(endOffset: number): void;
+  /** The part of the state that comes from batches below `endOffset`. */
+  encode(endOffset: number): Buffer;
+  /** Replaces the state by one that `encode` returned. */
+  load(encoded: Buffer): void;
+}
+
+/** What a copy needs in order to begin at another's start offset. */
+export interface LogStart {
+  readonly marker: Position;
+  readonly offset: number;
+  readonly derivedBase64: string;
+}
+
+/** Everything but a batch that can happen to a log. */
+export type LogChange =
+  | { readonly kind: 'promise'; readonly epoch: number }
+  | { readonly kind: 'marker'; readonly epoch: number }
+  | { readonly kind: 'flushed'; readonly segment: Segment }
+  | { readonly kind: 'truncate'; readonly to: Position }
+  | { readonly kind: 'trim'; readonly startOffset: number }
+  | { readonly kind: 'restart'; readonly start: LogStart };
+
+/** All that is known of a log apart from its bytes. Live traffic and recovery change it through the same two calls. */
+export class LogState<Derived extends DerivedState = DerivedState> {
+  /** Messages from older epochs are refused. */
+  promisedEpoch = ORIGIN.epoch;
+  markers: Position[] = [ORIGIN];
+  segments: Segment[] = [];
+  startOffset = 0;
+  /** Records below this are in segments. */
+  flushedOffset = 0;
+  endOffset = 0;
+
+  constructor(
+    readonly identity: LogIdentity,
+    readonly derived: Derived,
+  ) {}
+
+  get lastEpoch(): number {
+    return this.markers[this.markers.length - 1]!.epoch;
+  }
+
+  get end(): Position {
+    return { epoch: this.lastEpoch, offset: this.endOffset };
+  }
+
+  applyBatch(buffer: Buffer, at: number, commitOffset: number): void {
+    this.endOffset = batchEndOffset(buffer, at);
+    this.derived.append(buffer, at, commitOffset);
+  }
+
+  /** Returns the segments that the log no longer needs. */
+  apply(change: LogChange): Segment[] {
+    switch (change.kind) {
+      case 'promise':
+        this.promisedEpoch = change.epoch;
+        return [];
+      case 'marker':
+        this.markers.push({ epoch: change.epoch, offset: this.endOffset });
+        return [];
+      case 'flushed':
+        if (this.segments.at(-1)?.serial === change.segment.serial) this.segments.pop();
+        this.segments.push(change.segment);
+        this.flushedOffset = change.segment.endOffset;
+        return this.trim(this.startOffset);
+      case 'truncate':
+        return this.truncate(change.to);
+      case 'trim':
+        return this.trim(change.startOffset);
+      case 'restart':
+        this.markers = [change.start.marker];
+        this.startOffset = this.flushedOffset = this.endOffset = change.start.offset;
+        this.derived.load(Buffer.from(change.start.derivedBase64, 'base64'));
+        return this.segments.splice(0);
+    }
+  }
+
+  private truncate({ epoch, offset }: Position): Segment[] {
+    this.markers = this.markers.filter((marker) => marker.epoch <= epoch);
+    this.endOffset = offset;
+    this.flushedOffset = Math.min(this.flushedOffset, offset);
+    this.derived.truncate(offset);
+    const dropped = this.segments.splice(this.segments.findLastIndex((segment) => segment.baseOffset < offset) + 1);
+    // The file stays as it is: its blocks may hold the only durable copy of the records that remain.
+    const last = this.segments.pop();
+    if (last !== undefined) this.segments.push({ ...last, endOffset: Math.min(last.endOffset, offset) });
+    return dropped;
+  }
+
+  private trim(startOffset: number): Segment[] {
+    this.startOffset = startOffset;
+    // A marker at the start offset itself may still be truncated, so the one before it stays.
+    while (this.markers.length > 1 && this.markers[1]!.offset < startOffset) this.markers.shift();
+    const firstKept = this.segments.findIndex((segment) => segment.endOffset > startOffset);
+    return this.segments.splice(0, firstKept === -1 ? this.segments.length : firstKept);
+  }
+}

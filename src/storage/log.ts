@@ -1,0 +1,185 @@
+import { BATCH_HEADER_BYTES, batchBaseOffset, batchSizeBytes } from '../../wire/batch.js';
+import { assert } from '../platform/assert.js';
+import { comparePositions, epochOfRecord, ORIGIN, type Position } from './epochs.js';
+import type { ActiveSegment } from './extent.js';
+import type { Committer, GroupCommit } from './group-commit.js';
+import type { Journal } from './journal.js';
+import { RecordKind } from './journal-format.js';
+import type { DerivedState, LogChange, LogStart, LogState, Segment } from './log-state.js';
+import type { MemoryRing } from './memory-ring.js';
+import type { SegmentReader } from './segment-reader.js';
+import { type Slice, Tail } from './tail.js';
+
+/** What every log of a node shares. */
+export interface LogHost {
+  readonly ring: MemoryRing;
+  readonly journal: Journal;
+  readonly commit: GroupCommit;
+  readonly reader: SegmentReader;
+  /** The log has gained a batch that is not in a segment. */
+  appended(log: Log, direct: boolean): void;
+  /** Removes the files once the journal says durably that they are not needed. */
+  discard(log: Log, segments: readonly Segment[]): void;
+}
+
+/** When a log starts a new segment. */
+export interface RollPolicy {
+  readonly segmentBytes: number;
+  readonly segmentMs: number;
+}
+
+/** One node's copy of one partition. Changes take effect at once, and `durable` follows as the disk catches up. */
+export class Log<Derived extends DerivedState = DerivedState> implements Committer {
+  readonly tail: Tail;
+  /** Everything up to here survives a power failure. */
+  durable: Position;
+  durablePromisedEpoch: number;
+  /** Set by replication: no truncation will reach below it. */
+  commitOffset = 0;
+  roll: RollPolicy = { segmentBytes: 1024 ** 3, segmentMs: Infinity };
+  onDurable: (() => void) | undefined;
+  /** Undefined after a restart or a truncation: an old file is never added to. */
+  active: ActiveSegment | undefined;
+  /** Roughly how much has been appended since the last flush began. */
+  unflushedBytes = 0;
+  /** The log's part of the last checkpoint, for as long as nothing changes. */
+  checkpointEntry: Buffer | undefined;
+  deleted = false;
+  awaitsWrite = false;
+  /** Base offsets of the direct batches that are not in a segment yet. The journal cannot vouch for them. */
+  private readonly directOffsets: number[] = [];
+  /** What the journal write that is under way will make durable. */
+  private writing: Position;
+  private writingPromisedEpoch: number;
+
+  constructor(
+    readonly state: LogState<Derived>,
+    private readonly host: LogHost,
+  ) {
+    this.tail = new Tail(host.ring);
+    this.durable = this.writing = state.end;
+    this.durablePromisedEpoch = this.writingPromisedEpoch = state.promisedEpoch;
+  }
+
+  /** Copies in one batch, already stamped. The caller has asked the storage for room. */
+  append(source: Buffer, at: number): void {
+    const { state, host } = this;
+    assert(batchBaseOffset(source, at) === state.endOffset, 'a batch does not continue its log');
+    const sizeBytes = batchSizeBytes(source, at);
+    if (host.ring.isDirect(sizeBytes)) {
+      this.directOffsets.push(state.endOffset);
+      host.journal.add(RecordKind.BatchHeader, state.identity.logId, source, at, BATCH_HEADER_BYTES);
+    } else {
+      host.journal.add(RecordKind.Batch, state.identity.logId, source, at, sizeBytes);
+      host.commit.request(this);
+    }
+    state.applyBatch(source, at, this.commitOffset);
+    this.checkpointEntry = undefined;
+    this.keepInMemory(source, at, sizeBytes);
+  }
+
+  /** For a batch that the state already counts. */
+  keepInMemory(source: Buffer, at: number, sizeBytes: number): void {
+    this.tail.add(source, at, sizeBytes);
+    this.unflushedBytes += sizeBytes;
+    this.host.appended(this, this.host.ring.isDirect(sizeBytes));
+  }
+
+  promise(epoch: number): void {
+    assert(epoch > this.state.promisedEpoch, 'a promise went backwards');
+    this.record({ kind: 'promise', epoch });
+  }
+
+  appendMarker(epoch: number): void {
+    assert(epoch > this.state.lastEpoch && epoch <= this.state.promisedEpoch, 'a marker is out of order');
+    this.record({ kind: 'marker', epoch });
+  }
+
+  truncate(to: Position): void {
+    assert(to.offset >= Math.max(this.commitOffset, this.state.startOffset), 'a truncation reached committed records');
+    this.cutBack(to);
+    this.record({ kind: 'truncate', to });
+  }
+
+  /** Gives up the records below `startOffset`, as far as the log is durable: recovery may cut anything later. */
+  trim(startOffset: number): void {
+    const offset = Math.min(startOffset, this.durable.offset);
+    if (offset > this.state.startOffset) this.record({ kind: 'trim', startOffset: offset });
+  }
+
+  describeStart(): LogStart {
+    const { markers, startOffset, derived } = this.state;
+    return { marker: markers[0]!, offset: startOffset, derivedBase64: derived.encode(startOffset).toString('base64') };
+  }
+
+  /** Drops everything, to begin where another copy starts. */
+  restartAt(start: LogStart): void {
+    this.cutBack(ORIGIN);
+    this.record({ kind: 'restart', start });
+  }
+
+  /** The segment's new extent is durable. */
+  flushed(segment: Segment): void {
+    while (this.directOffsets.length > 0 && this.directOffsets[0]! < segment.endOffset) this.directOffsets.shift();
+    this.record({ kind: 'flushed', segment });
+    this.tail.forgetOverwritten();
+  }
+
+  /** Ends the active segment. A write to it that is under way will be ignored. */
+  sealActive(): void {
+    if (this.active === undefined) return;
+    this.host.reader.cache(this.active.segment.serial, Promise.resolve(this.active.index));
+    this.active = undefined;
+  }
+
+  /** As `Tail.read`, but from wherever the batches are, and into memory that stays as it is. */
+  async read(offset: number, endOffset: number, maxBytes: number): Promise<Slice> {
+    const { state, active } = this;
+    assert(offset >= state.startOffset && offset < Math.min(endOffset, state.endOffset), 'a read is outside the log');
+    const recent = this.tail.read(offset, endOffset, maxBytes);
+    if (recent !== undefined) return { ...recent, chunks: [Buffer.concat(recent.chunks)] };
+    const segment = state.segments.findLast(({ baseOffset }) => baseOffset <= offset)!;
+    const index = active?.segment.serial === segment.serial ? active.index : undefined;
+    return this.host.reader.read(state, segment, index, { offset, endOffset, maxBytes });
+  }
+
+  /** An offset in the segment before which no record is as late as `timestampMs`. */
+  async offsetBefore(segment: Segment, timestampMs: number): Promise<number> {
+    const { active } = this;
+    const isActive = active?.segment.serial === segment.serial;
+    const index = isActive ? active.index : await this.host.reader.indexOf(this.state.identity, segment);
+    return index.offsetBefore(timestampMs);
+  }
+
+  writeStarted(): void {
+    const { state } = this;
+    const offset = this.directOffsets[0];
+    this.writing = offset === undefined ? state.end : { epoch: epochOfRecord(state.markers, offset), offset };
+    this.writingPromisedEpoch = state.promisedEpoch;
+  }
+
+  writeFinished(): void {
+    this.durable = this.writing;
+    this.durablePromisedEpoch = this.writingPromisedEpoch;
+    this.onDurable?.();
+  }
+
+  private cutBack(to: Position): void {
+    if (comparePositions(this.durable, to) > 0) this.durable = to;
+    if (comparePositions(this.writing, to) > 0) this.writing = to;
+    while (this.directOffsets.length > 0 && this.directOffsets.at(-1)! >= to.offset) this.directOffsets.pop();
+    this.tail.truncate(to.offset);
+    this.sealActive();
+  }
+
+  private record(change: LogChange): void {
+    const { host, state } = this;
+    host.journal.addEvent(state.identity.logId, change);
+    host.commit.request(this);
+    this.checkpointEntry = undefined;
+    const dropped = state.apply(change);
+    if (dropped.length === 0) return;
+    if (dropped.some(({ serial }) => serial === this.active?.segment.serial)) this.active = undefined;
+    host.discard(this, dropped);
+  }
+}

@@ -1,0 +1,67 @@
+// Finding records by time. Every function looks only at the records from the log's start to `endOffset`.
+import { batchMaxTimestamp } from '../../wire/batch.js';
+import { findRecordByTime, splitBatches } from '../../wire/records.js';
+import type { Log } from './log.js';
+import type { Segment } from './log-state.js';
+
+export interface TimedOffset {
+  readonly offset: number;
+  readonly timestampMs: number;
+}
+
+const SCAN_BYTES = 256 * 1024;
+
+/** The first record that is at least as late as `timestampMs`. */
+export async function seekTime(log: Log, timestampMs: number, endOffset: number): Promise<TimedOffset | undefined> {
+  const { segments, flushedOffset } = log.state;
+  for (const segment of segments.filter(({ maxTimestamp }) => maxTimestamp >= timestampMs)) {
+    const found = await seekInSegment(log, segment, timestampMs, endOffset);
+    if (found !== undefined) return found;
+  }
+  return seekBetween(log, timestampMs, flushedOffset, endOffset);
+}
+
+/** The first record with the largest timestamp. */
+export async function seekLatestTime(log: Log, endOffset: number): Promise<TimedOffset | undefined> {
+  const { flushedOffset } = log.state;
+  const segments = log.state.segments.toSorted((a, b) => b.maxTimestamp - a.maxTimestamp);
+  let latestMs = await latestBetween(log, flushedOffset, endOffset);
+  for (const segment of segments) {
+    if (segment.maxTimestamp <= latestMs) break;
+    // A segment's figure may come from a record that is expired, truncated or not yet committed.
+    const found = await seekInSegment(log, segment, segment.maxTimestamp, endOffset);
+    const to = Math.min(segment.endOffset, endOffset);
+    latestMs = Math.max(latestMs, found?.timestampMs ?? (await latestBetween(log, segment.baseOffset, to)));
+  }
+  return latestMs < 0 ? undefined : seekTime(log, latestMs, endOffset);
+}
+
+async function seekInSegment(log: Log, segment: Segment, timestampMs: number, endOffset: number) {
+  if (segment.endOffset <= log.state.startOffset || segment.baseOffset >= endOffset || log.deleted) return undefined;
+  const from = await log.offsetBefore(segment, timestampMs);
+  return seekBetween(log, timestampMs, from, Math.min(segment.endOffset, endOffset));
+}
+
+async function seekBetween(log: Log, timestampMs: number, from: number, to: number) {
+  for await (const batch of batchesBetween(log, from, to)) {
+    if (batchMaxTimestamp(batch, 0) < timestampMs) continue;
+    const found = await findRecordByTime(batch, timestampMs, log.state.startOffset);
+    if (found !== undefined) return found;
+  }
+  return undefined;
+}
+
+async function latestBetween(log: Log, from: number, to: number): Promise<number> {
+  let latestMs = -1;
+  for await (const batch of batchesBetween(log, from, to)) latestMs = Math.max(latestMs, batchMaxTimestamp(batch, 0));
+  return latestMs;
+}
+
+async function* batchesBetween(log: Log, from: number, to: number): AsyncGenerator<Buffer> {
+  // Retention may move the start at any pause.
+  for (let offset = from; (offset = Math.max(offset, log.state.startOffset)) < to && !log.deleted;) {
+    const slice = await log.read(offset, to, SCAN_BYTES);
+    for (const chunk of slice.chunks) yield* splitBatches(chunk);
+    offset = slice.endOffset;
+  }
+}

@@ -1,0 +1,95 @@
+import type { BlockFile, Disk } from '../platform/disk.js';
+import type { LogIdentity, Segment } from './log-state.js';
+import { SEGMENT_DIRECTORY, segmentPath } from './segment-format.js';
+
+interface Entry {
+  file: Promise<BlockFile> | undefined;
+  users: number;
+  /** Set while a removal waits for the users to finish. */
+  idle: (() => void) | undefined;
+}
+
+/** Opens segment files on demand, keeps a bounded number open, and never removes one that is in use. */
+export class SegmentFiles {
+  /** By serial, least recently used first. */
+  private readonly entries = new Map<number, Entry>();
+  private nextDirectorySync: Promise<void> | undefined;
+  private lastDirectorySync: Promise<void> = Promise.resolve();
+
+  constructor(
+    private readonly disk: Disk,
+    private readonly openMax: number,
+    private nextSerial: number,
+  ) {}
+
+  newSerial(): number {
+    return this.nextSerial++;
+  }
+
+  /** The segment is protected from the moment of the call, although the file is opened only when `work` asks. */
+  async use<Result>(
+    log: LogIdentity,
+    segment: Segment,
+    work: (open: () => Promise<BlockFile>) => Promise<Result>,
+  ): Promise<Result> {
+    const entry = this.entries.get(segment.serial) ?? { file: undefined, users: 0, idle: undefined };
+    this.entries.delete(segment.serial);
+    this.entries.set(segment.serial, entry);
+    entry.users++;
+    try {
+      return await work(() => (entry.file ??= this.open(log, segment, entry)));
+    } finally {
+      if (--entry.users === 0) entry.idle?.();
+      await this.closeSurplus();
+    }
+  }
+
+  /** Resolves once the names of all files created before the call are durable. Callers share syncs. */
+  syncNames(): Promise<void> {
+    this.nextDirectorySync ??= this.lastDirectorySync.then(() => {
+      this.nextDirectorySync = undefined;
+      return (this.lastDirectorySync = this.disk.syncDirectory(SEGMENT_DIRECTORY));
+    });
+    return this.nextDirectorySync;
+  }
+
+  /** No log may still list the segment. */
+  async remove(log: LogIdentity, segment: Segment): Promise<void> {
+    const entry = this.entries.get(segment.serial);
+    if (entry !== undefined && entry.users > 0) {
+      await new Promise<void>((resolve) => {
+        entry.idle = resolve;
+      });
+    }
+    await this.closeEntry(segment.serial);
+    await this.disk.remove(segmentPath(log, segment, 'index'));
+    await this.disk.remove(segmentPath(log, segment, 'segment'));
+  }
+
+  async close(): Promise<void> {
+    await Promise.allSettled([...this.entries.keys()].map((serial) => this.closeEntry(serial)));
+  }
+
+  private async open(log: LogIdentity, segment: Segment, entry: Entry): Promise<BlockFile> {
+    try {
+      return await this.disk.open(
+        segmentPath(log, segment, 'segment'),
+        segment.fileBytes === 0 ? 'create' : 'existing',
+      );
+    } catch (error) {
+      entry.file = undefined;
+      throw error;
+    }
+  }
+
+  private async closeSurplus(): Promise<void> {
+    if (this.entries.size <= this.openMax) return;
+    for (const [serial, entry] of this.entries) if (entry.users === 0) return this.closeEntry(serial);
+  }
+
+  private async closeEntry(serial: number): Promise<void> {
+    const file = this.entries.get(serial)?.file;
+    this.entries.delete(serial);
+    await (await file)?.close();
+  }
+}

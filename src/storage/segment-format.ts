@@ -1,0 +1,38 @@
+// A segment file is a header, then record batches as consumers get them. Each write is padded to the end of its
+// block and the next starts on a fresh one, so no block is ever written twice and no crash can tear an old record.
+import { alignUp, BLOCK_BYTES } from '../platform/disk.js';
+import { checkFormatVersion, DamageError } from './errors.js';
+import type { LogIdentity, Segment } from './log-state.js';
+
+export const SEGMENT_DIRECTORY = 'segments';
+export const SEGMENT_HEADER_BYTES = 8;
+/** No batch starts with this byte, because offsets are not negative. */
+export const PADDING_BYTE = 0xff;
+
+const MAGIC = 'QSEG';
+const FORMAT_VERSION = 1;
+
+export function segmentPath(log: LogIdentity, segment: Segment, extension: 'segment' | 'index'): string {
+  return `${SEGMENT_DIRECTORY}/${log.topicId}.${log.partition}.${segment.baseOffset}.${segment.serial}.${extension}`;
+}
+
+/** The serial in the name of a segment or its index; undefined for any other file. */
+export function serialInName(name: string): number | undefined {
+  const serial = /^[\w-]+\.\d+\.\d+\.(\d+)\.(?:segment|index)$/.exec(name)?.[1];
+  return serial === undefined ? undefined : Number(serial);
+}
+
+export function writeSegmentHeader(block: Buffer): void {
+  block.write(MAGIC, 0, 'latin1');
+  block.writeUInt32BE(FORMAT_VERSION, 4);
+}
+
+export function checkSegmentHeader(block: Buffer, path: string): void {
+  if (block.toString('latin1', 0, 4) !== MAGIC) throw new DamageError(`${path} does not start as a segment does`);
+  checkFormatVersion(path, block.readUInt32BE(4), FORMAT_VERSION);
+}
+
+/** Where the next batch starts, in a buffer that begins on a block boundary. */
+export function skipPadding(blocks: Buffer, at: number): number {
+  return at % BLOCK_BYTES !== 0 && blocks[at] === PADDING_BYTE ? alignUp(at) : at;
+}

@@ -1,0 +1,172 @@
+import type { Clock } from '../platform/clock.js';
+import type { Disk } from '../platform/disk.js';
+import { type Random, randomId } from '../platform/random.js';
+import { Flusher } from './flusher.js';
+import { GroupCommit } from './group-commit.js';
+import { Journal } from './journal.js';
+import { JournalFiles } from './journal-files.js';
+import type { StorageLimits } from './limits.js';
+import { Log, type LogHost } from './log.js';
+import { type DerivedState, type LogIdentity, LogState, type Segment } from './log-state.js';
+import { MemoryRing } from './memory-ring.js';
+import { Reclaimer } from './reclaimer.js';
+import { cutAtGap, recover, type Recovered } from './recovery.js';
+import { SegmentFiles } from './segment-files.js';
+import { SegmentReader } from './segment-reader.js';
+
+/** Appends wait while the disk is this many frames behind. */
+const UNWRITTEN_FRAMES_MAX = 8;
+
+export interface StorageParts<Derived extends DerivedState> {
+  readonly disk: Disk;
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly limits: StorageLimits;
+  readonly newDerived: () => Derived;
+  /** A write failed. Nothing more will become durable, and the node must stop. */
+  readonly fail: (error: unknown) => void;
+}
+
+/** All the logs of one node, over one journal and one memory budget. */
+export class Storage<Derived extends DerivedState = DerivedState> implements LogHost {
+  readonly logs = new Map<number, Log<Derived>>();
+  readonly limits: StorageLimits;
+  readonly ring: MemoryRing;
+  readonly journal: Journal;
+  readonly commit: GroupCommit;
+  readonly reader: SegmentReader;
+  private readonly journalFiles: JournalFiles;
+  private readonly segmentFiles: SegmentFiles;
+  private readonly flusher: Flusher;
+  private readonly reclaimer: Reclaimer;
+  private removals: Promise<void> = Promise.resolve();
+  private roomWaiters: { readonly sizeBytes: number; readonly resume: () => void }[] = [];
+  private admitting = false;
+
+  static async open<Derived extends DerivedState>(parts: StorageParts<Derived>): Promise<Storage<Derived>> {
+    const recovered = await recover(parts.disk, parts.random, parts.limits.journalFileBytes, parts.newDerived);
+    const storage = new Storage(parts, recovered);
+    storage.reload(recovered);
+    return storage;
+  }
+
+  private constructor(
+    private readonly parts: StorageParts<Derived>,
+    { header, journalEnd, journalFileNumbers, nextSerial, logs }: Recovered<Derived>,
+  ) {
+    const { disk, clock, random, limits, fail } = parts;
+    const freed = (): void => this.admitWaiters();
+    this.limits = limits;
+    // The budget may have been lowered since the recovered batches were accepted.
+    const recoveredBytes = logs.flatMap(({ batches }) => batches).reduce((sum, batch) => sum + batch.length, 0);
+    const ring = (this.ring = new MemoryRing(Math.max(limits.memoryBytes, recoveredBytes), limits.directBytesMin));
+    const journalFiles = (this.journalFiles = new JournalFiles(disk, journalFileNumbers));
+    const runId = random.bytes(4).readUInt32BE();
+    const journal = (this.journal = new Journal(
+      journalFiles,
+      header.layout,
+      limits.journalFrameBytes,
+      runId,
+      journalEnd,
+    ));
+    const commit = (this.commit = new GroupCommit(journal, clock, freed, fail));
+    const files = (this.segmentFiles = new SegmentFiles(disk, limits.openSegmentsMax, nextSerial));
+    this.reader = new SegmentReader(disk, files, limits.indexIntervalBytes);
+    const flusher = (this.flusher = new Flusher({ disk, clock, limits, ring, files, fail }));
+    this.reclaimer = new Reclaimer(
+      { disk, clock, limits, ring, journal, journalFiles, commit, flusher, logs: this.logs, freed, fail },
+      header,
+    );
+  }
+
+  /** The log's replica id is durable no later than its first promise. */
+  createLog(name: Omit<LogIdentity, 'replicaId'>): Log<Derived> {
+    const identity = { ...name, replicaId: randomId(this.parts.random) };
+    const log = new Log(new LogState(identity, this.parts.newDerived()), this);
+    this.journal.addEvent(identity.logId, { kind: 'create', identity });
+    this.logs.set(identity.logId, log);
+    return log;
+  }
+
+  /** Takes effect at once; `commit.durable()` says when it is final. */
+  deleteLog(log: Log<Derived>): void {
+    const { identity, segments } = log.state;
+    log.deleted = true;
+    log.active = undefined;
+    log.onDurable = undefined;
+    this.logs.delete(identity.logId);
+    this.journal.addEvent(identity.logId, { kind: 'delete' });
+    this.discard(log, segments);
+  }
+
+  /** Whether a batch may be appended now. Nobody overtakes those who wait, so a large batch cannot starve. */
+  hasRoom(sizeBytes: number): boolean {
+    return (this.admitting || this.roomWaiters.length === 0) && this.fits(sizeBytes);
+  }
+
+  /** Calls back, in turn and never at once, at a moment when `hasRoom` is true. */
+  whenRoom(sizeBytes: number, resume: () => void): void {
+    this.roomWaiters.push({ sizeBytes, resume });
+    if (this.roomWaiters.length === 1) this.parts.clock.defer(() => this.admitWaiters());
+  }
+
+  /** Resolves once every batch that the log has now is in a segment. */
+  flush(log: Log): Promise<void> {
+    return new Promise((resolve) => this.flusher.drain(log, resolve));
+  }
+
+  appended(log: Log, direct: boolean): void {
+    if (direct || log.unflushedBytes >= this.limits.flushBytes) this.flusher.request(log, direct);
+  }
+
+  discard(log: Log, segments: readonly Segment[]): void {
+    const durable = this.commit.durable();
+    // One file at a time: freeing a large one occupies an I/O thread for long.
+    const remove = async (): Promise<void> => {
+      if (!(await durable)) return;
+      for (const segment of segments) await this.segmentFiles.remove(log.state.identity, segment);
+    };
+    this.removals = this.removals.then(remove).catch(this.parts.fail);
+  }
+
+  /** There is nothing to flush: the next start replays the journal, exactly as after a crash. */
+  async close(): Promise<void> {
+    this.roomWaiters = [];
+    await Promise.all([this.reclaimer.close(), this.flusher.close()]);
+    await this.removals;
+    try {
+      await this.commit.close();
+    } finally {
+      await Promise.all([this.journalFiles.close(), this.segmentFiles.close()]);
+    }
+  }
+
+  private fits(sizeBytes: number): boolean {
+    const { limits } = this;
+    return (
+      this.ring.hasRoom(sizeBytes) &&
+      this.journal.unwrittenBytes < UNWRITTEN_FRAMES_MAX * limits.journalFrameBytes &&
+      this.reclaimer.journalBytes < 2 * limits.checkpointBytes
+    );
+  }
+
+  private admitWaiters(): void {
+    this.admitting = true;
+    while (this.roomWaiters.length > 0 && this.fits(this.roomWaiters[0]!.sizeBytes)) this.roomWaiters.shift()!.resume();
+    this.admitting = false;
+    const first = this.roomWaiters[0];
+    this.reclaimer.consider(first !== undefined && !this.ring.hasRoom(first.sizeBytes));
+  }
+
+  /** Puts the batches that only the journal has back into memory. */
+  private reload({ logs }: Recovered<Derived>): void {
+    for (const recovered of logs) {
+      const { state, batches } = recovered;
+      const log = new Log(state, this);
+      this.logs.set(state.identity.logId, log);
+      const cut = cutAtGap(recovered);
+      if (cut !== undefined) log.truncate(cut);
+      for (const batch of batches) log.keepInMemory(batch, 0, batch.length);
+    }
+  }
+}

@@ -1,0 +1,86 @@
+import { batchBaseOffset, batchEndOffset, batchSizeBytes } from '../../wire/batch.js';
+import { alignUp } from '../platform/disk.js';
+import type { MemoryRing } from './memory-ring.js';
+import { lastIndexAtMost } from './search.js';
+import { PADDING_BYTE } from './segment-format.js';
+
+/** Whole, consecutive batches. */
+export interface Slice {
+  readonly chunks: Buffer[];
+  sizeBytes: number;
+  /** The offset after the last batch. */
+  endOffset: number;
+  /** Set if the chunks lie in a buffer from the pool, which the reader may give back when it is done. */
+  readonly pooled: Buffer | undefined;
+}
+
+/** Where one log's most recent batches lie in the ring. */
+export class Tail {
+  private readonly offsets: number[] = [];
+  private readonly positions: number[] = [];
+
+  constructor(private readonly ring: MemoryRing) {}
+
+  add(source: Buffer, at: number, sizeBytes: number): void {
+    const position = this.ring.allocate(sizeBytes);
+    const { memory } = this.ring;
+    const index = this.ring.indexOf(position);
+    source.copy(memory, index, at, at + sizeBytes);
+    if (this.ring.isDirect(sizeBytes)) memory.fill(PADDING_BYTE, index + sizeBytes, index + alignUp(sizeBytes));
+    this.offsets.push(batchBaseOffset(source, at));
+    this.positions.push(position);
+  }
+
+  truncate(endOffset: number): void {
+    this.offsets.length = this.positions.length = lastIndexAtMost(this.offsets, endOffset - 1) + 1;
+  }
+
+  /** Drops the entries whose bytes have been overwritten, once they are enough to pay for moving the rest. */
+  forgetOverwritten(): void {
+    const count = lastIndexAtMost(this.positions, this.ring.oldestPosition - 1) + 1;
+    if (count === 0 || count * 2 < this.positions.length) return;
+    this.offsets.splice(0, count);
+    this.positions.splice(0, count);
+  }
+
+  /** The entry of the batch that holds `offset`, or -1 if that batch is not in memory. */
+  entryOf(offset: number): number {
+    const entry = lastIndexAtMost(this.offsets, offset);
+    return entry >= 0 && this.positions[entry]! >= this.ring.oldestPosition ? entry : -1;
+  }
+
+  get entryCount(): number {
+    return this.offsets.length;
+  }
+
+  /** Where in the ring's memory an entry's batch starts. */
+  indexOf(entry: number): number {
+    return this.ring.indexOf(this.positions[entry]!);
+  }
+
+  /** The first batch is included whatever its size. The chunks are views, good until the next append to any log. */
+  read(offset: number, endOffset: number, maxBytes: number): Slice | undefined {
+    let entry = this.entryOf(offset);
+    if (entry === -1) return undefined;
+    const { memory } = this.ring;
+    const slice: Slice = { chunks: [], sizeBytes: 0, endOffset: offset, pooled: undefined };
+    let runStart = this.indexOf(entry);
+    let runEnd = runStart;
+    let last = runStart;
+    for (; entry < this.offsets.length && this.offsets[entry]! < endOffset; entry++) {
+      const at = this.indexOf(entry);
+      const sizeBytes = batchSizeBytes(memory, at);
+      if (slice.sizeBytes > 0 && slice.sizeBytes + sizeBytes > maxBytes) break;
+      if (at !== runEnd) {
+        slice.chunks.push(memory.subarray(runStart, runEnd));
+        runStart = at;
+      }
+      runEnd = at + sizeBytes;
+      last = at;
+      slice.sizeBytes += sizeBytes;
+    }
+    slice.chunks.push(memory.subarray(runStart, runEnd));
+    slice.endOffset = batchEndOffset(memory, last);
+    return slice;
+  }
+}
