@@ -25,3 +25,7 @@ export function checkBlockCount(blockCount: number, bytesMax: number): void {
 export function refuseTrailingBytes(remainingBytes: number): void {
   if (remainingBytes !== 0) throw new Error(`${remainingBytes} bytes follow the end of the compressed data`);
 }
+
+export function joinBlocks(blocks: readonly Buffer[]): Buffer {
+  return blocks.length === 1 ? blocks[0]! : Buffer.concat(blocks);
+}

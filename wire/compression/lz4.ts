@@ -1,8 +1,9 @@
-// The LZ4 frame format. The library has no cap on its output and is more forgiving than consumers are, so the frame is
-// measured here first. The library then verifies the header, block and content checksums.
-import { compressFrameSync, decompressFrameSync } from 'lz4-napi';
+// The LZ4 frame format. The library's own frame call has no cap, is more forgiving than consumers are, and clears a
+// whole block (up to 4 MiB) for the smallest frame. So the frame is read here, and the library is given single blocks.
+import { compressFrameSync, uncompressSync } from 'lz4-napi';
 import { Reader } from '../reader.js';
-import { checkBlockCount, checkOutputSize, refuseTrailingBytes, type Compressor } from './compressor.js';
+import { checkBlockCount, checkOutputSize, joinBlocks, refuseTrailingBytes, type Compressor } from './compressor.js';
+import { xxhash32 } from './xxhash32.js';
 
 const MAGIC = 0x04224d18;
 const VERSION_1 = 0x40;
@@ -10,41 +11,75 @@ const STORED_BLOCK = 0x80000000;
 const Flag = { ContentChecksum: 0x04, ContentSize: 0x08, BlockChecksums: 0x10, IndependentBlocks: 0x20 } as const;
 const VERSION_RESERVED_AND_DICTIONARY = 0xc3;
 
+interface Block {
+  readonly bytes: Buffer;
+  readonly isStored: boolean;
+  readonly inflatedBytes: number;
+}
+
 export const lz4: Compressor = {
   compress: (data) => compressFrameSync(data),
 
   decompress(data, bytesMax) {
-    checkFrame(new Reader(data), bytesMax);
-    return decompressFrameSync(data);
+    const reader = new Reader(data);
+    const { flags, blockBytesMax, declaredBytes } = readHeader(reader, data);
+    const blocks = readBlocks(reader, flags, blockBytesMax, bytesMax);
+    const checksum = flags & Flag.ContentChecksum ? readUint32(reader) : undefined;
+    refuseTrailingBytes(reader.remaining);
+
+    const content = joinBlocks(blocks.map(inflateBlock));
+    if (declaredBytes !== 0 && declaredBytes !== content.length) throw new Error('the declared size is wrong');
+    if (checksum !== undefined && checksum !== xxhash32(content)) throw new Error('the content checksum is wrong');
+    return content;
   },
 };
 
-function checkFrame(reader: Reader, bytesMax: number): void {
+/** A declared size of 0 means unknown. */
+function readHeader(reader: Reader, data: Buffer): { flags: number; blockBytesMax: number; declaredBytes: number } {
   if (reader.uint32() !== MAGIC) throw new Error('the header is not that of an LZ4 frame');
+  const start = reader.position;
   const flags = reader.int8();
   const sizeCode = reader.int8();
   if ((flags & VERSION_RESERVED_AND_DICTIONARY) !== VERSION_1 || (sizeCode & 0xcf) !== 0x40) {
     throw new Error('the frame has an unknown version, option or block size');
   }
   if (!(flags & Flag.IndependentBlocks)) throw new Error('the blocks are linked, which Java consumers cannot read');
-  const blockBytesMax = 1 << (8 + 2 * (sizeCode >> 4));
-  reader.skip(flags & Flag.ContentSize ? 9 : 1);
+  const declaredBytes = flags & Flag.ContentSize ? readUint32(reader) + readUint32(reader) * 2 ** 32 : 0;
+  const checksum = xxhash32(data.subarray(start, reader.position)) >> 8;
+  if (((reader.int8() ^ checksum) & 0xff) !== 0) throw new Error('the header checksum is wrong');
+  return { flags, blockBytesMax: 1 << (8 + 2 * (sizeCode >> 4)), declaredBytes };
+}
 
-  let sizeBytes = 0;
-  for (let blockCount = 1; ; blockCount++) {
-    const head = reader.raw(4).readUInt32LE();
-    if (head === 0) break;
-    checkBlockCount(blockCount, bytesMax);
-    const block = reader.raw(head & ~STORED_BLOCK);
-    const blockBytes = head & STORED_BLOCK ? block.length : measureBlock(block, blockBytesMax);
-    if (blockBytes === 0) throw new Error('a block is empty');
-    if (Math.max(block.length, blockBytes) > blockBytesMax) throw new Error('a block is larger than the frame allows');
-    sizeBytes += blockBytes;
-    checkOutputSize(sizeBytes, bytesMax);
-    if (flags & Flag.BlockChecksums) reader.skip(4);
+function readBlocks(reader: Reader, flags: number, blockBytesMax: number, bytesMax: number): Block[] {
+  const blocks: Block[] = [];
+  let totalBytes = 0;
+  for (let head = readUint32(reader); head !== 0; head = readUint32(reader)) {
+    const bytes = reader.raw(head & ~STORED_BLOCK);
+    const isStored = (head & STORED_BLOCK) !== 0;
+    const inflatedBytes = isStored ? bytes.length : measureBlock(bytes, blockBytesMax);
+    if (inflatedBytes === 0) throw new Error('a block is empty');
+    if (Math.max(bytes.length, inflatedBytes) > blockBytesMax)
+      throw new Error('a block is larger than the frame allows');
+    if (flags & Flag.BlockChecksums && readUint32(reader) !== xxhash32(bytes))
+      throw new Error('a block checksum is wrong');
+    totalBytes += inflatedBytes;
+    checkOutputSize(totalBytes, bytesMax);
+    checkBlockCount(blocks.push({ bytes, isStored, inflatedBytes }), bytesMax);
   }
-  if (flags & Flag.ContentChecksum) reader.skip(4);
-  refuseTrailingBytes(reader.remaining);
+  return blocks;
+}
+
+function inflateBlock({ bytes, isStored, inflatedBytes }: Block): Buffer {
+  if (isStored) return bytes;
+  // The library wants the size in front of the block, and holds the block to it.
+  const sized = Buffer.allocUnsafe(4 + bytes.length);
+  sized.writeUInt32LE(inflatedBytes);
+  sized.set(bytes, 4);
+  return uncompressSync(sized);
+}
+
+function readUint32(reader: Reader): number {
+  return reader.raw(4).readUInt32LE();
 }
 
 /** Adds up a block's sequences, each some literal bytes and then a copy of earlier output, without producing them. */

@@ -1,7 +1,7 @@
 // librdkafka and franz-go write one raw snappy block. Java writes xerial's framing: a header, then sized blocks.
 import { compressSync, uncompressSync } from 'snappy';
 import { Reader } from '../reader.js';
-import { checkBlockCount, checkOutputSize, type Compressor } from './compressor.js';
+import { checkBlockCount, checkOutputSize, joinBlocks, type Compressor } from './compressor.js';
 
 const XERIAL_MAGIC = Buffer.from('\x82SNAPPY\0', 'latin1');
 
@@ -19,8 +19,7 @@ export const snappy: Compressor = {
       sizeBytes += declaredBytes;
     }
     checkOutputSize(sizeBytes, bytesMax);
-    const pieces = blocks.map((block) => uncompressSync(block) as Buffer);
-    return pieces.length === 1 ? pieces[0]! : Buffer.concat(pieces, sizeBytes);
+    return joinBlocks(blocks.map((block) => uncompressSync(block) as Buffer));
   },
 };
 
