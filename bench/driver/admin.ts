@@ -1,0 +1,123 @@
+// The requests around a run. None is timed, so they use the plain client and wait out errors that clients retry.
+import { waitFor } from '../../scripts/cluster/wait.js';
+import { type ClientCodec, WireClient } from '../../scripts/cluster/wire-client.js';
+import { ErrorCode, errorName } from '../../wire/errors.js';
+import { CreateTopics } from '../../wire/generated/create-topics.js';
+import { DeleteTopics } from '../../wire/generated/delete-topics.js';
+import { InitProducerId } from '../../wire/generated/init-producer-id.js';
+import { ListOffsets } from '../../wire/generated/list-offsets.js';
+import { Metadata } from '../../wire/generated/metadata.js';
+
+const REPLICA_COUNT = 3;
+const TIMEOUT_MS = 180_000;
+const LATEST_OFFSET = -1;
+
+export interface Leader {
+  /** host:port. */
+  address: string;
+  partitions: number[];
+}
+
+export interface Topic {
+  name: string;
+  leaders: Leader[];
+}
+
+export class Admin {
+  readonly #addresses: readonly string[];
+
+  constructor(addresses: readonly string[]) {
+    this.#addresses = addresses;
+  }
+
+  /** Resolves once leaders are balanced and serving, with every replica in sync. */
+  async createTopic(name: string, partitionCount: number, settings: Record<string, string>): Promise<Topic> {
+    const configs = Object.entries(settings).map(([key, value]) => ({ name: key, value }));
+    const topics = [{ name, numPartitions: partitionCount, replicationFactor: REPLICA_COUNT, configs }];
+    const reply = await call(await this.#controller(), CreateTopics, 7, { topics, timeoutMs: TIMEOUT_MS });
+    expectSuccess('CreateTopics', reply.topics);
+    return waitFor(`${name} to be ready`, () => this.#describeReady(name), TIMEOUT_MS);
+  }
+
+  async deleteTopics(topicNames: string[]): Promise<void> {
+    const reply = await call(await this.#controller(), DeleteTopics, 5, { topicNames, timeoutMs: TIMEOUT_MS });
+    expectSuccess('DeleteTopics', reply.responses);
+  }
+
+  newProducer(): Promise<{ producerId: number; producerEpoch: number }> {
+    return waitFor('a producer id', async () => {
+      const reply = await call(this.#addresses[0]!, InitProducerId, 4, { transactionalId: null });
+      expectSuccess('InitProducerId', [reply]);
+      return reply;
+    });
+  }
+
+  /** Asks each leader, which knows first, whether it still leads its partitions with every replica in sync. */
+  async isInSync({ name, leaders }: Topic): Promise<boolean> {
+    for (const { address, partitions } of leaders) {
+      const described = await describe(address, name);
+      const inSync = described.filter((partition) => partition.address === address && partition.isInSync);
+      if (inSync.length !== partitions.length) return false;
+    }
+    return true;
+  }
+
+  async #describeReady(name: string): Promise<Topic> {
+    const described = await describe(this.#addresses[0]!, name);
+    const candidates = this.#addresses.map((address) => ({
+      address,
+      partitions: described.filter((partition) => partition.address === address).map(({ index }) => index),
+    }));
+    const counts = candidates.map(({ partitions }) => partitions.length);
+    if (described.some(({ address }) => address === undefined)) throw new Error('a partition has no leader');
+    if (Math.max(...counts) - Math.min(...counts) > 1) throw new Error(`nodes lead ${counts.join(', ')} partitions`);
+    const topic = { name, leaders: candidates.filter(({ partitions }) => partitions.length > 0) };
+    if (!(await this.isInSync(topic))) throw new Error('a replica is not in sync');
+    for (const { address, partitions } of topic.leaders) {
+      const wanted = partitions.map((partitionIndex) => ({ partitionIndex, timestamp: LATEST_OFFSET }));
+      const reply = await call(address, ListOffsets, 5, { replicaId: -1, topics: [{ name, partitions: wanted }] });
+      for (const served of reply.topics) expectSuccess('ListOffsets', served.partitions);
+    }
+    return topic;
+  }
+
+  #controller(): Promise<string> {
+    return waitFor('a controller', async () => {
+      const { brokers, controllerId } = await call(this.#addresses[0]!, Metadata, 9, { topics: [] });
+      const controller = brokers.find(({ nodeId }) => nodeId === controllerId);
+      return brokers.length === this.#addresses.length && controller && `${controller.host}:${controller.port}`;
+    });
+  }
+}
+
+async function describe(address: string, name: string) {
+  const { brokers, topics } = await call(address, Metadata, 9, { topics: [{ name }], allowAutoTopicCreation: false });
+  expectSuccess('Metadata', topics);
+  const addresses = new Map(brokers.map(({ nodeId, host, port }) => [nodeId, `${host}:${port}`]));
+  return topics
+    .flatMap(({ partitions }) => partitions)
+    .map(({ partitionIndex, leaderId, isrNodes }) => ({
+      index: partitionIndex,
+      address: addresses.get(leaderId),
+      isInSync: isrNodes.length === REPLICA_COUNT,
+    }));
+}
+
+async function call<Request, Response>(
+  address: string,
+  codec: ClientCodec<Request, Response>,
+  version: number,
+  request: NoInfer<Request>,
+): Promise<Response> {
+  const client = await WireClient.connect(address);
+  try {
+    return await client.send(codec, version, request);
+  } finally {
+    client.close();
+  }
+}
+
+function expectSuccess(api: string, results: readonly { errorCode: number }[]): void {
+  const failed = results.find(({ errorCode }) => errorCode !== ErrorCode.None);
+  if (failed !== undefined) throw new Error(`${api}: ${errorName(failed.errorCode)}`);
+}

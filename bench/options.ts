@@ -1,0 +1,80 @@
+import { Command, InvalidArgumentError } from 'commander';
+import { type Scenario, SCENARIOS } from './scenarios.js';
+
+export const SYSTEM_NAMES = ['quorate', 'kafka', 'kafkaSync'] as const;
+export type SystemName = (typeof SYSTEM_NAMES)[number];
+
+export interface Pace {
+  runCount: number;
+  runMs: number;
+  /** Load that comes before each run on its new topic, and is not measured. */
+  leadInMs: number;
+  warmWindowMs: number;
+  warmMsMax: number;
+}
+
+const FULL: Pace = { runCount: 3, runMs: 8000, leadInMs: 1000, warmWindowMs: 2000, warmMsMax: 80_000 };
+const QUICK: Pace = { runCount: 1, runMs: 3000, leadInMs: 500, warmWindowMs: 750, warmMsMax: 40_000 };
+
+export interface Options {
+  pace: Pace;
+  scenarios: readonly Scenario[];
+  systems: readonly SystemName[];
+  /** Quorate's, as KEY=VALUE. */
+  settings: string[];
+  jsonFile: string | undefined;
+  profileDir: string | undefined;
+}
+
+interface Flags {
+  quick?: true;
+  json?: string;
+  scenario?: string[];
+  system?: SystemName[];
+  seconds?: number;
+  set?: string[];
+  profile?: string;
+}
+
+/** Exits with a message if the arguments are wrong. */
+export function parseOptions(args: readonly string[]): Options {
+  const letters = [...new Set(SCENARIOS.map(({ letter }) => letter))];
+  const flags = new Command('npm run bench --')
+    .description('Compares Quorate with Apache Kafka under the same load. See docs/performance.md.')
+    .option('--quick', 'one short run each, in place of the median of three')
+    .option('--json <file>', 'also write the results to a file')
+    .option('--scenario <list>', `some of ${letters.join(',')}`, listOf(letters))
+    .option('--system <list>', `some of ${SYSTEM_NAMES.join(',')}`, listOf(SYSTEM_NAMES))
+    .option('--seconds <n>', 'the length of a measured run', parseSeconds)
+    .option('--set <key=value>', 'a setting for Quorate (repeatable)', append)
+    .option('--profile <dir>', 'write a CPU profile of each Quorate node')
+    .parse(args, { from: 'user' })
+    .opts<Flags>();
+  const pace = flags.quick ? QUICK : FULL;
+  return {
+    pace: flags.seconds === undefined ? pace : { ...pace, runMs: flags.seconds * 1000 },
+    scenarios: SCENARIOS.filter(({ letter }) => flags.scenario?.includes(letter) ?? true),
+    systems: SYSTEM_NAMES.filter((name) => flags.system?.includes(name) ?? true),
+    settings: flags.set ?? [],
+    jsonFile: flags.json,
+    profileDir: flags.profile,
+  };
+}
+
+function append(item: string, earlier: string[] | undefined): string[] {
+  return [...(earlier ?? []), item];
+}
+
+function listOf(allowed: readonly string[]): (text: string) => string[] {
+  return (text) => {
+    const items = text.split(',');
+    if (items.every((item) => allowed.includes(item))) return items;
+    throw new InvalidArgumentError(`Choose from ${allowed.join(', ')}.`);
+  };
+}
+
+function parseSeconds(text: string): number {
+  const seconds = Number(text);
+  if (seconds >= 1 && seconds <= 3600) return seconds;
+  throw new InvalidArgumentError('It must be a number from 1 to 3600.');
+}

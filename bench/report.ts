@@ -1,0 +1,87 @@
+import { arch, cpus, release, totalmem, type } from 'node:os';
+import { runCommand } from '../scripts/tools/command.js';
+import { ensureEtcd } from '../scripts/tools/index.js';
+import { KAFKA_VERSION } from './kafka.js';
+import { type Options, SYSTEM_NAMES, type SystemName } from './options.js';
+import type { Figures, Run } from './run.js';
+
+/** Each figure is the median of the runs that counted. */
+export interface Summary extends Figures {
+  countedRuns: number;
+  isWarm: boolean;
+}
+
+/** A system is absent if it was not asked for, and null if none of its runs counted. */
+export type ScenarioResult = { name: string } & { [Name in SystemName]?: Summary | null };
+
+const LABELS: Record<keyof Figures, string> = {
+  mbPerSecond: 'MB/s',
+  p99Ms: 'ms p99 acknowledgement',
+  cpuSecondsPerGb: 'broker CPU s/GB',
+  rssMb: 'MB RSS',
+  driverCpuSecondsPerGb: 'driver CPU s/GB',
+  otherCpuSecondsPerGb: 'other CPU s/GB',
+};
+const FIGURE_KEYS = Object.keys(LABELS) as (keyof Figures)[];
+
+export function summarize(runs: readonly Run[], isWarm: boolean): Summary | null {
+  const counted = runs.filter(({ laggard }) => laggard === undefined).map(({ figures }) => figures);
+  if (counted[0] === undefined) return null;
+  const summary = { ...counted[0], countedRuns: counted.length, isWarm };
+  for (const key of FIGURE_KEYS) summary[key] = median(counted.map((figures) => figures[key]));
+  return summary;
+}
+
+function median(values: readonly number[]): number {
+  const sorted = values.toSorted((left, right) => left - right);
+  const middle = (sorted.length - 1) / 2;
+  return (sorted[Math.floor(middle)]! + sorted[Math.ceil(middle)]!) / 2;
+}
+
+export function formatNumber(value: number): string {
+  return value >= 100 ? value.toFixed(0) : value >= 10 ? value.toFixed(1) : value.toFixed(2);
+}
+
+export function formatRun({ figures, laggard }: Run): string {
+  const line = FIGURE_KEYS.map((key) => `${formatNumber(figures[key])} ${LABELS[key]}`).join(', ');
+  return laggard === undefined ? line : `${line}. Does not count: ${laggard}`;
+}
+
+export function formatTable(result: ScenarioResult): string {
+  const names = SYSTEM_NAMES.filter((name) => name in result);
+  const rivals = 'quorate' in result ? names.slice(1) : [];
+  const cells = (format: (summary: Summary) => string) =>
+    names.map((name) => (result[name] ? format(result[name]) : '-'));
+  const ratios = (key: keyof Figures) =>
+    rivals.map((name) => {
+      const [ours, theirs] = [result.quorate?.[key], result[name]?.[key]];
+      return ours && theirs ? `${formatNumber(ours / theirs)}x` : '-';
+    });
+  const rows = [
+    [result.name, ...names, ...rivals.map((name) => `vs ${name}`)],
+    ...FIGURE_KEYS.map((key) => [`  ${LABELS[key]}`, ...cells((side) => formatNumber(side[key])), ...ratios(key)]),
+    ['  runs that count', ...cells(({ countedRuns }) => String(countedRuns))],
+    ['  steady after warm-up', ...cells(({ isWarm }) => (isWarm ? 'yes' : 'no'))],
+  ];
+  return rows.map((row) => row.map((cell, at) => (at === 0 ? cell.padEnd(32) : cell.padStart(14))).join('')).join('\n');
+}
+
+export async function describeEnvironment({ systems, settings }: Options, workDir: string): Promise<string[]> {
+  const firstLine = async (command: string, ...args: string[]) => (await runCommand(command, args)).split('\n')[0];
+  const disk = await firstLine('findmnt', '--noheadings', '--output=SOURCE,FSTYPE', '--target', workDir);
+  const memory = `${(totalmem() / 2 ** 30).toFixed(0)} GiB`;
+  const lines = [
+    `${cpus().length} cores (${arch()}, ${cpus()[0]?.model}), ${memory}, ${disk}, ${type()} ${release()}`,
+    `Node.js ${process.versions.node}`,
+  ];
+  if (systems.includes('quorate')) {
+    const { command, env } = await ensureEtcd();
+    const etcd = await firstLine('env', ...Object.entries(env).map((pair) => pair.join('=')), command, '--version');
+    const revision = await firstLine('git', 'describe', '--always', '--dirty').catch(() => 'outside git');
+    lines.push(`Quorate ${revision} with ${settings.join(' ') || 'its defaults'}, ${etcd}`);
+  }
+  if (systems.some((name) => name !== 'quorate')) {
+    lines.push(`Apache Kafka ${KAFKA_VERSION}, ${await firstLine('java', '--version')}`);
+  }
+  return lines;
+}

@@ -1,0 +1,46 @@
+import { describe, expect, it } from 'vitest';
+import { findLaggard, isSteady, type Window } from './rules.js';
+
+function windows(change: (index: number) => Partial<Window> = () => ({}), length = 6): Window[] {
+  const level = { seconds: 1, payloadBytes: 100, cpuSeconds: 2, compilerSeconds: 0 };
+  return Array.from({ length }, (_, index) => ({
+    ...level,
+    driverCpuSeconds: 0,
+    machineCpuSeconds: 2,
+    ...change(index),
+  }));
+}
+
+describe('a warm-up', () => {
+  it('ends once the rate has levelled off', () => {
+    expect(isSteady(windows((index) => ({ payloadBytes: index < 2 ? 10 : 100 })))).toBe(true);
+  });
+
+  it.each([
+    ['it has barely begun', windows(undefined, 5)],
+    ['the rate is climbing', windows((index) => ({ payloadBytes: 100 + 5 * index, cpuSeconds: 2 + index }))],
+    ['the cost is falling', windows((index) => ({ cpuSeconds: 2 - 0.1 * index }))],
+    ['the compiler is busy', windows(() => ({ compilerSeconds: 0.5 }))],
+    ['nothing is acknowledged', windows(() => ({ payloadBytes: 0 }))],
+  ])('goes on while %s', (_, seen) => {
+    expect(isSteady(seen)).toBe(false);
+  });
+});
+
+describe('a run', () => {
+  const node = { read: 9e6, stored: 9e6 };
+  const keptUp = { acknowledgedBytes: 9e6, verifiedBytes: 9e6, nodes: [node, node, node], isInSync: true };
+
+  it('counts when everyone kept up', () => {
+    expect(findLaggard(keptUp)).toBeUndefined();
+  });
+
+  it.each([
+    ['a reader was 1.0 MB behind', { verifiedBytes: 8e6 }],
+    ['a replica was 2.0 MB behind', { nodes: [node, node, { read: 7e6, stored: 14e6 }] }],
+    ['a replica was 3.0 MB behind', { nodes: [node, { read: 9e6, stored: 6e6 }, node] }],
+    ['a replica fell out of sync or a leader moved', { isInSync: false }],
+  ])('does not count when %s', (reason, change) => {
+    expect(findLaggard({ ...keptUp, ...change })).toBe(reason);
+  });
+});

@@ -1,0 +1,57 @@
+// When a system is warm and when a run counts. The same rules judge every system.
+import { sum } from './usage.js';
+
+/** How far behind the acknowledgements a reader or a replica may be. */
+export const LAG_MS_MAX = 500;
+
+const WARM_WINDOWS_MIN = 6;
+const WARM_GAIN_MAX = 1.03;
+const WARM_COMPILER_SHARE_MAX = 0.05;
+
+/** What happened during a stretch of load. */
+export interface Window {
+  seconds: number;
+  payloadBytes: number;
+  cpuSeconds: number;
+  compilerSeconds: number;
+  driverCpuSeconds: number;
+  machineCpuSeconds: number;
+}
+
+/**
+ * Whether the last third of a warm-up was no faster and no cheaper than the third before. A JVM short of cores can
+ * stay level for a while with much still to compile, so its compiler must have gone quiet too.
+ */
+export function isSteady(windows: readonly Window[]): boolean {
+  if (windows.length < WARM_WINDOWS_MIN) return false;
+  const third = Math.floor(windows.length / 3);
+  const before = windows.slice(-2 * third, -third);
+  const last = windows.slice(-third);
+  const ratio = (part: Window[], above: keyof Window, below: keyof Window) =>
+    sum(part.map((window) => window[above])) / sum(part.map((window) => window[below]));
+  const gain = (per: keyof Window) => ratio(last, 'payloadBytes', per) / ratio(before, 'payloadBytes', per);
+  return (
+    gain('seconds') <= WARM_GAIN_MAX &&
+    gain('cpuSeconds') <= WARM_GAIN_MAX &&
+    ratio(last, 'compilerSeconds', 'cpuSeconds') <= WARM_COMPILER_SHARE_MAX
+  );
+}
+
+/** Bytes of batches, as they are stored, since the topics were made. */
+export interface Progress {
+  /** When the measurement ended. The rest are taken `LAG_MS_MAX` later, with the load still on. */
+  acknowledgedBytes: number;
+  verifiedBytes: number;
+  nodes: { read: number; stored: number }[];
+  isInSync: boolean;
+}
+
+/** Says who fell behind, if anyone did. */
+export function findLaggard({ acknowledgedBytes, verifiedBytes, nodes, isInSync }: Progress): string | undefined {
+  const behind = (bytes: number) => `${((acknowledgedBytes - bytes) / 1e6).toFixed(1)} MB behind`;
+  if (verifiedBytes < acknowledgedBytes) return `a reader was ${behind(verifiedBytes)}`;
+  // The in-sync set forgives seconds of lag, so the kernel is asked too: a node holds no more than it read and wrote.
+  const heldBytes = Math.min(...nodes.flatMap(({ read, stored }) => [read, stored]));
+  if (heldBytes < acknowledgedBytes) return `a replica was ${behind(heldBytes)}`;
+  return isInSync ? undefined : 'a replica fell out of sync or a leader moved';
+}

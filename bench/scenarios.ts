@@ -1,0 +1,75 @@
+import { Compression } from '../wire/batch.js';
+
+/** One shape of load. The closed loop's window is `connectionCount` times `requestsInFlight` requests per topic. */
+export interface Scenario {
+  /** What `--scenario` selects. Variants of one scenario share a letter. */
+  letter: string;
+  title: string;
+  topicCount: number;
+  /** Per topic. */
+  partitionCount: number;
+  /** Per topic. A producer has one connection to each leader, so 150 connections to three are 50 producers. */
+  connectionCount: number;
+  /** Per connection. Idempotent clients allow at most five. */
+  requestsInFlight: 1 | 2 | 3 | 4 | 5;
+  /** Each for another partition: a connection takes its leader's partitions in turn. */
+  batchesPerRequest: number;
+  recordsPerBatch: number;
+  keyBytes: number;
+  valueBytes: number;
+  content: 'random' | 'json';
+  compression: Compression;
+  /** How many consumers each read and verify everything. */
+  readerCount: number;
+}
+
+const LARGE_BATCHES = {
+  topicCount: 1,
+  partitionCount: 16,
+  connectionCount: 12,
+  requestsInFlight: 2,
+  batchesPerRequest: 1,
+  recordsPerBatch: 500,
+  keyBytes: 0,
+  valueBytes: 1000,
+  content: 'random',
+  compression: Compression.None,
+  readerCount: 1,
+} as const;
+
+// Keys scatter a producer's records over all partitions, so a request holds a few records for each of many.
+const KEYED = {
+  ...LARGE_BATCHES,
+  partitionCount: 128,
+  connectionCount: 150,
+  requestsInFlight: 1,
+  batchesPerRequest: 16,
+  recordsPerBatch: 2,
+  keyBytes: 16,
+  valueBytes: 984,
+} as const;
+
+const JSON_BATCHES = { ...LARGE_BATCHES, content: 'json', recordsPerBatch: 250 } as const;
+
+export const SCENARIOS: readonly Scenario[] = [
+  { ...LARGE_BATCHES, letter: 'a', title: 'large batches' },
+  { ...KEYED, letter: 'b', title: 'keyed, 50 producers' },
+  {
+    ...LARGE_BATCHES,
+    letter: 'c',
+    title: 'unbatched, 500 connections',
+    connectionCount: 500,
+    requestsInFlight: 1,
+    recordsPerBatch: 1,
+    valueBytes: 100,
+  },
+  { ...LARGE_BATCHES, letter: 'd', title: 'one hot partition', partitionCount: 1, connectionCount: 8 },
+  { ...JSON_BATCHES, letter: 'e', title: 'lz4 JSON', compression: Compression.Lz4 },
+  { ...JSON_BATCHES, letter: 'e', title: 'zstd JSON', compression: Compression.Zstd },
+  { ...LARGE_BATCHES, letter: 'f', title: 'four readers', readerCount: 4 },
+  { ...KEYED, letter: 'h', title: '10,000 partitions', topicCount: 10, partitionCount: 1000, connectionCount: 15 },
+];
+
+export function scenarioName(scenario: Scenario): string {
+  return `(${scenario.letter}) ${scenario.title}`;
+}
