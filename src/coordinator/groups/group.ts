@@ -1,0 +1,134 @@
+import { ErrorCode } from '../../../wire/errors.js';
+import type { Settings } from '../../config/settings.js';
+import { assert } from '../../platform/assert.js';
+import { Deadline, type Timers } from '../deadline.js';
+import { type JoinReply, joinRefusal, type MemberClaim, syncRefusal } from './messages.js';
+import type { GroupKey, GroupRecord, GroupState } from './records.js';
+import { type Member, Roster } from './roster.js';
+
+export interface GroupEvents {
+  rebalanced(key: GroupKey, generationId: number, memberCount: number): void;
+  memberExpired(key: GroupKey, memberId: string, timeout: 'session' | 'rebalance' | 'sync'): void;
+  offsetDropped(key: GroupKey): void;
+}
+
+/** All that a group can reach beyond itself. */
+export interface GroupContext extends Timers {
+  readonly settings: Settings;
+  readonly events: GroupEvents;
+  newUuid(): string;
+  /** Adds a record to those that the running operation returns. */
+  write(record: GroupRecord): void;
+}
+
+/**
+ * A group's membership as it is right now, with waiting requests and timeouts. The log holds the part that clients
+ * have been told of, and the next coordinator starts from there.
+ */
+export class Group {
+  state: GroupState = 'Empty';
+  generationId = 0;
+  protocolType = '';
+  protocolName: string | null = null;
+  leaderId: string | null = null;
+  readonly members: Roster;
+  /** Member ids that have been handed out and not yet used to join. */
+  readonly pending = new Map<string, Deadline>();
+  /** Set while the first rebalance of an empty group waits for more members. */
+  gathering: { sawNewMember: boolean } | undefined;
+  emptySinceMs: number;
+  private phaseDeadline: Deadline | undefined;
+
+  constructor(
+    readonly key: GroupKey,
+    readonly context: GroupContext,
+  ) {
+    this.members = new Roster(key);
+    this.emptySinceMs = context.nowMs();
+  }
+
+  /** The member behind a request that is valid in this generation, or why it is not. */
+  validate(claim: MemberClaim): Member | ErrorCode {
+    const member = this.members.identify(claim);
+    if (typeof member === 'number') return member;
+    return claim.generationId === this.generationId ? member : ErrorCode.IllegalGeneration;
+  }
+
+  /** A new member has a longer deadline, since it cannot heartbeat until its first join is answered. */
+  renewSession(member: Member): void {
+    if (!member.isNew) member.session.set(member.profile.sessionTimeoutMs);
+  }
+
+  /** Replaces the timeout of the join or sync phase. */
+  endPhaseAfter(delayMs: number, expire: () => void): void {
+    this.cancelPhaseTimeout();
+    this.phaseDeadline = new Deadline(this.context, expire);
+    this.phaseDeadline.set(delayMs);
+  }
+
+  cancelPhaseTimeout(): void {
+    this.phaseDeadline?.cancel();
+  }
+
+  rebalanceTimeoutMs(): number {
+    let longestMs = 0;
+    for (const member of this.members) longestMs = Math.max(longestMs, member.profile.rebalanceTimeoutMs);
+    return longestMs;
+  }
+
+  /** Returns whether the id was pending. */
+  forgetPending(memberId: string): boolean {
+    this.pending.get(memberId)?.cancel();
+    return this.pending.delete(memberId);
+  }
+
+  /** Takes a member out of the group and the log, and answers whatever it is waiting for. */
+  remove(member: Member, errorCode: ErrorCode = ErrorCode.UnknownMemberId): void {
+    const { key, members, context } = this;
+    const { memberId } = member;
+    members.joining
+      .get(member)
+      ?.answer(joinRefusal(errorCode, errorCode === ErrorCode.UnknownMemberId ? '' : memberId));
+    members.syncing.get(member)?.answer(syncRefusal(errorCode));
+    members.remove(member);
+    member.session.cancel();
+    if (member.storedProfile === undefined) return;
+    context.write({ kind: 'member', key, memberId, value: null });
+    context.write({ kind: 'assignment', key, memberId, value: null });
+  }
+
+  storeHeader(): void {
+    const { key, state, generationId, protocolType, protocolName, leaderId } = this;
+    this.context.write({ kind: 'header', key, value: { state, generationId, protocolType, protocolName, leaderId } });
+  }
+
+  storeMember(member: Member): void {
+    if (member.storedProfile === member.profile) return;
+    member.storedProfile = member.profile;
+    this.context.write({ kind: 'member', key: this.key, memberId: member.memberId, value: member.profile });
+  }
+
+  assign(member: Member, assignment: Buffer): void {
+    member.assignment = assignment;
+    this.context.write({ kind: 'assignment', key: this.key, memberId: member.memberId, value: assignment });
+  }
+
+  /** A member's metadata for the protocol of this generation. */
+  metadataOf(member: Member): Buffer {
+    const protocol = member.profile.protocols.find(({ name }) => name === this.protocolName);
+    assert(protocol !== undefined, "a member does not support its generation's protocol");
+    return protocol.metadata;
+  }
+
+  /** Tells a member of the current generation. */
+  joinReply(memberId: string, leader = this.leaderId ?? ''): JoinReply {
+    const { generationId, protocolType, protocolName } = this;
+    const members = Array.from(memberId === leader ? this.members : [], (member) => ({
+      memberId: member.memberId,
+      groupInstanceId: member.profile.groupInstanceId,
+      metadata: this.metadataOf(member),
+    }));
+    const errorCode = ErrorCode.None;
+    return { errorCode, memberId, generationId, protocolType, protocolName, leader, skipAssignment: false, members };
+  }
+}

@@ -1,0 +1,104 @@
+import { BATCH_HEADER_BYTES, batchEndOffset } from '../../wire/batch.js';
+import { decodeBatch, encodeBatch, splitBatches } from '../../wire/records.js';
+import { INTERNAL_BATCH_BYTES_MAX, type Leadership } from '../partition/leadership.js';
+import { assert } from '../platform/assert.js';
+import { type Clock, nextTurn } from '../platform/clock.js';
+import type { RuntimeLimits } from './runtime-limits.js';
+import { type KeyValue, type RecordCodec, storedBytes } from './state-machine.js';
+
+const GROWTH_FACTOR_MAX = 3;
+
+/** A state machine's log for one epoch: loads it, gathers records into batches, and keeps it short. */
+export class MachineLog<LogRecord> {
+  private open: (KeyValue & { readonly timestampMs: number })[] = [];
+  private openBytes = 0;
+  private sizeBytes = 0;
+  /** As measured by the last rewrite. */
+  private liveBytes = 0;
+  private rewriting = false;
+
+  constructor(
+    private readonly leadership: Leadership,
+    private readonly codec: RecordCodec<LogRecord>,
+    private readonly clock: Clock,
+    private readonly limits: RuntimeLimits,
+  ) {}
+
+  get needsRewrite(): boolean {
+    return !this.rewriting && this.sizeBytes > this.limits.logSlackBytes + GROWTH_FACTOR_MAX * this.liveBytes;
+  }
+
+  /** Resolves to false if leadership ended first. */
+  async load(replay: (record: LogRecord) => void): Promise<boolean> {
+    const { leadership } = this;
+    const { endOffset } = leadership;
+    let offset = leadership.startOffset;
+    while (offset < endOffset) {
+      const slice = await leadership.read(offset, this.limits.sliceBytes);
+      if (!(await leadership.committed())) return false;
+      assert(slice.length > 0, `the log has no batch at offset ${offset}, below its end ${endOffset}`);
+      for (const batch of splitBatches(slice)) {
+        for (const { key, value } of await decodeBatch(batch)) {
+          assert(key !== null, `the batch at offset ${offset} has a record without a key`);
+          replay(this.codec.decode({ key, value }));
+        }
+        offset = batchEndOffset(batch, 0);
+      }
+      this.sizeBytes += slice.length;
+      await nextTurn(this.clock);
+    }
+    return true;
+  }
+
+  /** Adds the records to the open batch, all to the same one. Returns their size in bytes. */
+  write(records: readonly LogRecord[]): number {
+    const timestampMs = this.clock.wallMs();
+    let bytes = 0;
+    const encoded = records.map((record) => {
+      const stored = this.codec.encode(record);
+      bytes += storedBytes(stored);
+      return { key: stored.key, value: stored.value, timestampMs };
+    });
+    assert(bytes + BATCH_HEADER_BYTES <= INTERNAL_BATCH_BYTES_MAX, `one operation wrote ${bytes} bytes`);
+    if (this.openBytes + bytes > this.limits.sliceBytes) this.flush();
+    for (const record of encoded) this.open.push(record);
+    this.openBytes += bytes;
+    return bytes;
+  }
+
+  flush(): void {
+    if (this.open.length === 0) return;
+    const batch = encodeBatch(this.open);
+    this.open = [];
+    this.openBytes = 0;
+    this.sizeBytes += batch.length;
+    this.leadership.append(batch);
+  }
+
+  /**
+   * Appends the live state again and then deletes what came before it. Each copy is read and written in one step,
+   * in line with live writes, so it never hides a newer value. Until the last copy is committed nothing is deleted,
+   * so a crash half way leaves only duplicates.
+   */
+  async rewrite(liveRecords: Iterator<LogRecord>): Promise<void> {
+    this.rewriting = true;
+    const cutOffset = this.leadership.endOffset;
+    const bytesBeforeCut = this.sizeBytes;
+    let copiedBytes = 0;
+    for (let done = false; !done;) {
+      const sliceEndBytes = copiedBytes + this.limits.sliceBytes;
+      while (!done && copiedBytes < sliceEndBytes) {
+        const step = liveRecords.next();
+        if (step.done) done = true;
+        else copiedBytes += this.write([step.value]);
+      }
+      this.flush();
+      await nextTurn(this.clock);
+      if (!(await this.leadership.committed())) return;
+    }
+    this.leadership.deleteBefore(cutOffset);
+    this.sizeBytes -= bytesBeforeCut;
+    this.liveBytes = copiedBytes;
+    this.rewriting = false;
+  }
+}

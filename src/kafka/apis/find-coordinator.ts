@@ -1,0 +1,48 @@
+import { ErrorCode } from '../../../wire/errors.js';
+import { FindCoordinator } from '../../../wire/generated/find-coordinator.js';
+import { defineApi, type RequestContext } from '../api.js';
+
+const KeyType = { Group: 0, Transaction: 1, Share: 2 } as const;
+const BATCHED_FROM = 4;
+
+interface Coordinator {
+  readonly key: string;
+  readonly errorCode: ErrorCode;
+  readonly errorMessage: string | null;
+  readonly nodeId: number;
+  readonly host: string;
+  readonly port: number;
+}
+
+export const findCoordinator = defineApi(FindCoordinator, async (request, context) => {
+  const isBatched = context.version >= BATCHED_FROM;
+  const keys = isBatched ? request.coordinatorKeys : [request.key];
+  const coordinators =
+    request.keyType === KeyType.Group ? await findForGroups(keys, context) : refuse(keys, request.keyType, context);
+  return isBatched ? { coordinators } : { ...coordinators[0] };
+});
+
+async function findForGroups(groupIds: readonly string[], context: RequestContext): Promise<Coordinator[]> {
+  const lookups = await context.services.groups.findCoordinators(context.principal, groupIds);
+  return lookups.map(({ groupId: key, errorCode, node }) => {
+    if (node === undefined) return nobody(key, errorCode, null);
+    const address = node.listeners[context.listenerIndex];
+    if (address === undefined) {
+      return nobody(key, ErrorCode.CoordinatorNotAvailable, `Node ${node.nodeId} has no listener to match this one.`);
+    }
+    return { key, errorCode, errorMessage: null, nodeId: node.nodeId, host: address.host, port: address.port };
+  });
+}
+
+function refuse(keys: readonly string[], keyType: number, { services, principal }: RequestContext): Coordinator[] {
+  // librdkafka keeps looking for a transaction coordinator after any error but a failed authorization.
+  const isTransaction = keyType === KeyType.Transaction;
+  const errorCode = isTransaction ? ErrorCode.TransactionalIdAuthorizationFailed : ErrorCode.InvalidRequest;
+  const feature = isTransaction ? 'transactions' : keyType === KeyType.Share ? 'share groups' : `key type ${keyType}`;
+  services.groups.countRefusal(principal, errorCode);
+  return keys.map((key) => nobody(key, errorCode, `This broker does not support ${feature}.`));
+}
+
+function nobody(key: string, errorCode: ErrorCode, errorMessage: string | null): Coordinator {
+  return { key, errorCode, errorMessage, nodeId: -1, host: '', port: -1 };
+}

@@ -1,0 +1,274 @@
+import { ErrorCode } from '../../wire/errors.js';
+import type { Settings } from '../config/settings.js';
+import type { Membership } from '../control/membership.js';
+import type { NodeRecord } from '../control/records.js';
+import type { ClusterView, PartitionInfo } from '../control/view.js';
+import { describeRefusal, type GroupDescription, type GroupSummary } from '../coordinator/groups/describe.js';
+import { fitsIdLimit, REQUEST_GROUPS_MAX } from '../coordinator/groups/limits.js';
+import { GroupMachine } from '../coordinator/groups/machine.js';
+import {
+  type JoinReply,
+  joinRefusal,
+  type JoinRequest,
+  type LeaveReply,
+  type MemberClaim,
+  type MemberIdentity,
+  syncRefusal,
+  type SyncReply,
+  type SyncRequest,
+} from '../coordinator/groups/messages.js';
+import {
+  planCommit,
+  refuseAccepted,
+  type TopicCommit,
+  type TopicCommitReply,
+} from '../coordinator/groups/offset-commit.js';
+import type { FetchReply, TopicQuery } from '../coordinator/groups/offset-fetch.js';
+import { partitionOfGroup } from '../coordinator/groups/partitioner.js';
+import { groupRecordCodec } from '../coordinator/groups/record-codec.js';
+import type { GroupKey, GroupRecord } from '../coordinator/groups/records.js';
+import { GroupTelemetry } from '../coordinator/groups/telemetry.js';
+import { findTopic } from '../coordinator/groups/topics.js';
+import { RUNTIME_LIMITS, type RuntimeLimits } from '../coordinator/runtime-limits.js';
+import { CoordinatorRuntime } from '../coordinator/runtime.js';
+import type { Decision } from '../coordinator/state-machine.js';
+import type { LeadershipListener } from '../partition/leadership.js';
+import type { Clock } from '../platform/clock.js';
+import type { Random } from '../platform/random.js';
+import type { Logger } from '../telemetry/logger.js';
+import type { Metrics } from '../telemetry/metrics.js';
+import { type Principal, SYSTEM_TENANT } from '../tenancy/principal.js';
+
+export const OFFSETS_TOPIC = '__consumer_offsets';
+
+/** Covers an election, and spends less of a client's patience than the retries it saves. */
+const LEADER_WAIT_MS = 3000;
+
+export interface GroupServiceOptions {
+  readonly view: ClusterView;
+  readonly membership: Membership;
+  /** Brings the view up to date if it can. Bounded, and never rejects. */
+  readonly syncView: () => Promise<void>;
+  readonly settings: Settings;
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly metrics: Metrics;
+  readonly logger: Logger;
+  /** Stops the node. */
+  readonly fail: (error: Error) => void;
+  readonly limits?: RuntimeLimits;
+}
+
+export interface CoordinatorLookup {
+  readonly groupId: string;
+  readonly errorCode: ErrorCode;
+  readonly node: NodeRecord | undefined;
+}
+
+export interface GroupQuery {
+  readonly groupId: string;
+  /** Null asks for every committed offset. */
+  readonly topics: readonly TopicQuery[] | null;
+}
+
+/** Consumer groups and their offsets. Refusals are error codes in the replies; nothing here rejects. */
+export class GroupService {
+  readonly leadershipListener: LeadershipListener;
+  private readonly runtime: CoordinatorRuntime<GroupMachine, GroupRecord>;
+  private readonly telemetry: GroupTelemetry;
+
+  constructor(private readonly options: GroupServiceOptions) {
+    const { view, settings, clock, random, metrics, logger, fail } = options;
+    this.telemetry = new GroupTelemetry(metrics, logger);
+    this.runtime = new CoordinatorRuntime({
+      topicName: OFFSETS_TOPIC,
+      codec: groupRecordCodec,
+      createMachine: (time) => new GroupMachine(time, { view, settings, random, events: this.telemetry }),
+      isElected: (index) => this.leaderOf(this.partitions()[index])?.nodeId === settings['node.id'],
+      limits: options.limits ?? RUNTIME_LIMITS,
+      clock,
+      logger,
+      fail,
+    });
+    this.leadershipListener = this.runtime;
+  }
+
+  close(): void {
+    this.runtime.close();
+  }
+
+  async findCoordinators({ tenant }: Principal, groupIds: readonly string[]): Promise<CoordinatorLookup[]> {
+    const tooMany = groupIds.length > REQUEST_GROUPS_MAX;
+    const lookUp = (groupId: string): CoordinatorLookup => {
+      const partition = tooMany ? ErrorCode.InvalidRequest : this.locate({ tenant, groupId });
+      if (typeof partition === 'number') return { groupId, errorCode: partition, node: undefined };
+      const node = this.leaderOf(partition);
+      return { groupId, errorCode: node === undefined ? ErrorCode.CoordinatorNotAvailable : ErrorCode.None, node };
+    };
+    const isSettled = (groupId: string): boolean => lookUp(groupId).errorCode !== ErrorCode.CoordinatorNotAvailable;
+    await this.options.view.until(() => groupIds.every(isSettled), LEADER_WAIT_MS);
+    return groupIds.map((groupId) => this.counted(tenant, lookUp(groupId)));
+  }
+
+  /** For a request about a kind of coordinator that does not exist here. */
+  countRefusal({ tenant }: Principal, errorCode: ErrorCode): void {
+    this.telemetry.answered(tenant, errorCode);
+  }
+
+  async join({ tenant }: Principal, groupId: string, request: JoinRequest): Promise<JoinReply> {
+    const key = { tenant, groupId };
+    const refusal = (errorCode: ErrorCode): JoinReply => joinRefusal(errorCode, request.memberId);
+    return this.counted(tenant, await this.asMember(key, (machine) => machine.join(key, request), refusal));
+  }
+
+  async sync({ tenant }: Principal, groupId: string, request: SyncRequest): Promise<SyncReply> {
+    const key = { tenant, groupId };
+    return this.counted(tenant, await this.asMember(key, (machine) => machine.sync(key, request), syncRefusal));
+  }
+
+  async heartbeat({ tenant }: Principal, groupId: string, claim: MemberClaim): Promise<ErrorCode> {
+    const key = { tenant, groupId };
+    const errorCode = await this.asMember(key, (machine) => machine.heartbeat(key, claim), heartbeatRefusal);
+    this.telemetry.answered(tenant, errorCode);
+    return errorCode;
+  }
+
+  async leave({ tenant }: Principal, groupId: string, leavers: readonly MemberIdentity[]): Promise<LeaveReply> {
+    const key = { tenant, groupId };
+    const refusal = (errorCode: ErrorCode): LeaveReply => ({ errorCode, members: [] });
+    const reply = await this.asMember(key, (machine) => machine.leave(key, leavers), refusal);
+    for (const member of reply.members) this.counted(tenant, member);
+    return this.counted(tenant, reply);
+  }
+
+  async commitOffsets(
+    { tenant }: Principal,
+    groupId: string,
+    claim: MemberClaim,
+    commits: readonly TopicCommit[],
+  ): Promise<TopicCommitReply[]> {
+    const { view, syncView, settings, clock } = this.options;
+    const key = { tenant, groupId };
+    if (commits.some(({ topic }) => findTopic(view, tenant, topic) === undefined)) await syncView();
+    const { records, topics } = planCommit(key, commits, view, settings, clock.wallMs());
+    if (records.length > 0) {
+      const errorCode = await this.write(
+        key,
+        (machine) => machine.commit(key, claim, records),
+        (refused) => refused,
+      );
+      refuseAccepted(topics, errorCode);
+    }
+    for (const { partitions } of topics) for (const partition of partitions) this.counted(tenant, partition);
+    return topics;
+  }
+
+  /** A group that is named twice is answered once. */
+  async fetchOffsets(
+    { tenant }: Principal,
+    queries: readonly GroupQuery[],
+  ): Promise<(FetchReply & { groupId: string })[]> {
+    const { view, syncView } = this.options;
+    let syncing: Promise<void> | undefined;
+    const syncOnce = (): Promise<void> => (syncing ??= syncView());
+    const refusal = (errorCode: ErrorCode): FetchReply => ({ errorCode, topics: [] });
+    const fetchGroup = async (key: GroupKey, topics: GroupQuery['topics']): Promise<FetchReply> => {
+      if (queries.length > REQUEST_GROUPS_MAX) return refusal(ErrorCode.InvalidRequest);
+      if (topics?.some(({ topic }) => findTopic(view, tenant, topic) === undefined)) await syncOnce();
+      const attempt = (): Promise<FetchReply | undefined> =>
+        this.read(key, (machine) => machine.fetch(key, topics), refusal);
+      return (await attempt()) ?? (await syncOnce().then(attempt)) ?? refusal(ErrorCode.CoordinatorLoadInProgress);
+    };
+    const topicsByGroup = new Map(queries.map(({ groupId, topics }) => [groupId, topics]));
+    return Promise.all(
+      Array.from(topicsByGroup, async ([groupId, topics]) => {
+        const reply = await fetchGroup({ tenant, groupId }, topics);
+        for (const { partitions } of reply.topics) for (const partition of partitions) this.counted(tenant, partition);
+        return this.counted(tenant, { groupId, ...reply });
+      }),
+    );
+  }
+
+  /** A group that is named twice is answered once. */
+  describe({ tenant }: Principal, groupIds: readonly string[]): Promise<GroupDescription[]> {
+    return Promise.all(
+      Array.from(new Set(groupIds), async (groupId) => {
+        const key = { tenant, groupId };
+        const refusal = (errorCode: ErrorCode): GroupDescription => describeRefusal(errorCode, groupId);
+        if (groupIds.length > REQUEST_GROUPS_MAX) return this.counted(tenant, refusal(ErrorCode.InvalidRequest));
+        return this.counted(tenant, await this.read(key, (machine) => machine.describe(key), refusal));
+      }),
+    );
+  }
+
+  /** The tenant's groups that this node coordinates. Clients ask every node. */
+  async list({ tenant }: Principal): Promise<{ errorCode: ErrorCode; groups: GroupSummary[] }> {
+    const listings = await Promise.all(
+      this.partitions().map(({ index }) =>
+        this.runtime.read<GroupSummary[] | ErrorCode>(
+          index,
+          (machine) => machine.list(tenant),
+          (errorCode) => (errorCode === ErrorCode.NotCoordinator ? [] : errorCode),
+        ),
+      ),
+    );
+    const errorCode = listings.find((listing) => typeof listing === 'number');
+    if (errorCode !== undefined) return this.counted(tenant, { errorCode, groups: [] });
+    return { errorCode: ErrorCode.None, groups: listings.filter((listing) => typeof listing !== 'number').flat() };
+  }
+
+  /** The empty group id can hold offsets, as in Kafka, but not members. */
+  private asMember<Reply>(
+    key: GroupKey,
+    operation: (machine: GroupMachine) => Decision<GroupRecord, Reply>,
+    refusal: (errorCode: ErrorCode) => Reply,
+  ): Promise<Reply> {
+    return key.groupId === ''
+      ? Promise.resolve(refusal(ErrorCode.InvalidGroupId))
+      : this.write(key, operation, refusal);
+  }
+
+  private write<Reply>(
+    key: GroupKey,
+    operation: (machine: GroupMachine) => Decision<GroupRecord, Reply>,
+    refusal: (errorCode: ErrorCode) => Reply,
+  ): Promise<Reply> {
+    const partition = this.locate(key);
+    if (typeof partition === 'number') return Promise.resolve(refusal(partition));
+    return this.runtime.write(partition.index, operation, refusal);
+  }
+
+  private read<Reply>(
+    key: GroupKey,
+    query: (machine: GroupMachine) => Reply,
+    refusal: (errorCode: ErrorCode) => Reply,
+  ): Promise<Reply> {
+    const partition = this.locate(key);
+    if (typeof partition === 'number') return Promise.resolve(refusal(partition));
+    return this.runtime.read(partition.index, query, refusal);
+  }
+
+  private locate(key: GroupKey): PartitionInfo | ErrorCode {
+    if (!fitsIdLimit(key.groupId)) return ErrorCode.InvalidGroupId;
+    const partitions = this.partitions();
+    return partitions[partitionOfGroup(key, partitions.length)] ?? ErrorCode.CoordinatorNotAvailable;
+  }
+
+  private partitions(): readonly PartitionInfo[] {
+    return this.options.view.topic(SYSTEM_TENANT, OFFSETS_TOPIC)?.partitions ?? [];
+  }
+
+  private leaderOf(partition: PartitionInfo | undefined): NodeRecord | undefined {
+    return partition && this.options.membership.leaderOf(partition);
+  }
+
+  private counted<Reply extends { readonly errorCode: ErrorCode }>(tenant: string, reply: Reply): Reply {
+    this.telemetry.answered(tenant, reply.errorCode);
+    return reply;
+  }
+}
+
+/** No session runs during a load, so the member is fine as far as anyone knows. Kafka says the same. */
+function heartbeatRefusal(errorCode: ErrorCode): ErrorCode {
+  return errorCode === ErrorCode.CoordinatorLoadInProgress ? ErrorCode.None : errorCode;
+}
