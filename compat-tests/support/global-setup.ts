@@ -1,10 +1,12 @@
 // Each run tests a bundle of its own, so that a rebuild or another run cannot change the broker underneath it.
 import { mkdir, mkdtemp } from 'node:fs/promises';
 import { join } from 'node:path';
+import { build } from 'esbuild';
 import { removeDir } from '../../scripts/cluster/index.js';
 import { runCommand } from '../../scripts/tools/command.js';
 import { TOOLS_DIR } from '../../scripts/tools/folder.js';
 import { ensureEtcd, ensureKcat, ensureLibrdkafkaPython } from '../../scripts/tools/index.js';
+import { PRELOAD_FILE } from './write-gate/gate.js';
 
 export default async function setUp(): Promise<() => Promise<void>> {
   await mkdir(TOOLS_DIR, { recursive: true });
@@ -25,4 +27,9 @@ export default async function setUp(): Promise<() => Promise<void>> {
 async function bundle(directory: string): Promise<void> {
   await runCommand(process.execPath, ['--import', 'tsx', 'wire/generator/main.ts']);
   await runCommand(process.execPath, ['--import', 'tsx', 'scripts/bundle.ts', directory]);
+  await build({
+    entryPoints: ['compat-tests/support/write-gate/preload.ts'],
+    outfile: join(directory, PRELOAD_FILE),
+    format: 'esm',
+  });
 }

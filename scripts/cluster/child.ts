@@ -62,6 +62,11 @@ export class Child {
     return this.#process.pid;
   }
 
+  /** Undefined while it runs. */
+  get exit(): Exit | undefined {
+    return this.#exit;
+  }
+
   get isRunning(): boolean {
     return this.#exit === undefined;
   }

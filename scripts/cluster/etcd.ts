@@ -79,10 +79,14 @@ export async function startEtcd(options: EtcdOptions = {}): Promise<Etcd> {
   const etcd: Etcd = {
     members,
     endpoints: members.map((member) => member.endpoint),
-    kill: async () => void (await Promise.all(members.map((member) => member.kill()))),
+    async kill() {
+      await Promise.all(members.map((member) => member.kill()));
+    },
     freeze: () => members.forEach((member) => member.freeze()),
     thaw: () => members.forEach((member) => member.thaw()),
-    restart: async () => void (await Promise.all(members.map((member) => member.restart()))),
+    async restart() {
+      await Promise.all(members.map((member) => member.restart()));
+    },
     async stop() {
       await etcd.kill();
       if (options.directory === undefined) await removeDir(directory);

@@ -6,7 +6,9 @@ import { ensureDebianPackage } from './debian.js';
 import { ensureFolder } from './folder.js';
 
 let parent: string;
-beforeEach(async () => void (parent = await mkdtemp(join(tmpdir(), 'tools-'))));
+beforeEach(async () => {
+  parent = await mkdtemp(join(tmpdir(), 'tools-'));
+});
 afterEach(async () => {
   vi.unstubAllEnvs();
   await rm(parent, { recursive: true });

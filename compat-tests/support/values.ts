@@ -1,0 +1,29 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { encodeBatch } from '../../wire/records.js';
+
+export type BatchOptions = Parameters<typeof encodeBatch>[1];
+
+/** A batch of keyless records, stamped now. */
+export function batchOf(values: readonly (string | Buffer)[], options?: BatchOptions): Buffer {
+  const timestampMs = Date.now();
+  return encodeBatch(
+    values.map((value) => ({ key: null, value: Buffer.from(value), timestampMs })),
+    options,
+  );
+}
+
+export function range(count: number): number[] {
+  return Array.from({ length: count }, (_, index) => index);
+}
+
+export function first<T>(items: readonly T[] | null | undefined): T {
+  const item = items?.[0];
+  if (item === undefined) throw new Error('expected at least one item, but found none');
+  return item;
+}
+
+/** Showing that something does not happen is the one case where a test has to let time pass. */
+export function settlesWithin(promise: Promise<unknown>, durationMs: number): Promise<boolean> {
+  const settled = () => true;
+  return Promise.race([promise.then(settled, settled), sleep(durationMs, false)]);
+}
