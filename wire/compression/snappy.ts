@@ -19,7 +19,8 @@ export const snappy: Compressor = {
       sizeBytes += declaredBytes;
     }
     checkOutputSize(sizeBytes, bytesMax);
-    return joinBlocks(blocks.map((block) => uncompressSync(block) as Buffer));
+    // Without the copy, the output is native memory that a busy thread frees far too late.
+    return joinBlocks(blocks.map((block) => uncompressSync(block, { copyOutputData: true }) as Buffer));
   },
 };
 
