@@ -18,7 +18,8 @@ import {
 const CALL_TIMEOUT_MS = 3000;
 const PROBE_INTERVAL_MS = 500;
 const PROBE_TIMEOUT_MS = 1000;
-const CONNECT_TIMEOUT_MS = 2000;
+/** Long, because a silent member holds up no other, and gRPC keeps each abandoned socket until its peer closes it. */
+const CONNECT_TIMEOUT_MS = 10_000;
 const RECONNECT_DELAY_MS = 200;
 const WATCH_LAG_MAX_MS = 2000;
 
@@ -125,7 +126,7 @@ export class EtcdStore implements MetadataStore {
   }
 
   private async resume(connection: EtcdConnection, observer: StoreObserver): Promise<void> {
-    const position = await this.keyspace.readPosition(connection, CONNECT_TIMEOUT_MS);
+    const position = await this.keyspace.readPosition(connection, CALL_TIMEOUT_MS);
     if (this.mustReload || !continues(this.delivered, position)) {
       const entries = await this.keyspace.readEntries(connection, position.revision);
       // Other users' keys can carry a restored etcd past the revision that we knew. The head gives it away.

@@ -1,0 +1,42 @@
+import { describe, expect, it } from 'vitest';
+import { ErrorCode } from '../../../wire/errors.js';
+import { InitProducerId } from '../../../wire/generated/init-producer-id.js';
+import { initProducerId } from './init-producer-id.js';
+import { AdminRig, versionsOf } from './testing/admin-rig.js';
+
+function start(version?: number) {
+  const node = new AdminRig().node();
+  node.services.producers.start();
+  return { store: node.store, init: node.client(InitProducerId, initProducerId, { version }) };
+}
+
+describe('InitProducerId', () => {
+  it.each(versionsOf(InitProducerId))('v%i gives each caller a new id at epoch 0', async (version) => {
+    const { init } = start(version);
+    const previous = version >= 3 ? { producerId: 0, producerEpoch: 0 } : {};
+    expect(await init({ transactionalId: null })).toMatchObject({ errorCode: 0, producerId: 0, producerEpoch: 0 });
+    expect(await init({ transactionalId: null, ...previous })).toMatchObject({
+      errorCode: 0,
+      producerId: 1,
+      producerEpoch: 0,
+    });
+  });
+
+  it.each([
+    [{ transactionalId: 'orders' }, ErrorCode.TransactionalIdAuthorizationFailed],
+    [{ transactionalId: '' }, ErrorCode.InvalidRequest],
+    [{ transactionalId: null, producerId: 5 }, ErrorCode.InvalidRequest],
+  ])('refuses %j with error %i', async (request, errorCode) => {
+    expect(await start().init(request)).toMatchObject({ errorCode, producerId: -1, producerEpoch: -1 });
+  });
+
+  it('asks the client to retry until it has its first block, and then needs no store', async () => {
+    const { store, init } = start();
+    store.away = true;
+    expect((await init({ transactionalId: null })).errorCode).toBe(ErrorCode.CoordinatorLoadInProgress);
+    store.away = false;
+    expect((await init({ transactionalId: null })).producerId).toBe(0);
+    store.away = true;
+    expect((await init({ transactionalId: null })).producerId).toBe(1);
+  });
+});
