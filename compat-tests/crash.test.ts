@@ -2,7 +2,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { waitFor } from '../scripts/cluster/index.js';
 import { ErrorCode } from '../wire/errors.js';
 import { SHAPES, uniqueName, useDeployment } from './support/deployment.js';
-import { Ledger } from './support/ledger.js';
+import { expectIntact, Ledger } from './support/ledger.js';
 import { ignoreClosedConnection, startLibrdkafkaLoad, startWireLoad } from './support/load.js';
 import type { Probe } from './support/probe.js';
 import { commitOffset, type TopicPartition } from './support/requests.js';
@@ -75,6 +75,6 @@ describe.each(SHAPES)('on $shape', ({ nodeCount }) => {
     }
 
     await Promise.all(loads.map((load) => load.progress(1).then(() => load.stop())));
-    await ledger.expectIntact(probe);
+    await expectIntact(ledger, probe);
   });
 });

@@ -5,7 +5,7 @@ import { Metadata } from '../wire/generated/metadata.js';
 import { startKafkajsConsumer } from './support/clients/kafkajs.js';
 import { startLibrdkafkaConsumer } from './support/clients/librdkafka.js';
 import { uniqueName, useDeployment } from './support/deployment.js';
-import { expectConsumedAll, Ledger } from './support/ledger.js';
+import { expectConsumedAll, expectIntact, Ledger } from './support/ledger.js';
 import { startKafkajsLoad, startLibrdkafkaLoad } from './support/load.js';
 import { expectIdenticalReplicas } from './support/replicas.js';
 import { first } from './support/values.js';
@@ -86,7 +86,7 @@ test('leader, coordinators and controller are killed in turn, and no record is l
   for (const { nodeId } of nodes) if (!killed.has(nodeId)) await killAndRestart(nodeId);
 
   await Promise.all(loads.map((load) => load.stop()));
-  const stored = await ledger.expectIntact(probe);
+  const stored = await expectIntact(ledger, probe);
   const partitions = await probe.partitionsOf(topic);
   const endOffsets = await Promise.all(partitions.map((of) => probe.endOffset(of)));
   await consumersReach(endOffsets);

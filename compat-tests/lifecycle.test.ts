@@ -11,7 +11,7 @@ import {
   waitFor,
 } from '../scripts/cluster/index.js';
 import { uniqueName, useDeployment } from './support/deployment.js';
-import { Ledger } from './support/ledger.js';
+import { expectIntact, Ledger } from './support/ledger.js';
 import { ignoreClosedConnection, startWireLoad } from './support/load.js';
 import { scrape, seriesRaisedBy } from './support/metrics.js';
 import { fetchFrom } from './support/requests.js';
@@ -97,7 +97,7 @@ test('SIGTERM under load ends the process cleanly, with a fetch waiting, and los
   await node.restart();
   await load.progress(100);
   await load.stop();
-  await ledger.expectIntact(probe);
+  await expectIntact(ledger, probe);
 });
 
 describe('HTTP', () => {

@@ -125,11 +125,6 @@ describe('bad input', () => {
     ]);
   });
 
-  test('min.insync.replicas above the number of replicas refuses writes', async () => {
-    const { to, client } = await newTopic({ 'min.insync.replicas': 2 });
-    expect(await produce(client, to, good())).toMatchObject({ errorCode: ErrorCode.NotEnoughReplicas, baseOffset: -1 });
-  });
-
   test('a refusal and a duplicate are each counted, by tenant', async () => {
     const { to, client } = await newTopic();
     const idempotent = batchOf(['x'], { ...(await deployment.probe.newProducer()), baseSequence: 0 });

@@ -4,7 +4,7 @@ import { ErrorCode } from '../wire/errors.js';
 import { Metadata } from '../wire/generated/metadata.js';
 import { OffsetForLeaderEpoch } from '../wire/generated/offset-for-leader-epoch.js';
 import { uniqueName, useDeployment } from './support/deployment.js';
-import { Ledger } from './support/ledger.js';
+import { expectIntact, Ledger } from './support/ledger.js';
 import { startWireLoad } from './support/load.js';
 import { succeeded } from './support/probe.js';
 import { expectIdenticalReplicas } from './support/replicas.js';
@@ -78,6 +78,23 @@ test('with two nodes down nothing is acknowledged, acks=1 included, and writes r
   await waitFor('a write to succeed', async () => succeeded(await probe.produce(to, batchOf(['after']))));
   const texts = await probe.readTexts(to);
   expect([texts[0], texts.at(-1)]).toEqual(['before', 'after']);
+});
+
+test('min.insync.replicas=3 refuses writes while a node is down', async () => {
+  const { probe } = deployment;
+  const to = await probe.createTopic(uniqueName('all-three'), 1, { 'min.insync.replicas': 3 });
+  const follower = first(deployment.othersThan(deployment.node((await probe.leader(to)).nodeId)));
+  await follower.kill();
+  await waitFor('the ISR to shrink', async () => (await probe.describePartition(to)).isrNodes.length === 2);
+
+  expect(await probe.produce(to, batchOf(['refused']))).toMatchObject({
+    errorCode: ErrorCode.NotEnoughReplicas,
+    baseOffset: -1,
+  });
+
+  await follower.restart();
+  await waitFor('a write to succeed', async () => succeeded(await probe.produce(to, batchOf(['accepted']))));
+  expect(await probe.readTexts(to)).toEqual(['accepted']);
 });
 
 test('what only a dead leader held is dropped when it returns, and clients can tell where the epoch ended', async () => {
@@ -168,7 +185,7 @@ test('a node whose directory is wiped rejoins, catches up, and can then carry th
       succeeded(await probe.produce(of, batchOf([ledger.nextValue('last')]))),
     );
   }
-  await ledger.expectIntact(probe);
+  await expectIntact(ledger, probe);
 });
 
 test('produce, fetch and commits carry on while etcd is away', async () => {

@@ -14,7 +14,7 @@ interface PlacedValue {
 export class Ledger {
   readonly topic: string;
   acknowledgedBytes = 0;
-  readonly #acknowledged: Sighting[] = [];
+  readonly acknowledged: Sighting[] = [];
   readonly #acknowledgedCounts = new Map<string, number>();
   readonly #nextSequences = new Map<string, number>();
 
@@ -30,7 +30,7 @@ export class Ledger {
 
   acknowledge(value: Buffer, partition: number, offset: number): void {
     const sighting = identify({ value, partition, offset });
-    this.#acknowledged.push(sighting);
+    this.acknowledged.push(sighting);
     this.#acknowledgedCounts.set(sighting.writer, this.acknowledgedCount(sighting.writer) + 1);
     this.acknowledgedBytes += value.length;
   }
@@ -38,15 +38,15 @@ export class Ledger {
   acknowledgedCount(writer: string): number {
     return this.#acknowledgedCounts.get(writer) ?? 0;
   }
+}
 
-  /** Reads the whole topic, and fails if anything is lost, doubled, reordered or damaged. Resolves to what it read. */
-  async expectIntact(probe: Probe): Promise<Sighting[]> {
-    const acknowledged = [...this.#acknowledged];
-    const stored = (await probe.readTopic(this.topic)).map(identify);
-    expect(acknowledged.length, 'acknowledged records').toBeGreaterThan(0);
-    expect(checkLog(acknowledged, stored).slice(0, ANOMALIES_SHOWN)).toEqual([]);
-    return stored;
-  }
+/** Reads the whole topic, and fails if anything is lost, doubled, reordered or damaged. Resolves to what it read. */
+export async function expectIntact(ledger: Ledger, probe: Probe): Promise<Sighting[]> {
+  const acknowledged = [...ledger.acknowledged];
+  const stored = (await probe.readTopic(ledger.topic)).map(identify);
+  expect(acknowledged.length, 'acknowledged records').toBeGreaterThan(0);
+  expect(checkLog(acknowledged, stored).slice(0, ANOMALIES_SHOWN)).toEqual([]);
+  return stored;
 }
 
 export function expectConsumedAll(consumed: readonly PlacedValue[], stored: readonly Sighting[]): void {

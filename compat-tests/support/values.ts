@@ -1,5 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { loadCodecs } from '../../wire/compression/index.js';
 import { encodeBatch } from '../../wire/records.js';
+
+// Encoding a compressed batch needs them.
+await loadCodecs();
 
 export type BatchOptions = Parameters<typeof encodeBatch>[1];
 

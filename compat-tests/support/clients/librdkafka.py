@@ -8,7 +8,7 @@ import queue
 import sys
 import threading
 
-from confluent_kafka import Consumer, Producer
+from confluent_kafka import Consumer, KafkaError, Producer
 
 
 def emit(event, **fields):
@@ -16,7 +16,7 @@ def emit(event, **fields):
 
 
 def on_error(error):
-    emit("error", text=str(error), fatal=error.fatal())
+    emit("error", text=str(error), fatal=error.fatal() or error.code() == KafkaError._FATAL)
 
 
 def to_hex(value):
