@@ -129,7 +129,7 @@ export class ClusterView implements StoreObserver {
     if (text === undefined) this.revisionsByKey.delete(key);
     else this.revisionsByKey.set(key, revision);
     const value: unknown = text === undefined ? undefined : JSON.parse(text);
-    const [kind, first = '', second = ''] = key.split('/');
+    const [kind = '', first = '', second = ''] = key.split('/');
     switch (kind) {
       case 'cluster':
         this.cluster = value as ClusterRecord | undefined;

@@ -1,4 +1,5 @@
 import type { ApiCodec } from '../../wire/codec.js';
+import type { ProduceOrder } from '../service/produce-order.js';
 import type { Services } from '../service/services.js';
 import type { Principal } from '../tenancy/principal.js';
 
@@ -25,4 +26,26 @@ export function defineApi<Request, Response>(
   handle: (request: Request, context: RequestContext) => Response | Promise<Response>,
 ): Api<Request, Response> {
   return { codec, handle };
+}
+
+/** One request's place in its connection's order. */
+export interface Exchange<Response> {
+  readonly order: ProduceOrder;
+  /** Where the request starts in the connection's stream. */
+  readonly streamPosition: number;
+  /** Called if the connection closes before the reply. */
+  onAbandoned: (() => void) | undefined;
+  /** The connection may read its next request. A reply implies this. */
+  proceed(): void;
+  /** Encodes at once. Undefined is for a request that gets no reply. */
+  reply(response: Response | undefined, sizeHintBytes?: number): void;
+  closeConnection(reason: string): void;
+}
+
+/** An API of the data path. It needs no promise, and its request lies in memory that is reused after `start`. */
+export interface DataApi<Request = unknown, Response = unknown> {
+  readonly codec: ApiCodec<Request, Response>;
+  /** Whether it may start while earlier requests of its kind wait for their replies. */
+  readonly isPipelined: boolean;
+  start(request: Request, context: RequestContext, exchange: Exchange<Response>): void;
 }

@@ -9,7 +9,7 @@ export const FRAME_PREFIX_BYTES = 4;
 /** An ordered, reliable connection that carries frames. */
 export interface Link {
   readonly remoteHost: string;
-  /** A frame that claims more closes the link. */
+  /** A frame that claims more is a bad frame. */
   frameBytesMax: number;
   /** Bytes that were sent but that the kernel has not taken yet. */
   readonly backlogBytes: number;
@@ -26,9 +26,11 @@ export interface Link {
 export interface LinkHandler {
   /**
    * One frame without its prefix. The memory is reused after the call. Returning false declines the frame and stops
-   * reading until `resume`. Throwing `BadFrameError` closes the link.
+   * reading until `resume`. It may throw `BadFrameError`.
    */
   frame(buffer: Buffer, start: number, end: number): boolean;
+  /** The other side broke the protocol. The handler closes the link. */
+  badFrame(reason: string): void;
   /** The backlog has shrunk. */
   drained(): void;
   /** Called once, and never from inside `close`. */

@@ -133,7 +133,7 @@ class TcpLink implements Link {
 
   private refuse(error: unknown): void {
     if (!(error instanceof BadFrameError)) throw error;
-    this.close(error.message);
+    this.handler.badFrame(error.message);
   }
 
   private readonly written = (error?: Error | null): void => {

@@ -67,16 +67,15 @@ export class Channel implements LinkHandler {
   }
 
   frame(buffer: Buffer, start: number, end: number): boolean {
-    try {
-      const kind = buffer[start]!;
-      if (this.endpoint === undefined) this.greet(parseJson(buffer, start + 1, end));
-      else if (kind !== FrameKind.Json) return this.endpoint.entries(kind, buffer, start + 1, end);
-      else this.deliver(this.endpoint, parseJson(buffer, start + 1, end));
-    } catch (error) {
-      if (!(error instanceof BadFrameError)) throw error;
-      this.close(error.message, true);
-    }
+    const kind = buffer[start]!;
+    if (this.endpoint === undefined) this.greet(parseJson(buffer, start + 1, end));
+    else if (kind !== FrameKind.Json) return this.endpoint.entries(kind, buffer, start + 1, end);
+    else this.deliver(this.endpoint, parseJson(buffer, start + 1, end));
     return true;
+  }
+
+  badFrame(reason: string): void {
+    this.close(reason, true);
   }
 
   drained(): void {

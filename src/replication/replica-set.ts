@@ -6,7 +6,7 @@ import type { Channel, Endpoint } from './channel.js';
 import type { Follower } from './follower.js';
 import type { Process } from './handshake.js';
 import { Intake, type IntakeHost } from './intake.js';
-import type { Fence, Report } from './messages.js';
+import type { Fence, Lagging, Report } from './messages.js';
 import { Pusher, type PusherHost } from './pusher.js';
 import { Replica, type ReplicaHost, type ReplicaObserver } from './replica.js';
 
@@ -24,12 +24,11 @@ export class ReplicaSet implements ReplicaHost, PusherHost, IntakeHost {
   readonly nodeId: number;
   readonly processId: number;
   readonly storage: IntakeHost['storage'];
-  /** Set whenever a follower falls behind or catches up; cleared by whoever tells the other nodes. */
-  laggingChanged = false;
   private readonly pushers = new Map<number, Pusher>();
   private readonly intakes = new Set<Intake>();
   /** What arrived for replicas that do not exist yet. Senders repeat, so this only saves time. */
   private readonly early = new Map<number, ((replica: Replica) => void)[]>();
+  private laggingChanged = false;
   private roundScheduled = false;
 
   constructor(private readonly parts: ReplicaSetParts) {
@@ -68,18 +67,21 @@ export class ReplicaSet implements ReplicaHost, PusherHost, IntakeHost {
     return intake;
   }
 
-  /** Call about twice a second. */
+  /** Call a few times a second. */
   review(elapsedMs: number, lagMsMax: number): void {
     this.early.clear();
     for (const { leader } of this.replicas.values()) leader?.review(elapsedMs, lagMsMax);
   }
 
-  laggingFollowers(): [logId: number, nodeId: number][] {
+  /** Every voter that does not keep up with a leader on this node, if that may have changed since the last call. */
+  takeLaggingNews(): Lagging | undefined {
+    if (!this.laggingChanged) return undefined;
+    this.laggingChanged = false;
     const lagging: [number, number][] = [];
     for (const [logId, { leader }] of this.replicas) {
       for (const { nodeId } of leader?.laggingFollowers() ?? []) lagging.push([logId, nodeId]);
     }
-    return lagging;
+    return { kind: 'lagging', followers: lagging };
   }
 
   withReplica(logId: number, act: (replica: Replica) => void): void {

@@ -1,0 +1,102 @@
+// Gives a node the real clock, disk, network and metadata store, and its HTTP endpoints.
+import type { Listener } from './config/address.js';
+import type { Settings } from './config/settings.js';
+import { EmbeddedStore } from './control/store/embedded.js';
+import type { MetadataStore } from './control/store/store.js';
+import { loadAdminToken } from './http/admin-token.js';
+import { startHttpServer } from './http/server.js';
+import { openNode, storeKindOf } from './node.js';
+import { systemClock } from './platform/clock.js';
+import { lockDirectory } from './platform/directory-lock.js';
+import type { Disk } from './platform/disk.js';
+import type { Address } from './platform/network.js';
+import { NodeDisk } from './platform/node-disk.js';
+import { systemRandom } from './platform/random.js';
+import { tcpNetwork } from './platform/tcp-network.js';
+import { Teardown } from './platform/teardown.js';
+import { storageLimits } from './storage/limits.js';
+import type { Logger } from './telemetry/logger.js';
+import { Metrics } from './telemetry/metrics.js';
+
+export interface Broker {
+  readonly nodeId: number;
+  readonly clusterId: string;
+  /** As advertised, with the ports that were really bound. */
+  readonly listeners: readonly Listener[];
+  readonly http: Address;
+  readonly adminToken: string;
+  /** Resolves once topics can be created and groups joined. */
+  readonly ready: Promise<void>;
+  /** Resolves if the node had to stop itself. */
+  readonly failed: Promise<Error>;
+  stop(): Promise<void>;
+}
+
+/** Resolves once the ports are bound and the node has joined its cluster. */
+export async function openBroker(settings: Settings, logger: Logger): Promise<Broker> {
+  const teardown = new Teardown();
+  let fail!: (error: unknown) => void;
+  const failed = new Promise<Error>((resolve) => {
+    fail = (error) => resolve(error instanceof Error ? error : new Error(String(error)));
+  });
+  const stop = (): Promise<void> => teardown.run();
+  // The failure is what gets reported, whatever it then does to the stop.
+  const stopQuietly = (): Promise<void> => stop().catch(() => {});
+
+  try {
+    const dataDir = settings['data.dir'];
+    const lock = await lockDirectory(dataDir);
+    teardown.add(() => lock.release());
+    const adminToken = await loadAdminToken(dataDir, settings['admin.token']);
+    const metrics = new Metrics();
+    let hasBeenReady = false;
+    const http = await startHttpServer({
+      address: settings['http.listener'],
+      isReady: () => hasBeenReady && !teardown.hasBegun,
+      metricsToken: settings['metrics.token'],
+      adminToken,
+      metrics,
+      logger,
+    });
+    teardown.add(() => http.close());
+
+    const disk = new NodeDisk(dataDir);
+    const store = await openStore(settings, disk, logger, fail);
+    teardown.add(() => store.close());
+    const limits = storageLimits(settings['memory.budget.bytes']);
+    const platform = { clock: systemClock, random: systemRandom, network: tcpNetwork, disk };
+    const node = await Promise.race([
+      openNode({ ...platform, settings, storageLimits: limits, store, metrics, logger, teardown, fail }),
+      failed,
+    ]);
+    if (node instanceof Error) throw node;
+    void failed.then(stopQuietly);
+    return {
+      nodeId: settings['node.id'],
+      clusterId: node.clusterId,
+      listeners: settings.listeners.map(({ scheme }, index) => ({ scheme, ...node.listeners[index]! })),
+      http: http.address,
+      adminToken,
+      ready: node.ready.then(() => {
+        hasBeenReady = true;
+      }),
+      failed,
+      stop,
+    };
+  } catch (error) {
+    await stopQuietly();
+    throw error;
+  }
+}
+
+async function openStore(
+  settings: Settings,
+  disk: Disk,
+  logger: Logger,
+  fail: (error: Error) => void,
+): Promise<MetadataStore> {
+  if (storeKindOf(settings) === 'embedded') return EmbeddedStore.open(disk, fail);
+  // The etcd client takes longer to load than a single node takes to start.
+  const { EtcdStore } = await import('./control/store/etcd.js');
+  return new EtcdStore({ endpoints: settings['etcd.endpoints'], prefix: settings['etcd.prefix'], logger });
+}

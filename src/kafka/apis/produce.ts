@@ -1,0 +1,64 @@
+import { EMPTY_BYTES } from '../../../wire/codec.js';
+import { ErrorCode, errorName } from '../../../wire/errors.js';
+import { Produce, type ProduceRequest, type ProduceResponseInput } from '../../../wire/generated/produce.js';
+import { type ProduceListener, Write } from '../../service/produce.js';
+import type { DataApi, Exchange } from '../api.js';
+
+/** Older versions are advertised only because librdkafka will not compress without them. */
+const FIRST_VERSION_WITH_BATCHES = 3;
+const FIRST_VERSION_WITH_ZSTD = 7;
+const FIRST_VERSION_WITH_STORAGE_ERROR = 4;
+
+export const produce: DataApi<ProduceRequest, ProduceResponseInput> = {
+  codec: Produce,
+  isPipelined: true,
+  start({ acks, timeoutMs, topicData }, { version, principal, services }, exchange) {
+    const writes: Write[] = [];
+    const responses = topicData.map(({ name, topicId, partitionData }) => {
+      const partitionResponses = partitionData.map(
+        ({ index, records }) => new Write(name, topicId, index, records ?? EMPTY_BYTES),
+      );
+      for (const write of partitionResponses) writes.push(write);
+      return { name, topicId, partitionResponses };
+    });
+    const { order, streamPosition } = exchange;
+    // acks=1 waits for the same quorum as acks=all.
+    const awaitsCommit = acks !== 0;
+    const operation = services.produce.prepare(
+      writes,
+      { principal, order, streamPosition, awaitsCommit, timeoutMs, allowZstd: version >= FIRST_VERSION_WITH_ZSTD },
+      new Replier(exchange, writes, awaitsCommit ? { responses } : undefined, version),
+    );
+    if (version < FIRST_VERSION_WITH_BATCHES) {
+      operation.refuseAll(ErrorCode.UnsupportedVersion, `Produce needs version ${FIRST_VERSION_WITH_BATCHES} or later`);
+    } else if (acks < -1 || acks > 1)
+      operation.refuseAll(ErrorCode.InvalidRequiredAcks, `acks is ${acks}, not -1, 0 or 1`);
+    else if (operation.start()) exchange.proceed();
+  },
+};
+
+class Replier implements ProduceListener {
+  constructor(
+    private readonly exchange: Exchange<ProduceResponseInput>,
+    private readonly writes: readonly Write[],
+    private readonly response: ProduceResponseInput | undefined,
+    private readonly version: number,
+  ) {}
+
+  appended(): void {
+    this.exchange.proceed();
+  }
+
+  finished(): void {
+    for (const write of this.writes) {
+      if (write.errorCode === ErrorCode.None) continue;
+      // A client that asked for no reply learns of an error only by losing its connection.
+      if (this.response === undefined)
+        this.exchange.closeConnection(`a produce with acks=0 failed: ${errorName(write.errorCode)}`);
+      if (write.errorCode === ErrorCode.KafkaStorageError && this.version < FIRST_VERSION_WITH_STORAGE_ERROR) {
+        write.errorCode = ErrorCode.NotLeaderOrFollower;
+      }
+    }
+    this.exchange.reply(this.response);
+  }
+}

@@ -1,0 +1,205 @@
+import type { ApiCodec } from '../../wire/codec.js';
+import { ApiVersions } from '../../wire/generated/api-versions.js';
+import { readRequestHeader, writeResponseHeader } from '../../wire/headers.js';
+import { MalformedMessageError, Reader } from '../../wire/reader.js';
+import { Writer } from '../../wire/writer.js';
+import { bufferPool } from '../platform/buffer-pool.js';
+import { BadFrameError, FRAME_PREFIX_BYTES, type Link, type LinkHandler } from '../platform/network.js';
+import { ProduceOrder } from '../service/produce-order.js';
+import type { Services } from '../service/services.js';
+import type { Logger } from '../telemetry/logger.js';
+import { ANONYMOUS } from '../tenancy/principal.js';
+import type { Api, DataApi, Exchange, RequestContext } from './api.js';
+import { TOO_NEW_REPLY } from './apis/api-versions.js';
+import { SERVED_APIS } from './served-apis.js';
+
+/** Requests that may wait for their replies at once. */
+const PIPELINE_MAX = 1024;
+/** No request is read while this much waits for the client to take it. */
+const BACKLOG_BYTES_MAX = 256 * 1024;
+const REPLY_BYTES_GUESS = 1024;
+
+export interface ConnectionHost {
+  /** Undefined until the node is ready. Requests wait until then. */
+  services(): Services | undefined;
+  readonly listenerIndex: number;
+  readonly logger: Logger;
+  /** Has `flush` called once the present burst of work is over. */
+  flushSoon(connection: Connection): void;
+  /** Closes the connection. */
+  refused(connection: Connection, reason: string): void;
+  closed(connection: Connection): void;
+}
+
+/** One client. Its requests take effect in the order in which they arrive, and are answered in that order. */
+export class Connection implements LinkHandler {
+  readonly principal = ANONYMOUS;
+  readonly order = new ProduceOrder();
+  /** The request that must finish with the connection's input before the next is read. */
+  blockedBy: Turn | undefined;
+  /** Belong to the host. */
+  flushIsDue = false;
+  quietMs = 0;
+  private readonly turns: Turn[] = [];
+
+  constructor(
+    readonly link: Link,
+    private readonly host: ConnectionHost,
+  ) {}
+
+  /** Whether it is the client's turn: to send a request, or to take its replies. */
+  get awaitsClient(): boolean {
+    return this.turns.length === 0;
+  }
+
+  frame(buffer: Buffer, start: number, end: number): boolean {
+    const { link, turns } = this;
+    const services = this.host.services();
+    const isBusy =
+      this.blockedBy !== undefined || turns.length >= PIPELINE_MAX || link.backlogBytes >= BACKLOG_BYTES_MAX;
+    if (services === undefined || isBusy) return false;
+    const api = end - start >= 2 ? SERVED_APIS.get(buffer.readInt16BE(start)) : undefined;
+    if (turns.length > 0 && !(api !== undefined && 'start' in api && api.isPipelined)) return false;
+    this.quietMs = 0;
+    try {
+      // Only the data path is written to let go of the frame's memory at once.
+      const frame =
+        api !== undefined && 'start' in api
+          ? new Reader(buffer, start, end)
+          : new Reader(Buffer.from(buffer.subarray(start, end)));
+      this.dispatch(api, frame, services);
+    } catch (error) {
+      if (!(error instanceof MalformedMessageError)) throw error;
+      this.badFrame(error.message);
+    }
+    return true;
+  }
+
+  drained(): void {
+    this.quietMs = 0;
+    this.link.resume();
+  }
+
+  badFrame(reason: string): void {
+    this.host.refused(this, reason);
+  }
+
+  closed(): void {
+    for (const turn of this.turns.splice(0)) turn.onAbandoned?.();
+    this.host.closed(this);
+  }
+
+  turnChanged(): void {
+    this.host.flushSoon(this);
+  }
+
+  /** Sends the replies that are next in order, with one write if they are small, and reads on. */
+  flush(): void {
+    const { turns, link } = this;
+    let count = 0;
+    let sizeBytes = 0;
+    for (; count < turns.length && turns[count]!.isDone; count++) sizeBytes += turns[count]!.encoded?.length ?? 0;
+    const done = turns.splice(0, count);
+    if (sizeBytes > 0 && count === 1) link.send(done[0]!.encoded!, done[0]!.memory);
+    else if (sizeBytes > 0) {
+      const memory = bufferPool.take(sizeBytes);
+      let at = 0;
+      for (const turn of done) {
+        at += turn.encoded?.copy(memory, at) ?? 0;
+        if (turn.memory !== undefined) bufferPool.give(turn.memory);
+      }
+      link.send(memory.subarray(0, at), memory);
+    }
+    if (turns.length === 0) this.order.answered(link.receivedBytes);
+    link.resume();
+  }
+
+  private dispatch(api: Api | DataApi | undefined, reader: Reader, services: Services): void {
+    const { apiKey, apiVersion: version, correlationId, clientId } = readRequestHeader(reader);
+    if (api === undefined) throw new BadFrameError(`API ${apiKey} is not served`);
+    const { codec } = api;
+    if (apiKey === ApiVersions.key && version > codec.versions.max) {
+      this.begin(codec, 0, correlationId).reply(TOO_NEW_REPLY);
+      return;
+    }
+    if (version < codec.versions.min || version > codec.versions.max)
+      throw new BadFrameError(`${codec.name} v${version} is not served`);
+    if (version >= codec.flexibleFrom) reader.skipTaggedFields();
+    const request = codec.decodeRequest(reader, version);
+    const { listenerIndex } = this.host;
+    const context: RequestContext = {
+      version,
+      clientId,
+      clientHost: this.link.remoteHost,
+      principal: this.principal,
+      listenerIndex,
+      services,
+    };
+    const turn = this.begin(codec, version, correlationId);
+    if ('start' in api) api.start(request, context, turn);
+    else void this.handle(api, request, context, turn);
+  }
+
+  private begin(codec: ApiCodec<unknown, unknown>, version: number, correlationId: number): Turn {
+    const turn = new Turn(this, codec, version, correlationId, this.link.acceptedBytes);
+    this.turns.push(turn);
+    this.blockedBy = turn;
+    return turn;
+  }
+
+  private async handle(api: Api, request: unknown, context: RequestContext, turn: Turn): Promise<void> {
+    try {
+      turn.reply(await api.handle(request, context));
+    } catch (error) {
+      this.host.logger.error({ err: error, api: api.codec.name, version: context.version }, 'a request failed');
+      this.link.close('a request failed');
+    }
+  }
+}
+
+class Turn implements Exchange<unknown> {
+  onAbandoned: (() => void) | undefined;
+  isDone = false;
+  encoded: Buffer | undefined;
+  /** From the pool. A reply that outgrew it has moved, and it is free either way once the reply is sent. */
+  memory: Buffer | undefined;
+
+  constructor(
+    private readonly connection: Connection,
+    private readonly codec: ApiCodec<unknown, unknown>,
+    private readonly version: number,
+    private readonly correlationId: number,
+    readonly streamPosition: number,
+  ) {}
+
+  get order(): ProduceOrder {
+    return this.connection.order;
+  }
+
+  proceed(): void {
+    const { connection } = this;
+    if (connection.blockedBy !== this) return;
+    connection.blockedBy = undefined;
+    connection.turnChanged();
+  }
+
+  reply(response: unknown, sizeHintBytes = 0): void {
+    if (response !== undefined) {
+      const memory = bufferPool.take(sizeHintBytes + REPLY_BYTES_GUESS);
+      const writer = new Writer(memory);
+      writer.int32(0);
+      writeResponseHeader(writer, this.codec, this.version, this.correlationId);
+      this.codec.encodeResponse(writer, response, this.version);
+      this.encoded = writer.finish();
+      this.encoded.writeInt32BE(this.encoded.length - FRAME_PREFIX_BYTES, 0);
+      this.memory = memory;
+    }
+    this.isDone = true;
+    this.proceed();
+    this.connection.turnChanged();
+  }
+
+  closeConnection(reason: string): void {
+    this.connection.badFrame(reason);
+  }
+}

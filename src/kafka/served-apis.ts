@@ -1,0 +1,48 @@
+import type { Api, DataApi } from './api.js';
+import { apiVersions } from './apis/api-versions.js';
+import { createTopics } from './apis/create-topics.js';
+import { deleteTopics } from './apis/delete-topics.js';
+import { describeCluster } from './apis/describe-cluster.js';
+import { describeConfigs } from './apis/describe-configs.js';
+import { describeGroups } from './apis/describe-groups.js';
+import { fetch } from './apis/fetch.js';
+import { findCoordinator } from './apis/find-coordinator.js';
+import { heartbeat } from './apis/heartbeat.js';
+import { initProducerId } from './apis/init-producer-id.js';
+import { joinGroup } from './apis/join-group.js';
+import { leaveGroup } from './apis/leave-group.js';
+import { listGroups } from './apis/list-groups.js';
+import { listOffsets } from './apis/list-offsets.js';
+import { metadata } from './apis/metadata.js';
+import { offsetCommit } from './apis/offset-commit.js';
+import { offsetFetch } from './apis/offset-fetch.js';
+import { offsetForLeaderEpoch } from './apis/offset-for-leader-epoch.js';
+import { produce } from './apis/produce.js';
+import { syncGroup } from './apis/sync-group.js';
+
+const APIS: (Api | DataApi)[] = [
+  produce,
+  fetch,
+  listOffsets,
+  metadata,
+  offsetCommit,
+  offsetFetch,
+  findCoordinator,
+  joinGroup,
+  heartbeat,
+  leaveGroup,
+  syncGroup,
+  describeGroups,
+  listGroups,
+  createTopics,
+  deleteTopics,
+  initProducerId,
+  offsetForLeaderEpoch,
+  describeConfigs,
+  describeCluster,
+];
+
+/** By API key. Dispatch and ApiVersions both come from this, so they cannot disagree. */
+export const SERVED_APIS: ReadonlyMap<number, Api | DataApi> = new Map(
+  [...APIS, apiVersions(APIS.map(({ codec }) => codec))].map((api) => [api.codec.key, api]),
+);

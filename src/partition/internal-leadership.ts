@@ -1,0 +1,80 @@
+import { batchRecordCount } from '../../wire/batch.js';
+import { ErrorCode } from '../../wire/errors.js';
+import type { Leader } from '../replication/leader.js';
+import type { Storage } from '../storage/storage.js';
+import type { Leadership } from './leadership.js';
+import type { Partition } from './partition.js';
+
+/** Lends one epoch of an internal partition to a coordinator. */
+export class InternalLeadership implements Leadership {
+  readonly epoch: number;
+  /** Counts the batches that still wait for room. */
+  endOffset: number;
+  private readonly backlog: Buffer[] = [];
+
+  constructor(
+    private readonly partition: Partition,
+    private readonly leader: Leader,
+    private readonly storage: Pick<Storage, 'hasRoom' | 'whenRoom'>,
+    private readonly holdsLease: () => boolean,
+  ) {
+    this.epoch = leader.epoch;
+    this.endOffset = partition.log.state.endOffset;
+  }
+
+  get startOffset(): number {
+    return this.partition.log.state.startOffset;
+  }
+
+  get hasQuorum(): boolean {
+    return this.isCurrent && this.leader.hasQuorum && this.holdsLease();
+  }
+
+  async read(offset: number, maxBytes: number): Promise<Buffer> {
+    const { log } = this.partition;
+    if (!this.isCurrent || offset >= log.state.endOffset) return Buffer.alloc(0);
+    return Buffer.concat((await log.read(offset, log.state.endOffset, maxBytes)).chunks);
+  }
+
+  append(batch: Buffer): void {
+    this.endOffset += batchRecordCount(batch, 0);
+    if (this.backlog.push(batch) === 1) this.appendBacklog();
+  }
+
+  /** Unlike a producer, a coordinator keeps waiting without a quorum: its state already reflects what it appended. */
+  committed(): Promise<boolean> {
+    const { partition, endOffset } = this;
+    return new Promise((resolve) => {
+      const settle = (errorCode: ErrorCode): void => {
+        if (errorCode === ErrorCode.None || !this.isCurrent) resolve(errorCode === ErrorCode.None);
+        else partition.awaitCommit({ endOffset, settle });
+      };
+      if (this.isCurrent) partition.awaitCommit({ endOffset, settle });
+      else resolve(false);
+    });
+  }
+
+  async confirmed(): Promise<boolean> {
+    const outcomes = await Promise.all([this.committed(), this.leader.confirm()]);
+    return !outcomes.includes(false);
+  }
+
+  deleteBefore(offset: number): void {
+    if (this.isCurrent) this.leader.trim(offset);
+  }
+
+  private get isCurrent(): boolean {
+    return this.partition.leader === this.leader;
+  }
+
+  private appendBacklog(): void {
+    const { backlog, storage } = this;
+    while (backlog.length > 0 && this.isCurrent) {
+      if (!storage.hasRoom(backlog[0]!.length)) {
+        storage.whenRoom(backlog[0]!.length, () => this.appendBacklog());
+        return;
+      }
+      this.partition.append(backlog.shift()!);
+    }
+  }
+}

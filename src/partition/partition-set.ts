@@ -1,0 +1,116 @@
+import type { Settings } from '../config/settings.js';
+import { resolveTopicConfig, type TopicConfig } from '../config/topic-config.js';
+import type { TopicRecord } from '../control/records.js';
+import { Signal } from '../control/signal.js';
+import type { ClusterView, PartitionInfo, ViewChange } from '../control/view.js';
+import type { Clock } from '../platform/clock.js';
+import { holdersOf } from '../replication/assignment.js';
+import type { ReplicaSet } from '../replication/replica-set.js';
+import type { Storage } from '../storage/storage.js';
+import { SYSTEM_TENANT } from '../tenancy/principal.js';
+import { InternalLeadership } from './internal-leadership.js';
+import type { LeadershipListener } from './leadership.js';
+import { Partition, type PartitionHost } from './partition.js';
+import type { ProducerState } from './producer-state.js';
+
+export interface PartitionSetParts {
+  readonly view: ClusterView;
+  readonly storage: Storage<ProducerState>;
+  readonly replicas: ReplicaSet;
+  readonly settings: Settings;
+  readonly clock: Clock;
+  readonly holdsLease: () => boolean;
+  /** By the name of the internal topic. */
+  readonly coordinators: ReadonlyMap<string, LeadershipListener>;
+}
+
+/** Keeps this node's partitions in step with the cluster's metadata. */
+export class PartitionSet implements PartitionHost {
+  readonly byLogId = new Map<number, Partition>();
+  /** Notified when a partition's record or leadership changes. */
+  readonly changes: Signal;
+  private readonly configs = new WeakMap<TopicRecord, TopicConfig>();
+  /** The internal partitions whose coordinator has been told that it leads. */
+  private readonly lent = new Set<Partition>();
+  private unsubscribe: (() => void) | undefined;
+  private notifying = false;
+
+  constructor(private readonly parts: PartitionSetParts) {
+    this.changes = new Signal(parts.clock);
+  }
+
+  /** The view must be up to date. */
+  start(): void {
+    const { view, storage } = this.parts;
+    const partitions = [...view.allTopics()].flatMap((topic) => topic.partitions);
+    for (const { logId, topic, index, assignment } of partitions) {
+      const state = storage.logs.get(logId)?.state;
+      if (state === undefined || (state.identity.topicId === topic.topicId && state.promisedEpoch <= assignment.epoch))
+        continue;
+      throw new Error(
+        `the metadata store is behind this node's copy of ${topic.name}-${index}; it has lost data or was restored from a backup`,
+      );
+    }
+    this.unsubscribe = view.subscribe((change) => this.apply(change));
+    for (const info of partitions) this.reconcile(info);
+  }
+
+  /** Gives up every leadership. */
+  close(): void {
+    this.unsubscribe?.();
+    for (const logId of this.byLogId.keys()) this.drop(logId);
+  }
+
+  leadershipChanged(partition: Partition): void {
+    const { storage, holdsLease, coordinators } = this.parts;
+    const { leader, info } = partition;
+    const coordinator = info.topic.tenant === SYSTEM_TENANT ? coordinators.get(info.topic.name) : undefined;
+    if (coordinator !== undefined && leader !== undefined) {
+      this.lent.add(partition);
+      coordinator.began(info.index, new InternalLeadership(partition, leader, storage, holdsLease));
+    } else if (this.lent.delete(partition)) coordinator?.ended(info.index);
+    this.notifySoon();
+  }
+
+  private apply({ partitions, removedTopics }: ViewChange): void {
+    for (const topic of removedTopics) for (const { logId } of topic.partitions) this.drop(logId);
+    for (const info of partitions) this.reconcile(info);
+    this.notifySoon();
+  }
+
+  private reconcile(info: PartitionInfo): void {
+    const { storage, replicas } = this.parts;
+    const { logId, topic, index, assignment } = info;
+    let partition = this.byLogId.get(logId);
+    if (partition === undefined) {
+      if (!holdersOf(assignment).includes(replicas.nodeId)) return;
+      const log = storage.logs.get(logId) ?? storage.createLog({ logId, topicId: topic.topicId, partition: index });
+      partition = new Partition(info, log, replicas, this);
+      this.byLogId.set(logId, partition);
+    }
+    partition.configure(this.configOf(topic.record));
+    partition.replica.assign(assignment);
+  }
+
+  /** Stops serving. The data stays until a tombstone says otherwise. */
+  private drop(logId: number): void {
+    this.parts.replicas.remove(logId);
+    this.byLogId.delete(logId);
+  }
+
+  private configOf(record: TopicRecord): TopicConfig {
+    const config = this.configs.get(record) ?? resolveTopicConfig(record.config, this.parts.settings);
+    this.configs.set(record, config);
+    return config;
+  }
+
+  /** Thousands of partitions change together, and waiters need to look only once. */
+  private notifySoon(): void {
+    if (this.notifying) return;
+    this.notifying = true;
+    this.parts.clock.defer(() => {
+      this.notifying = false;
+      this.changes.notify();
+    });
+  }
+}

@@ -1,0 +1,131 @@
+import { ErrorCode } from '../../wire/errors.js';
+import type { TopicConfig } from '../config/topic-config.js';
+import type { PartitionInfo } from '../control/view.js';
+import type { Leader } from '../replication/leader.js';
+import type { Replica, ReplicaObserver } from '../replication/replica.js';
+import type { ReplicaSet } from '../replication/replica-set.js';
+import type { Log } from '../storage/log.js';
+import { rollPolicyFor } from '../storage/retention.js';
+import type { ProducerState } from './producer-state.js';
+
+/** New appends are refused while this many wait for a quorum that answers heartbeats but does not write. */
+const WAITERS_MAX = 100_000;
+
+export interface CommitWaiter {
+  readonly endOffset: number;
+  /** Anything but success means that the outcome is unknown. */
+  settle(errorCode: ErrorCode): void;
+}
+
+export interface PartitionWatcher {
+  /** More has been committed, or this node has stopped leading. */
+  changed(partition: Partition): void;
+}
+
+export interface PartitionHost {
+  leadershipChanged(partition: Partition): void;
+}
+
+/** A replicated log as clients see it: served only by an established leader, and only as far as it is committed. */
+export class Partition implements ReplicaObserver {
+  readonly replica: Replica;
+  config!: TopicConfig;
+  /** Set while this node may serve the partition. */
+  leader: Leader | undefined;
+  /** An estimate that grows with every commit, so that a waiting fetch can tell how much is new. */
+  committedBytes = 0;
+  readonly watchers = new Set<PartitionWatcher>();
+  private waiters: CommitWaiter[] = [];
+  private announcedOffset = 0;
+  private uncommittedBytes = 0;
+
+  constructor(
+    readonly info: PartitionInfo,
+    readonly log: Log<ProducerState>,
+    replicas: ReplicaSet,
+    private readonly host: PartitionHost,
+  ) {
+    this.replica = replicas.add(log, this);
+  }
+
+  get producers(): ProducerState {
+    return this.log.state.derived;
+  }
+
+  /** Whether the leader can expect an append to be acknowledged. */
+  get isWritable(): boolean {
+    const { leader, config } = this;
+    if (leader === undefined || !leader.hasQuorum || this.waiters.length >= WAITERS_MAX) return false;
+    return config.minInsyncReplicas <= 1 || leader.inSyncCount >= this.copiesMin;
+  }
+
+  configure(config: TopicConfig): void {
+    this.config = config;
+    this.log.roll = rollPolicyFor(config);
+  }
+
+  /** Returns the batch's base offset. */
+  append(batch: Buffer): number {
+    this.uncommittedBytes += batch.length;
+    return this.leader!.append(batch);
+  }
+
+  /** Settles the waiter once enough copies hold the log up to its offset, which may be at once. */
+  awaitCommit(waiter: CommitWaiter): void {
+    const isSettled = waiter.endOffset <= this.log.commitOffset && waiter.endOffset <= this.acknowledgedOffset;
+    if (isSettled) waiter.settle(ErrorCode.None);
+    else this.waiters.push(waiter);
+  }
+
+  /** Producers are told at once when the copies that they wait for are out of reach. */
+  review(): void {
+    if (this.waiters.length > 0 && this.waiters.length < WAITERS_MAX && !this.isWritable) this.failWaiters();
+  }
+
+  established(leader: Leader): void {
+    this.leader = leader;
+    this.announcedOffset = this.log.commitOffset;
+    this.host.leadershipChanged(this);
+  }
+
+  advanced(): void {
+    const { waiters, log } = this;
+    if (waiters.length > 0) {
+      const offset = this.acknowledgedOffset;
+      let count = 0;
+      while (count < waiters.length && waiters[count]!.endOffset <= offset) count++;
+      if (count > 0) {
+        this.waiters = count === waiters.length ? [] : waiters.slice(count);
+        for (let index = 0; index < count; index++) waiters[index]!.settle(ErrorCode.None);
+      }
+    }
+    if (log.commitOffset === this.announcedOffset) return;
+    const share = (log.commitOffset - this.announcedOffset) / (log.state.endOffset - this.announcedOffset);
+    const bytes = Math.ceil(this.uncommittedBytes * share);
+    this.uncommittedBytes -= bytes;
+    this.committedBytes += bytes;
+    this.announcedOffset = log.commitOffset;
+    for (const watcher of this.watchers) watcher.changed(this);
+  }
+
+  deposed(): void {
+    this.leader = undefined;
+    this.failWaiters();
+    for (const watcher of this.watchers) watcher.changed(this);
+    this.host.leadershipChanged(this);
+  }
+
+  /** As in Kafka, `min.insync.replicas` asks for no more copies than there are. */
+  private get copiesMin(): number {
+    return Math.min(this.config.minInsyncReplicas, this.info.assignment.voters.length);
+  }
+
+  private get acknowledgedOffset(): number {
+    const { copiesMin } = this;
+    return copiesMin <= 2 ? this.log.commitOffset : this.leader!.offsetHeldBy(copiesMin);
+  }
+
+  private failWaiters(): void {
+    for (const waiter of this.waiters.splice(0)) waiter.settle(ErrorCode.NotEnoughReplicasAfterAppend);
+  }
+}

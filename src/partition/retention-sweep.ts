@@ -1,0 +1,28 @@
+import { type Clock, nextTurn } from '../platform/clock.js';
+import { retentionOffset } from '../storage/retention.js';
+import type { Storage } from '../storage/storage.js';
+import type { Partition } from './partition.js';
+
+const PARTITIONS_PER_TURN = 256;
+
+/**
+ * Expires old producers on every replica, and old records on leaders. Followers take their start offset from the
+ * leader, so that all copies begin at the same record.
+ */
+export async function sweepRetention(
+  partitions: Iterable<Partition>,
+  storage: Storage,
+  clock: Clock,
+  producerExpiryMs: number,
+): Promise<void> {
+  let count = 0;
+  for (const partition of partitions) {
+    if (++count % PARTITIONS_PER_TURN === 0) await nextTurn(clock);
+    const { log, config } = partition;
+    partition.producers.forgetBefore(clock.wallMs() - producerExpiryMs);
+    if (partition.leader === undefined || (config.retentionMs < 0 && config.retentionBytes < 0)) continue;
+    // A quiet partition's records could otherwise stay in the journal, out of retention's sight.
+    if (log.state.flushedOffset < log.state.endOffset) await storage.flush(log);
+    partition.leader?.trim(retentionOffset(log.state.segments, config, clock.wallMs(), log.commitOffset));
+  }
+}

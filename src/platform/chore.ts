@@ -1,0 +1,34 @@
+import type { Clock, Timer } from './clock.js';
+
+/** Background work that runs periodically, and never twice at once. */
+export class Chore {
+  private readonly timer: Timer;
+  private isRunning = false;
+  private isStopped = false;
+
+  constructor(
+    clock: Clock,
+    periodMs: number,
+    private readonly work: () => void | Promise<void>,
+    private readonly fail: (error: unknown) => void,
+  ) {
+    this.timer = clock.every(periodMs, () => void this.run());
+  }
+
+  /** Work that is under way is left to finish, and its failure no longer counts. */
+  stop(): void {
+    this.isStopped = true;
+    this.timer.cancel();
+  }
+
+  private async run(): Promise<void> {
+    if (this.isRunning) return;
+    this.isRunning = true;
+    try {
+      await this.work();
+    } catch (error) {
+      if (!this.isStopped) this.fail(error);
+    }
+    this.isRunning = false;
+  }
+}

@@ -1,0 +1,247 @@
+import { ErrorCode } from '../../wire/errors.js';
+import type { Partition, PartitionWatcher } from '../partition/partition.js';
+import { bufferPool } from '../platform/buffer-pool.js';
+import type { Clock, Timer } from '../platform/clock.js';
+import type { Slice } from '../storage/tail.js';
+import type { Logger } from '../telemetry/logger.js';
+import type { Principal } from '../tenancy/principal.js';
+import type { Locator, PartitionName } from './locator.js';
+import type { TrafficCounters } from './traffic-counters.js';
+
+/** A reply is built in one turn and copied for its socket, so it is kept to this whatever the client allows. */
+const REPLY_BYTES_MAX = 7 * 1024 * 1024;
+const NO_RECORDS: readonly Buffer[] = [];
+
+export interface FetchParts {
+  readonly locator: Locator;
+  readonly counters: TrafficCounters;
+  readonly clock: Clock;
+  readonly logger: Logger;
+  readonly fetchBytesMax: number;
+}
+
+export interface FetchOptions {
+  readonly principal: Principal;
+  readonly maxWaitMs: number;
+  readonly minBytes: number;
+  readonly maxBytes: number;
+}
+
+/** One partition of a fetch, and then its result. */
+export class Read implements PartitionName {
+  errorCode: ErrorCode = ErrorCode.None;
+  highWatermark = -1;
+  logStartOffset = -1;
+  /** Whole batches. The memory is good only during the call that delivers it. */
+  records: readonly Buffer[] = NO_RECORDS;
+  partition: Partition | undefined;
+
+  constructor(
+    readonly topicName: string,
+    readonly topicId: string,
+    readonly index: number,
+    readonly clientEpoch: number,
+    readonly offset: number,
+    readonly maxBytes: number,
+  ) {}
+}
+
+export class FetchService {
+  constructor(private readonly parts: FetchParts) {}
+
+  /** Calls `deliver` once, with the size of all records, unless the fetch is cancelled first. */
+  start(reads: readonly Read[], options: FetchOptions, deliver: (recordBytes: number) => void): { cancel(): void } {
+    const operation = new FetchOperation(this.parts, reads, options, deliver);
+    operation.attempt();
+    return operation;
+  }
+}
+
+class FetchOperation implements PartitionWatcher {
+  private readonly maxBytes: number;
+  private readonly deadlineMs: number;
+  private recordBytes = 0;
+  /** Whether a limit left records out, in which case waiting would add nothing. */
+  private isFull = false;
+  private hasSettled = false;
+  private isCancelled = false;
+  /** While waiting: each partition, and how much had been appended to it when we last looked. */
+  private watched: Map<Partition, number> | undefined;
+  private timer: Timer | undefined;
+
+  constructor(
+    private readonly parts: FetchParts,
+    private readonly reads: readonly Read[],
+    private readonly options: FetchOptions,
+    private readonly deliver: (recordBytes: number) => void,
+  ) {
+    this.maxBytes = Math.min(options.maxBytes, parts.fetchBytesMax, REPLY_BYTES_MAX);
+    this.deadlineMs = parts.clock.monotonicMs() + options.maxWaitMs;
+  }
+
+  cancel(): void {
+    this.isCancelled = true;
+    this.stopWaiting();
+  }
+
+  changed(partition: Partition): void {
+    const { watched } = this;
+    if (watched === undefined) return;
+    const { minBytes } = this.options;
+    if (minBytes > 1 && partition.leader !== undefined) {
+      // An estimate, which saves reading everything again at each commit.
+      this.recordBytes += partition.committedBytes - watched.get(partition)!;
+      watched.set(partition, partition.committedBytes);
+      if (this.recordBytes < Math.min(minBytes, this.maxBytes)) return;
+    }
+    this.stopWaiting();
+    // The other partitions that commit in this turn go into the same reply.
+    this.parts.clock.defer(() => this.attempt());
+  }
+
+  attempt(): void {
+    if (this.isCancelled) return;
+    const hasErrors = this.locate();
+    if (hasErrors && !this.hasSettled) void this.settle();
+    else if (this.readFromMemory()) this.conclude(hasErrors);
+    else void this.readFromDisk();
+  }
+
+  /** Returns whether any partition has an error. */
+  private locate(): boolean {
+    let hasErrors = false;
+    for (const read of this.reads) {
+      const found = this.parts.locator.find(this.options.principal.tenant, read, read.clientEpoch);
+      read.records = NO_RECORDS;
+      if (typeof found === 'number') setError(read, found);
+      else {
+        const { startOffset, endOffset } = found.log.state;
+        read.partition = found;
+        read.errorCode =
+          read.offset < startOffset || read.offset > endOffset ? ErrorCode.OffsetOutOfRange : ErrorCode.None;
+        read.highWatermark = found.log.commitOffset;
+        read.logStartOffset = startOffset;
+        if (!found.leader!.hasQuorum) setError(read, ErrorCode.NotLeaderOrFollower);
+      }
+      hasErrors ||= read.errorCode !== ErrorCode.None;
+    }
+    return hasErrors;
+  }
+
+  private async settle(): Promise<void> {
+    this.hasSettled = true;
+    await this.parts.locator.settle(this.options.principal.tenant, this.reads);
+    this.attempt();
+  }
+
+  /** How much of a partition may be read now, or undefined if nothing. Only the reply's first batch may exceed it. */
+  private allowance(read: Read): number | undefined {
+    if (read.errorCode !== ErrorCode.None || read.offset >= read.highWatermark) return undefined;
+    const bytes = Math.min(read.maxBytes, this.maxBytes - this.recordBytes);
+    if (bytes > 0 || this.recordBytes === 0) return bytes;
+    this.isFull = true;
+    return undefined;
+  }
+
+  private take(read: Read, slice: Slice, allowance: number): void {
+    const fits = slice.sizeBytes <= allowance || this.recordBytes === 0;
+    if (!fits || slice.endOffset < read.highWatermark) this.isFull = true;
+    if (!fits) return;
+    read.records = slice.chunks;
+    this.recordBytes += slice.sizeBytes;
+  }
+
+  /** Returns false if something is no longer in memory. */
+  private readFromMemory(): boolean {
+    this.recordBytes = 0;
+    this.isFull = false;
+    for (const read of this.reads) {
+      // An offset that is out of range needs a confirmation, for which only the other path can wait.
+      if (read.errorCode === ErrorCode.OffsetOutOfRange) return false;
+      const allowance = this.allowance(read);
+      if (allowance === undefined) continue;
+      const slice = read.partition!.log.tail.read(read.offset, read.highWatermark, allowance);
+      if (slice === undefined) return false;
+      this.take(read, slice, allowance);
+    }
+    return true;
+  }
+
+  private async readFromDisk(): Promise<void> {
+    const pooled: Buffer[] = [];
+    this.recordBytes = 0;
+    this.isFull = false;
+    for (const read of this.reads) read.records = NO_RECORDS;
+    await Promise.all(
+      this.reads.filter(({ errorCode }) => errorCode === ErrorCode.OffsetOutOfRange).map(confirmOutOfRange),
+    );
+    for (const read of this.reads) {
+      const allowance = this.isCancelled ? undefined : this.allowance(read);
+      const slice = allowance === undefined ? undefined : await this.readSlice(read, allowance);
+      if (slice === undefined) continue;
+      this.take(read, slice, allowance!);
+      if (slice.pooled !== undefined) pooled.push(slice.pooled);
+    }
+    const hasErrors = this.reads.some(({ errorCode }) => errorCode !== ErrorCode.None);
+    // Commits during the reads went unwatched, so waiting for more is left to the client's next fetch.
+    if (!this.isCancelled) this.conclude(hasErrors || this.recordBytes > 0 || this.isFull);
+    for (const buffer of pooled) bufferPool.give(buffer);
+  }
+
+  private async readSlice(read: Read, allowance: number): Promise<Slice | undefined> {
+    const { log, info } = read.partition!;
+    // Retention or a deletion may have got there during an earlier read. The next fetch is told which.
+    if (log.deleted || read.offset < log.state.startOffset) {
+      this.isFull = true;
+      return undefined;
+    }
+    try {
+      return await log.read(read.offset, read.highWatermark, allowance);
+    } catch (error) {
+      const { tenant, name } = info.topic;
+      this.parts.logger.error({ err: error, tenant, topic: name, partition: info.index }, 'cannot read for a fetch');
+      setError(read, ErrorCode.KafkaStorageError);
+      return undefined;
+    }
+  }
+
+  private conclude(mustReply: boolean): void {
+    const { counters, clock } = this.parts;
+    const { principal, minBytes } = this.options;
+    const remainingMs = this.deadlineMs - clock.monotonicMs();
+    if (mustReply || this.isFull || this.recordBytes >= minBytes || remainingMs < 1 || this.reads.length === 0) {
+      for (const { errorCode } of this.reads)
+        if (errorCode !== ErrorCode.None) counters.refused(principal.tenant, 'fetch', errorCode);
+      counters.of(principal.tenant).fetchedBytes.value += this.recordBytes;
+      this.deliver(this.recordBytes);
+      return;
+    }
+    this.watched = new Map();
+    for (const { partition } of this.reads) {
+      partition!.watchers.add(this);
+      this.watched.set(partition!, partition!.committedBytes);
+    }
+    this.timer = clock.after(remainingMs, () => {
+      this.stopWaiting();
+      this.attempt();
+    });
+  }
+
+  private stopWaiting(): void {
+    this.timer?.cancel();
+    for (const partition of this.watched?.keys() ?? []) partition.watchers.delete(this);
+    this.watched = undefined;
+  }
+}
+
+/** A stale leader's "out of range" would make the consumer skip or repeat records. */
+async function confirmOutOfRange(read: Read): Promise<void> {
+  const confirmed = await read.partition!.leader!.confirm();
+  setError(read, confirmed ? ErrorCode.OffsetOutOfRange : ErrorCode.NotLeaderOrFollower);
+}
+
+function setError(read: Read, errorCode: ErrorCode): void {
+  read.errorCode = errorCode;
+  read.highWatermark = read.logStartOffset = -1;
+  read.partition = undefined;
+}

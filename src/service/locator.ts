@@ -1,0 +1,85 @@
+import { ZERO_UUID } from '../../wire/codec.js';
+import { ErrorCode } from '../../wire/errors.js';
+import type { Membership } from '../control/membership.js';
+import type { ClusterView, PartitionInfo, TopicInfo } from '../control/view.js';
+import type { Partition } from '../partition/partition.js';
+import type { PartitionSet } from '../partition/partition-set.js';
+import type { Clock } from '../platform/clock.js';
+
+/** An election takes far less. A request that waits it out spares the client a backoff, and kafkajs a rebalance. */
+const HOLD_MS = 1000;
+
+/** A partition as a request names it: by topic id if that is not zero, else by topic name. */
+export interface PartitionName {
+  readonly topicName: string;
+  readonly topicId: string;
+  readonly index: number;
+}
+
+export interface LocatorParts {
+  readonly nodeId: number;
+  readonly view: ClusterView;
+  readonly membership: Membership;
+  readonly partitions: PartitionSet;
+  readonly syncView: () => Promise<void>;
+  readonly holdsLease: () => boolean;
+  readonly clock: Clock;
+}
+
+/** Finds the partitions that this node serves, within the caller's tenant. */
+export class Locator {
+  /** The epoch of each partition's last election that held up a request, and when that stopped being allowed. */
+  private readonly holds = new WeakMap<PartitionInfo, { readonly epoch: number; readonly untilMs: number }>();
+
+  constructor(private readonly parts: LocatorParts) {}
+
+  infoOf(tenant: string, name: PartitionName): PartitionInfo | undefined {
+    return this.topicOf(tenant, name)?.partitions[name.index];
+  }
+
+  /** The partition, which has a leader, or the reason why the client must look elsewhere. */
+  find(tenant: string, name: PartitionName, clientEpoch = -1): Partition | ErrorCode {
+    const topic = this.topicOf(tenant, name);
+    if (topic === undefined && name.topicId !== ZERO_UUID) return ErrorCode.UnknownTopicId;
+    const info = topic?.partitions[name.index];
+    if (info === undefined) return ErrorCode.UnknownTopicOrPartition;
+    const partition = this.parts.partitions.byLogId.get(info.logId);
+    if (partition !== undefined && clientEpoch >= 0 && clientEpoch !== info.assignment.epoch) {
+      return clientEpoch < info.assignment.epoch ? ErrorCode.FencedLeaderEpoch : ErrorCode.UnknownLeaderEpoch;
+    }
+    return partition?.leader !== undefined && this.parts.holdsLease() ? partition : ErrorCode.NotLeaderOrFollower;
+  }
+
+  /**
+   * For a request that names partitions which are not served here: resolves once the view is current and any
+   * election among them has had a moment to finish.
+   */
+  async settle(tenant: string, names: readonly PartitionName[]): Promise<void> {
+    const { partitions, syncView, clock } = this.parts;
+    if (names.some((name) => this.infoOf(tenant, name) === undefined)) await syncView();
+    const nowMs = clock.monotonicMs();
+    const electing = names.flatMap((name) => this.infoOf(tenant, name) ?? []).filter((info) => this.isElecting(info));
+    const untilMs = electing.reduce((latest, info) => Math.max(latest, this.holdOf(info, nowMs)), nowMs);
+    if (untilMs > nowMs)
+      await partitions.changes.until(() => !electing.some((info) => this.isElecting(info)), untilMs - nowMs);
+  }
+
+  private topicOf(tenant: string, { topicName, topicId }: PartitionName): TopicInfo | undefined {
+    const { view } = this.parts;
+    return topicId === ZERO_UUID ? view.topic(tenant, topicName) : view.topicById(tenant, topicId);
+  }
+
+  /** No leader is known, or it is this node and its marker has yet to commit. */
+  private isElecting(info: PartitionInfo): boolean {
+    const { nodeId, view, membership, partitions } = this.parts;
+    const leaderId = membership.leaderOf(info)?.nodeId;
+    const isServed = partitions.byLogId.get(info.logId)?.leader !== undefined;
+    return view.holds(info.topic) && !isServed && (leaderId === undefined || leaderId === nodeId);
+  }
+
+  private holdOf(info: PartitionInfo, nowMs: number): number {
+    const { epoch } = info.assignment;
+    if (this.holds.get(info)?.epoch !== epoch) this.holds.set(info, { epoch, untilMs: nowMs + HOLD_MS });
+    return this.holds.get(info)!.untilMs;
+  }
+}

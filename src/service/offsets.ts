@@ -1,0 +1,93 @@
+import { ErrorCode } from '../../wire/errors.js';
+import type { Partition } from '../partition/partition.js';
+import { epochOfRecord, markerAfter, ORIGIN } from '../storage/epochs.js';
+import { seekLatestTime, seekTime, type TimedOffset } from '../storage/seek.js';
+import type { Logger } from '../telemetry/logger.js';
+import type { Principal } from '../tenancy/principal.js';
+import type { Locator, PartitionName } from './locator.js';
+import type { TrafficCounters } from './traffic-counters.js';
+
+/** A time in milliseconds, or one of the log's landmarks. */
+export type OffsetTarget = number | 'earliest' | 'latest' | 'latestTimestamp' | 'none';
+
+export interface OffsetQuery<Target> extends PartitionName {
+  readonly clientEpoch: number;
+  readonly target: Target;
+}
+
+export interface OffsetAnswer {
+  readonly errorCode: ErrorCode;
+  readonly offset: number;
+  readonly timestampMs: number;
+  readonly epoch: number;
+}
+
+export const NO_OFFSET: OffsetAnswer = { errorCode: ErrorCode.None, offset: -1, timestampMs: -1, epoch: -1 };
+
+export interface OffsetParts {
+  readonly locator: Locator;
+  readonly counters: TrafficCounters;
+  readonly logger: Logger;
+}
+
+/** Answers questions about places in logs. A stale answer would make consumers skip or repeat, so a majority confirms each. */
+export class OffsetService {
+  constructor(private readonly parts: OffsetParts) {}
+
+  find(principal: Principal, queries: readonly OffsetQuery<OffsetTarget>[]): Promise<OffsetAnswer[]> {
+    return this.answerAll(principal, queries, async ({ log }, target) => {
+      const { state, commitOffset } = log;
+      let found: TimedOffset | undefined;
+      if (typeof target === 'number') found = await seekTime(log, target, commitOffset);
+      else if (target === 'latestTimestamp') found = await seekLatestTime(log, commitOffset);
+      else if (target !== 'none')
+        found = { offset: target === 'earliest' ? state.startOffset : commitOffset, timestampMs: -1 };
+      return found && { ...NO_OFFSET, ...found, epoch: epochOfRecord(state.markers, found.offset) };
+    });
+  }
+
+  /** For each epoch, the latest one that the log has up to it, and where that ends. */
+  findEpochEnds(principal: Principal, queries: readonly OffsetQuery<number>[]): Promise<OffsetAnswer[]> {
+    return this.answerAll(principal, queries, ({ log: { state, commitOffset } }, epoch) => {
+      if (epoch < 0 || epoch > state.lastEpoch) return undefined;
+      const known = state.markers.findLast((marker) => marker.epoch <= epoch && marker.epoch !== ORIGIN.epoch);
+      const offset = Math.max(markerAfter(state.markers, epoch)?.offset ?? commitOffset, state.startOffset);
+      return { ...NO_OFFSET, offset, epoch: known?.epoch ?? epoch };
+    });
+  }
+
+  private async answerAll<Target>(
+    { tenant }: Principal,
+    queries: readonly OffsetQuery<Target>[],
+    answer: (partition: Partition, target: Target) => OffsetAnswer | undefined | Promise<OffsetAnswer | undefined>,
+  ): Promise<OffsetAnswer[]> {
+    const { locator, counters, logger } = this.parts;
+    const refuse = (errorCode: ErrorCode): OffsetAnswer => {
+      counters.refused(tenant, 'offsets', errorCode);
+      return { ...NO_OFFSET, errorCode };
+    };
+    await locator.settle(tenant, queries);
+    const located = queries.map((query) => {
+      const partition = locator.find(tenant, query, query.clientEpoch);
+      const leader = typeof partition === 'number' ? undefined : partition.leader;
+      return { partition, leader, target: query.target, confirmed: leader?.confirm() };
+    });
+    const answers: OffsetAnswer[] = [];
+    for (const { partition, leader, target, confirmed } of located) {
+      if (typeof partition === 'number') answers.push(refuse(partition));
+      else if (!(await confirmed) || partition.leader !== leader) answers.push(refuse(ErrorCode.NotLeaderOrFollower));
+      else {
+        try {
+          answers.push((await answer(partition, target)) ?? NO_OFFSET);
+        } catch (error) {
+          logger.error(
+            { err: error, tenant, topic: partition.info.topic.name, partition: partition.info.index },
+            'cannot seek',
+          );
+          answers.push(refuse(ErrorCode.KafkaStorageError));
+        }
+      }
+    }
+    return answers;
+  }
+}

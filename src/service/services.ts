@@ -1,0 +1,18 @@
+import type { ClusterService } from './cluster.js';
+import type { FetchService } from './fetch.js';
+import type { GroupService } from './groups.js';
+import type { OffsetService } from './offsets.js';
+import type { ProduceService } from './produce.js';
+import type { ProducerService } from './producers.js';
+import type { TopicService } from './topics.js';
+
+/** Every operation of the broker. Each front door calls these, so the rules and the counting exist once. */
+export interface Services {
+  readonly cluster: ClusterService;
+  readonly topics: TopicService;
+  readonly producers: ProducerService;
+  readonly produce: ProduceService;
+  readonly fetch: FetchService;
+  readonly offsets: OffsetService;
+  readonly groups: GroupService;
+}
