@@ -3,6 +3,7 @@ import { spawnSync } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { waitFor } from '../scripts/cluster/wait.js';
 import { runCommand } from '../scripts/tools/command.js';
+import { loadCodecs } from '../wire/compression/index.js';
 import { Admin, type Topic } from './driver/admin.js';
 import { Load } from './driver/load.js';
 import type { Pace } from './options.js';
@@ -111,6 +112,7 @@ async function underLoad<T>(
     topics.push(await admin.createTopic(`bench-${topicsMade++}`, scenario.partitionCount, system.topicSettings));
   }
   const isInSync = async () => (await Promise.all(topics.map((topic) => admin.isInSync(topic)))).every(Boolean);
+  await loadCodecs();
   const load = new Load(scenario);
   let result: T;
   try {
