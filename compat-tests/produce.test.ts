@@ -86,7 +86,7 @@ const BAD_BATCHES: [name: string, records: Buffer | null, errorCode: ErrorCode, 
   [
     'a small batch that inflates to 500 MB',
     withBody(Compression.Gzip, Buffer.concat(Array(500).fill(gzipSync(Buffer.alloc(1e6))))),
-    ErrorCode.MessageTooLarge,
+    ErrorCode.InvalidRecord,
   ],
   ['a time in microseconds', stampedAt(Date.now() * 1000), ErrorCode.InvalidTimestamp],
   ['zstd before Produce 7', good(Compression.Zstd), ErrorCode.UnsupportedCompressionType, { version: 6 }],
@@ -137,19 +137,17 @@ describe('bad input', () => {
     expect(await raisedBy(idempotent)).toContainEqual(expect.stringMatching(/^(?=.*tenant="default")(?=.*duplicate)/i));
   });
 
-  test.each([
-    { unit: 'seconds', timestamp: Math.floor(Date.now() / 1000) },
-    { unit: 'microseconds', timestamp: Date.now() * 1000 },
-  ])('a time in $unit, which retention would misjudge, is warned of in the log', async ({ timestamp }) => {
+  test('a time in seconds, which retention would delete at once, is warned of in the log', async () => {
     const { to, client } = await newTopic();
-    await produce(client, to, stampedAt(timestamp));
+    await produce(client, to, stampedAt(Math.floor(Date.now() / 1000)));
 
-    const warning = await waitFor(
-      'a warning',
-      () => deployment.node(0).logs.find((line) => /"level":(40|"warn")/.test(line) && line.includes(`"${to.topic}"`)),
-      10_000,
-    );
-    expect(warning).toMatch(/time/i);
+    const isWarning = (line: string) => line.includes('"level":"warn"') && line.includes(`"${to.topic}"`);
+    expect(await waitFor('a warning', () => deployment.node(0).logs.find(isWarning))).toContain('milliseconds');
+  });
+
+  test('a time in microseconds, which retention would keep for ever, is refused with an explanation', async () => {
+    const { to, client } = await newTopic();
+    expect((await produce(client, to, stampedAt(Date.now() * 1000))).errorMessage).toMatch(/timestamp/i);
   });
 });
 
