@@ -15,6 +15,8 @@ export interface Pace {
 
 const FULL: Pace = { runCount: 3, runMs: 8000, leadInMs: 1000, warmWindowMs: 2000, warmMsMax: 80_000 };
 const QUICK: Pace = { runCount: 1, runMs: 3000, leadInMs: 500, warmWindowMs: 750, warmMsMax: 40_000 };
+// For tuning, where no JVM has to be waited for.
+const QUICK_ALONE: Pace = { ...QUICK, warmMsMax: 7500 };
 
 export interface Options {
   pace: Pace;
@@ -50,11 +52,13 @@ export function parseOptions(args: readonly string[]): Options {
     .option('--profile <dir>', 'write a CPU profile of each Quorate node')
     .parse(args, { from: 'user' })
     .opts<Flags>();
-  const pace = flags.quick ? QUICK : FULL;
+  const systems = SYSTEM_NAMES.filter((name) => flags.system?.includes(name) ?? true);
+  const quick = systems.every((name) => name === 'quorate') ? QUICK_ALONE : QUICK;
+  const pace = flags.quick ? quick : FULL;
   return {
     pace: flags.seconds === undefined ? pace : { ...pace, runMs: flags.seconds * 1000 },
     scenarios: SCENARIOS.filter(({ letter }) => flags.scenario?.includes(letter) ?? true),
-    systems: SYSTEM_NAMES.filter((name) => flags.system?.includes(name) ?? true),
+    systems,
     settings: flags.set ?? [],
     jsonFile: flags.json,
     profileDir: flags.profile,
