@@ -5,7 +5,8 @@ import { EmbeddedStore } from './control/store/embedded.js';
 import type { MetadataStore } from './control/store/store.js';
 import { loadAdminToken } from './http/admin-token.js';
 import { startHttpServer } from './http/server.js';
-import { openNode, storeKindOf } from './node.js';
+import { openNode } from './node.js';
+import { storeKindOf } from './node/parts.js';
 import { systemClock } from './platform/clock.js';
 import { lockDirectory } from './platform/directory-lock.js';
 import type { Disk } from './platform/disk.js';
@@ -60,15 +61,20 @@ export async function openBroker(settings: Settings, logger: Logger): Promise<Br
     });
     teardown.add(() => http.close());
 
-    const disk = new NodeDisk(dataDir);
-    const store = await openStore(settings, disk, logger, fail);
-    teardown.add(() => store.close());
-    const limits = storageLimits(settings['memory.budget.bytes']);
-    const platform = { clock: systemClock, random: systemRandom, network: tcpNetwork, disk };
-    const node = await Promise.race([
-      openNode({ ...platform, settings, storageLimits: limits, store, metrics, logger, teardown, fail }),
-      failed,
-    ]);
+    const opening = openNode({
+      clock: systemClock,
+      random: systemRandom,
+      network: tcpNetwork,
+      disk: new NodeDisk(dataDir),
+      openStore: (disk, failStore) => openStore(settings, disk, logger, failStore),
+      storageLimits: storageLimits(settings['memory.budget.bytes']),
+      settings,
+      metrics,
+      logger,
+      teardown,
+      fail,
+    });
+    const node = await Promise.race([opening, failed]);
     if (node instanceof Error) throw node;
     void failed.then(stopQuietly);
     return {

@@ -83,6 +83,33 @@ export const SCHEMA = {
   'peer.timeout.ms': define(timerDelay, 2500, 'Silence after which another node counts as down.'),
   'replica.lag.time.max.ms': define(timerDelay, 10_000, 'How long a replica may lag and still count as in sync.'),
   'metadata.lease.ms': define(timerDelay, HOUR_MS, 'How long a node keeps serving while it cannot reach etcd.'),
+  'auto.leader.rebalance.enable': define(boolean, true, 'Spreads leaders evenly, and returns them after a failover.'),
+  'leader.return.delay.ms': define(
+    timerDelay,
+    5000,
+    'How long a preferred leader must be healthy before it leads again.',
+  ),
+  'auto.replica.rebalance.enable': define(boolean, true, 'Moves replicas to new nodes, and away from dead ones.'),
+  'replica.rebuild.delay.ms': define(timerDelay, 600_000, 'How long a node must stay dead before its replicas move.'),
+  'replica.moves.max': define(integer(1, 10_000), 16, 'Replicas that the cluster moves at once by itself.'),
+  'replica.move.bytes.per.second': define(
+    size(1024, LONG_MAX),
+    64 * MiB,
+    'Rate at which one node copies old records to a new replica on another.',
+  ),
+
+  'disk.reserve.bytes': define(
+    size(0, LONG_MAX),
+    0,
+    'Free space below which writes are refused. 0 derives it from memory.budget.bytes: 448 MiB by default.',
+  ),
+  'log.scrub.interval.ms': define(timerDelay, HOUR_MS, 'Rest between two passes that read all segments back.'),
+  'log.scrub.bytes.per.second': define(size(1024, LONG_MAX), 16 * MiB, 'Rate at which segments are read back.'),
+  'journal.accept.loss': define(
+    boolean,
+    false,
+    'Lets a single node start with a damaged journal, without the records after the damage.',
+  ),
 
   'num.partitions': define(integer(1, INT_MAX), 1, 'Partitions of a topic that does not ask for a number.'),
   'default.replication.factor': define(

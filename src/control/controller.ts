@@ -7,6 +7,7 @@ import type { AssignmentWriter } from './assignment-writer.js';
 import { type Ballot, decide, openEpoch } from './election.js';
 import type { Liveness } from './liveness.js';
 import type { ClusterView, PartitionInfo } from './view.js';
+import { abandonVoterChange } from './voter-changes.js';
 
 const TICK_MS = 50;
 const FENCE_AGAIN_MS = 1000;
@@ -30,6 +31,7 @@ interface Election {
   readonly partition: PartitionInfo;
   readonly epoch: number;
   readonly ballots: Map<number, Ballot>;
+  readonly openedMs: number;
   fencedMs: number;
   /** When a majority had answered. */
   decidableMs: number | undefined;
@@ -73,7 +75,7 @@ export class Controller {
     this.schedule(undefined);
   }
 
-  reported(nodeId: number, { logId, epoch, replicaId, position }: Report): void {
+  reported(nodeId: number, { logId, epoch, replicaId, position, isDamaged }: Report): void {
     const { liveness } = this.parts;
     const election = this.elections.get(logId);
     const processId = liveness.processOf(nodeId);
@@ -83,7 +85,7 @@ export class Controller {
       processId,
       replicaId,
       position,
-      reachesStore: liveness.reachesStore(nodeId),
+      isFit: liveness.isFit(nodeId) && !isDamaged,
     });
     this.schedule(election.partition);
   }
@@ -145,7 +147,7 @@ export class Controller {
     const nowMs = clock.monotonicMs();
     let election = this.elections.get(logId);
     if (election?.epoch !== epoch) {
-      election = { partition, epoch, ballots: new Map(), fencedMs: -Infinity, decidableMs: undefined };
+      election = { partition, epoch, ballots: new Map(), openedMs: nowMs, fencedMs: -Infinity, decidableMs: undefined };
       this.elections.set(logId, election);
     }
     const { ballots } = election;
@@ -159,7 +161,14 @@ export class Controller {
 
     const decided = decide(assignment, [...ballots.values()]);
     election.decidableMs = decided && (election.decidableMs ?? nowMs);
-    if (decided === undefined) return;
+    if (decided === undefined) {
+      // New voters that have vanished must not keep the old ones from electing.
+      const abandoned =
+        assignment.nextVoters !== null && nowMs - election.openedMs >= FENCE_AGAIN_MS && abandonVoterChange(assignment);
+      if (abandoned && decide(abandoned, [...ballots.values()]))
+        writer.propose(partition, abandoned, () => this.schedule(partition));
+      return;
+    }
     const isFirst = assignment.voters.length === 0;
     const isExpected = (nodeId: number): boolean =>
       liveness.processOf(nodeId) !== undefined ||

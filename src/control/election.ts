@@ -8,8 +8,8 @@ import { comparePositions, type Position } from '../storage/epochs.js';
 export interface Ballot extends Process {
   readonly replicaId: number;
   readonly position: Position;
-  /** A node that cannot reach the store would not learn that it has won. */
-  readonly reachesStore: boolean;
+  /** False for one that is leaving, out of space, damaged or out of the store's reach. It leads only if it must. */
+  readonly isFit: boolean;
 }
 
 export function openEpoch(assignment: Assignment): Assignment {
@@ -18,9 +18,12 @@ export function openEpoch(assignment: Assignment): Assignment {
 
 /** The record that names the winner, or undefined while the ballots are not from a majority of the voters. */
 export function decide(open: Assignment, ballots: readonly Ballot[]): Assignment | undefined {
+  // After an unclean election, an absent copy could turn out to hold committed records that the winner lacks.
+  const isUnclean = open.voters.length === 0 && open.epoch > 0;
+  if (isUnclean && open.nodeIds.some((nodeId) => !ballots.some((ballot) => ballot.nodeId === nodeId))) return undefined;
   const assignment = open.voters.length > 0 ? open : withFirstVoters(open, ballots);
-  const informed = ballots.filter((ballot) => ballot.reachesStore);
-  const winner = chooseLeader(assignment, informed) ?? chooseLeader(assignment, ballots);
+  const fit = isUnclean ? [] : ballots.filter((ballot) => ballot.isFit);
+  const winner = chooseLeader(assignment, fit) ?? chooseLeader(assignment, ballots);
   return winner && { ...assignment, leader: { nodeId: winner.nodeId, processId: winner.processId } };
 }
 
@@ -46,5 +49,7 @@ function chooseLeader(assignment: Assignment, ballots: readonly Ballot[]): Ballo
     const index = assignment.nodeIds.indexOf(nodeId);
     return index === -1 ? assignment.nodeIds.length : index;
   };
-  return [...counted].sort((a, b) => comparePositions(b.position, a.position) || rank(a) - rank(b))[0];
+  return [...counted].sort(
+    (a, b) => comparePositions(b.position, a.position) || Number(b.isFit) - Number(a.isFit) || rank(a) - rank(b),
+  )[0];
 }

@@ -1,5 +1,5 @@
 import type { Disk } from '../platform/disk.js';
-import { seal, unseal } from '../storage/sealed-file.js';
+import { readEitherCopy, writeBothCopies } from '../storage/sealed-file.js';
 
 const PATH = 'identity';
 const FORMAT = { magic: 'QIDN', version: 1 };
@@ -14,12 +14,12 @@ export interface Identity {
 }
 
 export async function readIdentity(disk: Disk): Promise<Identity | undefined> {
-  const file = await disk.readFile(PATH);
-  return file && (JSON.parse(unseal(FORMAT, file, PATH).toString()) as Identity);
+  const body = await readEitherCopy(disk, PATH, FORMAT);
+  return body && (JSON.parse(body.toString()) as Identity);
 }
 
 export function writeIdentity(disk: Disk, identity: Identity): Promise<void> {
-  return disk.replaceFile(PATH, [seal(FORMAT, [Buffer.from(JSON.stringify(identity))])]);
+  return writeBothCopies(disk, PATH, FORMAT, [Buffer.from(JSON.stringify(identity))]);
 }
 
 /** Throws unless the directory was made by a node like this one. */

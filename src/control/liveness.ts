@@ -1,7 +1,8 @@
 import { type Assignment, isQuorum } from '../replication/assignment.js';
 import type { Process } from '../replication/handshake.js';
-import type { Lagging } from '../replication/messages.js';
+import type { Lagging, Standing } from '../replication/messages.js';
 import type { Peer } from '../replication/peer.js';
+import { Watermark } from '../storage/disk-space.js';
 import type { Membership } from './membership.js';
 import type { NodeRecord } from './records.js';
 import type { ClusterView, PartitionInfo } from './view.js';
@@ -10,7 +11,7 @@ export interface LivenessParts {
   readonly self: Process;
   readonly view: ClusterView;
   readonly peers: ReadonlyMap<number, Peer>;
-  readonly reachesStore: () => boolean;
+  readonly standing: () => Standing;
 }
 
 /** Combines the nodes' registrations with what their heartbeats say. */
@@ -27,8 +28,22 @@ export class Liveness implements Membership {
   }
 
   reachesStore(nodeId: number): boolean {
-    const { self, peers, reachesStore } = this.parts;
-    return nodeId === self.nodeId ? reachesStore() : peers.get(nodeId)?.heartbeat?.canControl === true;
+    return this.standingOf(nodeId)?.reachesStore === true;
+  }
+
+  /** Whether the node would make a good leader. */
+  isFit(nodeId: number): boolean {
+    const standing = this.standingOf(nodeId);
+    return (
+      standing?.reachesStore === true &&
+      !standing.isLeaving &&
+      !standing.isStalled &&
+      standing.watermark < Watermark.NoWrites
+    );
+  }
+
+  acceptsReplicas(nodeId: number): boolean {
+    return (this.standingOf(nodeId)?.watermark ?? Watermark.None) < Watermark.NoNewPartitions;
   }
 
   liveNodes(): NodeRecord[] {
@@ -39,7 +54,10 @@ export class Liveness implements Membership {
   /** The lowest id that can do the work. Nodes that disagree about it do no harm. */
   controllerId(): number {
     const nodeIds = this.liveNodes().map(({ nodeId }) => nodeId);
-    return nodeIds.find((nodeId) => this.reachesStore(nodeId)) ?? nodeIds[0] ?? this.parts.self.nodeId;
+    const able = nodeIds.filter((nodeId) => this.reachesStore(nodeId));
+    return (
+      able.find((nodeId) => !this.standingOf(nodeId)!.isLeaving) ?? able[0] ?? nodeIds[0] ?? this.parts.self.nodeId
+    );
   }
 
   leaderOf({ assignment: { leader } }: PartitionInfo): NodeRecord | undefined {
@@ -68,6 +86,11 @@ export class Liveness implements Membership {
     if (leader === null) return false;
     if (this.parts.view.nodes.get(leader.nodeId)?.value.processId !== leader.processId) return true;
     return isQuorum(assignment, ({ nodeId }) => nodeId !== leader.nodeId && this.isDeafTo(nodeId, leader));
+  }
+
+  private standingOf(nodeId: number): Standing | undefined {
+    const { self, peers, standing } = this.parts;
+    return nodeId === self.nodeId ? standing() : peers.get(nodeId)?.heartbeat?.standing;
   }
 
   private isDeafTo(nodeId: number, other: Process): boolean {

@@ -9,6 +9,8 @@ export interface Membership {
   controllerId(): number;
   /** The partition's leader, if it has one and that process is alive. */
   leaderOf(partition: PartitionInfo): NodeRecord | undefined;
+  /** False if the node's disk has reached its first watermark. */
+  acceptsReplicas(nodeId: number): boolean;
   /** The live voters that are caught up. */
   inSyncNodeIds(partition: PartitionInfo): number[];
 }

@@ -6,8 +6,8 @@ import type { ClusterView, PartitionInfo, ViewChange } from '../control/view.js'
 import type { Clock } from '../platform/clock.js';
 import { holdersOf } from '../replication/assignment.js';
 import type { ReplicaSet } from '../replication/replica-set.js';
+import { type DiskSpace, Watermark } from '../storage/disk-space.js';
 import type { Storage } from '../storage/storage.js';
-import { SYSTEM_TENANT } from '../tenancy/principal.js';
 import { InternalLeadership } from './internal-leadership.js';
 import type { LeadershipListener } from './leadership.js';
 import { Partition, type PartitionHost } from './partition.js';
@@ -19,6 +19,7 @@ export interface PartitionSetParts {
   readonly replicas: ReplicaSet;
   readonly settings: Settings;
   readonly clock: Clock;
+  readonly space: Pick<DiskSpace, 'watermark'>;
   readonly holdsLease: () => boolean;
   /** By the name of the internal topic. */
   readonly coordinators: ReadonlyMap<string, LeadershipListener>;
@@ -37,6 +38,10 @@ export class PartitionSet implements PartitionHost {
 
   constructor(private readonly parts: PartitionSetParts) {
     this.changes = new Signal(parts.clock);
+  }
+
+  get isDiskFull(): boolean {
+    return this.parts.space.watermark === Watermark.NoWrites;
   }
 
   /** The view must be up to date. */
@@ -64,11 +69,15 @@ export class PartitionSet implements PartitionHost {
   leadershipChanged(partition: Partition): void {
     const { storage, holdsLease, coordinators } = this.parts;
     const { leader, info } = partition;
-    const coordinator = info.topic.tenant === SYSTEM_TENANT ? coordinators.get(info.topic.name) : undefined;
+    const coordinator = partition.isInternal ? coordinators.get(info.topic.name) : undefined;
     if (coordinator !== undefined && leader !== undefined) {
       this.lent.add(partition);
       coordinator.began(info.index, new InternalLeadership(partition, leader, storage, holdsLease));
     } else if (this.lent.delete(partition)) coordinator?.ended(info.index);
+    this.notifySoon();
+  }
+
+  handoverEnded(): void {
     this.notifySoon();
   }
 
@@ -81,9 +90,15 @@ export class PartitionSet implements PartitionHost {
   private reconcile(info: PartitionInfo): void {
     const { storage, replicas } = this.parts;
     const { logId, topic, index, assignment } = info;
+    if (!holdersOf(assignment).includes(replicas.nodeId)) {
+      // The record says that the partition has moved, which it does only once the new voters have everything.
+      const moved = storage.logs.get(logId);
+      this.drop(logId);
+      if (moved !== undefined) storage.deleteLog(moved);
+      return;
+    }
     let partition = this.byLogId.get(logId);
     if (partition === undefined) {
-      if (!holdersOf(assignment).includes(replicas.nodeId)) return;
       const log = storage.logs.get(logId) ?? storage.createLog({ logId, topicId: topic.topicId, partition: index });
       partition = new Partition(info, log, replicas, this);
       this.byLogId.set(logId, partition);
@@ -92,7 +107,7 @@ export class PartitionSet implements PartitionHost {
     partition.replica.assign(assignment);
   }
 
-  /** Stops serving. The data stays until a tombstone says otherwise. */
+  /** Stops serving. The data stays. */
   private drop(logId: number): void {
     this.parts.replicas.remove(logId);
     this.byLogId.delete(logId);

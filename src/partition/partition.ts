@@ -6,6 +6,7 @@ import type { Replica, ReplicaObserver } from '../replication/replica.js';
 import type { ReplicaSet } from '../replication/replica-set.js';
 import type { Log } from '../storage/log.js';
 import { rollPolicyFor } from '../storage/retention.js';
+import { SYSTEM_TENANT } from '../tenancy/principal.js';
 import type { ProducerState } from './producer-state.js';
 
 /** New appends are refused while this many wait for a quorum that answers heartbeats but does not write. */
@@ -23,7 +24,9 @@ export interface PartitionWatcher {
 }
 
 export interface PartitionHost {
+  readonly isDiskFull: boolean;
   leadershipChanged(partition: Partition): void;
+  handoverEnded(): void;
 }
 
 /** A replicated log as clients see it: served only by an established leader, and only as far as it is committed. */
@@ -32,6 +35,8 @@ export class Partition implements ReplicaObserver {
   config!: TopicConfig;
   /** Set while this node may serve the partition. */
   leader: Leader | undefined;
+  /** Appends wait while this is set, so that a planned change of leader leaves nothing uncommitted. */
+  isHandingOver = false;
   /** An estimate that grows with every commit, so that a waiting fetch can tell how much is new. */
   committedBytes = 0;
   readonly watchers = new Set<PartitionWatcher>();
@@ -52,11 +57,22 @@ export class Partition implements ReplicaObserver {
     return this.log.state.derived;
   }
 
+  get isInternal(): boolean {
+    return this.info.topic.tenant === SYSTEM_TENANT;
+  }
+
   /** Whether the leader can expect an append to be acknowledged. */
   get isWritable(): boolean {
     const { leader, config } = this;
-    if (leader === undefined || !leader.hasQuorum || this.waiters.length >= WAITERS_MAX) return false;
-    return config.minInsyncReplicas <= 1 || leader.inSyncCount >= this.copiesMin;
+    if (leader === undefined || !leader.hasQuorumWithRoom || this.waiters.length >= WAITERS_MAX) return false;
+    return config.minInsyncReplicas <= 2 || leader.inSyncCount >= this.copiesMin;
+  }
+
+  /** Whether writes are refused for lack of space, here or on too many of the followers. */
+  get isOutOfSpace(): boolean {
+    return (
+      this.host.isDiskFull || (this.leader !== undefined && !this.leader.hasQuorumWithRoom && this.leader.hasQuorum)
+    );
   }
 
   configure(config: TopicConfig): void {
@@ -80,6 +96,11 @@ export class Partition implements ReplicaObserver {
   /** Producers are told at once when the copies that they wait for are out of reach. */
   review(): void {
     if (this.waiters.length > 0 && this.waiters.length < WAITERS_MAX && !this.isWritable) this.failWaiters();
+  }
+
+  endHandover(): void {
+    this.isHandingOver = false;
+    this.host.handoverEnded();
   }
 
   established(leader: Leader): void {

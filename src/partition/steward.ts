@@ -1,12 +1,176 @@
+import type { Settings } from '../config/settings.js';
 import type { AssignmentWriter } from '../control/assignment-writer.js';
-import { nextVoterStep } from '../control/voter-changes.js';
+import { openEpoch } from '../control/election.js';
+import type { Liveness } from '../control/liveness.js';
+import { abandonVoterChange, nextVoterStep } from '../control/voter-changes.js';
+import type { Clock, Timer } from '../platform/clock.js';
+import { type Assignment, isQuorum, isVoter } from '../replication/assignment.js';
+import type { Leader } from '../replication/leader.js';
+import type { Progress } from '../replication/progress.js';
+import type { Repairs } from '../storage/repair.js';
 import type { Partition } from './partition.js';
 
-/** What a leader does for its partition besides serving it. Call a few times a second. */
-export function tendPartition(partition: Partition, writer: AssignmentWriter): void {
-  const { leader, info } = partition;
-  partition.review();
-  if (leader?.epoch !== info.assignment.epoch || writer.isPending(info)) return;
-  const step = nextVoterStep(info.assignment, [leader.self, ...leader.followers]);
-  if (step !== undefined) writer.propose(info, step, () => {});
+/** How long writes may pause for the followers to catch up before a planned change of epoch. */
+const DRAIN_MS_MAX = 150;
+const DRAIN_POLL_MS = 1;
+/** Leaders return a few at a time, so that each pause stays short. */
+const RETURNS_PER_REVIEW = 128;
+/** A repair takes moments. A leader whose damage outlasts this looks for a successor. */
+const DAMAGE_PATIENCE_MS = 2000;
+const BACKOFF_DOUBLINGS_MAX = 8;
+
+export interface StewardParts {
+  readonly nodeId: number;
+  readonly partitions: ReadonlyMap<number, Partition>;
+  readonly liveness: Liveness;
+  readonly writer: AssignmentWriter;
+  readonly repairs: Pick<Repairs, 'affects'>;
+  readonly settings: Settings;
+  readonly clock: Clock;
+}
+
+/** A change of epoch that waits for the followers, so that no producer is left with an unknown outcome. */
+interface Handover {
+  readonly leader: Leader;
+  readonly basis: Assignment;
+  readonly next: Assignment;
+  readonly deadlineMs: number;
+  /** Whom the election should choose, which takes its log being as long as ours. */
+  readonly successor: Progress | undefined;
+}
+
+/** How long a reason to hand over has stood, and how often acting on it has left this node the leader. */
+interface Wish {
+  sinceMs: number;
+  attempts: number;
+}
+
+/** What a leader does for its partitions besides serving them: it changes their voters, and gives way to better leaders. */
+export class Steward {
+  private readonly handovers = new Map<Partition, Handover>();
+  private readonly wishes = new WeakMap<Partition, Wish>();
+  private timer: Timer | undefined;
+
+  constructor(private readonly parts: StewardParts) {}
+
+  /** Call a few times a second. */
+  review(): void {
+    for (const partition of this.parts.partitions.values()) {
+      partition.review();
+      const leader = this.idleLeaderOf(partition);
+      if (leader !== undefined) this.tend(partition, leader);
+      else if (partition.info.assignment.leader !== null && partition.replica.leader === undefined)
+        this.wishes.delete(partition);
+    }
+  }
+
+  /** Gives way to the preferred leader without the usual delay. */
+  returnNow(logId: number): void {
+    const partition = this.parts.partitions.get(logId);
+    const leader = partition && this.idleLeaderOf(partition);
+    const successor = leader && this.betterLeader(partition.info.assignment, leader);
+    if (successor !== undefined) this.handOver(partition!, leader!, openEpoch(partition!.info.assignment), successor);
+  }
+
+  /** Whether the other voters could elect a leader and commit without this node. */
+  canGiveWay({ info, replica: { leader } }: Partition): boolean {
+    return (
+      leader !== undefined &&
+      isQuorum(info.assignment, ({ nodeId }) => this.canLead(info.assignment, leader.followerOn(nodeId)))
+    );
+  }
+
+  close(): void {
+    this.timer?.cancel();
+    this.handovers.clear();
+  }
+
+  private idleLeaderOf(partition: Partition): Leader | undefined {
+    const { nodeId, liveness, writer } = this.parts;
+    const { info, replica } = partition;
+    const isBusy = this.handovers.has(partition) || writer.isPending(info) || !liveness.reachesStore(nodeId);
+    return replica.leader?.epoch === info.assignment.epoch && !isBusy ? replica.leader : undefined;
+  }
+
+  private tend(partition: Partition, leader: Leader): void {
+    const { nodeId, liveness, writer, repairs, settings } = this.parts;
+    const { info, log } = partition;
+    const { assignment } = info;
+    if (assignment.nextVoters !== null && !leader.hasQuorum && leader.hasQuorumOfOldVoters) {
+      writer.propose(info, abandonVoterChange(assignment), () => {});
+      return;
+    }
+    const step = leader.isEstablished ? nextVoterStep(assignment, [leader.self, ...leader.followers]) : undefined;
+    if (step?.epoch === assignment.epoch) writer.propose(info, step, () => {});
+    else if (step !== undefined) this.handOver(partition, leader, step, undefined);
+    else if (!liveness.isFit(nodeId) || repairs.affects(log)) {
+      const delayMs = liveness.isFit(nodeId) ? DAMAGE_PATIENCE_MS : 0;
+      if (this.isDue(partition, this.canGiveWay(partition), delayMs))
+        this.handOver(partition, leader, openEpoch(assignment), undefined);
+    } else {
+      const mayReturn = settings['auto.leader.rebalance.enable'] && this.handovers.size < RETURNS_PER_REVIEW;
+      const successor = this.betterLeader(assignment, leader);
+      if (successor !== undefined && !mayReturn) return;
+      if (this.isDue(partition, successor !== undefined, settings['leader.return.delay.ms'])) {
+        this.handOver(partition, leader, openEpoch(assignment), successor);
+      }
+    }
+  }
+
+  /** An election may choose this node again for reasons that it cannot see, so each further attempt waits longer. */
+  private isDue(partition: Partition, isWanted: boolean, delayMs: number): boolean {
+    const nowMs = this.parts.clock.monotonicMs();
+    let wish = this.wishes.get(partition);
+    if (!isWanted) {
+      if (wish !== undefined) wish.sinceMs = nowMs;
+      return false;
+    }
+    if (wish === undefined) this.wishes.set(partition, (wish = { sinceMs: nowMs, attempts: 0 }));
+    const backoffMs = (2 ** Math.min(wish.attempts, BACKOFF_DOUBLINGS_MAX) - 1) * Math.max(delayMs, DRAIN_MS_MAX);
+    if (nowMs - wish.sinceMs < delayMs + backoffMs) return false;
+    wish.sinceMs = nowMs;
+    wish.attempts++;
+    return true;
+  }
+
+  /** The most preferred healthy voter, if that is not this node. */
+  private betterLeader(assignment: Assignment, leader: Leader): Progress | undefined {
+    for (const nodeId of assignment.nodeIds) {
+      if (nodeId === this.parts.nodeId) return undefined;
+      const follower = leader.followerOn(nodeId);
+      if (this.canLead(assignment, follower) && follower.caughtUp) return follower;
+    }
+    return undefined;
+  }
+
+  private canLead(assignment: Assignment, copy: Progress | undefined): copy is Progress {
+    if (copy?.replicaId === undefined || !copy.connected) return false;
+    return isVoter(assignment, copy.nodeId, copy.replicaId) && this.parts.liveness.isFit(copy.nodeId);
+  }
+
+  private handOver(partition: Partition, leader: Leader, next: Assignment, successor: Progress | undefined): void {
+    const { clock } = this.parts;
+    partition.isHandingOver = true;
+    const deadlineMs = clock.monotonicMs() + DRAIN_MS_MAX;
+    this.handovers.set(partition, { leader, basis: partition.info.assignment, next, deadlineMs, successor });
+    this.timer ??= clock.after(DRAIN_POLL_MS, this.poll);
+  }
+
+  private readonly poll = (): void => {
+    const { clock, writer } = this.parts;
+    const nowMs = clock.monotonicMs();
+    for (const [partition, { leader, basis, next, deadlineMs, successor }] of this.handovers) {
+      const { info, log } = partition;
+      const { endOffset } = log.state;
+      const isCurrent = partition.replica.leader === leader && info.assignment === basis && !writer.isPending(info);
+      const isDrained = log.commitOffset === endOffset && (successor?.matchedOffset ?? endOffset) === endOffset;
+      if (isCurrent && !isDrained && nowMs < deadlineMs) continue;
+      this.handovers.delete(partition);
+      // Only a change that is for the successor's sake is pointless without it.
+      if (isCurrent && (isDrained || successor === undefined))
+        writer.propose(info, next, () => partition.endHandover());
+      else partition.endHandover();
+    }
+    this.timer = this.handovers.size === 0 ? undefined : clock.after(DRAIN_POLL_MS, this.poll);
+  };
 }

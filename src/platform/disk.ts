@@ -38,3 +38,8 @@ export interface Disk {
   syncDirectory(path: string): Promise<void>;
   space(): Promise<{ freeBytes: number; totalBytes: number }>;
 }
+
+/** Such as `ENOENT`, or `ENOSPC` for a write that found no space. */
+export function errorCodeOf(error: unknown): string | undefined {
+  return (error as NodeJS.ErrnoException | undefined)?.code;
+}

@@ -1,11 +1,13 @@
 import { constants, promises as fs } from 'node:fs';
 import type { FileHandle } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import type { BlockFile, Disk } from './disk.js';
+import { type BlockFile, type Disk, errorCodeOf } from './disk.js';
 
 // Only on Linux does O_DSYNC reach past the drive's cache. Elsewhere each write is followed by a full sync.
 const WRITES_ARE_DURABLE = process.platform === 'linux';
 const FILE_MODE = 0o600;
+/** Allows for space that another write has freed since. */
+const FULL_BYTES = 512 * 1024 * 1024;
 
 /** The real data directory. */
 export class NodeDisk implements Disk {
@@ -18,7 +20,10 @@ export class NodeDisk implements Disk {
     const flags =
       constants.O_RDWR | (WRITES_ARE_DURABLE ? constants.O_DSYNC : 0) | (mode === 'create' ? constants.O_CREAT : 0);
     try {
-      return new NodeBlockFile(await fs.open(join(this.root, path), flags | directFlag, FILE_MODE), path);
+      return new NodeBlockFile(
+        await fs.open(join(this.root, path), flags | directFlag, FILE_MODE),
+        join(this.root, path),
+      );
     } catch (error) {
       // This is how a file system says that it has no direct I/O.
       if (directFlag === 0 || errorCodeOf(error) !== 'EINVAL') throw error;
@@ -40,7 +45,7 @@ export class NodeDisk implements Disk {
     const temporary = `${path}.new`;
     const handle = await fs.open(join(this.root, temporary), 'w', FILE_MODE);
     try {
-      await writeWhole(handle, content, 0, temporary);
+      await writeWhole(handle, content, 0, join(this.root, temporary));
       await handle.datasync();
     } finally {
       await handle.close();
@@ -114,12 +119,9 @@ async function writeWhole(handle: FileHandle, buffers: readonly Buffer[], positi
   let totalBytes = 0;
   for (const buffer of buffers) totalBytes += buffer.length;
   const { bytesWritten } = await handle.writev(buffers, position);
-  // Node has already retried, and swallows the error that stopped it part way.
-  if (bytesWritten !== totalBytes) {
-    throw new Error(`wrote ${bytesWritten} of ${totalBytes} bytes to ${path}; the disk is full or failing`);
-  }
-}
-
-export function errorCodeOf(error: unknown): string | undefined {
-  return (error as NodeJS.ErrnoException | undefined)?.code;
+  if (bytesWritten === totalBytes) return;
+  // Node swallows the error that stopped it part way. Only a lack of space may be waited out, so that is verified.
+  const { bavail, bsize } = await fs.statfs(dirname(path));
+  const code = bavail * bsize < totalBytes + FULL_BYTES ? 'ENOSPC' : 'EIO';
+  throw Object.assign(new Error(`${code}: wrote ${bytesWritten} of ${totalBytes} bytes to ${path}`), { code });
 }

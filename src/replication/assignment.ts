@@ -14,10 +14,12 @@ export interface Assignment {
   readonly leader: { readonly nodeId: number; readonly processId: number } | null;
   /** The nodes that should hold a copy, preferred leader first. One that is not a voter is a learner. */
   readonly nodeIds: readonly number[];
-  /** Empty before the first election. */
+  /** Empty before the first election, and during an unclean one. */
   readonly voters: readonly Voter[];
   /** Set while the voters change: electing and committing then need a majority of both sets. */
   readonly nextVoters: readonly Voter[] | null;
+  /** An operator chose the nodes, so balancing leaves them alone. */
+  readonly pinned?: boolean;
 }
 
 export function initialAssignment(nodeIds: readonly number[]): Assignment {

@@ -9,6 +9,9 @@ export interface Lead {
   readonly log: Log;
   readonly epoch: number;
   readonly confirmRound: number;
+  /** Whether records are sent even to a full disk: coordinators need theirs, and a new leader must commit its marker. */
+  readonly isUrgent: boolean;
+  isVoter(progress: Progress): boolean;
   /** A follower's progress has changed. */
   progressed(): void;
   caughtUpChanged(): void;
@@ -18,6 +21,8 @@ export interface Lead {
 export interface Outlet {
   readonly nodeId: number;
   readonly connected: boolean;
+  /** The node's disk is full. */
+  readonly isFull: boolean;
   attach(follower: Follower): void;
   detach(follower: Follower): void;
   post(message: LeaderMessage): void;
@@ -44,6 +49,8 @@ export class Follower implements Progress {
   next: Position | undefined;
   /** Belongs to the outlet: whether the follower is in its queue, or has a read from disk under way. */
   queued = false;
+  /** The end of the log when this copy was first heard from. */
+  private joinOffset = 0;
   private goalOffset = 0;
   private behindMs = 0;
 
@@ -55,6 +62,15 @@ export class Follower implements Progress {
     // Until it shows otherwise, so that a new leader does not report every follower as lagging.
     this.caughtUp = outlet.connected;
     outlet.attach(this);
+  }
+
+  get hasRoom(): boolean {
+    return !this.outlet.isFull || this.lead.isUrgent;
+  }
+
+  /** Only a new copy's history is paced. What arrives meanwhile is not, so it catches up at any produce rate. */
+  get isPaced(): boolean {
+    return this.next !== undefined && this.next.offset < this.joinOffset && !this.lead.isVoter(this);
   }
 
   /** Forgets what was sent. With a connection, asks where the follower stands. */
@@ -72,6 +88,7 @@ export class Follower implements Progress {
     if (this.next !== undefined) return;
     if (replicaId !== this.replicaId) {
       this.matchedOffset = this.confirmedRound = -1;
+      this.joinOffset = this.lead.log.state.endOffset;
       this.lead.caughtUpChanged();
     }
     this.replicaId = replicaId;
@@ -119,7 +136,8 @@ export class Follower implements Progress {
     const previous = this.next;
     const marker = markerAfter(markers, previous.epoch);
     const batchEpoch = marker?.offset === previous.offset ? marker.epoch : previous.epoch;
-    return { previous, batchEpoch, endOffset: markerAfter(markers, batchEpoch)?.offset ?? endOffset };
+    const epochEnd = markerAfter(markers, batchEpoch)?.offset ?? endOffset;
+    return { previous, batchEpoch, endOffset: this.hasRoom ? epochEnd : previous.offset };
   }
 
   /** Counts the start of a stretch as sent, and queues up again if there is more. */
@@ -127,7 +145,8 @@ export class Follower implements Progress {
     const { log, epoch, confirmRound } = this.lead;
     const { identity, startOffset, endOffset } = log.state;
     this.next = { epoch: batchEpoch, offset: batches?.endOffset ?? previous.offset };
-    if (batchEpoch < epoch || this.next.offset < endOffset) this.wake();
+    const hasMore = batchEpoch < epoch || this.next.offset < endOffset;
+    if (hasMore && (this.hasRoom || batchEpoch > previous.epoch)) this.wake();
     return {
       logId: identity.logId,
       epoch,

@@ -1,12 +1,8 @@
-import {
-  BATCH_HEADER_BYTES,
-  batchBaseOffset,
-  batchCrcMatches,
-  batchLeaderEpoch,
-  batchSizeBytes,
-} from '../../wire/batch.js';
+import { batchSizeBytes } from '../../wire/batch.js';
 import { BadFrameError } from '../platform/network.js';
+import { isFramedBatch, isIntactBatch } from '../storage/intact-batch.js';
 import type { Storage } from '../storage/storage.js';
+import { lend } from './borrowing.js';
 import type { Channel, Endpoint } from './channel.js';
 import {
   APPEND_HEADER_BYTES,
@@ -62,6 +58,10 @@ export class Intake implements Inlet, Endpoint {
   message(received: unknown): void {
     const message = received as LeaderMessage;
     const { logId, epoch } = message;
+    if (message.kind === 'borrow') {
+      void lend(this.host.replicas.get(logId)?.log, message).then((lent) => this.post(lent));
+      return;
+    }
     this.host.withReplica(logId, (replica) => {
       if (this.channel.isClosed) return;
       if (!replica.honours(epoch)) this.reject(replica, epoch);
@@ -108,17 +108,15 @@ export class Intake implements Inlet, Endpoint {
   private addBatches({ log }: Replica, header: AppendHeader, buffer: Buffer, start: number, end: number): number {
     const { storage } = this.host;
     for (let at = start; at < end;) {
-      const sizeBytes = at + BATCH_HEADER_BYTES <= end ? batchSizeBytes(buffer, at) : 0;
-      if (sizeBytes < BATCH_HEADER_BYTES || at + sizeBytes > end) throw new BadFrameError('a batch is cut short');
+      if (!isFramedBatch(buffer, at, end, log.state.endOffset))
+        throw new BadFrameError('a batch from the leader is cut short or out of place');
+      const sizeBytes = batchSizeBytes(buffer, at);
       if (!storage.hasRoom(sizeBytes)) {
         storage.whenRoom(sizeBytes, () => this.channel.link.resume());
         return at;
       }
-      const isIntact =
-        batchBaseOffset(buffer, at) === log.state.endOffset &&
-        batchLeaderEpoch(buffer, at) === header.batchEpoch &&
-        batchCrcMatches(buffer, at);
-      if (!isIntact) throw new BadFrameError('a batch was damaged on its way from the leader');
+      if (!isIntactBatch(buffer, at, end, log.state.endOffset, header.batchEpoch))
+        throw new BadFrameError('a batch was damaged on its way from the leader');
       log.append(buffer, at);
       at += sizeBytes;
     }

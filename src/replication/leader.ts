@@ -10,6 +10,7 @@ import {
   quorumValue,
   reachabilityOf,
   type Seat,
+  writabilityOf,
 } from './progress.js';
 
 export interface LeaderHost {
@@ -19,6 +20,8 @@ export interface LeaderHost {
 }
 
 export interface LeaderObserver {
+  /** Coordinators keep their state in it, so it is written even when disks are full. */
+  readonly isInternal: boolean;
   /** The epoch's marker has committed, and with it everything before. */
   established(leader: Leader): void;
   /** More copies hold more of the log. */
@@ -51,6 +54,7 @@ export class Leader implements Lead {
       matchedOffset: -1,
       confirmedRound: 0,
       connected: true,
+      hasRoom: true,
       caughtUp: true,
     };
     log.appendMarker(this.epoch);
@@ -59,6 +63,19 @@ export class Leader implements Lead {
 
   get hasQuorum(): boolean {
     return quorumValue(this.seats, reachabilityOf) === 1;
+  }
+
+  get hasQuorumOfOldVoters(): boolean {
+    return quorumValue(this.seats.slice(0, 1), reachabilityOf) === 1;
+  }
+
+  /** Whether a majority can be reached and has room on its disks. */
+  get hasQuorumWithRoom(): boolean {
+    return quorumValue(this.seats, writabilityOf) === 1;
+  }
+
+  get isUrgent(): boolean {
+    return !this.isEstablished || this.observer.isInternal;
   }
 
   /** How many voters keep up, the leader included. */
@@ -86,6 +103,12 @@ export class Leader implements Lead {
     );
     this.host.caughtUpChanged();
     this.progressed();
+  }
+
+  isVoter(progress: Progress): boolean {
+    return this.seats.some((seats) =>
+      seats.some((seat) => seat.progress === progress && seat.replicaId === progress.replicaId),
+    );
   }
 
   followerOn(nodeId: number): Follower | undefined {

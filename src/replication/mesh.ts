@@ -4,7 +4,7 @@ import type { Random } from '../platform/random.js';
 import type { Logger } from '../telemetry/logger.js';
 import { Channel, type Endpoint } from './channel.js';
 import { accept, type Credentials, dial, type Greeting, type Lane } from './handshake.js';
-import type { ControlMessage, Heartbeat } from './messages.js';
+import type { ControlMessage, Notice, Standing } from './messages.js';
 import { Peer } from './peer.js';
 
 const TICK_MS = 100;
@@ -20,6 +20,7 @@ export interface MeshParts {
   readonly random: Random;
   readonly logger: Logger;
   readonly timeoutMs: number;
+  readonly standing: () => Standing;
 }
 
 export interface MeshListener {
@@ -27,7 +28,7 @@ export interface MeshListener {
   leading(nodeId: number, channel: Channel): Endpoint;
   /** The endpoint for the data connection over which the peer leads us. */
   following(channel: Channel): Endpoint;
-  received(nodeId: number, message: Exclude<ControlMessage, Heartbeat>): void;
+  received(nodeId: number, message: Notice): void;
   /** A peer came or went, or its heartbeat says something new. */
   changed(): void;
 }
@@ -36,7 +37,6 @@ export interface MeshListener {
 export class Mesh {
   readonly peers = new Map<number, Peer>();
   private readonly handshaking = new Set<Channel>();
-  private canControl = true;
   private flushScheduled = false;
   private ticks = 0;
   private readonly timer: Timer;
@@ -63,11 +63,13 @@ export class Mesh {
     return channel;
   }
 
-  /** A node has registered, perhaps at a new address. */
-  introduce(nodeId: number, address: Address): void {
-    const peer = this.peerOf(nodeId);
-    peer.address = address;
-    this.connect(peer);
+  /** The address of every other registered node. One that is no longer among them is not dialed again. */
+  introduce(addresses: ReadonlyMap<number, Address>): void {
+    for (const nodeId of addresses.keys()) this.peerOf(nodeId);
+    for (const peer of this.peers.values()) {
+      peer.address = addresses.get(peer.nodeId);
+      this.connect(peer);
+    }
   }
 
   /** Lost if the peer is not connected: senders repeat what matters. */
@@ -81,11 +83,6 @@ export class Mesh {
       this.flushScheduled = false;
       for (const peer of this.peers.values()) peer.dialed.control?.flush();
     });
-  }
-
-  setCanControl(canControl: boolean): void {
-    this.canControl = canControl;
-    this.sendHeartbeats();
   }
 
   close(): void {
@@ -116,10 +113,11 @@ export class Mesh {
     if (++this.ticks % HEARTBEAT_TICKS === 0) this.sendHeartbeats();
   }
 
-  private sendHeartbeats(): void {
+  /** They go out by themselves, but news should not wait. */
+  sendHeartbeats(): void {
+    const standing = this.parts.standing();
     const hears = [...this.peers.values()].flatMap((peer) => peer.heardProcessId ?? []);
-    for (const nodeId of this.peers.keys())
-      this.send(nodeId, { kind: 'heartbeat', hears, canControl: this.canControl });
+    for (const nodeId of this.peers.keys()) this.send(nodeId, { kind: 'heartbeat', hears, standing });
   }
 
   private connect(peer: Peer): void {

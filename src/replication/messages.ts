@@ -2,6 +2,7 @@
 // entry for each partition; everything else is rare enough to be JSON.
 import { bufferPool } from '../platform/buffer-pool.js';
 import { FRAME_PREFIX_BYTES, type Link } from '../platform/network.js';
+import type { Watermark } from '../storage/disk-space.js';
 import type { Markers, Position } from '../storage/epochs.js';
 import type { LogStart } from '../storage/log-state.js';
 import type { Slice } from '../storage/tail.js';
@@ -10,12 +11,21 @@ export const PEER_PROTOCOL_VERSION = 1;
 
 export const FrameKind = { Json: 1, Appends: 2, Acknowledgements: 3 } as const;
 
+/** What a node says of its own health. */
+export interface Standing {
+  readonly reachesStore: boolean;
+  /** It is shutting down. */
+  readonly isLeaving: boolean;
+  /** Its disk has not finished a write for seconds. */
+  readonly isStalled: boolean;
+  readonly watermark: Watermark;
+}
+
 export interface Heartbeat {
   readonly kind: 'heartbeat';
   /** The process ids of the peers that the sender hears. */
   readonly hears: readonly number[];
-  /** Whether the sender can reach the metadata store. */
-  readonly canControl: boolean;
+  readonly standing: Standing;
 }
 
 /** For the partitions that the sender leads: the followers that are not caught up. */
@@ -37,9 +47,18 @@ export interface Report {
   readonly epoch: number;
   readonly replicaId: number;
   readonly position: Position;
+  /** Part of the log cannot be read, so the replica should lead only if no other can. */
+  readonly isDamaged: boolean;
 }
 
-export type ControlMessage = Heartbeat | Lagging | Fence | Report;
+/** To a leader: hand over to the preferred leader now. */
+export interface GiveWay {
+  readonly kind: 'giveWay';
+  readonly logId: number;
+}
+
+export type Notice = Lagging | Fence | Report | GiveWay;
+export type ControlMessage = Heartbeat | Notice;
 
 /** From a leader: cut back to what we have in common, and say where that is. */
 export interface Sync {
@@ -75,8 +94,22 @@ export interface Rejected {
   readonly promisedEpoch: number;
 }
 
-export type LeaderMessage = Sync | Restart;
-export type FollowerMessage = Synced | Rejected;
+/** To any copy: send the batches from `offset` on, if yours are of this epoch too. One is asked for at a time. */
+export interface Borrow {
+  readonly kind: 'borrow';
+  readonly logId: number;
+  readonly epoch: number;
+  readonly offset: number;
+  readonly endOffset: number;
+}
+
+export interface Lent {
+  readonly kind: 'lent';
+  readonly batchesBase64: string | null;
+}
+
+export type LeaderMessage = Sync | Restart | Borrow;
+export type FollowerMessage = Synced | Rejected | Lent;
 
 export interface AppendHeader {
   readonly logId: number;

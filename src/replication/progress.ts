@@ -9,6 +9,7 @@ export interface Progress {
   matchedOffset: number;
   confirmedRound: number;
   connected: boolean;
+  readonly hasRoom: boolean;
   /** Whether it keeps up. This is for clients and for changing voters, never for committing. */
   caughtUp: boolean;
 }
@@ -30,6 +31,11 @@ export function confirmedRoundOf({ replicaId, progress }: Seat): number {
 /** 1 if the seat's holder may still answer, else 0. */
 export function reachabilityOf({ replicaId, progress }: Seat): number {
   return progress.connected && (progress.replicaId ?? replicaId) === replicaId ? 1 : 0;
+}
+
+/** 1 if the seat's holder can also take more records, else 0. */
+export function writabilityOf(seat: Seat): number {
+  return seat.progress.hasRoom ? reachabilityOf(seat) : 0;
 }
 
 export function isInSync(seat: Seat): boolean {

@@ -5,6 +5,8 @@ import type { Follower, Outlet, Stretch } from './follower.js';
 import {
   ACKNOWLEDGEMENT_BYTES,
   type Append,
+  type Borrow,
+  type Lent,
   APPEND_HEADER_BYTES,
   EntryReader,
   type FollowerMessage,
@@ -27,12 +29,16 @@ export interface PusherHost {
 
 /** Sends one peer what it lacks of every partition that this node leads, in one frame a round. */
 export class Pusher implements Outlet, Endpoint {
+  isFull = false;
   private channel: Channel | undefined;
   private readonly followers = new Map<number, Follower>();
   private ready: Follower[] = [];
   /** Followers whose next batches have left memory. */
   private readonly behind = new Set<Follower>();
   private catchUpCount = 0;
+  /** What new copies may still be sent of their history before the next `allowPaced`. */
+  private pacedBytes = 0;
+  private borrower: ((lent: Lent | undefined) => void) | undefined;
 
   constructor(
     readonly nodeId: number,
@@ -46,7 +52,26 @@ export class Pusher implements Outlet, Endpoint {
   /** Whatever was under way on an earlier connection may be lost, so every follower starts over, idle ones too. */
   connect(channel: Channel | undefined): void {
     this.channel = channel;
+    this.borrower?.(undefined);
     for (const follower of this.followers.values()) follower.resync();
+  }
+
+  setFull(isFull: boolean): void {
+    if (isFull === this.isFull) return;
+    this.isFull = isFull;
+    for (const follower of this.followers.values()) follower.wake();
+  }
+
+  allowPaced(bytes: number): void {
+    this.pacedBytes = Math.min(this.pacedBytes, 0) + bytes;
+    if (this.behind.size > 0) this.host.scheduleRound();
+  }
+
+  /** Resolves to undefined if the connection is lost first. */
+  borrow(request: Borrow): Promise<Lent | undefined> {
+    if (this.channel === undefined) return Promise.resolve(undefined);
+    this.post(request);
+    return new Promise((resolve) => (this.borrower = resolve));
   }
 
   attach(follower: Follower): void {
@@ -80,6 +105,7 @@ export class Pusher implements Outlet, Endpoint {
     if (this.ready.length > 0) this.host.scheduleRound();
     for (const follower of this.behind) {
       if (this.catchUpCount >= CATCH_UPS_AT_ONCE) break;
+      if (follower.isPaced && this.pacedBytes <= 0) continue;
       this.behind.delete(follower);
       void this.catchUp(follower);
     }
@@ -87,6 +113,10 @@ export class Pusher implements Outlet, Endpoint {
 
   message(received: unknown): void {
     const message = received as FollowerMessage;
+    if (message.kind === 'lent') {
+      this.borrower?.(message);
+      return;
+    }
     const follower = this.followers.get(message.logId);
     if (follower?.lead.epoch !== message.epoch) return;
     if (message.kind === 'synced') follower.synced(message);
@@ -165,6 +195,7 @@ export class Pusher implements Outlet, Endpoint {
       return undefined;
     });
     follower.queued = false;
+    if (follower.isPaced) this.pacedBytes -= batches?.sizeBytes ?? 0;
     // A new connection or a lost leadership during the read replaces `next`.
     if (batches !== undefined && follower.next === previous) this.send([follower.take(stretch, batches)]);
     else follower.wake();

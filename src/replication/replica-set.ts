@@ -1,7 +1,9 @@
 import type { Clock } from '../platform/clock.js';
+import { DamageError } from '../storage/errors.js';
 import type { Log } from '../storage/log.js';
 import type { Storage } from '../storage/storage.js';
 import type { Logger } from '../telemetry/logger.js';
+import { batchesLent, borrowRequest } from './borrowing.js';
 import type { Channel, Endpoint } from './channel.js';
 import type { Follower } from './follower.js';
 import type { Process } from './handshake.js';
@@ -12,7 +14,7 @@ import { Replica, type ReplicaHost, type ReplicaObserver } from './replica.js';
 
 export interface ReplicaSetParts {
   readonly self: Process;
-  readonly storage: Pick<Storage, 'hasRoom' | 'whenRoom'>;
+  readonly storage: Pick<Storage, 'hasRoom' | 'whenRoom' | 'repairs'>;
   readonly clock: Clock;
   readonly logger: Logger;
   readonly report: (nodeId: number, report: Report) => void;
@@ -68,7 +70,8 @@ export class ReplicaSet implements ReplicaHost, PusherHost, IntakeHost {
   }
 
   /** Call a few times a second. */
-  review(elapsedMs: number, lagMsMax: number): void {
+  review(elapsedMs: number, lagMsMax: number, moveBytesPerSecond: number): void {
+    for (const pusher of this.pushers.values()) pusher.allowPaced((moveBytesPerSecond * elapsedMs) / 1000);
     this.early.clear();
     for (const { leader } of this.replicas.values()) leader?.review(elapsedMs, lagMsMax);
   }
@@ -82,6 +85,21 @@ export class ReplicaSet implements ReplicaHost, PusherHost, IntakeHost {
       for (const { nodeId } of leader?.laggingFollowers() ?? []) lagging.push([logId, nodeId]);
     }
     return { kind: 'lagging', followers: lagging };
+  }
+
+  /** Asks the given nodes in turn for records that this node's copy has lost. */
+  async borrow(nodeIds: readonly number[], log: Log, offset: number, endOffset: number): Promise<Buffer | undefined> {
+    const request = borrowRequest(log, offset, endOffset);
+    for (const nodeId of nodeIds) {
+      const lent = await this.pushers.get(nodeId)?.borrow(request);
+      const batches = lent && batchesLent(request, lent);
+      if (batches !== undefined) return batches;
+    }
+    return undefined;
+  }
+
+  isDamaged(log: Log): boolean {
+    return this.parts.storage.repairs.affects(log);
   }
 
   withReplica(logId: number, act: (replica: Replica) => void): void {
@@ -115,6 +133,8 @@ export class ReplicaSet implements ReplicaHost, PusherHost, IntakeHost {
   }
 
   readFailed({ nodeId, lead }: Follower, error: unknown): void {
+    // Damage has been reported already, once rather than at every attempt.
+    if (error instanceof DamageError) return;
     const { topicId, partition } = lead.log.state.identity;
     this.parts.logger.error({ err: error, topicId, partition, peer: nodeId }, 'cannot read what a follower lacks');
   }

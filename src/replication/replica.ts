@@ -6,6 +6,7 @@ import type { Acknowledgement, AppendHeader, Report, Restart, Sync } from './mes
 
 export interface ReplicaHost extends LeaderHost {
   readonly processId: number;
+  isDamaged(log: Log): boolean;
   report(nodeId: number, report: Report): void;
 }
 
@@ -134,7 +135,14 @@ export class Replica {
     if (durablePromisedEpoch < state.promisedEpoch || comparePositions(durable, state.end) < 0) return;
     const { logId, replicaId } = state.identity;
     for (const nodeId of this.askers.splice(0)) {
-      this.host.report(nodeId, { kind: 'report', logId, epoch: state.promisedEpoch, replicaId, position: durable });
+      this.host.report(nodeId, {
+        kind: 'report',
+        logId,
+        epoch: state.promisedEpoch,
+        replicaId,
+        position: durable,
+        isDamaged: this.host.isDamaged(this.log),
+      });
     }
   }
 }

@@ -2,6 +2,7 @@ import { ErrorCode } from '../../wire/errors.js';
 import type { Partition, PartitionWatcher } from '../partition/partition.js';
 import { bufferPool } from '../platform/buffer-pool.js';
 import type { Clock, Timer } from '../platform/clock.js';
+import { DamageError } from '../storage/errors.js';
 import type { Slice } from '../storage/tail.js';
 import type { Logger } from '../telemetry/logger.js';
 import type { Principal } from '../tenancy/principal.js';
@@ -199,7 +200,9 @@ class FetchOperation implements PartitionWatcher {
       return await log.read(read.offset, read.highWatermark, allowance);
     } catch (error) {
       const { tenant, name } = info.topic;
-      this.parts.logger.error({ err: error, tenant, topic: name, partition: info.index }, 'cannot read for a fetch');
+      // Damage has been reported already, once rather than at every fetch.
+      if (!(error instanceof DamageError))
+        this.parts.logger.error({ err: error, tenant, topic: name, partition: info.index }, 'cannot read for a fetch');
       setError(read, ErrorCode.KafkaStorageError);
       return undefined;
     }

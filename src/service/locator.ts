@@ -69,11 +69,12 @@ export class Locator {
     return topicId === ZERO_UUID ? view.topic(tenant, topicName) : view.topicById(tenant, topicId);
   }
 
-  /** No leader is known, or it is this node and its marker has yet to commit. */
+  /** No leader is known, or it is this node and it is handing over or its marker has yet to commit. */
   private isElecting(info: PartitionInfo): boolean {
     const { nodeId, view, membership, partitions } = this.parts;
     const leaderId = membership.leaderOf(info)?.nodeId;
-    const isServed = partitions.byLogId.get(info.logId)?.leader !== undefined;
+    const partition = partitions.byLogId.get(info.logId);
+    const isServed = partition?.leader !== undefined && !partition.isHandingOver;
     return view.holds(info.topic) && !isServed && (leaderId === undefined || leaderId === nodeId);
   }
 

@@ -170,8 +170,13 @@ export class ProduceOperation {
     const { locator, storage } = this.service.parts;
     const { principal, order, streamPosition } = this.options;
     const partition = locator.find(principal.tenant, write);
-    if (typeof partition === 'number') {
-      if (this.hasSettledView) return this.refuseForNow(write, partition, null);
+    if (typeof partition === 'number' || partition.isHandingOver) {
+      if (this.hasSettledView)
+        return this.refuseForNow(
+          write,
+          typeof partition === 'number' ? partition : ErrorCode.NotLeaderOrFollower,
+          null,
+        );
       this.hasSettledView = true;
       void locator.settle(principal.tenant, this.writes.slice(this.next)).then(() => this.resume());
       return false;
@@ -190,6 +195,8 @@ export class ProduceOperation {
     const inherited = order.inherited(write, partition, write.batch, streamPosition);
     if (inherited !== undefined)
       return this.refuse(write, inherited, 'An earlier batch for this partition was refused');
+    if (partition.isOutOfSpace)
+      return this.refuseForNow(write, ErrorCode.KafkaStorageError, 'Too little disk space is left');
     if (!partition.isWritable)
       return this.refuseForNow(write, ErrorCode.NotEnoughReplicas, 'Too few replicas can be reached');
     if (!storage.hasRoom(write.batch.length)) {

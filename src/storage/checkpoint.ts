@@ -5,7 +5,7 @@ import { Writer } from '../../wire/writer.js';
 import type { Disk } from '../platform/disk.js';
 import type { JournalCursor, JournalLayout } from './journal-format.js';
 import { type DerivedState, LogState } from './log-state.js';
-import { seal, unseal } from './sealed-file.js';
+import { readEitherCopy, writeBothCopies } from './sealed-file.js';
 
 export const CHECKPOINT_PATH = 'checkpoint';
 const FORMAT = { magic: 'QCKP', version: 1 };
@@ -32,16 +32,16 @@ export function encodeEntry(state: LogState, journalPosition: number): Buffer {
 }
 
 export function writeCheckpoint(disk: Disk, header: CheckpointHeader, entries: readonly Buffer[]): Promise<void> {
-  return disk.replaceFile(CHECKPOINT_PATH, [seal(FORMAT, [encodeParts(header, Buffer.alloc(0)), ...entries])]);
+  return writeBothCopies(disk, CHECKPOINT_PATH, FORMAT, [encodeParts(header, Buffer.alloc(0)), ...entries]);
 }
 
 export async function readCheckpoint<Derived extends DerivedState>(
   disk: Disk,
   newDerived: () => Derived,
 ): Promise<{ header: CheckpointHeader; entries: CheckpointEntry<Derived>[] } | undefined> {
-  const file = await disk.readFile(CHECKPOINT_PATH);
-  if (file === undefined) return undefined;
-  const reader = new Reader(unseal(FORMAT, file, CHECKPOINT_PATH));
+  const body = await readEitherCopy(disk, CHECKPOINT_PATH, FORMAT);
+  if (body === undefined) return undefined;
+  const reader = new Reader(body);
   const [header] = decodeParts<CheckpointHeader>(reader);
   const entries: CheckpointEntry<Derived>[] = [];
   while (reader.remaining > 0) {

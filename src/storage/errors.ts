@@ -1,6 +1,17 @@
 /** Stored bytes are not what was written. They are never served and never cut off. */
 export class DamageError extends Error {}
 
+/** The records from `fromOffset` to `toOffset`, both included, cannot be read. */
+export class SegmentDamageError extends DamageError {
+  constructor(
+    path: string,
+    readonly fromOffset: number,
+    readonly toOffset: number,
+  ) {
+    super(`${path} is damaged: offsets ${fromOffset} to ${toOffset} cannot be read`);
+  }
+}
+
 /** Stops a node from misreading what a later release wrote. */
 export function checkFormatVersion(path: string, found: number, supported: number): void {
   if (found !== supported) {

@@ -19,6 +19,7 @@ export class GroupCommit {
   private running: Promise<void> | undefined;
   private sealTimer: Timer | undefined;
   private needsSeal = false;
+  private writeStartMs: number | undefined;
   private lastWriteMs = 0;
   private stopped = false;
 
@@ -28,6 +29,11 @@ export class GroupCommit {
     private readonly written: () => void,
     private readonly fail: (error: unknown) => void,
   ) {}
+
+  /** For how long the present write has been under way. */
+  get writingMs(): number {
+    return this.writeStartMs === undefined ? 0 : this.clock.monotonicMs() - this.writeStartMs;
+  }
 
   request(committer: Committer): void {
     if (committer.awaitsWrite) return;
@@ -85,7 +91,9 @@ export class GroupCommit {
       committer.writeStarted();
     }
     this.needsSeal = this.journal.unwrittenBytes > 0;
+    this.writeStartMs = this.clock.monotonicMs();
     await this.journal.write();
+    this.writeStartMs = undefined;
     this.lastWriteMs = this.clock.monotonicMs();
     for (const committer of committers) committer.writeFinished();
     for (const resolve of this.waiters.splice(0, waiterCount)) resolve(true);

@@ -23,7 +23,11 @@ export const RecordKind = {
 } as const;
 
 export type JournalEvent =
-  LogChange | { readonly kind: 'create'; readonly identity: LogIdentity } | { readonly kind: 'delete' };
+  | LogChange
+  | { readonly kind: 'create'; readonly identity: LogIdentity }
+  | { readonly kind: 'delete' }
+  /** For all logs: the journal goes on past damage. Each replica id is shifted, which makes its replica a stranger. */
+  | { readonly kind: 'damaged'; readonly replicaIdShift: number };
 
 /** Fixed for the life of a data directory. */
 export interface JournalLayout {

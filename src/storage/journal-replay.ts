@@ -1,6 +1,5 @@
 import { allocateAligned } from '../platform/aligned-memory.js';
 import { alignUp, BLOCK_BYTES, type Disk } from '../platform/disk.js';
-import { DamageError } from './errors.js';
 import {
   fileNumberOf,
   FRAME_HEADER_BYTES,
@@ -14,24 +13,30 @@ import {
 /** The payload's memory is reused after the call. */
 export type RecordVisitor = (position: number, kind: number, logId: number, payload: Buffer) => void;
 
-/** Visits every record from `start` to the end of the chain of frames, and returns that end. */
+export interface ReplayEnd {
+  readonly cursor: JournalCursor;
+  /** Set if records that were durable are missing after the cursor. It says where. */
+  readonly damage: string | undefined;
+}
+
+/** Visits every record from `start` to the end of the chain of frames. */
 export async function replayJournal(
   disk: Disk,
   layout: JournalLayout,
   fileNumbers: readonly number[],
   start: JournalCursor,
   visit: RecordVisitor,
-): Promise<JournalCursor> {
+): Promise<ReplayEnd> {
   const firstNumber = fileNumberOf(layout, start.position);
   const startInFile = start.position % layout.fileBytes;
-  const missing = new DamageError(`${journalPath(firstNumber)} is missing or shorter than its checkpoint says`);
-  if (startInFile > 0 && !fileNumbers.includes(firstNumber)) throw missing;
+  const missing = `${journalPath(firstNumber)} is missing or shorter than its checkpoint says`;
+  let damage = startInFile > 0 && !fileNumbers.includes(firstNumber) ? missing : undefined;
 
   const memory = allocateAligned(layout.fileBytes);
   let end = start;
   for (const fileNumber of fileNumbers.filter((candidate) => candidate >= firstNumber)) {
     const content = await readWhole(disk, journalPath(fileNumber), memory);
-    if (fileNumber === firstNumber && content.length < startInFile) throw missing;
+    if (fileNumber === firstNumber && content.length < startInFile) damage = missing;
     const fileStart = fileNumber * layout.fileBytes;
     // The search goes on past the end of the chain: a later frame may show that the break is not a torn tail.
     for (let position = Math.max(fileStart, end.position); position < fileStart + content.length;) {
@@ -44,14 +49,16 @@ export async function replayJournal(
       if (frame.previousCrc === end.previousCrc && (position === end.position || position === fileStart)) {
         visitRecords(content.subarray(position - fileStart), position, frame.sizeBytes, visit);
         end = { position: next, previousCrc: frame.crc };
+        // The chain goes on past damage only where an earlier recovery has dealt with it.
+        damage = undefined;
       } else if (frame.durablePosition > end.position) {
         const path = journalPath(fileNumberOf(layout, end.position));
-        throw new DamageError(`${path} is damaged at byte ${end.position % layout.fileBytes}, before its durable end`);
+        damage ??= `${path} is damaged at byte ${end.position % layout.fileBytes}, before its durable end`;
       }
       position = next;
     }
   }
-  return end;
+  return { cursor: end, damage };
 }
 
 async function readWhole(disk: Disk, path: string, memory: Buffer): Promise<Buffer> {

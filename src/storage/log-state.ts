@@ -45,6 +45,7 @@ export type LogChange =
   | { readonly kind: 'promise'; readonly epoch: number }
   | { readonly kind: 'marker'; readonly epoch: number }
   | { readonly kind: 'flushed'; readonly segment: Segment }
+  | { readonly kind: 'repaired'; readonly serial: number; readonly segment: Segment }
   | { readonly kind: 'truncate'; readonly to: Position }
   | { readonly kind: 'trim'; readonly startOffset: number }
   | { readonly kind: 'restart'; readonly start: LogStart };
@@ -61,7 +62,7 @@ export class LogState<Derived extends DerivedState = DerivedState> {
   endOffset = 0;
 
   constructor(
-    readonly identity: LogIdentity,
+    public identity: LogIdentity,
     readonly derived: Derived,
   ) {}
 
@@ -71,6 +72,11 @@ export class LogState<Derived extends DerivedState = DerivedState> {
 
   get end(): Position {
     return { epoch: this.lastEpoch, offset: this.endOffset };
+  }
+
+  /** For an offset from the start offset up to the flushed offset. */
+  segmentHolding(offset: number): Segment {
+    return this.segments.findLast(({ baseOffset }) => baseOffset <= offset)!;
   }
 
   applyBatch(buffer: Buffer, at: number, commitOffset: number): void {
@@ -92,6 +98,12 @@ export class LogState<Derived extends DerivedState = DerivedState> {
         this.segments.push(change.segment);
         this.flushedOffset = change.segment.endOffset;
         return this.trim(this.startOffset);
+      case 'repaired':
+        return this.segments.splice(
+          this.segments.findIndex(({ serial }) => serial === change.serial),
+          1,
+          change.segment,
+        );
       case 'truncate':
         return this.truncate(change.to);
       case 'trim':

@@ -1,12 +1,14 @@
 import { BATCH_HEADER_BYTES, batchBaseOffset, batchSizeBytes } from '../../wire/batch.js';
 import { assert } from '../platform/assert.js';
 import { comparePositions, epochOfRecord, ORIGIN, type Position } from './epochs.js';
+import { SegmentDamageError } from './errors.js';
 import type { ActiveSegment } from './extent.js';
 import type { Committer, GroupCommit } from './group-commit.js';
 import type { Journal } from './journal.js';
 import { RecordKind } from './journal-format.js';
 import type { DerivedState, LogChange, LogStart, LogState, Segment } from './log-state.js';
 import type { MemoryRing } from './memory-ring.js';
+import type { SegmentIndex } from './segment-index.js';
 import type { SegmentReader } from './segment-reader.js';
 import { type Slice, Tail } from './tail.js';
 
@@ -16,8 +18,9 @@ export interface LogHost {
   readonly journal: Journal;
   readonly commit: GroupCommit;
   readonly reader: SegmentReader;
+  readonly repairs: { note(log: Log, segment: Segment, error: SegmentDamageError): void };
   /** The log has gained a batch that is not in a segment. */
-  appended(log: Log, direct: boolean): void;
+  appended(log: Log, sizeBytes: number): void;
   /** Removes the files once the journal says durably that they are not needed. */
   discard(log: Log, segments: readonly Segment[]): void;
 }
@@ -82,7 +85,7 @@ export class Log<Derived extends DerivedState = DerivedState> implements Committ
   keepInMemory(source: Buffer, at: number, sizeBytes: number): void {
     this.tail.add(source, at, sizeBytes);
     this.unflushedBytes += sizeBytes;
-    this.host.appended(this, this.host.ring.isDirect(sizeBytes));
+    this.host.appended(this, sizeBytes);
   }
 
   promise(epoch: number): void {
@@ -125,6 +128,11 @@ export class Log<Derived extends DerivedState = DerivedState> implements Committ
     this.tail.forgetOverwritten();
   }
 
+  /** The replacement is durable, and holds the same records. */
+  replaceSegment(damaged: Segment, segment: Segment): void {
+    this.record({ kind: 'repaired', serial: damaged.serial, segment });
+  }
+
   /** Ends the active segment. A write to it that is under way will be ignored. */
   sealActive(): void {
     if (this.active === undefined) return;
@@ -134,20 +142,24 @@ export class Log<Derived extends DerivedState = DerivedState> implements Committ
 
   /** As `Tail.read`, but from wherever the batches are, and into memory that stays as it is. */
   async read(offset: number, endOffset: number, maxBytes: number): Promise<Slice> {
-    const { state, active } = this;
+    const { state } = this;
     assert(offset >= state.startOffset && offset < Math.min(endOffset, state.endOffset), 'a read is outside the log');
     const recent = this.tail.read(offset, endOffset, maxBytes);
     if (recent !== undefined) return { ...recent, chunks: [Buffer.concat(recent.chunks)] };
-    const segment = state.segments.findLast(({ baseOffset }) => baseOffset <= offset)!;
-    const index = active?.segment.serial === segment.serial ? active.index : undefined;
-    return this.host.reader.read(state, segment, index, { offset, endOffset, maxBytes });
+    return this.readSegment(state.segmentHolding(offset), offset, endOffset, maxBytes);
+  }
+
+  /** From the disk, even if the batches are in memory too. */
+  readSegment(segment: Segment, offset: number, endOffset: number, maxBytes: number): Promise<Slice> {
+    const range = { offset, endOffset, maxBytes };
+    return this.noteDamage(segment, this.host.reader.read(this.state, segment, this.growingIndexOf(segment), range));
   }
 
   /** An offset in the segment before which no record is as late as `timestampMs`. */
   async offsetBefore(segment: Segment, timestampMs: number): Promise<number> {
-    const { active } = this;
-    const isActive = active?.segment.serial === segment.serial;
-    const index = isActive ? active.index : await this.host.reader.indexOf(this.state.identity, segment);
+    const index =
+      this.growingIndexOf(segment) ??
+      (await this.noteDamage(segment, this.host.reader.indexOf(this.state.identity, segment)));
     return index.offsetBefore(timestampMs);
   }
 
@@ -162,6 +174,19 @@ export class Log<Derived extends DerivedState = DerivedState> implements Committ
     this.durable = this.writing;
     this.durablePromisedEpoch = this.writingPromisedEpoch;
     this.onDurable?.();
+  }
+
+  private growingIndexOf({ serial }: Segment): SegmentIndex | undefined {
+    return this.active?.segment.serial === serial ? this.active.index : undefined;
+  }
+
+  private async noteDamage<Result>(segment: Segment, reading: Promise<Result>): Promise<Result> {
+    try {
+      return await reading;
+    } catch (error) {
+      if (error instanceof SegmentDamageError) this.host.repairs.note(this, segment, error);
+      throw error;
+    }
   }
 
   private cutBack(to: Position): void {

@@ -37,10 +37,10 @@ export class MemoryRing {
     return sizeBytes >= this.directBytesMin;
   }
 
-  /** An empty ring has room for anything. */
-  hasRoom(sizeBytes: number): boolean {
+  /** Whether the batch fits into a share of the ring. An empty ring has room for anything. */
+  hasRoom(sizeBytes: number, share: number): boolean {
     const bytes = this.isDirect(sizeBytes) ? alignUp(sizeBytes) : sizeBytes;
-    return this.floor === this.head || this.placeFor(bytes) + bytes - this.floor <= this.memory.length;
+    return this.floor === this.head || this.placeFor(bytes) + bytes - this.floor <= this.memory.length * share;
   }
 
   allocate(sizeBytes: number): number {

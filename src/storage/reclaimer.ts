@@ -1,6 +1,7 @@
 import { type Clock, nextTurn } from '../platform/clock.js';
 import type { Disk } from '../platform/disk.js';
 import { type CheckpointHeader, encodeEntry, writeCheckpoint } from './checkpoint.js';
+import { type DiskSpace, Watermark } from './disk-space.js';
 import type { Flusher } from './flusher.js';
 import type { GroupCommit } from './group-commit.js';
 import type { Journal } from './journal.js';
@@ -22,6 +23,7 @@ export interface ReclaimerParts {
   readonly commit: GroupCommit;
   readonly flusher: Flusher;
   readonly logs: ReadonlyMap<number, Log>;
+  readonly space: Pick<DiskSpace, 'watermark'>;
   /** Memory or journal space has come free. */
   readonly freed: () => void;
   readonly fail: (error: unknown) => void;
@@ -59,7 +61,13 @@ export class Reclaimer {
   }
 
   private get checkpointIsDue(): boolean {
-    return this.checkpointing === undefined && this.journalBytes >= this.parts.limits.checkpointBytes;
+    const { limits, space } = this.parts;
+    // On a full disk the journal must get by on the files that it has.
+    const dueBytes =
+      space.watermark === Watermark.NoWrites
+        ? Math.min(limits.checkpointBytes, limits.journalFileBytes / 2)
+        : limits.checkpointBytes;
+    return this.checkpointing === undefined && this.journalBytes >= dueBytes;
   }
 
   private startPass(): void {

@@ -1,7 +1,6 @@
 // A segment file is a header, then record batches as consumers get them. Each write is padded to the end of its
 // block and the next starts on a fresh one, so no block is ever written twice and no crash can tear an old record.
 import { alignUp, BLOCK_BYTES } from '../platform/disk.js';
-import { checkFormatVersion, DamageError } from './errors.js';
 import type { LogIdentity, Segment } from './log-state.js';
 
 export const SEGMENT_DIRECTORY = 'segments';
@@ -27,9 +26,13 @@ export function writeSegmentHeader(block: Buffer): void {
   block.writeUInt32BE(FORMAT_VERSION, 4);
 }
 
-export function checkSegmentHeader(block: Buffer, path: string): void {
-  if (block.toString('latin1', 0, 4) !== MAGIC) throw new DamageError(`${path} does not start as a segment does`);
-  checkFormatVersion(path, block.readUInt32BE(4), FORMAT_VERSION);
+/** A later release would have changed the checkpoint's version too, so another version here is damage. */
+export function hasSegmentHeader(block: Buffer): boolean {
+  return (
+    block.length >= SEGMENT_HEADER_BYTES &&
+    block.toString('latin1', 0, 4) === MAGIC &&
+    block.readUInt32BE(4) === FORMAT_VERSION
+  );
 }
 
 /** Where the next batch starts, in a buffer that begins on a block boundary. */

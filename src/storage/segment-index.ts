@@ -13,6 +13,8 @@ export class SegmentIndex {
   private readonly timestampsBefore: number[] = [];
   /** The largest timestamp of the batches seen so far. */
   maxTimestamp = -1;
+  /** Where damage hides the rest of the segment, if it does. */
+  readableBytes = Infinity;
 
   constructor(private readonly intervalBytes: number) {}
 
@@ -40,9 +42,9 @@ export class SegmentIndex {
     return seal(FORMAT, [writer.finish()]);
   }
 
-  /** The batches from the last point on must then be seen again. */
+  /** A damaged file loads as empty. The batches from the last point on must then be seen again. */
   load(file: Buffer, path: string): void {
-    const reader = new Reader(unseal(FORMAT, file, path));
+    const reader = new Reader(unseal(FORMAT, file, path) ?? Buffer.alloc(0));
     while (reader.remaining > 0) this.addPoint(reader.int64(), reader.int64(), reader.int64());
     this.maxTimestamp = this.timestampsBefore.at(-1) ?? -1;
   }

@@ -1,6 +1,7 @@
 import type { Clock } from '../platform/clock.js';
-import type { Disk } from '../platform/disk.js';
-import { type Random, randomId } from '../platform/random.js';
+import { BLOCK_BYTES } from '../platform/disk.js';
+import { randomId } from '../platform/random.js';
+import { type DiskSpace, Watermark } from './disk-space.js';
 import { Flusher } from './flusher.js';
 import { GroupCommit } from './group-commit.js';
 import { Journal } from './journal.js';
@@ -10,19 +11,20 @@ import { Log, type LogHost } from './log.js';
 import { type DerivedState, type LogIdentity, LogState, type Segment } from './log-state.js';
 import { MemoryRing } from './memory-ring.js';
 import { Reclaimer } from './reclaimer.js';
-import { cutAtGap, recover, type Recovered } from './recovery.js';
+import { cutAtGap, recover, type Recovered, type RecoveryParts } from './recovery.js';
+import { Repairs } from './repair.js';
 import { SegmentFiles } from './segment-files.js';
 import { SegmentReader } from './segment-reader.js';
 
 /** Appends wait while the disk is this many frames behind. */
 const UNWRITTEN_FRAMES_MAX = 8;
 
-export interface StorageParts<Derived extends DerivedState> {
-  readonly disk: Disk;
+/** How much of the memory budget a burst may fill while the disk is short of space. */
+const SMALL_BURST_SHARE = 1 / 8;
+
+export interface StorageParts<Derived extends DerivedState> extends RecoveryParts<Derived> {
   readonly clock: Clock;
-  readonly random: Random;
-  readonly limits: StorageLimits;
-  readonly newDerived: () => Derived;
+  readonly space: Pick<DiskSpace, 'watermark' | 'spend'>;
   /** A write failed. Nothing more will become durable, and the node must stop. */
   readonly fail: (error: unknown) => void;
 }
@@ -35,6 +37,7 @@ export class Storage<Derived extends DerivedState = DerivedState> implements Log
   readonly journal: Journal;
   readonly commit: GroupCommit;
   readonly reader: SegmentReader;
+  readonly repairs: Repairs;
   private readonly journalFiles: JournalFiles;
   private readonly segmentFiles: SegmentFiles;
   private readonly flusher: Flusher;
@@ -44,9 +47,12 @@ export class Storage<Derived extends DerivedState = DerivedState> implements Log
   private admitting = false;
 
   static async open<Derived extends DerivedState>(parts: StorageParts<Derived>): Promise<Storage<Derived>> {
-    const recovered = await recover(parts.disk, parts.random, parts.limits.journalFileBytes, parts.newDerived);
+    const recovered = await recover(parts);
     const storage = new Storage(parts, recovered);
+    if (recovered.damageEvent !== undefined) storage.journal.addEvent(0, recovered.damageEvent);
     storage.reload(recovered);
+    // No replica may be seen under its new id before that id is durable.
+    if (recovered.damageEvent !== undefined) await storage.commit.durable();
     return storage;
   }
 
@@ -54,11 +60,13 @@ export class Storage<Derived extends DerivedState = DerivedState> implements Log
     private readonly parts: StorageParts<Derived>,
     { header, journalEnd, journalFileNumbers, nextSerial, logs }: Recovered<Derived>,
   ) {
-    const { disk, clock, random, limits, fail } = parts;
+    const { disk, clock, random, limits, space, fail } = parts;
     const freed = (): void => this.admitWaiters();
     this.limits = limits;
     // The budget may have been lowered since the recovered batches were accepted.
-    const recoveredBytes = logs.flatMap(({ batches }) => batches).reduce((sum, batch) => sum + batch.length, 0);
+    const spaceFor = ({ length }: Buffer): number =>
+      length < limits.directBytesMin ? length : length + 2 * BLOCK_BYTES;
+    const recoveredBytes = logs.flatMap(({ batches }) => batches).reduce((sum, batch) => sum + spaceFor(batch), 0);
     const ring = (this.ring = new MemoryRing(Math.max(limits.memoryBytes, recoveredBytes), limits.directBytesMin));
     const journalFiles = (this.journalFiles = new JournalFiles(disk, journalFileNumbers));
     const runId = random.bytes(4).readUInt32BE();
@@ -72,9 +80,10 @@ export class Storage<Derived extends DerivedState = DerivedState> implements Log
     const commit = (this.commit = new GroupCommit(journal, clock, freed, fail));
     const files = (this.segmentFiles = new SegmentFiles(disk, limits.openSegmentsMax, nextSerial));
     this.reader = new SegmentReader(disk, files, limits.indexIntervalBytes);
+    this.repairs = new Repairs(files, parts.logger);
     const flusher = (this.flusher = new Flusher({ disk, clock, limits, ring, files, fail }));
     this.reclaimer = new Reclaimer(
-      { disk, clock, limits, ring, journal, journalFiles, commit, flusher, logs: this.logs, freed, fail },
+      { disk, clock, limits, ring, journal, journalFiles, commit, flusher, logs: this.logs, space, freed, fail },
       header,
     );
   }
@@ -115,7 +124,9 @@ export class Storage<Derived extends DerivedState = DerivedState> implements Log
     return new Promise((resolve) => this.flusher.drain(log, resolve));
   }
 
-  appended(log: Log, direct: boolean): void {
+  appended(log: Log, sizeBytes: number): void {
+    const direct = this.ring.isDirect(sizeBytes);
+    this.parts.space.spend(sizeBytes);
     if (direct || log.unflushedBytes >= this.limits.flushBytes) this.flusher.request(log, direct);
   }
 
@@ -144,10 +155,14 @@ export class Storage<Derived extends DerivedState = DerivedState> implements Log
   private fits(sizeBytes: number): boolean {
     const { limits } = this;
     return (
-      this.ring.hasRoom(sizeBytes) &&
+      this.fitsInMemory(sizeBytes) &&
       this.journal.unwrittenBytes < UNWRITTEN_FRAMES_MAX * limits.journalFrameBytes &&
       this.reclaimer.journalBytes < 2 * limits.checkpointBytes
     );
+  }
+
+  private fitsInMemory(sizeBytes: number): boolean {
+    return this.ring.hasRoom(sizeBytes, this.parts.space.watermark >= Watermark.SmallBursts ? SMALL_BURST_SHARE : 1);
   }
 
   private admitWaiters(): void {
@@ -155,7 +170,7 @@ export class Storage<Derived extends DerivedState = DerivedState> implements Log
     while (this.roomWaiters.length > 0 && this.fits(this.roomWaiters[0]!.sizeBytes)) this.roomWaiters.shift()!.resume();
     this.admitting = false;
     const first = this.roomWaiters[0];
-    this.reclaimer.consider(first !== undefined && !this.ring.hasRoom(first.sizeBytes));
+    this.reclaimer.consider(first !== undefined && !this.fitsInMemory(first.sizeBytes));
   }
 
   /** Puts the batches that only the journal has back into memory. */

@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import { systemClock } from '../../platform/clock.js';
 import { NodeDisk } from '../../platform/node-disk.js';
 import { systemRandom } from '../../platform/random.js';
+import { silentLogger } from '../../telemetry/logger.js';
 import { storageLimits } from '../limits.js';
 import type { DerivedState } from '../log-state.js';
 import { Storage } from '../storage.js';
@@ -21,6 +22,9 @@ export async function readStoredLogs(dataDir: string) {
     // Large enough that reading never leads to a checkpoint, which would store stale derived state.
     limits: { ...storageLimits(256 * 1024 * 1024), checkpointBytes: Infinity },
     newDerived: opaqueDerived,
+    logger: silentLogger,
+    damagePolicy: 'refuse',
+    space: { watermark: 0, spend() {} },
     fail(error) {
       throw error;
     },

@@ -1,0 +1,41 @@
+import type { Settings } from '../config/settings.js';
+import type { MetadataStore } from '../control/store/store.js';
+import { Chore } from '../platform/chore.js';
+import type { Clock } from '../platform/clock.js';
+import type { Disk } from '../platform/disk.js';
+import type { Network } from '../platform/network.js';
+import type { Random } from '../platform/random.js';
+import type { Teardown } from '../platform/teardown.js';
+import type { StorageLimits } from '../storage/limits.js';
+import type { Logger } from '../telemetry/logger.js';
+import type { Metrics } from '../telemetry/metrics.js';
+
+/** Everything that a node takes from the world outside. */
+export interface NodeParts {
+  readonly settings: Settings;
+  readonly storageLimits: StorageLimits;
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly disk: Disk;
+  readonly network: Network;
+  /** An embedded store keeps its files on the given disk. The node closes the store. */
+  readonly openStore: (disk: Disk, fail: (error: unknown) => void) => Promise<MetadataStore>;
+  readonly metrics: Metrics;
+  readonly logger: Logger;
+  /** Gains a step for everything that is started, so it also undoes a start that fails half way. */
+  readonly teardown: Teardown;
+  /** The node cannot go on. The caller runs the teardown. */
+  readonly fail: (error: unknown) => void;
+}
+
+/** The pace of the node's housekeeping. */
+export const REVIEW_MS = 250;
+
+export function storeKindOf(settings: Settings): 'embedded' | 'etcd' {
+  return settings['etcd.endpoints'].length === 0 ? 'embedded' : 'etcd';
+}
+
+export function every({ clock, teardown, fail }: NodeParts, periodMs: number, work: () => void | Promise<void>): void {
+  const chore = new Chore(clock, periodMs, work, fail);
+  teardown.add(() => chore.stop());
+}

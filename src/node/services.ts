@@ -1,0 +1,99 @@
+import { depart } from '../partition/departure.js';
+import { exportPartitionMetrics } from '../partition/partition-metrics.js';
+import { PartitionSet } from '../partition/partition-set.js';
+import { sweepRetention } from '../partition/retention-sweep.js';
+import { Steward } from '../partition/steward.js';
+import { honourTombstones } from '../partition/tombstones.js';
+import { holdersOf } from '../replication/assignment.js';
+import { ClusterService } from '../service/cluster.js';
+import { FetchService } from '../service/fetch.js';
+import { GroupService, OFFSETS_TOPIC } from '../service/groups.js';
+import { Locator } from '../service/locator.js';
+import { OffsetService } from '../service/offsets.js';
+import { ProduceService } from '../service/produce.js';
+import { ProducerService } from '../service/producers.js';
+import type { Services } from '../service/services.js';
+import { TopicService } from '../service/topics.js';
+import { TrafficCounters } from '../service/traffic-counters.js';
+import type { Cluster } from './cluster.js';
+import type { Foundation } from './foundation.js';
+import { every, type NodeParts, REVIEW_MS } from './parts.js';
+
+export interface Serving {
+  readonly services: Services;
+  readonly partitions: PartitionSet;
+  /** Hands leadership over before a clean stop. */
+  readonly leave: () => Promise<void>;
+}
+
+export function startServing(parts: NodeParts, foundation: Foundation, cluster: Cluster): Serving {
+  const { settings, metrics, teardown } = parts;
+  const { replicas, liveness, writer, contact, requestHandover } = cluster;
+  const shared = {
+    ...parts,
+    ...foundation,
+    nodeId: replicas.nodeId,
+    membership: liveness,
+    writer,
+    requestHandover,
+    holdsLease: () => contact.holdsLease,
+    syncView: contact.syncView,
+  };
+  const groups = new GroupService(shared);
+  teardown.add(() => groups.close());
+  const partitions = new PartitionSet({
+    ...shared,
+    replicas,
+    coordinators: new Map([[OFFSETS_TOPIC, groups.leadershipListener]]),
+  });
+  teardown.add(() => partitions.close());
+  partitions.start();
+  const leave = tendPartitions(parts, foundation, cluster, partitions);
+
+  const dataPath = {
+    ...shared,
+    locator: new Locator({ ...shared, partitions }),
+    counters: new TrafficCounters(metrics),
+  };
+  const services: Services = {
+    cluster: new ClusterService(shared),
+    topics: new TopicService(shared),
+    producers: new ProducerService(shared),
+    produce: new ProduceService(dataPath),
+    fetch: new FetchService({ ...dataPath, fetchBytesMax: settings['fetch.max.bytes'] }),
+    offsets: new OffsetService(dataPath),
+    groups,
+  };
+  services.producers.start();
+  teardown.add(() => services.producers.close());
+  teardown.add(() => services.produce.close());
+  return { services, partitions, leave };
+}
+
+function tendPartitions(
+  parts: NodeParts,
+  { storage, store, view }: Foundation,
+  cluster: Cluster,
+  { byLogId: partitions }: PartitionSet,
+): () => Promise<void> {
+  const { settings, clock, metrics, teardown } = parts;
+  const { replicas, liveness, writer } = cluster;
+  const { nodeId } = replicas;
+  const steward = new Steward({ nodeId, partitions, liveness, writer, repairs: storage.repairs, settings, clock });
+  teardown.add(() => steward.close());
+  cluster.onGiveWay = (logId) => steward.returnNow(logId);
+  exportPartitionMetrics(partitions, metrics);
+
+  every(parts, REVIEW_MS, () => steward.review());
+  every(parts, REVIEW_MS, () => honourTombstones({ nodeId, view, store, storage }));
+  every(parts, REVIEW_MS, () =>
+    storage.repairs.repairAll((log, offset, endOffset) => {
+      const assignment = partitions.get(log.state.identity.logId)?.info.assignment;
+      return replicas.borrow(assignment === undefined ? [] : holdersOf(assignment), log, offset, endOffset);
+    }),
+  );
+  every(parts, settings['log.retention.check.interval.ms'], () =>
+    sweepRetention(partitions.values(), storage, clock, settings['producer.id.expiration.ms']),
+  );
+  return () => depart({ nodeId, partitions, liveness, steward, clock, announce: () => cluster.announceLeaving() });
+}

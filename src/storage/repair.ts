@@ -1,0 +1,131 @@
+import { batchEndOffset, batchMaxTimestamp, batchSizeBytes } from '../../wire/batch.js';
+import { allocateAligned } from '../platform/aligned-memory.js';
+import { alignUp, type BlockFile } from '../platform/disk.js';
+import type { Logger } from '../telemetry/logger.js';
+import type { CounterCell } from '../telemetry/metrics.js';
+import { DamageError, type SegmentDamageError } from './errors.js';
+import type { Log } from './log.js';
+import type { Segment } from './log-state.js';
+import type { SegmentFiles } from './segment-files.js';
+import { PADDING_BYTE, SEGMENT_HEADER_BYTES, writeSegmentHeader } from './segment-format.js';
+
+const COPY_BYTES = 1024 * 1024;
+
+/** Verified batches of the log from another copy: at least the one at `offset`, and none from `endOffset` on. */
+export type Borrow = (log: Log, offset: number, endOffset: number) => Promise<Buffer | undefined>;
+
+/** Remembers which segments are damaged, and replaces them with whole ones. */
+export class Repairs {
+  repaired: CounterCell = { value: 0 };
+  /** By serial. */
+  private readonly known = new Map<number, { readonly log: Log; readonly error: SegmentDamageError }>();
+  private memory: Buffer = Buffer.alloc(0);
+
+  constructor(
+    private readonly files: SegmentFiles,
+    private readonly logger: Logger,
+  ) {}
+
+  get damagedCount(): number {
+    return this.known.size;
+  }
+
+  affects(log: Log): boolean {
+    if (this.known.size === 0) return false;
+    return log.state.segments.some(({ serial }) => this.known.has(serial));
+  }
+
+  note(log: Log, segment: Segment, error: SegmentDamageError): void {
+    const { topicId, partition } = log.state.identity;
+    const { fromOffset, toOffset } = error;
+    if (this.known.get(segment.serial)?.error.fromOffset !== fromOffset) {
+      this.logger.error({ topicId, partition, fromOffset, toOffset }, error.message);
+    }
+    this.known.set(segment.serial, { log, error });
+  }
+
+  async repairAll(borrow: Borrow): Promise<void> {
+    for (const [serial, { log, error }] of this.known) {
+      const listed = (): Segment | undefined =>
+        log.deleted ? undefined : log.state.segments.find((s) => s.serial === serial);
+      const from = Math.max(error.fromOffset, log.state.startOffset);
+      // Retention or a truncation may have made the damage irrelevant.
+      if (from >= Math.min(error.toOffset + 1, listed()?.endOffset ?? 0)) {
+        this.known.delete(serial);
+        continue;
+      }
+      // Copying the segment is pointless unless someone has the missing part.
+      if ((await borrow(log, from, listed()!.endOffset)) === undefined) continue;
+      if (log.active?.segment.serial === serial) log.sealActive();
+      const segment = listed();
+      const replacement = segment && (await this.rewrite(log, segment, borrow, () => listed() === segment));
+      if (replacement === undefined) continue;
+      this.known.delete(serial);
+      this.repaired.value++;
+      const { topicId, partition } = log.state.identity;
+      this.logger.info({ topicId, partition, fromOffset: error.fromOffset }, 'repaired a segment from a peer');
+    }
+  }
+
+  /** Into a new file, because the old one's blocks may hold the only good copy of other records. */
+  private async rewrite(log: Log, old: Segment, borrow: Borrow, isWanted: () => boolean): Promise<Segment | undefined> {
+    const { files } = this;
+    const { identity, startOffset } = log.state;
+    const baseOffset = Math.max(old.baseOffset, startOffset);
+    let segment: Segment = {
+      ...old,
+      serial: files.newSerial(),
+      baseOffset,
+      endOffset: baseOffset,
+      fileBytes: 0,
+      dataBytes: 0,
+      maxTimestamp: -1,
+    };
+    await files.use(identity, segment, async (open) => {
+      while (segment.endOffset < old.endOffset && isWanted()) {
+        const { endOffset } = segment;
+        const batches = (await readIntact(log, old, endOffset)) ?? (await borrow(log, endOffset, old.endOffset));
+        if (batches === undefined) return;
+        segment = await this.extend(await open(), segment, batches);
+      }
+      await files.syncNames();
+    });
+    if (segment.endOffset === old.endOffset && isWanted()) {
+      log.replaceSegment(old, segment);
+      return segment;
+    }
+    await files.remove(identity, segment);
+    return undefined;
+  }
+
+  private async extend(file: BlockFile, segment: Segment, batches: Buffer): Promise<Segment> {
+    const headerBytes = segment.fileBytes === 0 ? SEGMENT_HEADER_BYTES : 0;
+    const sizeBytes = alignUp(headerBytes + batches.length);
+    if (sizeBytes > this.memory.length) this.memory = allocateAligned(Math.max(sizeBytes, 2 * COPY_BYTES));
+    const blocks = this.memory.subarray(0, sizeBytes);
+    if (headerBytes > 0) writeSegmentHeader(blocks);
+    blocks.fill(PADDING_BYTE, headerBytes + batches.copy(blocks, headerBytes));
+    await file.write([blocks], segment.fileBytes);
+    let { endOffset, maxTimestamp } = segment;
+    for (let at = 0; at < batches.length; at += batchSizeBytes(batches, at)) {
+      endOffset = batchEndOffset(batches, at);
+      maxTimestamp = Math.max(maxTimestamp, batchMaxTimestamp(batches, at));
+    }
+    return {
+      ...segment,
+      endOffset,
+      maxTimestamp,
+      fileBytes: segment.fileBytes + sizeBytes,
+      dataBytes: segment.dataBytes + batches.length,
+    };
+  }
+}
+
+async function readIntact(log: Log, segment: Segment, offset: number): Promise<Buffer | undefined> {
+  try {
+    return (await log.readSegment(segment, offset, segment.endOffset, COPY_BYTES)).chunks[0];
+  } catch (error) {
+    if (error instanceof DamageError) return undefined;
+    throw error;
+  }
+}
