@@ -1,6 +1,7 @@
 import { ZERO_UUID } from '../../wire/codec.js';
 import { ErrorCode } from '../../wire/errors.js';
 import type { Membership } from '../control/membership.js';
+import type { NodeRecord } from '../control/records.js';
 import type { ClusterView, PartitionInfo, TopicInfo } from '../control/view.js';
 import type { Partition } from '../partition/partition.js';
 import type { PartitionSet } from '../partition/partition-set.js';
@@ -14,6 +15,13 @@ export interface PartitionName {
   readonly topicName: string;
   readonly topicId: string;
   readonly index: number;
+}
+
+/** Where a client that came to the wrong node should go, which saves it a Metadata request. */
+export interface LeaderHint {
+  readonly leaderId: number;
+  readonly leaderEpoch: number;
+  readonly node: NodeRecord;
 }
 
 export interface LocatorParts {
@@ -33,10 +41,6 @@ export class Locator {
 
   constructor(private readonly parts: LocatorParts) {}
 
-  infoOf(tenant: string, name: PartitionName): PartitionInfo | undefined {
-    return this.topicOf(tenant, name)?.partitions[name.index];
-  }
-
   /** The partition, which has a leader, or the reason why the client must look elsewhere. */
   find(tenant: string, name: PartitionName, clientEpoch = -1): Partition | ErrorCode {
     const topic = this.topicOf(tenant, name);
@@ -48,6 +52,14 @@ export class Locator {
       return clientEpoch < info.assignment.epoch ? ErrorCode.FencedLeaderEpoch : ErrorCode.UnknownLeaderEpoch;
     }
     return partition?.leader !== undefined && this.parts.holdsLease() ? partition : ErrorCode.NotLeaderOrFollower;
+  }
+
+  /** For a partition that was refused with `errorCode`. */
+  hint(tenant: string, name: PartitionName, errorCode: ErrorCode): LeaderHint | undefined {
+    if (errorCode !== ErrorCode.NotLeaderOrFollower && errorCode !== ErrorCode.FencedLeaderEpoch) return undefined;
+    const info = this.infoOf(tenant, name);
+    const node = info && this.parts.membership.leaderOf(info);
+    return node && { leaderId: node.nodeId, leaderEpoch: info.assignment.epoch, node };
   }
 
   /**
@@ -62,6 +74,10 @@ export class Locator {
     const untilMs = electing.reduce((latest, info) => Math.max(latest, this.holdOf(info, nowMs)), nowMs);
     if (untilMs > nowMs)
       await partitions.changes.until(() => !electing.some((info) => this.isElecting(info)), untilMs - nowMs);
+  }
+
+  private infoOf(tenant: string, name: PartitionName): PartitionInfo | undefined {
+    return this.topicOf(tenant, name)?.partitions[name.index];
   }
 
   private topicOf(tenant: string, { topicName, topicId }: PartitionName): TopicInfo | undefined {

@@ -1,6 +1,8 @@
 import type { ClusterService } from './cluster.js';
 import type { FetchService } from './fetch.js';
 import type { GroupService } from './groups.js';
+import type { MoveService } from './moves.js';
+import type { NodeService } from './nodes.js';
 import type { OffsetService } from './offsets.js';
 import type { ProduceService } from './produce.js';
 import type { ProducerService } from './producers.js';
@@ -10,6 +12,8 @@ import type { TopicService } from './topics.js';
 export interface Services {
   readonly cluster: ClusterService;
   readonly topics: TopicService;
+  readonly moves: MoveService;
+  readonly nodes: NodeService;
   readonly producers: ProducerService;
   readonly produce: ProduceService;
   readonly fetch: FetchService;

@@ -1,8 +1,10 @@
 import { EMPTY_BYTES } from '../../../wire/codec.js';
 import { ErrorCode, errorName } from '../../../wire/errors.js';
 import { Produce, type ProduceRequest, type ProduceResponseInput } from '../../../wire/generated/produce.js';
-import { type ProduceListener, Write } from '../../service/produce.js';
-import type { DataApi, Exchange } from '../api.js';
+import type { ProduceListener } from '../../service/produce-operation.js';
+import { Write } from '../../service/write.js';
+import type { DataApi, Exchange, RequestContext } from '../api.js';
+import { hintedEndpoints } from '../leader-hints.js';
 
 /** Older versions are advertised only because librdkafka will not compress without them. */
 const FIRST_VERSION_WITH_BATCHES = 3;
@@ -12,7 +14,8 @@ const FIRST_VERSION_WITH_STORAGE_ERROR = 4;
 export const produce: DataApi<ProduceRequest, ProduceResponseInput> = {
   codec: Produce,
   isPipelined: true,
-  start({ acks, timeoutMs, topicData }, { version, principal, services }, exchange) {
+  start({ acks, timeoutMs, topicData }, context, exchange) {
+    const { version, principal, services } = context;
     const writes: Write[] = [];
     const responses = topicData.map(({ name, topicId, partitionData }) => {
       const partitionResponses = partitionData.map(
@@ -27,7 +30,7 @@ export const produce: DataApi<ProduceRequest, ProduceResponseInput> = {
     const operation = services.produce.prepare(
       writes,
       { principal, order, streamPosition, awaitsCommit, timeoutMs, allowZstd: version >= FIRST_VERSION_WITH_ZSTD },
-      new Replier(exchange, writes, awaitsCommit ? { responses } : undefined, version),
+      new Replier(exchange, writes, awaitsCommit ? { responses } : undefined, context),
     );
     if (version < FIRST_VERSION_WITH_BATCHES) {
       operation.refuseAll(ErrorCode.UnsupportedVersion, `Produce needs version ${FIRST_VERSION_WITH_BATCHES} or later`);
@@ -42,7 +45,7 @@ class Replier implements ProduceListener {
     private readonly exchange: Exchange<ProduceResponseInput>,
     private readonly writes: readonly Write[],
     private readonly response: ProduceResponseInput | undefined,
-    private readonly version: number,
+    private readonly context: RequestContext,
   ) {}
 
   appended(): void {
@@ -50,15 +53,19 @@ class Replier implements ProduceListener {
   }
 
   finished(): void {
-    for (const write of this.writes) {
-      if (write.errorCode === ErrorCode.None) continue;
-      // A client that asked for no reply learns of an error only by losing its connection.
-      if (this.response === undefined)
-        this.exchange.closeConnection(`a produce with acks=0 failed: ${errorName(write.errorCode)}`);
-      if (write.errorCode === ErrorCode.KafkaStorageError && this.version < FIRST_VERSION_WITH_STORAGE_ERROR) {
-        write.errorCode = ErrorCode.NotLeaderOrFollower;
+    const { exchange, response, context } = this;
+    const failed = this.writes.filter(({ errorCode }) => errorCode !== ErrorCode.None);
+    if (failed.length === 0) exchange.reply(response);
+    // A client that asked for no reply learns of an error only by losing its connection.
+    else if (response === undefined)
+      exchange.closeConnection(`a produce with acks=0 failed: ${errorName(failed[0]!.errorCode)}`);
+    else {
+      for (const write of failed) {
+        const isTooNew =
+          write.errorCode === ErrorCode.KafkaStorageError && context.version < FIRST_VERSION_WITH_STORAGE_ERROR;
+        if (isTooNew) write.errorCode = ErrorCode.NotLeaderOrFollower;
       }
+      exchange.reply({ ...response, nodeEndpoints: hintedEndpoints(failed, context.listenerIndex) });
     }
-    this.exchange.reply(this.response);
   }
 }

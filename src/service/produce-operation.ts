@@ -1,0 +1,230 @@
+import { batchIsTransactional, batchMaxTimestamp, batchRecordCount, stampLogAppendTime } from '../../wire/batch.js';
+import { type BatchRefusal, type BatchRules, checkBatch } from '../../wire/batch-check.js';
+import { EMPTY_BYTES } from '../../wire/codec.js';
+import { ErrorCode } from '../../wire/errors.js';
+import type { TopicInfo } from '../control/view.js';
+import type { Partition } from '../partition/partition.js';
+import type { Clock } from '../platform/clock.js';
+import type { Storage } from '../storage/storage.js';
+import type { Histogram } from '../telemetry/metrics.js';
+import type { Principal } from '../tenancy/principal.js';
+import type { Locator } from './locator.js';
+import type { ProduceOrder } from './produce-order.js';
+import type { TenantCounters, TrafficCounters } from './traffic-counters.js';
+import type { Write } from './write.js';
+
+/** What one batch may inflate to. */
+const UNCOMPRESSED_BYTES_MAX = 128 * 1024 * 1024;
+
+export interface ProduceTools {
+  readonly locator: Locator;
+  readonly storage: Pick<Storage, 'hasRoom' | 'whenRoom'>;
+  readonly counters: TrafficCounters;
+  readonly clock: Clock;
+}
+
+export interface ProduceHost {
+  readonly parts: ProduceTools;
+  /** The operations that wait for a commit. */
+  readonly waiting: Set<ProduceOperation>;
+  readonly latency: Histogram;
+  warnExpired(topic: TopicInfo, timestampMs: number): void;
+}
+
+export interface ProduceOptions {
+  readonly principal: Principal;
+  readonly order: ProduceOrder;
+  /** Where the request starts in its connection's stream. */
+  readonly streamPosition: number;
+  /** Without it, the operation finishes as soon as its batches are appended. */
+  readonly awaitsCommit: boolean;
+  readonly timeoutMs: number;
+  readonly allowZstd: boolean;
+}
+
+export interface ProduceListener {
+  /** After `start` returned false: every batch has now been appended or refused. */
+  appended(): void;
+  /** Every write has its outcome. */
+  finished(): void;
+}
+
+/** Appends one request's batches in order, pausing when it must, and gathers their outcomes. */
+export class ProduceOperation {
+  private readonly counters: TenantCounters;
+  private readonly startMs: number;
+  private next = 0;
+  /** The writes that wait for a commit, and one more until all are appended. */
+  private openCount = 1;
+  private hasSettledView = false;
+
+  constructor(
+    private readonly service: ProduceHost,
+    private readonly writes: readonly Write[],
+    private readonly options: ProduceOptions,
+    private readonly listener: ProduceListener,
+  ) {
+    this.counters = service.parts.counters.of(options.principal.tenant);
+    this.startMs = service.parts.clock.monotonicMs();
+  }
+
+  /** Returns whether every batch has been dealt with. Either way, the caller may reuse their memory. */
+  start(): boolean {
+    if (this.advance()) return true;
+    for (const write of this.writes.slice(this.next)) write.batch = Buffer.from(write.batch);
+    return false;
+  }
+
+  /** Refuses the whole request, in place of `start`. */
+  refuseAll(errorCode: ErrorCode, message: string): void {
+    for (const write of this.writes) this.refuse(write, errorCode, message);
+    this.countDown();
+  }
+
+  settle(write: Write, errorCode: ErrorCode): void {
+    write.operation = undefined;
+    if (errorCode !== ErrorCode.None) {
+      this.service.parts.counters.outcomeUnknown(this.options.principal.tenant, errorCode);
+      write.fail(errorCode, 'The batch was appended, but a majority has not confirmed it. It may still be stored');
+    }
+    this.countDown();
+  }
+
+  expire(nowMs: number): void {
+    if (nowMs - this.startMs < this.options.timeoutMs) return;
+    for (const write of this.writes) write.settle(ErrorCode.RequestTimedOut);
+  }
+
+  private advance(): boolean {
+    const wallMs = this.service.parts.clock.wallMs();
+    for (; this.next < this.writes.length; this.next++) {
+      const write = this.writes[this.next]!;
+      if (write.errorCode === ErrorCode.None && !this.attempt(write, wallMs)) return false;
+      write.batch = EMPTY_BYTES;
+    }
+    if (this.openCount > 1) this.service.waiting.add(this);
+    this.countDown();
+    return true;
+  }
+
+  private resume(): void {
+    if (this.advance()) this.listener.appended();
+  }
+
+  /** Returns false after arranging for `resume` to be called. Everything is looked at afresh after a pause. */
+  private attempt(write: Write, wallMs: number): boolean {
+    const { locator, storage } = this.service.parts;
+    const { principal, order, streamPosition } = this.options;
+    const partition = locator.find(principal.tenant, write);
+    if (typeof partition === 'number' || partition.isHandingOver) {
+      if (this.hasSettledView)
+        return this.refuseForNow(
+          write,
+          typeof partition === 'number' ? partition : ErrorCode.NotLeaderOrFollower,
+          null,
+        );
+      this.hasSettledView = true;
+      void locator.settle(principal.tenant, this.writes.slice(this.next)).then(() => this.resume());
+      return false;
+    }
+    if (!write.isChecked) {
+      const outcome = checkBatch(write.batch, this.rulesFor(partition, wallMs));
+      write.isChecked = true;
+      if (outcome instanceof Promise) {
+        void outcome.catch(inflationFailure).then((checked) => this.checkedLater(write, checked));
+        return false;
+      }
+      if (outcome !== undefined) return this.refuse(write, outcome.errorCode, outcome.message);
+    }
+    if (batchIsTransactional(write.batch, 0))
+      return this.refuse(write, ErrorCode.InvalidTxnState, 'Transactions are not supported');
+    const inherited = order.inherited(write, partition, write.batch, streamPosition);
+    if (inherited !== undefined)
+      return this.refuse(write, inherited, 'An earlier batch for this partition was refused');
+    if (partition.isOutOfSpace)
+      return this.refuseForNow(write, ErrorCode.KafkaStorageError, 'Too little disk space is left');
+    if (!partition.isWritable)
+      return this.refuseForNow(write, ErrorCode.NotEnoughReplicas, 'Too few replicas can be reached');
+    if (!storage.hasRoom(write.batch.length)) {
+      storage.whenRoom(write.batch.length, () => this.resume());
+      return false;
+    }
+    this.append(write, partition, wallMs);
+    return true;
+  }
+
+  private checkedLater(write: Write, checked: BatchRefusal | Buffer): void {
+    if (Buffer.isBuffer(checked)) write.batch = checked;
+    else this.refuse(write, checked.errorCode, checked.message);
+    this.resume();
+  }
+
+  private append(write: Write, partition: Partition, wallMs: number): void {
+    const { batch } = write;
+    const { config, log } = partition;
+    const verdict = partition.producers.judge(batch);
+    write.logStartOffset = log.state.startOffset;
+    if (verdict.kind === 'refused') {
+      this.refuse(write, verdict.errorCode, verdict.message);
+      return;
+    }
+    const recordCount = batchRecordCount(batch, 0);
+    if (verdict.kind === 'duplicate') {
+      this.counters.duplicates.value++;
+      write.baseOffset = verdict.baseOffset;
+    } else {
+      if (config.timestampType === 'LogAppendTime') stampLogAppendTime(batch, (write.logAppendTimeMs = wallMs));
+      const timestampMs = batchMaxTimestamp(batch, 0);
+      if (config.retentionMs >= 0 && timestampMs >= 0 && wallMs - timestampMs > config.retentionMs) {
+        this.counters.alreadyExpired.value++;
+        this.service.warnExpired(partition.info.topic, timestampMs);
+      }
+      write.baseOffset = partition.append(batch);
+      this.counters.producedBytes.value += batch.length;
+      this.counters.producedRecords.value += recordCount;
+    }
+    if (!this.options.awaitsCommit) return;
+    // A duplicate waits too: its original may not have committed yet.
+    write.endOffset = write.baseOffset + recordCount;
+    write.operation = this;
+    this.openCount++;
+    partition.awaitCommit(write);
+  }
+
+  private rulesFor({ config }: Partition, wallMs: number): BatchRules {
+    const usesClientTime = config.timestampType === 'CreateTime';
+    return {
+      batchBytesMax: config.maxMessageBytes,
+      uncompressedBytesMax: UNCOMPRESSED_BYTES_MAX,
+      timestampMinMs: usesClientTime ? wallMs - config.timestampBeforeMaxMs : -Infinity,
+      timestampMaxMs: usesClientTime ? wallMs + config.timestampAfterMaxMs : Infinity,
+      allowZstd: this.options.allowZstd,
+      requireKeys: false,
+    };
+  }
+
+  private refuseForNow(write: Write, errorCode: ErrorCode, message: string | null): true {
+    this.options.order.refused(write, write.batch, errorCode);
+    write.currentLeader = this.service.parts.locator.hint(this.options.principal.tenant, write, errorCode);
+    return this.refuse(write, errorCode, message);
+  }
+
+  private refuse(write: Write, errorCode: ErrorCode, message: string | null): true {
+    this.service.parts.counters.refused(this.options.principal.tenant, 'produce', errorCode);
+    write.fail(errorCode, message);
+    return true;
+  }
+
+  private countDown(): void {
+    if (--this.openCount > 0) return;
+    const { service } = this;
+    service.waiting.delete(this);
+    service.latency.observe((service.parts.clock.monotonicMs() - this.startMs) / 1000);
+    this.listener.finished();
+  }
+}
+
+/** The fault is ours, not the batch's. */
+function inflationFailure(error: unknown): BatchRefusal {
+  return { errorCode: ErrorCode.UnknownServerError, message: `The batch could not be checked: ${String(error)}` };
+}

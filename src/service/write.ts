@@ -1,0 +1,35 @@
+import { ErrorCode } from '../../wire/errors.js';
+import type { CommitWaiter } from '../partition/partition.js';
+import type { LeaderHint, PartitionName } from './locator.js';
+
+/** One batch for one partition, and then its outcome. */
+export class Write implements PartitionName, CommitWaiter {
+  errorCode: ErrorCode = ErrorCode.None;
+  errorMessage: string | null = null;
+  baseOffset = -1;
+  logAppendTimeMs = -1;
+  logStartOffset = -1;
+  currentLeader: LeaderHint | undefined;
+  endOffset = -1;
+  isChecked = false;
+  /** Set while the write waits for its commit. */
+  operation: { settle(write: Write, errorCode: ErrorCode): void } | undefined;
+
+  constructor(
+    readonly topicName: string,
+    readonly topicId: string,
+    readonly index: number,
+    public batch: Buffer,
+  ) {}
+
+  settle(errorCode: ErrorCode): void {
+    this.operation?.settle(this, errorCode);
+  }
+
+  /** Some clients look only at the offset, so a failed write never has one. */
+  fail(errorCode: ErrorCode, message: string | null): void {
+    this.errorCode = errorCode;
+    this.errorMessage = message;
+    this.baseOffset = this.logAppendTimeMs = -1;
+  }
+}
