@@ -15,6 +15,7 @@ import { NodeDisk } from './platform/node-disk.js';
 import { systemRandom } from './platform/random.js';
 import { tcpNetwork } from './platform/tcp-network.js';
 import { Teardown } from './platform/teardown.js';
+import type { NodeService } from './service/nodes.js';
 import { storageLimits } from './storage/limits.js';
 import type { Logger } from './telemetry/logger.js';
 import { Metrics } from './telemetry/metrics.js';
@@ -51,11 +52,13 @@ export async function openBroker(settings: Settings, logger: Logger): Promise<Br
     const adminToken = await loadAdminToken(dataDir, settings['admin.token']);
     const metrics = new Metrics();
     let hasBeenReady = false;
+    let nodes: NodeService | undefined = undefined;
     const http = await startHttpServer({
       address: settings['http.listener'],
       isReady: () => hasBeenReady && !teardown.hasBegun,
       metricsToken: settings['metrics.token'],
       adminToken,
+      nodes: () => (teardown.hasBegun ? undefined : nodes),
       metrics,
       logger,
     });
@@ -76,6 +79,7 @@ export async function openBroker(settings: Settings, logger: Logger): Promise<Br
     });
     const node = await Promise.race([opening, failed]);
     if (node instanceof Error) throw node;
+    nodes = node.services.nodes;
     void failed.then(stopQuietly);
     return {
       nodeId: settings['node.id'],

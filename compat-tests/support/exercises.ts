@@ -4,12 +4,14 @@ import { expect } from 'vitest';
 import type { WireClient } from '../../scripts/cluster/wire-client.js';
 import type { ApiIdentity } from '../../wire/codec.js';
 import { ErrorCode } from '../../wire/errors.js';
+import { AlterPartitionReassignments } from '../../wire/generated/alter-partition-reassignments.js';
 import { ApiVersions } from '../../wire/generated/api-versions.js';
 import { CreateTopics } from '../../wire/generated/create-topics.js';
 import { DeleteTopics } from '../../wire/generated/delete-topics.js';
 import { DescribeCluster } from '../../wire/generated/describe-cluster.js';
 import { DescribeConfigs } from '../../wire/generated/describe-configs.js';
 import { DescribeGroups } from '../../wire/generated/describe-groups.js';
+import { ElectLeaders } from '../../wire/generated/elect-leaders.js';
 import { Fetch } from '../../wire/generated/fetch.js';
 import { FindCoordinator } from '../../wire/generated/find-coordinator.js';
 import { Heartbeat } from '../../wire/generated/heartbeat.js';
@@ -18,6 +20,7 @@ import { JoinGroup } from '../../wire/generated/join-group.js';
 import { LeaveGroup } from '../../wire/generated/leave-group.js';
 import { ListGroups } from '../../wire/generated/list-groups.js';
 import { ListOffsets } from '../../wire/generated/list-offsets.js';
+import { ListPartitionReassignments } from '../../wire/generated/list-partition-reassignments.js';
 import { Metadata } from '../../wire/generated/metadata.js';
 import { OffsetCommit } from '../../wire/generated/offset-commit.js';
 import { OffsetFetch } from '../../wire/generated/offset-fetch.js';
@@ -258,6 +261,29 @@ export const EXERCISES: Exercise[] = [
       expect(results).toMatchObject([
         { ...OK, resourceName: to.topic, configs: [{ name: 'cleanup.policy', value: 'delete' }] },
       ]);
+    },
+  },
+  {
+    api: ElectLeaders,
+    async run(version, { client, to: { topic } }) {
+      const reply = await client.send(ElectLeaders, version, { topicPartitions: [{ topic, partitions: [0] }] });
+      expect(reply.replicaElectionResults).toMatchObject([
+        { topic, partitionResult: [{ partitionId: 0, errorCode: ErrorCode.ElectionNotNeeded }] },
+      ]);
+    },
+  },
+  {
+    api: AlterPartitionReassignments,
+    async run(version, { client, to: { topic: name } }) {
+      const topics = [{ name, partitions: [{ partitionIndex: 0, replicas: [0] }] }];
+      const reply = await client.send(AlterPartitionReassignments, version, { topics });
+      expect(reply).toMatchObject({ ...OK, responses: [{ name, partitions: [{ ...OK, partitionIndex: 0 }] }] });
+    },
+  },
+  {
+    api: ListPartitionReassignments,
+    async run(version, { client }) {
+      expect(await client.send(ListPartitionReassignments, version, {})).toMatchObject({ ...OK, topics: [] });
     },
   },
   {

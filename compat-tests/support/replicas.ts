@@ -5,13 +5,12 @@ import { readStoredLogs } from '../../src/storage/testing/stored-logs.js';
 import type { Deployment } from './deployment.js';
 
 /** What the node would recover if it were killed now. */
-async function logsOnDisk(node: BrokerNode) {
+export async function logsOnDisk(node: BrokerNode) {
   const copy = await makeScratchDir('copy');
   try {
     node.freeze();
     await cp(node.dataDir, copy, { recursive: true }).finally(() => node.thaw());
-    const logs = await readStoredLogs(copy);
-    return logs.toSorted((a, b) => a.topicId.localeCompare(b.topicId) || a.partition - b.partition);
+    return await readStoredLogs(copy);
   } finally {
     await removeDir(copy);
   }

@@ -7,7 +7,11 @@ export interface PlacementNode {
   /** Null on a single node. */
   readonly zone: string | null;
   readonly live: boolean;
+  /** Why the node takes no new replicas. */
+  readonly closed?: keyof typeof CLOSED_BECAUSE | undefined;
 }
+
+const CLOSED_BECAUSE = { draining: 'is being drained', disk: 'is past its first disk watermark' } as const;
 
 /** For each partition its nodes, preferred leader first. */
 export type Placement = readonly (readonly number[])[];
@@ -20,6 +24,11 @@ export class Load {
   constructor(copyOf?: Load) {
     this.replicas = new Map(copyOf?.replicas);
     this.leaders = new Map(copyOf?.leaders);
+  }
+
+  /** The nodes that have a replica. */
+  nodeIds(): number[] {
+    return [...this.replicas.keys()].filter((nodeId) => this.replicasOn(nodeId) > 0);
   }
 
   replicasOn(nodeId: number): number {
@@ -57,6 +66,7 @@ export function placeTopic(
     );
   }
   const perZoneMax = replicasPerZoneMax(nodes, replicaCount);
+  const usable = nodes.filter(isOpen);
   const own = new Load();
   const byReplicas = (a: PlacementNode, b: PlacementNode): number =>
     own.replicasOn(a.nodeId) - own.replicasOn(b.nodeId) || load.replicasOn(a.nodeId) - load.replicasOn(b.nodeId);
@@ -64,9 +74,9 @@ export function placeTopic(
     own.leadersOn(a.nodeId) - own.leadersOn(b.nodeId) || load.leadersOn(a.nodeId) - load.leadersOn(b.nodeId);
 
   return Array.from({ length: partitionCount }, () => {
-    const chosen = [least(nodes, (a, b) => liveFirst(a, b) || byLeaders(a, b) || byReplicas(a, b))];
+    const chosen = [least(usable, (a, b) => liveFirst(a, b) || byLeaders(a, b) || byReplicas(a, b))];
     while (chosen.length < replicaCount) {
-      const open = nodes.filter((node) => !chosen.includes(node) && countInZone(chosen, node.zone) < perZoneMax);
+      const open = usable.filter((node) => !chosen.includes(node) && countInZone(chosen, node.zone) < perZoneMax);
       const byZone = (a: PlacementNode, b: PlacementNode): number =>
         countInZone(chosen, a.zone) - countInZone(chosen, b.zone);
       chosen.push(least(open, (a, b) => liveFirst(a, b) || byZone(a, b) || byReplicas(a, b)));
@@ -80,32 +90,43 @@ export function placeTopic(
 /** Holds a placement that a client chose to the rules that `placeTopic` follows. */
 export function checkPlacement(nodes: readonly PlacementNode[], placement: Placement): Refusal | undefined {
   const replicaCount = placement[0]?.length ?? 0;
-  const perZoneMax = replicasPerZoneMax(nodes, replicaCount);
-  const nodesById = new Map(nodes.map((node) => [node.nodeId, node]));
-
-  const findProblem = (nodeIds: readonly number[]): string | undefined => {
-    if (nodeIds.length === 0) return 'has no replicas';
-    if (nodeIds.length !== replicaCount) return `has ${nodeIds.length} replica(s), but partition 0 has ${replicaCount}`;
-    const chosen: PlacementNode[] = [];
-    for (const nodeId of nodeIds) {
-      const node = nodesById.get(nodeId);
-      if (node === undefined) return `names broker ${nodeId}, but no such broker is registered`;
-      if (chosen.includes(node)) return `names broker ${nodeId} more than once`;
-      chosen.push(node);
-      if (countInZone(chosen, node.zone) > perZoneMax)
-        return `has more than ${perZoneMax} replica(s) in zone ${node.zone}`;
-    }
-    const hasQuorum = chosen.filter((node) => node.live).length >= majorityOf(replicaCount);
-    return hasQuorum ? undefined : 'does not have a majority of its replicas on live brokers';
-  };
-
   for (const [index, nodeIds] of placement.entries()) {
-    const problem = findProblem(nodeIds);
-    if (problem !== undefined) {
-      return new Refusal(ErrorCode.InvalidReplicaAssignment, `The assignment of partition ${index} ${problem}.`);
-    }
+    const refusal =
+      nodeIds.length === replicaCount
+        ? checkReplicas(nodes, index, nodeIds)
+        : invalidAssignment(index, `has ${nodeIds.length} replica(s), but partition 0 has ${replicaCount}`);
+    if (refusal !== undefined) return refusal;
   }
   return undefined;
+}
+
+/** The same for one partition. The nodes in `holders` have a copy already, and may keep it even if they are closed. */
+export function checkReplicas(
+  nodes: readonly PlacementNode[],
+  index: number,
+  nodeIds: readonly number[],
+  holders: readonly number[] = [],
+): Refusal | undefined {
+  const invalid = (problem: string): Refusal => invalidAssignment(index, problem);
+  if (nodeIds.length === 0) return invalid('has no replicas');
+  const perZoneMax = replicasPerZoneMax(nodes, nodeIds.length);
+  const chosen: PlacementNode[] = [];
+  for (const nodeId of nodeIds) {
+    const node = nodes.find((candidate) => candidate.nodeId === nodeId);
+    if (node === undefined) return invalid(`names broker ${nodeId}, but no such broker is registered`);
+    if (chosen.includes(node)) return invalid(`names broker ${nodeId} more than once`);
+    if (node.closed !== undefined && !holders.includes(nodeId))
+      return invalid(`names broker ${nodeId}, which ${CLOSED_BECAUSE[node.closed]}`);
+    chosen.push(node);
+    if (countInZone(chosen, node.zone) > perZoneMax)
+      return invalid(`has more than ${perZoneMax} replica(s) in zone ${node.zone}`);
+  }
+  const hasQuorum = chosen.filter((node) => node.live).length >= majorityOf(nodeIds.length);
+  return hasQuorum ? undefined : invalid('does not have a majority of its replicas on live brokers');
+}
+
+function invalidAssignment(index: number, problem: string): Refusal {
+  return new Refusal(ErrorCode.InvalidReplicaAssignment, `The assignment of partition ${index} ${problem}.`);
 }
 
 function findShortage(nodes: readonly PlacementNode[], replicaCount: number): string | undefined {
@@ -116,13 +137,21 @@ function findShortage(nodes: readonly PlacementNode[], replicaCount: number): st
   if (room(nodes) < replicaCount) {
     return `the brokers are in ${zonesOf(nodes).length} zone(s), and no zone may hold half of the replicas or more`;
   }
-  const liveRoom = room(nodes.filter((node) => node.live));
-  if (liveRoom >= majorityOf(replicaCount)) return undefined;
-  return `a majority of the replicas must be on live brokers, and the live zones have room for ${liveRoom}`;
+  const live = nodes.filter((node) => node.live);
+  if (room(live) < majorityOf(replicaCount))
+    return `a majority of the replicas must be on live brokers, and the live zones have room for ${room(live)}`;
+  if (room(nodes.filter(isOpen)) >= replicaCount && room(live.filter(isOpen)) >= majorityOf(replicaCount))
+    return undefined;
+  const reasons = nodes.flatMap(({ nodeId, closed }) => (closed ? `broker ${nodeId} ${CLOSED_BECAUSE[closed]}` : []));
+  return `too few zones take new replicas, because ${reasons.join(' and ')}`;
+}
+
+function isOpen(node: PlacementNode): boolean {
+  return node.closed === undefined;
 }
 
 /** One, unless there are more replicas than zones. Then as many as can be lost without losing the majority. */
-function replicasPerZoneMax(nodes: readonly PlacementNode[], replicaCount: number): number {
+export function replicasPerZoneMax(nodes: readonly PlacementNode[], replicaCount: number): number {
   return replicaCount <= zonesOf(nodes).length ? 1 : Math.max(1, replicaCount - majorityOf(replicaCount));
 }
 

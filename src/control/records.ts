@@ -20,6 +20,11 @@ export interface NodeRecord {
   readonly peer: Address | null;
 }
 
+/** Asks that the node be emptied. Apart from the node's own record, which every start replaces. */
+export interface DrainRecord {
+  readonly nodeId: number;
+}
+
 export interface TopicRecord {
   readonly topicId: string;
   readonly tenant: string;
@@ -30,12 +35,17 @@ export interface TopicRecord {
   readonly firstLogId: number;
   /** Where each partition was first placed, preferred leader first. */
   readonly placement: readonly (readonly number[])[];
+  /** The client chose the placement, so every partition starts out pinned. */
+  readonly pinned?: boolean;
 }
 
 /** Absent until the partition's first election, so that creating a topic is one write whatever its size. */
 export type PartitionRecord = Assignment;
 
-/** The only thing that lets a node delete a topic's data. Each node strikes itself off once it has. */
+/**
+ * The only thing that lets a node delete a topic's data. It names every node, because a move may race the deletion,
+ * and each strikes itself off once it is done.
+ */
 export interface TombstoneRecord {
   readonly topicId: string;
   readonly nodeIds: readonly number[];
@@ -49,6 +59,7 @@ export interface CounterRecord {
 export const keys = {
   cluster: 'cluster',
   node: (nodeId: number): string => `nodes/${nodeId}`,
+  drain: (nodeId: number): string => `drains/${nodeId}`,
   /** Neither a tenant nor a topic name can hold a slash. */
   topic: (tenant: string, name: string): string => `topics/${tenant}/${name}`,
   partitionsOf: (topicId: string): string => `partitions/${topicId}/`,

@@ -1,5 +1,5 @@
 import { ErrorCode } from '../../wire/errors.js';
-import { holdersOf } from '../replication/assignment.js';
+import { SYSTEM_TENANT } from '../tenancy/principal.js';
 import { checkPlacement, Load, type Placement, type PlacementNode, placeTopic } from './placement.js';
 import { type CounterRecord, keys, type TombstoneRecord, type TopicRecord } from './records.js';
 import { Refusal } from './refusal.js';
@@ -64,7 +64,15 @@ export class TopicDraft {
     if (placement instanceof Refusal) return placement;
     const { tenant, name, config } = spec;
     const firstLogId = this.logIds.value + this.addedPartitions;
-    const record: TopicRecord = { topicId, tenant, name, config, firstLogId, placement };
+    const record: TopicRecord = {
+      topicId,
+      tenant,
+      name,
+      config,
+      firstLogId,
+      placement,
+      ...(spec.placement && { pinned: true }),
+    };
     for (const nodeIds of placement) this.load.add(nodeIds);
     this.addedPartitions += placement.length;
     this.claim(spec, 0);
@@ -74,10 +82,9 @@ export class TopicDraft {
 
   delete(topic: TopicInfo): void {
     const { topicId, tenant, name } = topic;
-    const holders = new Set(topic.partitions.flatMap((partition) => holdersOf(partition.assignment)));
     this.claim(topic, topic.revision);
     this.apply.push({ delete: keys.topic(tenant, name) }, { deletePrefix: keys.partitionsOf(topicId) });
-    this.put(keys.tombstone(topicId), { topicId, nodeIds: [...holders].sort((a, b) => a - b) });
+    this.put(keys.tombstone(topicId), { topicId, nodeIds: this.nodes.map(({ nodeId }) => nodeId) });
   }
 
   /** Undefined if nothing is to change. */
@@ -138,9 +145,13 @@ export class TopicDraft {
     return undefined;
   }
 
-  private place({ placement, partitionCount, replicaCount }: TopicSpec): Placement | Refusal {
-    if (placement === undefined) return placeTopic(this.nodes, this.load, partitionCount, replicaCount);
-    return checkPlacement(this.nodes, placement) ?? placement;
+  private place({ tenant, placement, partitionCount, replicaCount }: TopicSpec): Placement | Refusal {
+    if (placement !== undefined) return checkPlacement(this.nodes, placement) ?? placement;
+    const placed = placeTopic(this.nodes, this.load, partitionCount, replicaCount);
+    if (!(placed instanceof Refusal) || tenant !== SYSTEM_TENANT) return placed;
+    // No node becomes ready without the internal topics, so they go onto closed nodes if they must.
+    const opened = this.nodes.map((node) => ({ ...node, closed: undefined }));
+    return placeTopic(opened, this.load, partitionCount, replicaCount);
   }
 
   private claim({ tenant, name }: { tenant: string; name: string }, revision: number): void {

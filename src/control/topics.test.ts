@@ -1,5 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { ErrorCode } from '../../wire/errors.js';
+import { SYSTEM_TENANT } from '../tenancy/principal.js';
+import { draining } from './node-changes.js';
 import { keys } from './records.js';
 import { Refusal } from './refusal.js';
 import { put } from './store/testing/recorder.js';
@@ -91,15 +93,39 @@ describe('TopicCatalog', () => {
     expect(creator.view.tombstones.has(creator.view.topic('t', 'a')!.topicId)).toBe(false);
   });
 
-  it('leaves a tombstone that names every holder, and no partition record', async () => {
+  it('leaves a tombstone that names every node, and no partition record', async () => {
     const rig = new MetadataRig(['a', 'b', 'c', 'a', 'b']);
     const node = join(rig);
     await node.create(spec('a', 1, 1));
     const { topicId, partitions } = node.view.topic('t', 'a')!;
-    await rig.elect(partitions[0]!, { nodeIds: [4], nextVoters: [{ nodeId: 3, replicaId: 1 }] });
+    await rig.elect(partitions[0]!);
+    rig.deadNodeIds.add(4);
     await node.remove('a');
-    expect(node.view.tombstones.get(topicId)?.value).toEqual({ topicId, nodeIds: [0, 3, 4] });
+    expect(node.view.tombstones.get(topicId)?.value).toEqual({ topicId, nodeIds: [0, 1, 2, 3, 4] });
     expect(rig.server.table.entries().filter(({ key }) => /^(topics|partitions)\//.test(key))).toEqual([]);
+  });
+
+  it('pins the partitions of a topic that was placed by hand', async () => {
+    const node = join(new MetadataRig());
+    await node.create({ ...spec('manual'), placement: [[2, 1, 0]] }, spec('automatic'));
+    const pinned = (name: string) => node.view.topic('t', name)?.partitions[0]?.assignment.pinned;
+    expect([pinned('manual'), pinned('automatic')]).toEqual([true, undefined]);
+  });
+
+  it('avoids drained and full nodes, names them when too few are left, and still places internal topics', async () => {
+    const rig = new MetadataRig(['a', 'b', 'c', 'a']);
+    const node = join(rig);
+    await node.store.transact(draining(node.view.nodes.get(0)!));
+    await node.create(spec('a', 8));
+    expect(new Set(node.view.topic('t', 'a')?.record.placement.flat())).toEqual(new Set([1, 2, 3]));
+    rig.fullNodeIds.add(3);
+    expect(node.catalog.rehearse([spec('b')])).toMatchObject([
+      {
+        errorCode: ErrorCode.InvalidReplicationFactor,
+        message: expect.stringContaining('broker 0 is being drained and broker 3 is past its first disk watermark'),
+      },
+    ]);
+    expect(await node.create(spec('b', 1, 2), { ...spec('c'), tenant: SYSTEM_TENANT })).toEqual([0, 0]);
   });
 
   it('does not delete a topic that has taken the name of the one it was given', async () => {

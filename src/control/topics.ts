@@ -2,6 +2,7 @@ import { ErrorCode } from '../../wire/errors.js';
 import { type Clock, nextTurn } from '../platform/clock.js';
 import { type Random, randomUuid } from '../platform/random.js';
 import type { Membership } from './membership.js';
+import { placementNodes } from './placement-nodes.js';
 import type { TopicRecord } from './records.js';
 import { Refusal } from './refusal.js';
 import { Signal } from './signal.js';
@@ -160,10 +161,6 @@ export class TopicCatalog {
 
   private newDraft(): TopicDraft {
     const { view, membership } = this.parts;
-    const liveIds = new Set(membership.liveNodes().map((node) => node.nodeId));
-    const nodes = [...view.nodes.values()]
-      .map(({ value: { nodeId, zone } }) => ({ nodeId, zone, live: liveIds.has(nodeId) }))
-      .sort((a, b) => a.nodeId - b.nodeId);
-    return new TopicDraft(view, this.index, nodes);
+    return new TopicDraft(view, this.index, placementNodes(view, membership));
   }
 }

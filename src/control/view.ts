@@ -1,6 +1,13 @@
 import type { Clock } from '../platform/clock.js';
 import { type Assignment, initialAssignment } from '../replication/assignment.js';
-import type { ClusterRecord, NodeRecord, PartitionRecord, TombstoneRecord, TopicRecord } from './records.js';
+import type {
+  ClusterRecord,
+  DrainRecord,
+  NodeRecord,
+  PartitionRecord,
+  TombstoneRecord,
+  TopicRecord,
+} from './records.js';
 import type { StoreChange, StoreEntry, StoreObserver } from './store/store.js';
 
 export interface Stored<Value> {
@@ -43,8 +50,11 @@ interface PendingChange {
 /** This node's copy of the metadata store, decoded and indexed. Reading it never waits. */
 export class ClusterView implements StoreObserver {
   revision = 0;
+  /** The revision at which a topic or a partition last changed. */
+  placementRevision = 0;
   cluster: ClusterRecord | undefined;
   readonly nodes = new Map<number, Stored<NodeRecord>>();
+  readonly drains = new Map<number, Stored<DrainRecord>>();
   readonly tombstones = new Map<string, Stored<TombstoneRecord>>();
   private readonly counters = new Map<string, Stored<number>>();
   private readonly topicsById = new Map<string, TopicInfo>();
@@ -122,6 +132,7 @@ export class ClusterView implements StoreObserver {
     const pending: PendingChange = { nodesChanged: false, partitions: new Set(), removedTopics: [] };
     for (const change of changes) this.applyOne(change, pending);
     this.revision = revision;
+    if (pending.partitions.size > 0 || pending.removedTopics.length > 0) this.placementRevision = revision;
     for (const listener of this.listeners) listener(pending);
   }
 
@@ -137,6 +148,9 @@ export class ClusterView implements StoreObserver {
       case 'nodes':
         setOrDelete(this.nodes, Number(first), value as NodeRecord | undefined, revision);
         pending.nodesChanged = true;
+        break;
+      case 'drains':
+        setOrDelete(this.drains, Number(first), value as DrainRecord | undefined, revision);
         break;
       case 'tombstones':
         setOrDelete(this.tombstones, first, value as TombstoneRecord | undefined, revision);
@@ -184,7 +198,7 @@ export class ClusterView implements StoreObserver {
     const { topicId, tenant, name } = record;
     const topic: TopicInfo = { topicId, tenant, name, record, revision: 0, partitions: [] };
     for (const [index, nodeIds] of record.placement.entries()) {
-      const assignment = initialAssignment(nodeIds);
+      const assignment = record.pinned ? { ...initialAssignment(nodeIds), pinned: true } : initialAssignment(nodeIds);
       topic.partitions.push({ topic, index, logId: record.firstLogId + index, assignment, revision: 0 });
     }
     this.topicsById.set(topicId, topic);

@@ -17,6 +17,7 @@ async function start(options: Partial<HttpServerOptions> = {}) {
     logger: silentLogger,
     isReady: () => true,
     adminToken: 'admin',
+    nodes: () => undefined,
     metricsToken: 'reader',
     ...options,
   });

@@ -5,13 +5,14 @@ import { formatAddress, isLoopback, type Address } from '../config/address.js';
 import type { Logger } from '../telemetry/logger.js';
 import type { Metrics } from '../telemetry/metrics.js';
 import { bearsToken, namesLoopbackHost } from './access.js';
+import { ADMIN_PREFIX, administer, type AdminOptions } from './admin-routes.js';
+import { problem, type Reply } from './reply.js';
 
-export interface HttpServerOptions {
+export interface HttpServerOptions extends AdminOptions {
   readonly address: Address;
   readonly metrics: Metrics;
   readonly logger: Logger;
   readonly isReady: () => boolean;
-  readonly adminToken: string;
   readonly metricsToken: string | undefined;
 }
 
@@ -19,12 +20,6 @@ export interface HttpServer {
   /** With the real port. */
   readonly address: Address;
   close(): Promise<void>;
-}
-
-interface Reply {
-  readonly status: number;
-  readonly body: string;
-  readonly headers?: Readonly<Record<string, string>>;
 }
 
 type Handler = (request: IncomingMessage) => Reply | Promise<Reply>;
@@ -38,10 +33,10 @@ export async function startHttpServer(options: HttpServerOptions): Promise<HttpS
   const routes = createRoutes(options);
   const limits = { requestTimeout: REQUEST_TIMEOUT_MS, connectionsCheckingInterval: REQUEST_TIMEOUT_MS };
   const server = createServer(limits, (request, response) => {
-    void route(routes, request)
+    void route(routes, request, options)
       .catch((error: unknown) => {
         logger.error({ err: error }, 'HTTP request failed');
-        return { status: 500, body: 'internal error\n' };
+        return problem(500, "The cause is in the node's log.");
       })
       .then((reply) => send(response, reply));
   });
@@ -88,8 +83,9 @@ function createRoutes({ address, metrics, isReady, adminToken, metricsToken }: H
   ]);
 }
 
-async function route(routes: Routes, request: IncomingMessage): Promise<Reply> {
+async function route(routes: Routes, request: IncomingMessage, admin: AdminOptions): Promise<Reply> {
   const [path = ''] = (request.url ?? '').split('?', 1);
+  if (path.startsWith(ADMIN_PREFIX)) return administer(request, path, admin);
   const handle = routes.get(path);
   if (handle === undefined) return { status: 404, body: `not found; try ${[...routes.keys()].join(', ')}\n` };
   if (request.method !== 'GET' && request.method !== 'HEAD') {

@@ -1,10 +1,12 @@
 import type { Api, DataApi } from './api.js';
+import { alterPartitionReassignments } from './apis/alter-partition-reassignments.js';
 import { apiVersions } from './apis/api-versions.js';
 import { createTopics } from './apis/create-topics.js';
 import { deleteTopics } from './apis/delete-topics.js';
 import { describeCluster } from './apis/describe-cluster.js';
 import { describeConfigs } from './apis/describe-configs.js';
 import { describeGroups } from './apis/describe-groups.js';
+import { electLeaders } from './apis/elect-leaders.js';
 import { fetch } from './apis/fetch.js';
 import { findCoordinator } from './apis/find-coordinator.js';
 import { heartbeat } from './apis/heartbeat.js';
@@ -13,6 +15,7 @@ import { joinGroup } from './apis/join-group.js';
 import { leaveGroup } from './apis/leave-group.js';
 import { listGroups } from './apis/list-groups.js';
 import { listOffsets } from './apis/list-offsets.js';
+import { listPartitionReassignments } from './apis/list-partition-reassignments.js';
 import { metadata } from './apis/metadata.js';
 import { offsetCommit } from './apis/offset-commit.js';
 import { offsetFetch } from './apis/offset-fetch.js';
@@ -39,6 +42,9 @@ const APIS: (Api | DataApi)[] = [
   initProducerId,
   offsetForLeaderEpoch,
   describeConfigs,
+  electLeaders,
+  alterPartitionReassignments,
+  listPartitionReassignments,
   describeCluster,
 ];
 

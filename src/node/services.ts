@@ -1,3 +1,4 @@
+import { BALANCE_EVERY_MS, Balancer } from '../control/balancer.js';
 import { depart } from '../partition/departure.js';
 import { exportPartitionMetrics } from '../partition/partition-metrics.js';
 import { PartitionSet } from '../partition/partition-set.js';
@@ -9,6 +10,8 @@ import { ClusterService } from '../service/cluster.js';
 import { FetchService } from '../service/fetch.js';
 import { GroupService, OFFSETS_TOPIC } from '../service/groups.js';
 import { Locator } from '../service/locator.js';
+import { MoveService } from '../service/moves.js';
+import { NodeService } from '../service/nodes.js';
 import { OffsetService } from '../service/offsets.js';
 import { ProduceService } from '../service/produce.js';
 import { ProducerService } from '../service/producers.js';
@@ -38,6 +41,7 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     requestHandover,
     holdsLease: () => contact.holdsLease,
     syncView: contact.syncView,
+    isStopped: () => teardown.hasBegun,
   };
   const groups = new GroupService(shared);
   teardown.add(() => groups.close());
@@ -49,6 +53,8 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
   teardown.add(() => partitions.close());
   partitions.start();
   const leave = tendPartitions(parts, foundation, cluster, partitions);
+  const balancer = new Balancer(shared);
+  every(parts, BALANCE_EVERY_MS, () => balancer.tick());
 
   const dataPath = {
     ...shared,
@@ -58,6 +64,8 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
   const services: Services = {
     cluster: new ClusterService(shared),
     topics: new TopicService(shared),
+    moves: new MoveService(shared),
+    nodes: new NodeService(shared),
     producers: new ProducerService(shared),
     produce: new ProduceService(dataPath),
     fetch: new FetchService({ ...dataPath, fetchBytesMax: settings['fetch.max.bytes'] }),

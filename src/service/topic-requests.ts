@@ -8,6 +8,9 @@ import { Refusal } from '../control/refusal.js';
 import type { TopicSpec } from '../control/topic-draft.js';
 
 const NAME_LENGTH_MAX = 249;
+/** For automatic creation, and for clients that give no timeout. */
+export const DEFAULT_TIMEOUT_MS = 3000;
+const TIMEOUT_MS_MAX = 60_000;
 
 /** Tools read these as Kafka's own, and would be misled by an ordinary topic of the same name. */
 export const RESERVED_NAMES: ReadonlySet<string> = new Set([
@@ -41,6 +44,11 @@ export function byName(name: string): TopicReference {
 
 export function withDefaults(name: string): NewTopic {
   return { name, numPartitions: -1, replicationFactor: -1, assignments: [], configs: [] };
+}
+
+/** librdkafka sends 0 by default, and still expects the change to be made. */
+export function boundTimeout(timeoutMs: number): number {
+  return timeoutMs > 0 ? Math.min(timeoutMs, TIMEOUT_MS_MAX) : DEFAULT_TIMEOUT_MS;
 }
 
 /** The first item for each key, and whether the key came again. */

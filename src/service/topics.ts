@@ -15,7 +15,9 @@ import { type Principal, SYSTEM_TENANT } from '../tenancy/principal.js';
 import { AdminRefusals, RESOURCES_PER_REQUEST_MAX, TOO_MANY_RESOURCES } from './admin-refusals.js';
 import { LeaderWaits } from './leader-waits.js';
 import {
+  boundTimeout,
   checkTopicName,
+  DEFAULT_TIMEOUT_MS,
   distinct,
   type NewTopic,
   RESERVED_NAMES,
@@ -26,9 +28,6 @@ import {
   withDefaults,
 } from './topic-requests.js';
 
-/** For automatic creation, and for clients that give no timeout. */
-const DEFAULT_TIMEOUT_MS = 3000;
-const TIMEOUT_MS_MAX = 60_000;
 /** A waiting Metadata call holds up its whole connection, which should not suffer for the store's absence. */
 const STORE_AWAY_TIMEOUT_MS = 250;
 
@@ -251,9 +250,4 @@ function lastingRefusal(outcome: TopicRecord | Refusal): Refusal | undefined {
 
 function referenceKey({ name, topicId }: TopicReference): string {
   return name === null ? topicId : `${topicId}/${name}`;
-}
-
-/** librdkafka sends 0 by default, and still expects the change to be made. */
-function boundTimeout(timeoutMs: number): number {
-  return timeoutMs > 0 ? Math.min(timeoutMs, TIMEOUT_MS_MAX) : DEFAULT_TIMEOUT_MS;
 }

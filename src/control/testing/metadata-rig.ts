@@ -13,6 +13,8 @@ export class MetadataRig {
   readonly clock = new ManualClock();
   readonly server = new MemoryServer();
   readonly deadNodeIds = new Set<number>();
+  /** Past their first disk watermark. */
+  readonly fullNodeIds = new Set<number>();
 
   constructor(zones: readonly (string | null)[] = ['a', 'b', 'c']) {
     const cluster: ClusterRecord = { formatVersion: METADATA_FORMAT_VERSION, clusterId: CLUSTER_ID };
@@ -35,6 +37,7 @@ export class MetadataRig {
       liveNodes,
       controllerId: () => liveNodes()[0]?.nodeId ?? -1,
       leaderOf: ({ assignment }) => liveNodes().find(({ nodeId }) => nodeId === assignment.leader?.nodeId),
+      acceptsReplicas: (nodeId) => !this.fullNodeIds.has(nodeId),
       inSyncNodeIds: ({ assignment }) =>
         assignment.voters.map(({ nodeId }) => nodeId).filter((id) => !this.deadNodeIds.has(id)),
     };

@@ -2,8 +2,12 @@ import type { ApiCodec } from '../../../../wire/codec.js';
 import { Reader } from '../../../../wire/reader.js';
 import { Writer } from '../../../../wire/writer.js';
 import { defaultSettings, type Settings } from '../../../config/settings.js';
+import { AssignmentWriter } from '../../../control/assignment-writer.js';
 import { MetadataRig } from '../../../control/testing/metadata-rig.js';
+import type { PartitionInfo } from '../../../control/view.js';
 import { ClusterService } from '../../../service/cluster.js';
+import { MoveService } from '../../../service/moves.js';
+import { NodeService } from '../../../service/nodes.js';
 import { ProducerService } from '../../../service/producers.js';
 import { TopicService } from '../../../service/topics.js';
 import { silentLogger } from '../../../telemetry/logger.js';
@@ -17,23 +21,32 @@ export function versionsOf({ versions: { min, max } }: { versions: { min: number
   return Array.from({ length: max - min + 1 }, (_, at) => min + at);
 }
 
-/** Three nodes in three zones, where every new partition gets its leader after `ELECTION_MS`. */
+/** By default three nodes in three zones. A first election, and a handover, take `ELECTION_MS`. */
 export class AdminRig extends MetadataRig {
   elects = true;
 
-  constructor() {
-    super();
+  constructor(zones?: readonly string[]) {
+    super(zones);
     this.connect().view.subscribe(({ partitions }) => {
       for (const partition of partitions) {
-        if (this.elects && partition.revision === 0) this.clock.after(ELECTION_MS, () => void this.elect(partition));
+        if (partition.revision === 0) this.electSoon(partition);
       }
     });
   }
 
+  private readonly electSoon = (partition: PartitionInfo): void => {
+    if (this.elects) this.clock.after(ELECTION_MS, () => void this.elect(partition));
+  };
+
   node(nodeId = 0, overrides: Partial<Settings> = {}) {
     const settings = defaultSettings({ 'etcd.endpoints': ['http://127.0.0.1:1'], 'node.id': nodeId, ...overrides });
     const parts = { ...this.connect(), nodeId, settings, metrics: new Metrics(), logger: silentLogger };
+    const writer = new AssignmentWriter(parts.store, parts.view, this.clock, (error) => {
+      throw error;
+    });
     const services = {
+      moves: new MoveService({ ...parts, writer, requestHandover: this.electSoon, isStopped: () => false }),
+      nodes: new NodeService(parts),
       topics: new TopicService(parts),
       cluster: new ClusterService(parts),
       producers: new ProducerService(parts),

@@ -1,0 +1,330 @@
+import fc from 'fast-check';
+import { describe, expect, it } from 'vitest';
+import { type Assignment, holdersOf, initialAssignment } from '../replication/assignment.js';
+import type { BalanceNode } from './balance-layout.js';
+import { type BalanceRules, GAP_SHARE_MAX, LEADER_GAP_MAX, planMoves, REPLICA_GAP_MAX } from './balance-plan.js';
+import { Load, placeTopic } from './placement.js';
+import { Refusal } from './refusal.js';
+import { isMoving } from './voter-changes.js';
+
+const RUNS = { seed: 11, numRuns: 300 };
+const RULES: BalanceRules = { movesMax: 16, balancesReplicas: true, balancesLeaders: true };
+const STATES = {
+  up: { live: true },
+  full: { live: true, closed: 'disk' },
+  draining: { live: true, closed: 'draining' },
+  away: { live: false },
+  lost: { live: false, lost: true },
+} as const;
+type State = keyof typeof STATES;
+
+interface Partition {
+  assignment: Assignment;
+  readonly topic: { readonly partitions: Partition[] };
+}
+
+function settled(assignment: Assignment): Assignment {
+  return { ...assignment, voters: assignment.nodeIds.map((nodeId) => ({ nodeId, replicaId: 1 })) };
+}
+
+/** Nodes named by a letter for their zone, and partitions whose moves end when the test says so. */
+class Model {
+  readonly nodes: BalanceNode[] = [];
+  readonly partitions: Partition[] = [];
+
+  constructor(zones: string) {
+    this.join(zones);
+  }
+
+  join(zones: string): this {
+    for (const zone of zones) this.nodes.push({ nodeId: this.nodes.length, zone, live: true });
+    return this;
+  }
+
+  set(nodeId: number, state: State, zone = this.nodes[nodeId]!.zone): this {
+    this.nodes[nodeId] = { nodeId, zone, ...STATES[state] };
+    return this;
+  }
+
+  create(partitionCount: number, replicaCount = 3, pinned = false): this {
+    const placement = placeTopic(this.nodes, this.load(), partitionCount, replicaCount);
+    if (placement instanceof Refusal) return this;
+    const topic: Partition['topic'] = { partitions: [] };
+    for (const nodeIds of placement) {
+      const partition = { topic, assignment: settled({ ...initialAssignment(nodeIds), pinned }) };
+      topic.partitions.push(partition);
+      this.partitions.push(partition);
+    }
+    return this;
+  }
+
+  load(partitions = this.partitions): Load {
+    const load = new Load();
+    for (const { assignment } of partitions) load.add(assignment.nodeIds);
+    return load;
+  }
+
+  replicas(partitions = this.partitions): number[] {
+    const load = this.load(partitions);
+    return this.nodes.map(({ nodeId }) => load.replicasOn(nodeId));
+  }
+
+  leaders(): number[] {
+    const load = this.load();
+    return this.nodes.map(({ nodeId }) => load.leadersOn(nodeId));
+  }
+
+  plan(rules = RULES) {
+    return planMoves(this.nodes, this.partitions, rules);
+  }
+
+  start(rules = RULES) {
+    const plan = this.plan(rules);
+    for (const { partition, nodeIds } of plan) partition.assignment = { ...partition.assignment, nodeIds };
+    return plan;
+  }
+
+  moving(): Partition[] {
+    return this.partitions.filter(({ assignment }) => isMoving(assignment));
+  }
+
+  /** Ends those moves that have the live nodes for it. */
+  finish(countMax = Infinity): number {
+    const isLive = (nodeId: number): boolean => this.nodes[nodeId]!.live;
+    const able = this.moving().filter(
+      ({ assignment }) => this.hasQuorum(assignment) && learnersOf(assignment).every(isLive),
+    );
+    for (const partition of able.slice(0, countMax)) partition.assignment = settled(partition.assignment);
+    return able.length;
+  }
+
+  /** Runs to the end, and gives the number of moves. It fails if the plans go round in a circle. */
+  rest(rules = RULES): number {
+    const seen = new Set<string>();
+    for (let moveCount = 0; ;) {
+      const plan = this.start(rules);
+      moveCount += plan.length;
+      if (plan.length > 0) {
+        const whole = this.partitions.map(({ assignment }) => assignment.nodeIds.join()).join(' ');
+        expect(seen.has(whole), 'the cluster came back to an earlier placement').toBe(false);
+        seen.add(whole);
+      }
+      if (this.finish() + plan.length === 0) return moveCount;
+    }
+  }
+
+  hasQuorum({ voters }: Assignment): boolean {
+    return voters.filter(({ nodeId }) => this.nodes[nodeId]!.live).length > voters.length / 2;
+  }
+
+  isLeaving(nodeId: number): boolean {
+    return this.nodes[nodeId]!.lost === true || this.nodes[nodeId]!.closed === 'draining';
+  }
+
+  isOpen(nodeId: number): boolean {
+    return this.nodes[nodeId]!.live && this.nodes[nodeId]!.closed === undefined;
+  }
+
+  isSpread(nodeIds: readonly number[]): boolean {
+    return new Set(nodeIds.map((nodeId) => this.nodes[nodeId]!.zone)).size === nodeIds.length;
+  }
+}
+
+function learnersOf({ nodeIds, voters }: Assignment): number[] {
+  return nodeIds.filter((nodeId) => !voters.some((voter) => voter.nodeId === nodeId));
+}
+
+const anyZones = (maxLength: number) => fc.string({ unit: fc.constantFrom('a', 'b', 'c', 'd'), maxLength });
+const anyState = fc.constantFrom<State>('up', 'up', 'full', 'draining', 'away', 'lost');
+const anyTopic = fc.tuple(fc.integer({ min: 1, max: 30 }), fc.constantFrom(1, 2, 3, 3), fc.constantFrom(0, 0, 0, 1));
+
+/** A cluster gets its topics, then more nodes, then a run of faults with only some moves ending in between. */
+const anyStory = fc.record({
+  first: anyZones(3),
+  topics: fc.array(anyTopic, { minLength: 1, maxLength: 6 }),
+  later: anyZones(4),
+  faults: fc.array(fc.record({ node: fc.nat(), state: anyState, finishing: fc.nat(4) }), { maxLength: 10 }),
+  movesMax: fc.integer({ min: 1, max: 8 }),
+});
+
+function expectInEveryStory(check: {
+  round?(model: Model, rules: BalanceRules): void;
+  end?(model: Model): void;
+}): void {
+  const property = fc.property(anyStory, ({ first, topics, later, faults, movesMax }) => {
+    const model = new Model(`abc${first}`);
+    const rules = { ...RULES, movesMax };
+    for (const [partitionCount, replicaCount, pinned] of topics) model.create(partitionCount, replicaCount, pinned > 0);
+    model.join(later);
+    for (const { node, state, finishing } of faults) {
+      model.set(node % model.nodes.length, state);
+      check.round?.(model, rules);
+      model.start(rules);
+      model.finish(finishing);
+    }
+    model.rest(rules);
+    check.end?.(model);
+  });
+  fc.assert(property, RUNS);
+}
+
+describe('planMoves, in any story', () => {
+  it('keeps one replica a zone and their number, and sends them only to nodes that take them', () => {
+    expectInEveryStory({
+      round(model, rules) {
+        const plan = model.plan(rules);
+        expect(new Set(plan.map(({ partition }) => partition)).size).toBe(plan.length);
+        for (const { partition, nodeIds } of plan) {
+          const before = partition.assignment.nodeIds;
+          expect(nodeIds).toHaveLength(before.length);
+          expect(nodeIds.every((nodeId) => before.includes(nodeId) || model.isOpen(nodeId))).toBe(true);
+          expect(model.isSpread(nodeIds)).toBe(true);
+        }
+      },
+      end: (model) => expect(model.partitions.every(({ assignment }) => model.isSpread(assignment.nodeIds))).toBe(true),
+    });
+  });
+
+  it('touches nothing without a quorum, and what is pinned or moving only to take a leaving node out', () => {
+    expectInEveryStory({
+      round(model, rules) {
+        for (const { partition, nodeIds } of model.plan(rules)) {
+          const { assignment } = partition;
+          expect(model.hasQuorum(assignment)).toBe(true);
+          if (!assignment.pinned && !isMoving(assignment)) continue;
+          const replaceable = isMoving(assignment) ? learnersOf(assignment) : assignment.nodeIds;
+          const changed = assignment.nodeIds.filter((nodeId, at) => nodeIds[at] !== nodeId);
+          expect(changed).not.toEqual([]);
+          expect(changed.every((nodeId) => replaceable.includes(nodeId) && model.isLeaving(nodeId))).toBe(true);
+        }
+      },
+    });
+  });
+
+  it('starts no more moves than the limit leaves room for', () => {
+    expectInEveryStory({
+      round(model, rules) {
+        const isLost = (nodeId: number): boolean => model.nodes[nodeId]!.lost === true;
+        const running = model.moving().filter(({ assignment }) => !holdersOf(assignment).some(isLost));
+        const started = model.plan(rules).filter(({ partition }) => !isMoving(partition.assignment));
+        expect(started.length).toBeLessThanOrEqual(Math.max(0, rules.movesMax - running.length));
+      },
+    });
+  });
+
+  it('comes to rest without going round in circles, and leaves nothing on a leaving node that could go', () => {
+    expectInEveryStory({
+      end(model) {
+        // A move that waits for a node that may yet return keeps its place in the queue.
+        if (model.moving().length > 0) return;
+        for (const { assignment } of model.partitions.filter((partition) => model.hasQuorum(partition.assignment))) {
+          for (const [at, from] of assignment.nodeIds.entries()) {
+            const targets = model.nodes.filter(
+              ({ nodeId }) => model.isOpen(nodeId) && model.isSpread(assignment.nodeIds.with(at, nodeId)),
+            );
+            if (model.isLeaving(from)) expect(targets).toEqual([]);
+          }
+        }
+      },
+    });
+  });
+
+  it('evens out the nodes of each zone once all are well again', () => {
+    expectInEveryStory({
+      end(model) {
+        for (const { nodeId } of model.nodes) model.set(nodeId, 'up');
+        for (const partition of model.partitions) partition.assignment = { ...partition.assignment, pinned: false };
+        model.rest();
+        const replicas = model.replicas();
+        for (const { zone } of model.nodes) {
+          const counts = replicas.filter((_, nodeId) => model.nodes[nodeId]!.zone === zone);
+          const most = Math.max(...counts);
+          expect(most - Math.min(...counts)).toBeLessThanOrEqual(Math.max(REPLICA_GAP_MAX, most * GAP_SHARE_MAX));
+        }
+      },
+    });
+  });
+});
+
+describe('planMoves', () => {
+  it('leaves alone whatever placement has made of equal zones', () => {
+    const sizes = fc.array(fc.integer({ min: 1, max: 20 }), { minLength: 1, maxLength: 30, size: 'max' });
+    const property = fc.property(fc.integer({ min: 1, max: 4 }), sizes, (nodesPerZone, partitionCounts) => {
+      const model = new Model('abc'.repeat(nodesPerZone));
+      for (const partitionCount of partitionCounts) model.create(partitionCount);
+      expect(model.plan()).toEqual([]);
+    });
+    fc.assert(property, RUNS);
+  });
+
+  it('gives a new node its share of every topic and of the leaders, with no copy to spare', () => {
+    const model = new Model('abc').create(12).create(12).create(12).join('a');
+    const moveCount = model.rest({ ...RULES, balancesLeaders: false });
+    expect([moveCount, model.replicas()]).toEqual([17, [19, 36, 36, 17]]);
+    const topics = new Set(model.partitions.map(({ topic }) => topic));
+    expect([...topics].map(({ partitions }) => model.replicas(partitions)[3])).toEqual([6, 6, 5]);
+    model.rest();
+    expect(Math.max(...model.leaders()) - Math.min(...model.leaders())).toBeLessThanOrEqual(LEADER_GAP_MAX);
+  });
+
+  it('waits for a node that is away, and spreads the leaders of a lost one until it returns', () => {
+    const model = new Model('abc').create(30);
+    expect(model.set(0, 'away').plan()).toEqual([]);
+    model.set(0, 'lost').rest();
+    expect([model.replicas(), model.leaders()]).toEqual([
+      [30, 30, 30],
+      [0, 15, 15],
+    ]);
+    model.set(0, 'up').rest();
+    expect(model.leaders()[0]).toBeGreaterThanOrEqual(9);
+  });
+
+  it('rebuilds lost replicas before it moves drained ones', () => {
+    const model = new Model('abcabc').create(2).set(0, 'draining');
+    const lostId = model.partitions[1]!.assignment.nodeIds.find((nodeId) => model.nodes[nodeId]!.zone === 'b')!;
+    expect(model.partitions[0]!.assignment.nodeIds).toContain(0);
+    const plan = model.set(lostId, 'lost').plan({ ...RULES, movesMax: 1 });
+    expect(plan.map(({ partition }) => model.partitions.indexOf(partition))).toEqual([1]);
+  });
+
+  it('takes a move back to the node it was leaving when its target is lost', () => {
+    const model = new Model('abc').create(12).join('a');
+    const started = model.start();
+    model.join('a').set(3, 'lost');
+    const redirected = model.plan().filter(({ reason }) => reason === 'evacuation');
+    expect(redirected).toHaveLength(started.length);
+    for (const { nodeIds } of redirected) expect(nodeIds.toSorted((a, b) => a - b)).toEqual([0, 1, 2]);
+  });
+
+  it('separates replicas when a node comes back in another zone', () => {
+    const model = new Model('abc').create(6).set(2, 'up', 'a').join('c');
+    model.rest();
+    expect(model.partitions.every(({ assignment }) => model.isSpread(assignment.nodeIds))).toBe(true);
+  });
+
+  it('drains even when balancing is off', () => {
+    const model = new Model('abc').create(12).join('a');
+    const rules = { ...RULES, balancesReplicas: false, balancesLeaders: false };
+    expect(model.plan(rules)).toEqual([]);
+    model.set(0, 'draining').rest(rules);
+    expect(model.replicas()).toEqual([0, 12, 12, 12]);
+  });
+
+  it('reads each of 200,000 partitions a fixed number of times', () => {
+    const model = new Model('abcabc');
+    for (let topic = 0; topic < 8; topic++) model.create(25_000);
+    let readCount = 0;
+    const counted = model.partitions.map((partition) => ({
+      topic: partition.topic,
+      get assignment() {
+        readCount++;
+        return partition.assignment;
+      },
+    }));
+    expect(planMoves(model.nodes, counted, RULES)).toEqual([]);
+    expect(readCount).toBeLessThanOrEqual(2 * counted.length);
+    readCount = 0;
+    expect(planMoves(model.join('a').set(1, 'lost').nodes, counted, RULES)).toHaveLength(RULES.movesMax);
+    expect(readCount).toBeLessThanOrEqual(4 * counted.length);
+  });
+});

@@ -1,0 +1,91 @@
+import { expect, onTestFinished, test } from 'vitest';
+import { MetadataRig } from '../control/testing/metadata-rig.js';
+import { TopicCatalog } from '../control/topics.js';
+import { NodeService, type NodeStatus } from '../service/nodes.js';
+import { silentLogger } from '../telemetry/logger.js';
+import { Metrics } from '../telemetry/metrics.js';
+import { startHttpServer } from './server.js';
+
+/** One partition is on nodes 0, 1 and 2. Node 3 shares a zone with node 0. */
+async function start() {
+  const rig = new MetadataRig(['a', 'b', 'c', 'a']);
+  const node = { ...rig.connect(), logger: silentLogger, hasJoined: true };
+  const spec = { tenant: 't', name: 'a', config: {}, partitionCount: 1, replicaCount: 3 };
+  await rig.finish(new TopicCatalog(node).create([spec], 1000));
+  const partition = node.view.topic('t', 'a')!.partitions[0]!;
+  await rig.elect(partition);
+  const service = new NodeService(node);
+  const server = await startHttpServer({
+    address: { host: '127.0.0.1', port: 0 },
+    metrics: new Metrics(),
+    logger: silentLogger,
+    isReady: () => true,
+    adminToken: 'admin',
+    metricsToken: 'reader',
+    nodes: () => (node.hasJoined ? service : undefined),
+  });
+  onTestFinished(() => server.close());
+  const send = (method: string, path: string, token = 'admin') =>
+    fetch(`http://127.0.0.1:${server.address.port}/v1/cluster/nodes${path}`, {
+      method,
+      headers: { authorization: `Bearer ${token}` },
+    });
+  const statusOf = async (...args: Parameters<typeof send>) => (await send(...args)).status;
+  const list = async () => ((await (await send('GET', '')).json()) as { nodes: NodeStatus[] }).nodes;
+  return { rig, node, partition, send, statusOf, list };
+}
+
+async function expectProblem(sending: Promise<Response>, status: number, detail: string): Promise<void> {
+  const response = await sending;
+  expect([response.status, response.headers.get('content-type')]).toEqual([status, 'application/problem+json']);
+  expect(await response.json()).toEqual({ status, title: expect.any(String), detail: expect.stringContaining(detail) });
+}
+
+test('only the admin token is let in, and wrong requests are explained', async () => {
+  const { node, send } = await start();
+  await expectProblem(send('GET', '', 'reader'), 401, 'admin.token');
+  await expectProblem(send('PUT', '/0/drain', ''), 401, 'admin.token');
+  await expectProblem(send('PUT', '/x/drain'), 404, 'numeric id');
+  await expectProblem(send('PUT', '/9/drain'), 404, 'Node 9 is not registered');
+  await expectProblem(send('POST', '/0/drain'), 405, 'PUT or DELETE');
+  node.store.away = true;
+  await expectProblem(send('PUT', '/0/drain'), 503, 'metadata store');
+  node.hasJoined = false;
+  await expectProblem(send('GET', ''), 503, 'starting or stopping');
+  expect(node.view.drains.size).toBe(0);
+});
+
+test('a drain can be repeated and withdrawn, and the list follows its progress', async () => {
+  const { rig, partition, statusOf, list } = await start();
+  expect([await statusOf('PUT', '/0/drain'), await statusOf('PUT', '/0/drain')]).toEqual([204, 204]);
+  await rig.elect(partition, { nodeIds: [3, 1, 2] });
+  const [first, , , last] = await list();
+  const stuck = { noQuorum: 0, noTarget: 0 };
+  const state = { nodeId: 0, zone: 'a', live: true, draining: true, acceptsReplicas: false };
+  expect(first).toEqual({ ...state, replicas: 1, leaders: 1, arriving: 0, departing: 1, stuck });
+  expect(last).toMatchObject({ acceptsReplicas: true, replicas: 1, leaders: 0, arriving: 1, departing: 0 });
+  await rig.elect(partition);
+  expect((await list()).map(({ replicas }) => replicas)).toEqual([0, 1, 1, 1]);
+  expect([await statusOf('DELETE', '/0/drain'), await statusOf('DELETE', '/0/drain')]).toEqual([204, 204]);
+  expect((await list())[0]).toMatchObject({ draining: false, acceptsReplicas: true });
+});
+
+test('the list says why a drain cannot proceed', async () => {
+  const { rig, statusOf, list } = await start();
+  await statusOf('PUT', '/0/drain');
+  rig.fullNodeIds.add(3);
+  expect((await list())[0]?.stuck).toEqual({ noQuorum: 0, noTarget: 1 });
+  rig.deadNodeIds.add(1).add(2);
+  expect((await list())[0]?.stuck).toEqual({ noQuorum: 1, noTarget: 0 });
+});
+
+test('only a dead node that holds nothing is forgotten, and its drain with it', async () => {
+  const { rig, node, send, statusOf, list } = await start();
+  await statusOf('PUT', '/3/drain');
+  await expectProblem(send('DELETE', '/3'), 409, 'is running');
+  rig.deadNodeIds.add(0).add(3);
+  await expectProblem(send('DELETE', '/0'), 409, 'holds 1 replica');
+  expect([await statusOf('DELETE', '/3'), await statusOf('DELETE', '/3')]).toEqual([204, 404]);
+  expect((await list()).map(({ nodeId }) => nodeId)).toEqual([0, 1, 2]);
+  expect(node.view.drains.size).toBe(0);
+});
