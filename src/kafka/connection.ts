@@ -110,7 +110,7 @@ export class Connection implements LinkHandler {
       }
       link.send(memory.subarray(0, at), memory);
     }
-    if (turns.length === 0) this.order.answered(link.receivedBytes);
+    if (count > 0) this.order.answered(done[count - 1]!.streamPosition, link.receivedBytes);
     link.resume();
   }
 

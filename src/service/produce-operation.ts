@@ -75,6 +75,14 @@ export class ProduceOperation {
     return false;
   }
 
+  /** The client has gone and will send these again, so what is not appended yet is dropped rather than kept waiting. */
+  abandon(): void {
+    for (const write of this.writes.slice(this.next)) {
+      write.batch = EMPTY_BYTES;
+      if (write.errorCode === ErrorCode.None) this.refuse(write, ErrorCode.NetworkException, null);
+    }
+  }
+
   /** Refuses the whole request, in place of `start`. */
   refuseAll(errorCode: ErrorCode, message: string): void {
     for (const write of this.writes) this.refuse(write, errorCode, message);
@@ -204,7 +212,7 @@ export class ProduceOperation {
   }
 
   private refuseForNow(write: Write, errorCode: ErrorCode, message: string | null): true {
-    this.options.order.refused(write, write.batch, errorCode);
+    this.options.order.refused(write, write.batch, errorCode, this.options.streamPosition);
     write.currentLeader = this.service.parts.locator.hint(this.options.principal.tenant, write, errorCode);
     return this.refuse(write, errorCode, message);
   }

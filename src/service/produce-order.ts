@@ -3,14 +3,18 @@ import type { ErrorCode } from '../../wire/errors.js';
 import type { Partition } from '../partition/partition.js';
 import type { PartitionName } from './locator.js';
 
-/** A connection that is refused on more partitions than this is forgotten, oldest first. */
+/** Beyond this many partitions, a connection's oldest refusal is forgotten. */
 const REFUSALS_MAX = 20_000;
+/** A header with -1 in every field. */
+const NO_PRODUCER = Buffer.alloc(BATCH_HEADER_BYTES, 0xff);
 
 interface Refused {
   readonly errorCode: ErrorCode;
   readonly producerId: number;
   readonly producerEpoch: number;
   readonly sequence: number;
+  /** Where the refused request starts in the stream. */
+  readonly streamPosition: number;
   /** Requests that start before this place in the stream were sent without knowing of the refusal. */
   untilPosition: number;
 }
@@ -21,7 +25,7 @@ interface Refused {
  */
 export class ProduceOrder {
   private readonly refusals = new Map<string, Refused>();
-  private unanswered: Refused[] = [];
+  private readonly unanswered: Refused[] = [];
 
   /** The refusal that an earlier batch passes on to this one, if any. */
   inherited(name: PartitionName, partition: Partition, batch: Buffer, streamPosition: number): ErrorCode | undefined {
@@ -41,29 +45,32 @@ export class ProduceOrder {
     return undefined;
   }
 
-  refused(name: PartitionName, batch: Buffer, errorCode: ErrorCode): void {
-    const hasHeader = batch.length >= BATCH_HEADER_BYTES;
+  refused(name: PartitionName, batch: Buffer, errorCode: ErrorCode, streamPosition: number): void {
+    const header = batch.length >= BATCH_HEADER_BYTES ? batch : NO_PRODUCER;
+    const producerId = batchProducerId(header, 0);
+    const producerEpoch = batchProducerEpoch(header, 0);
+    const earlier = this.refusals.get(keyOf(name));
+    const isSameProducer = earlier?.producerId === producerId && earlier.producerEpoch === producerEpoch;
+    const sequence = Math.min(batchBaseSequence(header, 0), isSameProducer ? earlier.sequence : Infinity);
     const refused: Refused = {
       errorCode,
-      producerId: hasHeader ? batchProducerId(batch, 0) : -1,
-      producerEpoch: hasHeader ? batchProducerEpoch(batch, 0) : -1,
-      sequence: hasHeader ? batchBaseSequence(batch, 0) : -1,
+      producerId,
+      producerEpoch,
+      sequence,
+      streamPosition,
       untilPosition: Infinity,
     };
-    const earlier = this.refusals.get(keyOf(name));
-    if (earlier?.producerId === refused.producerId && earlier.producerEpoch === refused.producerEpoch) {
-      Object.assign(refused, { sequence: Math.min(earlier.sequence, refused.sequence) });
-    }
     this.refusals.set(keyOf(name), refused);
     this.unanswered.push(refused);
     if (this.refusals.size > REFUSALS_MAX) this.refusals.delete(this.refusals.keys().next().value!);
   }
 
-  /** Every refusal so far has been sent to the client, when `receivedPosition` bytes had come from it. */
-  answered(receivedPosition: number): void {
-    if (this.unanswered.length === 0) return;
-    for (const refused of this.unanswered) refused.untilPosition = receivedPosition;
-    this.unanswered = [];
+  /** The requests up to the one at `streamPosition` have been answered, when `receivedPosition` bytes had arrived. */
+  answered(streamPosition: number, receivedPosition: number): void {
+    const { unanswered } = this;
+    if (unanswered.length === 0) return;
+    const count = unanswered.findLastIndex((refused) => refused.streamPosition <= streamPosition) + 1;
+    for (const refused of unanswered.splice(0, count)) refused.untilPosition = receivedPosition;
   }
 }
 

@@ -33,18 +33,19 @@ export async function untilReady({
 }: ReadinessParts): Promise<void> {
   const patienceEndsMs = clock.monotonicMs() + PATIENCE_MS;
   const isImpatient = (): boolean => clock.monotonicMs() > patienceEndsMs;
+  const hearsEveryone = (): boolean => membership.liveNodes().length === view.nodes.size;
   const isReady = (): boolean => {
     const partitions = view.topic(SYSTEM_TENANT, OFFSETS_TOPIC)?.partitions;
     if (partitions === undefined || partitions.some(({ revision }) => revision === 0)) return false;
-    const isWhole =
-      membership.liveNodes().length === view.nodes.size &&
-      partitions.every((partition) => membership.leaderOf(partition));
+    const isWhole = hearsEveryone() && partitions.every((partition) => membership.leaderOf(partition));
     return isWhole || isImpatient();
   };
   let reported: string | undefined;
   while (!isStopped()) {
     try {
-      await topics.ensureInternal(OFFSETS_TOPIC, settings['offsets.topic.num.partitions']);
+      // A node that has registered but is not connected yet would be given no coordinator to lead.
+      if (hearsEveryone() || isImpatient())
+        await topics.ensureInternal(OFFSETS_TOPIC, settings['offsets.topic.num.partitions']);
     } catch (error) {
       const reason = (error as Error).message;
       if (isImpatient() && reason !== reported)

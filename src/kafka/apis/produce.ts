@@ -37,6 +37,7 @@ export const produce: DataApi<ProduceRequest, ProduceResponseInput> = {
     } else if (acks < -1 || acks > 1)
       operation.refuseAll(ErrorCode.InvalidRequiredAcks, `acks is ${acks}, not -1, 0 or 1`);
     else if (operation.start()) exchange.proceed();
+    else if (awaitsCommit) exchange.onAbandoned = () => operation.abandon();
   },
 };
 
