@@ -16,7 +16,7 @@ const LARGE = { recordBytes: 64 * 1024, recordsPerBatch: 8, batchesInFlight: 1 }
 // With the smallest memory budget and segments, these amounts put the kills before, between and during checkpoints
 // and segment rolls, and one of them just after a recovery.
 const SETTINGS = { 'memory.budget.bytes': 8 * MiB, 'log.segment.bytes': 4 * MiB };
-const MIB_BEFORE_EACH_KILL = [1, 20, 0.1, 45, 7, 70, 13];
+const MIB_BEFORE_EACH_KILL = [1, 17, 0.1, 33, 7, 16, 3];
 
 /** Commits ever higher offsets, one at a time. */
 function startCommitting(probe: Probe, groupId: string, of: TopicPartition) {

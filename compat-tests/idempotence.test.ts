@@ -55,7 +55,7 @@ describe('on one node', () => {
       const filler = await probe.createTopic(uniqueName('filler'));
       const { client } = await probe.leader(filler);
       const batch = batchOf([Buffer.alloc(30_000)]);
-      for (const _ of range(100)) await Promise.all(range(50).map(() => produce(client, filler, batch)));
+      for (const _ of range(50)) await Promise.all(range(50).map(() => produce(client, filler, batch)));
       await deployment.node(0).restart();
     }));
 

@@ -47,13 +47,13 @@ test('a follower sends clients to the leader, and stores nothing', async () => {
 
 test('with two nodes down nothing is acknowledged, acks=1 included, and writes resume when one returns', async () => {
   const { probe } = deployment;
-  const to = await probe.createTopic(uniqueName('minority'));
-  await probe.append(to, batchOf(['before']));
-  const survivor = deployment.node((await probe.leader(to)).nodeId);
-  const groupId = await waitFor('a group that the survivor coordinates', async () => {
-    const candidate = uniqueName('minority-group');
-    return (await probe.coordinator(candidate)).nodeId === survivor.nodeId && candidate;
+  const groupId = uniqueName('minority-group');
+  const survivor = deployment.node((await probe.coordinator(groupId)).nodeId);
+  const to = await waitFor('a partition that the coordinator leads', async () => {
+    const candidate = await probe.createTopic(uniqueName('minority'));
+    return (await probe.leader(candidate)).nodeId === survivor.nodeId && candidate;
   });
+  await probe.append(to, batchOf(['before']));
   const connect = () => probe.connect(survivor.nodeId);
   const attempt = async (acks: number) => produce(await connect(), to, batchOf(['unsure']), { acks, timeoutMs: 1500 });
 

@@ -36,10 +36,11 @@ const cluster = await startCluster({
   }),
 });
 
+const signalled = Promise.race([once(process, 'SIGINT'), once(process, 'SIGTERM')]);
 console.log(`\nThe cluster is ready, with its data in ${dataDir}. Ctrl-C stops it.`);
 console.table(cluster.nodes.map(({ address, httpUrl, pid }) => ({ kafka: address, http: httpUrl, pid })));
 console.log(`bootstrap.servers=${cluster.addresses.join(',')}`);
 
-await Promise.race([once(process, 'SIGINT'), once(process, 'SIGTERM')]);
+await signalled;
 await Promise.all(cluster.nodes.map((node) => node.terminate()));
 await cluster.stop();
