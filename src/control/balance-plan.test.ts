@@ -106,7 +106,7 @@ class Model {
       moveCount += plan.length;
       if (plan.length > 0) {
         const whole = this.partitions.map(({ assignment }) => assignment.nodeIds.join()).join(' ');
-        expect(seen.has(whole), 'the cluster came back to an earlier placement').toBe(false);
+        if (seen.has(whole)) throw new Error('the cluster came back to an earlier placement');
         seen.add(whole);
       }
       if (this.finish() + plan.length === 0) return moveCount;
