@@ -15,7 +15,7 @@ import { NodeDisk } from './platform/node-disk.js';
 import { systemRandom } from './platform/random.js';
 import { tcpNetwork } from './platform/tcp-network.js';
 import { Teardown } from './platform/teardown.js';
-import type { NodeService } from './service/nodes.js';
+import type { Services } from './service/services.js';
 import { storageLimits } from './storage/limits.js';
 import type { Logger } from './telemetry/logger.js';
 import { Metrics } from './telemetry/metrics.js';
@@ -52,13 +52,13 @@ export async function openBroker(settings: Settings, logger: Logger): Promise<Br
     const adminToken = await loadAdminToken(dataDir, settings['admin.token']);
     const metrics = new Metrics();
     let hasBeenReady = false;
-    let nodes: NodeService | undefined = undefined;
+    let services: Services | undefined = undefined;
     const http = await startHttpServer({
       address: settings['http.listener'],
       isReady: () => hasBeenReady && !teardown.hasBegun,
       metricsToken: settings['metrics.token'],
       adminToken,
-      nodes: () => (teardown.hasBegun ? undefined : nodes),
+      services: () => (teardown.hasBegun ? undefined : services),
       metrics,
       logger,
     });
@@ -79,7 +79,7 @@ export async function openBroker(settings: Settings, logger: Logger): Promise<Br
     });
     const node = await Promise.race([opening, failed]);
     if (node instanceof Error) throw node;
-    nodes = node.services.nodes;
+    services = node.services;
     void failed.then(stopQuietly);
     return {
       nodeId: settings['node.id'],

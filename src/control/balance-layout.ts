@@ -15,10 +15,19 @@ export class Layout {
   /** The nodes that may be given replicas. */
   readonly targets: readonly number[];
   private readonly nodesById: ReadonlyMap<number, BalanceNode>;
+  /** The other nodes of each node's zone. */
+  private readonly neighbours = new Map<number, number[]>();
   private readonly perZoneMaxByCount: number[] = [];
 
   constructor(readonly nodes: readonly BalanceNode[]) {
     this.nodesById = new Map(nodes.map((node) => [node.nodeId, node]));
+    for (const node of nodes) {
+      const others = nodes.filter((other) => other !== node && other.zone === node.zone);
+      this.neighbours.set(
+        node.nodeId,
+        others.map(({ nodeId }) => nodeId),
+      );
+    }
     this.targets = nodes.filter(({ live, closed }) => live && closed === undefined).map(({ nodeId }) => nodeId);
   }
 
@@ -45,9 +54,9 @@ export class Layout {
 
   /** Whether the zone of `nodeId` has room for it, if it takes the place of `from`. */
   fits(nodeIds: readonly number[], from: number, nodeId: number): boolean {
-    const zone = this.nodesById.get(nodeId)?.zone;
     let neighbourCount = 0;
-    for (const other of nodeIds) if (other !== from && this.nodesById.get(other)?.zone === zone) neighbourCount++;
+    for (const other of this.neighbours.get(nodeId) ?? [])
+      if (other !== from && nodeIds.includes(other)) neighbourCount++;
     const { length } = nodeIds;
     return neighbourCount < (this.perZoneMaxByCount[length] ??= replicasPerZoneMax(this.nodes, length));
   }

@@ -18,32 +18,32 @@ export type Placement = readonly (readonly number[])[];
 
 /** How many replicas and preferred leaders each node has. */
 export class Load {
-  private readonly replicas: Map<number, number>;
-  private readonly leaders: Map<number, number>;
+  private readonly counts = new Map<number, { replicas: number; leaders: number }>();
 
   constructor(copyOf?: Load) {
-    this.replicas = new Map(copyOf?.replicas);
-    this.leaders = new Map(copyOf?.leaders);
+    for (const [nodeId, counts] of copyOf?.counts ?? []) this.counts.set(nodeId, { ...counts });
   }
 
   /** The nodes that have a replica. */
   nodeIds(): number[] {
-    return [...this.replicas.keys()].filter((nodeId) => this.replicasOn(nodeId) > 0);
+    return [...this.counts.keys()].filter((nodeId) => this.replicasOn(nodeId) > 0);
   }
 
   replicasOn(nodeId: number): number {
-    return this.replicas.get(nodeId) ?? 0;
+    return this.counts.get(nodeId)?.replicas ?? 0;
   }
 
   leadersOn(nodeId: number): number {
-    return this.leaders.get(nodeId) ?? 0;
+    return this.counts.get(nodeId)?.leaders ?? 0;
   }
 
   /** Counts one partition, or with a weight of -1 takes it off again. */
   add(nodeIds: readonly number[], weight: 1 | -1 = 1): void {
-    for (const [rank, nodeId] of nodeIds.entries()) {
-      this.replicas.set(nodeId, this.replicasOn(nodeId) + weight);
-      if (rank === 0) this.leaders.set(nodeId, this.leadersOn(nodeId) + weight);
+    for (const nodeId of nodeIds) {
+      let counts = this.counts.get(nodeId);
+      if (counts === undefined) this.counts.set(nodeId, (counts = { replicas: 0, leaders: 0 }));
+      counts.replicas += weight;
+      if (nodeId === nodeIds[0]) counts.leaders += weight;
     }
   }
 }

@@ -17,7 +17,7 @@ async function start(options: Partial<HttpServerOptions> = {}) {
     logger: silentLogger,
     isReady: () => true,
     adminToken: 'admin',
-    nodes: () => undefined,
+    services: () => undefined,
     metricsToken: 'reader',
     ...options,
   });
