@@ -3,7 +3,7 @@
 import { afterEach, describe, expect, test } from 'vitest';
 import { waitFor } from '../scripts/cluster/index.js';
 import { ErrorCode } from '../wire/errors.js';
-import { type Deployment, uniqueName, useDeployment } from './support/deployment.js';
+import { type Deployment, STEADY_LEADERS, uniqueName, useDeployment } from './support/deployment.js';
 import {
   batchesIn,
   commitOffset,
@@ -38,7 +38,10 @@ type Roles = readonly number[];
 
 async function useGatedDeployment(nodeCount: 1 | 3) {
   const gates = await Promise.all(range(nodeCount).map(createWriteGate));
-  const deployment = useDeployment(nodeCount, { perNode: (nodeId) => gates[nodeId]?.nodeOptions ?? {} });
+  const deployment = useDeployment(nodeCount, {
+    settings: STEADY_LEADERS,
+    perNode: (nodeId) => gates[nodeId]?.nodeOptions ?? {},
+  });
   afterEach(async () => {
     for (const gate of gates) expect((await gate.order({ hold: [] })).violations).toEqual([]);
   });

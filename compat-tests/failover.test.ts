@@ -63,6 +63,8 @@ test('leader, coordinators and controller are killed in turn, and no record is l
     for (const { messages, fatalErrors } of consumers) {
       const hasReached = (end: number, partition: number) =>
         messages.findLast((message) => message.partition === partition && message.offset >= end - 1) !== undefined;
+      // kafkajs never looks for a new coordinator unless it rejoins, so it may start over as a new member, and then
+      // waits 30 seconds for its former self to expire.
       await waitFor('a consumer to catch up', () => fatalErrors.length > 0 || endOffsets.every(hasReached), 90_000);
       expect(fatalErrors).toEqual([]);
     }

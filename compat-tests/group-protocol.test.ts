@@ -3,7 +3,7 @@ import { waitFor } from '../scripts/cluster/index.js';
 import { ErrorCode } from '../wire/errors.js';
 import { ListGroups } from '../wire/generated/list-groups.js';
 import { OffsetFetch } from '../wire/generated/offset-fetch.js';
-import { type Deployment, QUICK_GROUPS, uniqueName, useDeployment } from './support/deployment.js';
+import { type Deployment, QUICK_GROUPS, STEADY_LEADERS, uniqueName, useDeployment } from './support/deployment.js';
 import { describeGroup, Member } from './support/member.js';
 import { commitOffset, fetchCommitted } from './support/requests.js';
 import { first } from './support/values.js';
@@ -199,7 +199,7 @@ describe('on one node', () => {
 });
 
 describe('on three nodes', () => {
-  const deployment = useDeployment(3, { settings: QUICK_GROUPS });
+  const deployment = useDeployment(3, { settings: { ...QUICK_GROUPS, ...STEADY_LEADERS } });
 
   test('only the coordinator answers for a group', async () => {
     const { probe } = deployment;

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { stampMaxTimestamp } from '../wire/batch.js';
 import { ErrorCode } from '../wire/errors.js';
-import { type Deployment, uniqueName, useDeployment } from './support/deployment.js';
+import { type Deployment, STEADY_LEADERS, uniqueName, useDeployment } from './support/deployment.js';
 import { produce, type TopicPartition } from './support/requests.js';
 import { batchOf, range } from './support/values.js';
 
@@ -106,7 +106,7 @@ describe('on one node', () => {
 });
 
 describe('on three nodes', () => {
-  const deployment = useDeployment(3);
+  const deployment = useDeployment(3, { settings: STEADY_LEADERS });
 
   test('a retry gets its original offset and a zombie is fenced after failover', () =>
     expectStateSurvives(deployment, async (of) => deployment.node((await deployment.probe.leader(of)).nodeId).kill()));

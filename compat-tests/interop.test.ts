@@ -8,7 +8,7 @@ import { registerKafkajsCodecs } from './support/clients/kafkajs-codecs.js';
 import { BRISK_KAFKAJS, produceWithKafkajs, startKafkajsConsumer } from './support/clients/kafkajs.js';
 import { consumeWithKcat, kcat, produceWithKcat } from './support/clients/kcat.js';
 import { produceWithLibrdkafka, startLibrdkafkaConsumer } from './support/clients/librdkafka.js';
-import { QUICK_GROUPS, SHAPES, uniqueName, useDeployment } from './support/deployment.js';
+import { QUICK_GROUPS, SHAPES, STEADY_LEADERS, uniqueName, useDeployment } from './support/deployment.js';
 import type { Probe } from './support/probe.js';
 import { range } from './support/values.js';
 
@@ -93,7 +93,7 @@ async function adoptStoredTimes(sent: Message[], probe: Probe, topic: string, st
 beforeAll(registerKafkajsCodecs);
 
 describe.each(SHAPES)('on $shape', ({ nodeCount }) => {
-  const deployment = useDeployment(nodeCount, { settings: QUICK_GROUPS });
+  const deployment = useDeployment(nodeCount, { settings: { ...QUICK_GROUPS, ...STEADY_LEADERS } });
 
   test.each(PRODUCERS)(
     '100,000 records from $client, in every codec, reach all three clients unchanged',

@@ -3,7 +3,7 @@ import { removeDir, waitFor } from '../scripts/cluster/index.js';
 import { ErrorCode } from '../wire/errors.js';
 import { Metadata } from '../wire/generated/metadata.js';
 import { OffsetForLeaderEpoch } from '../wire/generated/offset-for-leader-epoch.js';
-import { uniqueName, useDeployment } from './support/deployment.js';
+import { STEADY_LEADERS, uniqueName, useDeployment } from './support/deployment.js';
 import { expectIntact, Ledger } from './support/ledger.js';
 import { startWireLoad } from './support/load.js';
 import { succeeded } from './support/probe.js';
@@ -19,7 +19,7 @@ const RETRIED: ErrorCode[] = [
   ErrorCode.NotEnoughReplicasAfterAppend,
 ];
 
-const deployment = useDeployment(3);
+const deployment = useDeployment(3, { settings: STEADY_LEADERS });
 
 test('every partition has a replica in each zone, and leaders are spread over the nodes', async () => {
   const { probe } = deployment;

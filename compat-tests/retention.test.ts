@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { type BrokerNode, waitFor } from '../scripts/cluster/index.js';
 import { ErrorCode } from '../wire/errors.js';
 import { encodeBatch } from '../wire/records.js';
-import { SHAPES, uniqueName, useDeployment } from './support/deployment.js';
+import { SHAPES, STEADY_LEADERS, uniqueName, useDeployment } from './support/deployment.js';
 import { type Probe, succeeded } from './support/probe.js';
 import { batchesIn, fetchFrom, listOffset, recordsIn, SpecialTime, type TopicPartition } from './support/requests.js';
 import { batchOf, range } from './support/values.js';
@@ -12,7 +12,7 @@ import { batchOf, range } from './support/values.js';
 const MiB = 1 << 20;
 const HOUR_MS = 3_600_000;
 const RECORD_BYTES = 100_000;
-const SETTINGS = { 'log.retention.check.interval.ms': 50, 'log.segment.bytes': MiB };
+const SETTINGS = { ...STEADY_LEADERS, 'log.retention.check.interval.ms': 50, 'log.segment.bytes': MiB };
 
 /** One record that shows which offset it belongs at. */
 const valueAt = (offset: number) => Buffer.alloc(RECORD_BYTES, `${offset};`);

@@ -28,6 +28,9 @@ export const SHAPES = [
 /** Saves three seconds for every new group. */
 export const QUICK_GROUPS = { 'group.initial.rebalance.delay.ms': 0, 'group.min.session.timeout.ms': 100 };
 
+/** For tests that hold on to a leader: it then changes only when they cause a fault. */
+export const STEADY_LEADERS = { 'auto.leader.rebalance.enable': false };
+
 /** Every test begins with all nodes running, and one that fails prints what the nodes last logged. */
 export function useDeployment(nodeCount: 1 | 3, options: ClusterOptions = {}): Deployment {
   let stop: (() => Promise<void>) | undefined;
