@@ -23,6 +23,8 @@ export class WireRecord {
   readonly commits: Commit[] = [];
   /** By process, since a node's counters start again when it does. */
   readonly tallies = new Map<object, Tally>();
+  /** Each process's tally when it was last compared with its counters. */
+  readonly reconciled = new Map<object, Tally>();
   /** By producer, partition and sequence. */
   readonly #batches = new Map<string, { sendCount: number; isStored: boolean }>();
 
