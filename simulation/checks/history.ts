@@ -1,0 +1,172 @@
+import { majorityOf } from '../../src/replication/assignment.js';
+import { epochOfRecord, type Markers } from '../../src/storage/epochs.js';
+import { lastIndexAtMost } from '../../src/storage/search.js';
+import {
+  batchBaseOffset,
+  batchBaseSequence,
+  batchCrcMatches,
+  batchEndOffset,
+  BatchField,
+  batchLeaderEpoch,
+  batchMaxTimestamp,
+  batchProducerId,
+  batchSizeBytes,
+} from '../../wire/batch.js';
+import { batchIdOf } from '../clients/batches.js';
+import type { World } from '../fakes/world.js';
+
+export interface Entry {
+  readonly baseOffset: number;
+  readonly endOffset: number;
+  readonly epoch: number;
+  readonly crc: number;
+  readonly batchId: number | undefined;
+  readonly producerId: number;
+  readonly sequence: number;
+  readonly timestampMs: number;
+  committedMs: number;
+}
+
+export interface HistorySurroundings {
+  readonly world: World;
+  readonly machines: readonly { readonly zone: string; readonly durableBatchIds: ReadonlySet<number> }[];
+  readonly refusedBatches: ReadonlyMap<number, string>;
+}
+
+/** The one true log of a partition: whatever any leader has counted as committed. Everything else is held against it. */
+export class History {
+  readonly entries: Entry[] = [];
+  endOffset = 0;
+  /** The latest epoch whose leader has committed anything. */
+  commitEpoch = -1;
+  /** The highest start offset that any copy has had. */
+  startOffset = 0;
+  private readonly baseOffsets: number[] = [];
+  /** Every batch that any copy has held, by epoch and offset. */
+  private readonly written: Map<number, Entry>[] = [];
+  private readonly leaders = new Map<number, object>();
+  private readonly nextSequences = new Map<number, number>();
+  private readonly batchIds = new Set<number>();
+
+  constructor(
+    private readonly surroundings: HistorySurroundings,
+    readonly name: string,
+  ) {}
+
+  violate(rule: string, detail: string): void {
+    this.surroundings.world.violate(rule, `${this.name}: ${detail}`);
+  }
+
+  entryHolding(offset: number): Entry | undefined {
+    return offset < this.endOffset ? this.entries[lastIndexAtMost(this.baseOffsets, offset)] : undefined;
+  }
+
+  /** Whether a log with these markers has everything that is committed below `endOffset`. */
+  agreesBelow(markers: Markers, startOffset: number, endOffset: number): boolean {
+    return (
+      endOffset <= startOffset || epochOfRecord(markers, endOffset - 1) === this.entryHolding(endOffset - 1)?.epoch
+    );
+  }
+
+  noteLeader(epoch: number, leader: object): void {
+    if (this.leaders.has(epoch)) this.violate('one leader per epoch', `epoch ${epoch} has a second leader`);
+    this.leaders.set(epoch, leader);
+  }
+
+  noteWritten(batches: Buffer): void {
+    for (let at = 0; at < batches.length; at += batchSizeBytes(batches, at)) {
+      const baseOffset = batchBaseOffset(batches, at);
+      const epoch = batchLeaderEpoch(batches, at);
+      const ofEpoch = (this.written[epoch] ??= new Map());
+      const known = ofEpoch.get(baseOffset);
+      if (known === undefined) ofEpoch.set(baseOffset, entryAt(batches, at));
+      else if (known.crc !== crcAt(batches, at))
+        this.violate('logs match', `two batches have epoch ${epoch} and offset ${baseOffset}`);
+    }
+  }
+
+  /** A leader with these markers counts everything below `endOffset` as committed. */
+  commit(markers: Markers, endOffset: number): void {
+    this.commitEpoch = Math.max(this.commitEpoch, markers.at(-1)!.epoch);
+    while (this.endOffset < endOffset) {
+      const entry = this.written[epochOfRecord(markers, this.endOffset)]?.get(this.endOffset);
+      if (entry === undefined) return this.violate('logs match', `no batch starts at offset ${this.endOffset}`);
+      entry.committedMs = this.surroundings.world.nowMs;
+      this.entries.push(entry);
+      this.baseOffsets.push(entry.baseOffset);
+      this.endOffset = entry.endOffset;
+      if (entry.batchId !== undefined) this.checkCommitted(entry, entry.batchId);
+    }
+  }
+
+  /** A reply that left its node at `sentMs` gave the batch this offset. */
+  checkAcknowledged(batchId: number, baseOffset: number, sentMs: number): void {
+    const entry = this.entryHolding(baseOffset);
+    if (entry?.batchId === batchId && entry.baseOffset === baseOffset && entry.committedMs <= sentMs) return;
+    this.violate('acknowledged means committed', `batch ${batchId} was acknowledged at offset ${baseOffset}`);
+  }
+
+  checkRefused(batchId: number): void {
+    if (!this.batchIds.has(batchId)) return;
+    const reason = this.surroundings.refusedBatches.get(batchId);
+    if (reason !== undefined) this.violate('refused means absent', `batch ${batchId} is committed despite ${reason}`);
+  }
+
+  /** The batches must be the committed ones from `offset` on, without a gap. Returns the offset after them. */
+  checkRead(batches: Buffer, offset: number, sentMs: number): number {
+    let next = offset;
+    for (let at = 0; at < batches.length; at += batchSizeBytes(batches, at)) {
+      const entry = this.entryHolding(next);
+      const isSame =
+        entry?.baseOffset === batchBaseOffset(batches, at) &&
+        entry.epoch === batchLeaderEpoch(batches, at) &&
+        entry.crc === crcAt(batches, at) &&
+        batchCrcMatches(batches, at);
+      if (!isSame || entry.committedMs > sentMs) {
+        this.violate('reads are committed', `a read gave something else than the committed batch at offset ${next}`);
+        return Infinity;
+      }
+      next = entry.endOffset;
+    }
+    return next;
+  }
+
+  private checkCommitted({ baseOffset, endOffset, producerId, sequence }: Entry, batchId: number): void {
+    const { machines } = this.surroundings;
+    const holders = machines.filter(({ durableBatchIds }) => durableBatchIds.has(batchId));
+    const zoneCount = new Set(holders.map(({ zone }) => zone)).size;
+    if (zoneCount < majorityOf(Math.min(machines.length, 3))) {
+      this.violate('committed means durable', `batch ${batchId} at ${baseOffset} is durable in ${zoneCount} zones`);
+    }
+    if (this.batchIds.has(batchId)) this.violate('no duplicates', `batch ${batchId} is at ${baseOffset} again`);
+    this.batchIds.add(batchId);
+    this.checkRefused(batchId);
+    if (producerId < 0) return;
+    const expected = this.nextSequences.get(producerId) ?? 0;
+    if (sequence !== expected) {
+      this.violate(
+        'producer order',
+        `producer ${producerId} has sequence ${sequence} at ${baseOffset}, not ${expected}`,
+      );
+    }
+    this.nextSequences.set(producerId, sequence + endOffset - baseOffset);
+  }
+}
+
+function crcAt(batches: Buffer, at: number): number {
+  return batches.readInt32BE(at + BatchField.Crc);
+}
+
+function entryAt(batches: Buffer, at: number): Entry {
+  return {
+    baseOffset: batchBaseOffset(batches, at),
+    endOffset: batchEndOffset(batches, at),
+    epoch: batchLeaderEpoch(batches, at),
+    crc: crcAt(batches, at),
+    batchId: batchIdOf(batches, at + batchSizeBytes(batches, at)),
+    producerId: batchProducerId(batches, at),
+    sequence: batchBaseSequence(batches, at),
+    timestampMs: batchMaxTimestamp(batches, at),
+    committedMs: Infinity,
+  };
+}

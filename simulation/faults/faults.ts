@@ -1,0 +1,157 @@
+// Every kind of fault. Each one ends by itself, so that a run is healed once they have all resolved.
+import { keys } from '../../src/control/records.js';
+import type { PartitionInfo } from '../../src/control/view.js';
+import { retarget } from '../../src/control/voter-changes.js';
+import { CLIENT_HOST, type Cluster } from '../cluster.js';
+import type { Dice } from '../fakes/dice.js';
+import type { Machine } from '../machine.js';
+import type { Harm } from './harm.js';
+
+export interface Strike {
+  readonly cluster: Cluster;
+  readonly dice: Dice;
+  readonly harm: Harm;
+  /** Often a leader. */
+  readonly victim: Machine;
+  /** Resolves when the fault should end. */
+  readonly lasting: () => Promise<void>;
+}
+
+export type Fault = (strike: Strike) => Promise<void>;
+
+export const MACHINE_FAULTS = {
+  kill: ({ victim, lasting }) => takeDown([victim], (machine) => machine.kill(), lasting),
+  'power loss': ({ victim, lasting }) => takeDown([victim], (machine) => machine.losePower(), lasting),
+  'power loss everywhere': ({ cluster, lasting }) =>
+    takeDown(cluster.machines, (machine) => machine.losePower(), lasting),
+  async 'kill, then power loss'({ cluster, dice, victim, lasting }) {
+    victim.kill();
+    victim.start();
+    await cluster.world.sleep(dice.scale(1, 100));
+    await takeDown([victim], (machine) => machine.losePower(), lasting);
+  },
+  async 'clean stop'({ victim, lasting }) {
+    await victim.stop();
+    await lasting();
+    victim.start();
+  },
+  freeze: ({ victim, lasting }) => lasting().then(victim.freeze()),
+  async 'clock jump'({ victim, dice }) {
+    if (victim.process !== undefined) victim.process.wallSkewMs = dice.integer(-600_000, 600_000);
+  },
+  async 'slow disk'({ victim: { drive }, dice, lasting }) {
+    drive.slowness = dice.scale(5, 100);
+    await lasting();
+    drive.slowness = 1;
+  },
+  async 'failed sync'({ victim: { drive }, lasting }) {
+    drive.failsNextWrite = true;
+    await lasting();
+    drive.failsNextWrite = false;
+  },
+  'full disk': ({ victim, dice, lasting }) =>
+    Promise.all([lasting(), lasting()]).then(victim.drive.fill(dice.pick([0, dice.scale(4096, 2_000_000)]))),
+  async 'connection reset'({ cluster, dice }) {
+    for (const link of dice.some([...cluster.network.links], dice.pick([0.1, 0.5]))) link.vanish();
+  },
+  async 'late delivery'({ cluster, dice, lasting }) {
+    const links = dice.some([...cluster.network.links], 0.2);
+    const untilMs = cluster.world.nowMs + dice.scale(20, 1000);
+    for (const link of links) link.heldUntilMs = untilMs;
+    await lasting();
+  },
+  'lost replies': ({ cluster, victim, lasting }) => cut(cluster, [[victim.host, CLIENT_HOST]], lasting),
+} satisfies Record<string, Fault>;
+
+export const CLUSTER_FAULTS = {
+  'power loss in several': ({ cluster, dice, lasting }) =>
+    takeDown(dice.some(cluster.machines, 0.6), (machine) => machine.losePower(), lasting),
+  'zone loss': ({ cluster, victim, lasting }) =>
+    takeDown(
+      cluster.machines.filter(({ zone }) => zone === victim.zone),
+      (machine) => machine.losePower(),
+      lasting,
+    ),
+  async isolation(strike) {
+    const { cluster, dice, victim, lasting } = strike;
+    const routes = cluster.machines.flatMap(({ host }) => [[victim.host, host] as const, [host, victim.host] as const]);
+    const ended = lasting();
+    await Promise.all([cut(cluster, routes, () => ended), dice.chance(0.5) && loseStore(cluster, [victim], ended)]);
+  },
+  'one-way cuts'({ cluster, dice, lasting }) {
+    const { machines } = cluster;
+    const routes = machines.flatMap((from) => machines.map((to) => [from.host, to.host] as const));
+    return cut(cluster, dice.some(routes, 0.3), lasting);
+  },
+  'store outage': ({ cluster, dice, victim, lasting }) =>
+    loseStore(cluster, dice.chance(0.5) ? [victim] : cluster.machines, lasting()),
+  async 'lagging watch'({ victim: { storeRoute }, dice, lasting }) {
+    storeRoute.watchLagMs = dice.scale(20, 1000);
+    await Promise.all([lasting(), lasting()]);
+    storeRoute.watchLagMs = 0;
+  },
+  async 'store timeouts'({ cluster, lasting }) {
+    for (const { storeRoute } of cluster.machines) storeRoute.timeoutChance = 0.5;
+    await Promise.all([lasting(), lasting()]);
+    for (const { storeRoute } of cluster.machines) storeRoute.timeoutChance = 0;
+  },
+  async move({ cluster, dice }) {
+    const info = dice.pick(cluster.allPartitions());
+    if (info === undefined || info.revision === 0) return;
+    const { machines } = cluster;
+    const zones = info.assignment.nodeIds.map((nodeId) => machines[nodeId]!.zone);
+    zones.push(...zones.splice(0, dice.integer(0, 2)));
+    const nodeIds = zones.map((zone) => dice.pick(machines.filter((machine) => machine.zone === zone)).nodeId);
+    move(cluster, info, nodeIds);
+  },
+  async wipe({ harm, victim, lasting }) {
+    const machine = harm.victim(victim);
+    if (machine !== undefined) await takeDown([machine], () => harm.wipe(machine), lasting);
+  },
+  async 'segment damage'({ harm, victim }) {
+    const machine = harm.victim(victim);
+    if (machine !== undefined) harm.damageSegment(machine);
+  },
+  async 'damage before a start'({ harm, dice, victim, lasting }) {
+    const machine = harm.victim(victim);
+    if (machine === undefined) return;
+    machine.losePower();
+    if (dice.chance(0.7)) harm.damageJournal(machine);
+    else harm.damageSealedFile(machine);
+    await lasting();
+    machine.start();
+  },
+} satisfies Record<string, Fault>;
+
+/** Writes the wanted placement into the store, as an operator's reassignment does. */
+export function move({ store }: Cluster, { topic, index, assignment }: PartitionInfo, nodeIds: number[]): void {
+  const value = JSON.stringify({ ...retarget(assignment, nodeIds), pinned: true });
+  store!.commit({ expect: [], apply: [{ put: keys.partition(topic.topicId, index), value }] });
+}
+
+async function takeDown(
+  machines: readonly Machine[],
+  end: (machine: Machine) => void,
+  lasting: () => Promise<void>,
+): Promise<void> {
+  for (const machine of machines) end(machine);
+  await Promise.all(machines.map((machine) => lasting().then(() => machine.start())));
+}
+
+async function cut(
+  { network, world }: Cluster,
+  routes: readonly (readonly [from: string, to: string])[],
+  lasting: () => Promise<void>,
+): Promise<void> {
+  world.trace?.(`cut: ${routes.map((route) => route.join('>')).join(' ')}`);
+  const mends = routes.map(([from, to]) => network.cut(from, to));
+  await lasting();
+  for (const mend of mends) mend();
+}
+
+export async function loseStore({ store }: Cluster, machines: readonly Machine[], ended: Promise<void>): Promise<void> {
+  for (const { storeRoute } of machines) storeRoute.outages++;
+  await ended;
+  for (const { storeRoute } of machines) storeRoute.outages--;
+  for (const client of store!.clients) client.notify();
+}

@@ -1,0 +1,95 @@
+// What a seed decides before its run starts. Each seed leaves out some faults and some clients altogether, because
+// a mix of everything rarely lets any one thing go deep.
+import type { Settings } from '../src/config/settings.js';
+import { BLOCK_BYTES } from '../src/platform/disk.js';
+import type { StorageLimits } from '../src/storage/limits.js';
+import type { Dice } from './fakes/dice.js';
+import type { NetworkTraits } from './fakes/network.js';
+
+export interface ClusterPlan {
+  readonly nodeCount: number;
+  readonly settings: Partial<Settings>;
+  readonly limits: StorageLimits;
+  readonly network: NetworkTraits;
+  readonly diskDelayMsMax: number;
+  readonly storeDelayMsMax: number;
+}
+
+export interface Plan extends ClusterPlan {
+  /** About how long faults and traffic go on. */
+  readonly stormMs: number;
+  readonly faultCount: number;
+  readonly batchCount: number;
+  readonly batchBytesMax: number;
+  readonly partitionCount: number;
+  readonly topicConfig: Readonly<Record<string, string>>;
+}
+
+const LONG_RUN_CHANCE = 0.01;
+const LONG_RUN_FACTOR = 10;
+
+export function drawPlan(dice: Dice): Plan {
+  const length = dice.chance(LONG_RUN_CHANCE) ? LONG_RUN_FACTOR : 1;
+  const nodeCount = dice.pick([1, 1, 1, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 4, 4, 4, dice.integer(5, 6)]);
+  const limits = drawLimits(dice);
+  return {
+    nodeCount,
+    limits,
+    settings: drawSettings(dice),
+    network: {
+      delayMsMax: dice.scale(0.1, 8),
+      windowBytes: dice.pick([512, 8192, 1 << 20]),
+      splitChance: dice.pick([0, 0, 0.02, 0.3]),
+    },
+    diskDelayMsMax: dice.scale(0.2, 6),
+    storeDelayMsMax: dice.scale(0.5, 10),
+    stormMs: length * dice.scale(150, 1500),
+    faultCount: length * dice.integer(2, 8),
+    batchCount: length * dice.integer(10, 50),
+    batchBytesMax: dice.pick([300, limits.directBytesMin, 2 * limits.directBytesMin, 3 * BLOCK_BYTES]),
+    partitionCount: dice.pick([1, 1, 1, 2, 2, 3]),
+    topicConfig: {
+      ...dice.pick<Plan['topicConfig']>([
+        {},
+        {},
+        { 'retention.ms': String(dice.integer(20, 400)) },
+        { 'retention.bytes': '3000' },
+      ]),
+      ...(dice.chance(0.05) && { 'min.insync.replicas': '3' }),
+    },
+  };
+}
+
+/** So small that a few records cross every boundary. */
+export function drawLimits(dice: Dice): StorageLimits {
+  const blocks = (min: number, max: number): number => Math.round(dice.scale(min, max)) * BLOCK_BYTES;
+  return {
+    memoryBytes: blocks(2, 16),
+    directBytesMin: dice.pick([512, 2048, BLOCK_BYTES]),
+    flushBytes: Math.round(dice.scale(512, 16_384)),
+    journalFileBytes: blocks(4, 32),
+    journalFrameBytes: blocks(1, 3),
+    checkpointBytes: blocks(8, 128),
+    indexIntervalBytes: dice.pick([128, 2048, 16_384]),
+    indexSaveBytes: blocks(1, 8),
+    openSegmentsMax: dice.pick([1, 3, 64]),
+  };
+}
+
+function drawSettings(dice: Dice): Partial<Settings> {
+  return {
+    'peer.timeout.ms': dice.pick([300, 400, 600]),
+    'replica.lag.time.max.ms': dice.pick([300, 2000]),
+    'metadata.lease.ms': dice.pick([800, 3_600_000, 3_600_000]),
+    'leader.return.delay.ms': dice.pick([100, 500, 60_000]),
+    'replica.rebuild.delay.ms': dice.pick([500, 600_000]),
+    'replica.move.bytes.per.second': dice.pick([65_536, 1 << 26]),
+    'log.segment.bytes': Math.round(dice.scale(500, 50_000)),
+    'log.retention.ms': -1,
+    'log.retention.check.interval.ms': dice.pick([100, 300]),
+    'log.scrub.interval.ms': dice.pick([250, 3_600_000, 3_600_000]),
+    'offsets.topic.num.partitions': 1,
+    'group.initial.rebalance.delay.ms': 0,
+    'group.min.session.timeout.ms': 1,
+  };
+}

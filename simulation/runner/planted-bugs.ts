@@ -1,0 +1,83 @@
+import type { Substitution } from './bundle.js';
+
+export interface PlantedBug {
+  readonly substitutions: readonly Substitution[];
+  /** The rules by which it may be caught. Any other failure would not show that the checks see this bug. */
+  readonly breaks: readonly string[];
+}
+
+const DATA_LOSS = ['leaders have everything', 'committed prefixes agree', 'logs match'];
+
+/** Each takes away one rule that the contract rests on. */
+export const PLANTED_BUGS = {
+  'ack-before-sync': {
+    substitutions: [
+      {
+        path: 'src/storage/group-commit.ts',
+        from: 'committer.writeStarted();',
+        to: 'committer.writeStarted(); committer.writeFinished();',
+      },
+    ],
+    breaks: ['committed means durable'],
+  },
+  'ack-at-one-copy': {
+    substitutions: [
+      {
+        path: 'src/replication/leader.ts',
+        from: 'const offset = this.offsetHeldBy(0);',
+        to: 'const offset = this.isEstablished ? this.self.matchedOffset : this.offsetHeldBy(0);',
+      },
+    ],
+    breaks: ['committed means durable'],
+  },
+  // Without markers, a log's position is that of its last record. This is figure 8 of the Raft paper.
+  'no-epoch-marker': {
+    substitutions: [
+      {
+        path: 'src/replication/replica.ts',
+        from: 'position: durable',
+        to: 'position: { ...durable, epoch: state.markers.findLast((m) => m.offset < durable.offset)?.epoch ?? -1 }',
+      },
+    ],
+    breaks: DATA_LOSS,
+  },
+  'elect-shorter-log': {
+    substitutions: [
+      {
+        path: 'src/control/election.ts',
+        from: 'comparePositions(b.position, a.position)',
+        to: '(b.position.epoch - a.position.epoch)',
+      },
+    ],
+    breaks: DATA_LOSS,
+  },
+  'wiped-replica-votes': {
+    substitutions: [{ path: 'src/control/election.ts', from: ' && candidate.replicaId === replicaId', to: '' }],
+    breaks: DATA_LOSS,
+  },
+  'leader-resumes-epoch': {
+    substitutions: [
+      {
+        path: 'src/replication/replica.ts',
+        from: 'assignment.leader?.processId !== this.host.processId',
+        to: 'assignment.leader?.nodeId !== this.host.nodeId',
+      },
+      {
+        path: 'src/replication/leader.ts',
+        from: 'log.appendMarker(this.epoch);',
+        to: 'if (log.state.lastEpoch < this.epoch) log.appendMarker(this.epoch);',
+      },
+    ],
+    breaks: ['one leader per epoch'],
+  },
+  'stale-generation': {
+    substitutions: [
+      {
+        path: 'src/coordinator/groups/group.ts',
+        from: 'claim.generationId === this.generationId',
+        to: 'claim.generationId <= this.generationId',
+      },
+    ],
+    breaks: ['stale generations are refused'],
+  },
+} as const satisfies Record<string, PlantedBug>;
