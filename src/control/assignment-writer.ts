@@ -13,11 +13,13 @@ interface Proposal {
   readonly partition: PartitionInfo;
   readonly revision: number;
   readonly assignment: Assignment;
-  readonly finished: () => void;
+  readonly finished: (() => void) | undefined;
 }
 
 /** Writes partition records by compare-and-swap, many to a transaction. */
 export class AssignmentWriter {
+  /** Told when a proposal has finished, whoever made it. The controller ignores a partition until then. */
+  onFinished: (partition: PartitionInfo) => void = () => {};
   private readonly pending = new Set<PartitionInfo>();
   private queue: Proposal[] = [];
   private runningCount = 0;
@@ -39,7 +41,7 @@ export class AssignmentWriter {
    * Replaces the record that the view shows now, if it is still the latest. The caller learns the outcome from the
    * view when `finished` is called, and proposes again if it must.
    */
-  propose(partition: PartitionInfo, assignment: Assignment, finished: () => void): void {
+  propose(partition: PartitionInfo, assignment: Assignment, finished?: () => void): void {
     this.pending.add(partition);
     this.queue.push({ partition, revision: partition.revision, assignment, finished });
     if (this.scheduled) return;
@@ -74,7 +76,9 @@ export class AssignmentWriter {
     this.runningCount--;
     for (const { partition, finished } of proposals) {
       this.pending.delete(partition);
-      if (!this.closed) finished();
+      if (this.closed) continue;
+      finished?.();
+      this.onFinished(partition);
     }
     this.startTransactions();
   }

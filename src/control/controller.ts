@@ -57,6 +57,7 @@ export class Controller {
   constructor(private readonly parts: ControllerParts) {
     const help = 'Leaders that this node has proposed as the controller.';
     this.electionsWon = parts.metrics.counter('quorate_elections_total', help, []).cell();
+    parts.writer.onFinished = (partition) => this.schedule(partition);
     this.timer = parts.clock.every(TICK_MS, () => this.tick());
     this.unsubscribe = parts.view.subscribe(({ nodesChanged, partitions }) => {
       if (nodesChanged) this.nodesChanged();
@@ -136,8 +137,7 @@ export class Controller {
     if (!exists || assignment.leader !== null) this.elections.delete(partition.logId);
     if (!exists || writer.isPending(partition)) return;
     if (assignment.leader === null) this.elect(partition);
-    else if (liveness.isLeaderGone(assignment))
-      writer.propose(partition, openEpoch(assignment), () => this.schedule(partition));
+    else if (liveness.isLeaderGone(assignment)) writer.propose(partition, openEpoch(assignment));
   }
 
   private elect(partition: PartitionInfo): void {
@@ -165,8 +165,7 @@ export class Controller {
       // New voters that have vanished must not keep the old ones from electing.
       const abandoned =
         assignment.nextVoters !== null && nowMs - election.openedMs >= FENCE_AGAIN_MS && abandonVoterChange(assignment);
-      if (abandoned && decide(abandoned, [...ballots.values()]))
-        writer.propose(partition, abandoned, () => this.schedule(partition));
+      if (abandoned && decide(abandoned, [...ballots.values()])) writer.propose(partition, abandoned);
       return;
     }
     const isFirst = assignment.voters.length === 0;
@@ -176,6 +175,6 @@ export class Controller {
     if (silent.some(isExpected) && nowMs - election.decidableMs! < (isFirst ? FIRST_STRAGGLER_MS : STRAGGLER_MS))
       return;
     this.electionsWon.value++;
-    writer.propose(partition, decided, () => this.schedule(partition));
+    writer.propose(partition, decided);
   }
 }

@@ -80,6 +80,7 @@ export class Registration {
     this.unsubscribe = view.subscribe(() => {
       try {
         checkStore(seen, view.cluster?.clusterId, view.revision);
+        if (!view.nodes.has(node.nodeId)) throw new Error(`node ${node.nodeId} has been removed from the cluster`);
         if (view.nodes.get(node.nodeId)?.value.processId !== node.processId) {
           throw new Error(`another process has registered as node ${node.nodeId}`);
         }

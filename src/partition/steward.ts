@@ -2,7 +2,7 @@ import type { Settings } from '../config/settings.js';
 import type { AssignmentWriter } from '../control/assignment-writer.js';
 import { openEpoch } from '../control/election.js';
 import type { Liveness } from '../control/liveness.js';
-import { abandonVoterChange, nextVoterStep } from '../control/voter-changes.js';
+import { abandonVoterChange, isMoving, nextVoterStep } from '../control/voter-changes.js';
 import type { Clock, Timer } from '../platform/clock.js';
 import { type Assignment, isQuorum, isVoter } from '../replication/assignment.js';
 import type { Leader } from '../replication/leader.js';
@@ -97,11 +97,11 @@ export class Steward {
     const { info, log } = partition;
     const { assignment } = info;
     if (assignment.nextVoters !== null && !leader.hasQuorum && leader.hasQuorumOfOldVoters) {
-      writer.propose(info, abandonVoterChange(assignment), () => {});
+      writer.propose(info, abandonVoterChange(assignment));
       return;
     }
     const step = leader.isEstablished ? nextVoterStep(assignment, [leader.self, ...leader.followers]) : undefined;
-    if (step?.epoch === assignment.epoch) writer.propose(info, step, () => {});
+    if (step?.epoch === assignment.epoch) writer.propose(info, step);
     else if (step !== undefined) this.handOver(partition, leader, step, undefined);
     else if (!liveness.isFit(nodeId) || repairs.affects(log)) {
       const delayMs = liveness.isFit(nodeId) ? DAMAGE_PATIENCE_MS : 0;
@@ -109,7 +109,8 @@ export class Steward {
         this.handOver(partition, leader, openEpoch(assignment), undefined);
     } else {
       const mayReturn = settings['auto.leader.rebalance.enable'] && this.handovers.size < RETURNS_PER_REVIEW;
-      const successor = this.betterLeader(assignment, leader);
+      // A move ends with an election of its own, and each change of leader costs kafkajs consumers a rebalance.
+      const successor = isMoving(assignment) ? undefined : this.betterLeader(assignment, leader);
       if (successor !== undefined && !mayReturn) return;
       if (this.isDue(partition, successor !== undefined, settings['leader.return.delay.ms'])) {
         this.handOver(partition, leader, openEpoch(assignment), successor);

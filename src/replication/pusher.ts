@@ -33,7 +33,7 @@ export class Pusher implements Outlet, Endpoint {
   private channel: Channel | undefined;
   private readonly followers = new Map<number, Follower>();
   private ready: Follower[] = [];
-  /** Followers whose next batches have left memory. */
+  /** Followers whose next batches have left memory, or are paced. */
   private readonly behind = new Set<Follower>();
   private catchUpCount = 0;
   /** What new copies may still be sent of their history before the next `allowPaced`. */
@@ -159,7 +159,8 @@ export class Pusher implements Outlet, Endpoint {
       if (stretch === undefined) continue;
       const { offset } = stretch.previous;
       const hasBatches = offset < stretch.endOffset;
-      const batches = hasBatches ? follower.lead.log.tail.read(offset, stretch.endOffset, roomBytes) : undefined;
+      const batches =
+        hasBatches && !follower.isPaced ? follower.lead.log.tail.read(offset, stretch.endOffset, roomBytes) : undefined;
       if (hasBatches && batches === undefined) {
         follower.queued = true;
         this.behind.add(follower);
