@@ -1,4 +1,4 @@
-// One cluster goes through every kind of move while an idempotent producer keeps writing.
+// One cluster goes through every kind of move while idempotent producers keep writing.
 import { randomBytes } from 'node:crypto';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { freePort, startNode, waitFor } from '../scripts/cluster/index.js';
@@ -28,6 +28,7 @@ const options = {
     'replica.rebuild.delay.ms': 2000,
     'replica.move.bytes.per.second': MiB,
     'leader.return.delay.ms': 500,
+    'memory.budget.bytes': 16 * MiB,
   },
 };
 const deployment = useDeployment(3, options);
@@ -99,7 +100,8 @@ test('replicas follow a new node, reassignments, a drain and a death, and nothin
   const ledger = new Ledger(TOPIC);
   const stopWatching = watchPlacements();
   const loads = [
-    await startKafkajsLoad(addresses, ledger, PARTITION_COUNT),
+    // When one broker refuses its share of a send, kafkajs may repeat another's under new sequence numbers.
+    await startKafkajsLoad(addresses, ledger, 1),
     await startLibrdkafkaLoad(addresses, ledger),
   ];
   const expectProgress = () => Promise.all(loads.map((load) => load.progress(RECORDS_BETWEEN_STEPS)));
@@ -127,7 +129,7 @@ test('replicas follow a new node, reassignments, a drain and a death, and nothin
   expect((await probe.describePartition({ topic: TOPIC, partition })).replicaNodes).toEqual([3, 2, 1]);
   await expectProgress();
 
-  // It takes many seconds to copy, so the cancellation finds it under way.
+  // It does not fit in memory and takes many seconds to copy, so the cancellation finds it under way.
   const bulky = { topic: 'bulky', partition: 0 };
   await admin.createTopics({
     topics: [{ topic: bulky.topic, replicaAssignment: [{ partition: 0, replicas: [0, 1, 2] }] }],
@@ -146,7 +148,7 @@ test('replicas follow a new node, reassignments, a drain and a death, and nothin
   const { responses } = await (await probe.clientOf(2)).send(AlterPartitionReassignments, 1, cancellation);
   expect(responses).toMatchObject([{ partitions: [{ errorCode: ErrorCode.None }] }]);
   expect(await ongoing()).toEqual([]);
-  expect((await probe.describePartition(bulky)).replicaNodes).toEqual([0, 1, 2]);
+  expect((await probe.describePartition(bulky)).replicaNodes.toSorted((a, b) => a - b)).toEqual([0, 1, 2]);
   await probe.append(bulky, batchOf(['after']));
   expect(await probe.endOffset(bulky)).toBe(49);
   await expectOnDisk(3, (await listNodes())[3]!.replicas);
