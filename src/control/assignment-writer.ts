@@ -1,4 +1,4 @@
-import type { Clock } from '../platform/clock.js';
+import { type Clock, sleep } from '../platform/clock.js';
 import type { Assignment } from '../replication/assignment.js';
 import { keys } from './records.js';
 import { type MetadataStore, StoreUnavailableError, TRANSACTION_OPERATIONS_MAX } from './store/store.js';
@@ -71,7 +71,7 @@ export class AssignmentWriter {
       );
     } catch (error) {
       if (!(error instanceof StoreUnavailableError)) throw error;
-      if (!this.closed) await new Promise<void>((resolve) => this.clock.after(RETRY_AFTER_MS, resolve));
+      if (!this.closed) await sleep(this.clock, RETRY_AFTER_MS);
     }
     this.runningCount--;
     for (const { partition, finished } of proposals) {

@@ -86,7 +86,7 @@ export class Controller {
       processId,
       replicaId,
       position,
-      isFit: liveness.isFit(nodeId) && !isDamaged,
+      isFit: !isDamaged,
     });
     this.schedule(election.partition);
   }
@@ -159,7 +159,12 @@ export class Controller {
       for (const nodeId of silent) fence(nodeId, { kind: 'fence', logId, epoch });
     }
 
-    const decided = decide(assignment, [...ballots.values()]);
+    // Naming a leader that the voters cannot hear would only start the next election.
+    const weigh = (ballot: Ballot): Ballot => ({
+      ...ballot,
+      isFit: ballot.isFit && liveness.isFit(ballot.nodeId) && !liveness.isLeaderGone({ ...assignment, leader: ballot }),
+    });
+    const decided = decide(assignment, [...ballots.values()].map(weigh));
     election.decidableMs = decided && (election.decidableMs ?? nowMs);
     if (decided === undefined) {
       // New voters that have vanished must not keep the old ones from electing.
@@ -174,6 +179,7 @@ export class Controller {
       (isFirst && nowMs - (this.registered.get(nodeId)?.atMs ?? -Infinity) < FIRST_STRAGGLER_MS);
     if (silent.some(isExpected) && nowMs - election.decidableMs! < (isFirst ? FIRST_STRAGGLER_MS : STRAGGLER_MS))
       return;
+    if (liveness.isLeaderGone(decided)) return;
     this.electionsWon.value++;
     writer.propose(partition, decided);
   }

@@ -1,4 +1,4 @@
-import type { Clock, Timer } from '../platform/clock.js';
+import { type Clock, sleep, type Timer } from '../platform/clock.js';
 import type { Disk } from '../platform/disk.js';
 import { type Random, randomUuid } from '../platform/random.js';
 import { checkFormatVersion } from '../storage/errors.js';
@@ -102,7 +102,7 @@ export class Registration {
         if (await attempt()) return;
       } catch (error) {
         if (!(error instanceof StoreUnavailableError) || error instanceof StoreClosedError) throw error;
-        await new Promise<void>((resolve) => this.parts.clock.after(RETRY_AFTER_MS, resolve));
+        await sleep(this.parts.clock, RETRY_AFTER_MS);
       }
     }
   }

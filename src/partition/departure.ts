@@ -1,5 +1,5 @@
 import type { Liveness } from '../control/liveness.js';
-import type { Clock } from '../platform/clock.js';
+import { type Clock, sleep } from '../platform/clock.js';
 import type { Partition } from './partition.js';
 import type { Steward } from './steward.js';
 
@@ -29,7 +29,6 @@ export async function depart({
   clock,
   announce,
 }: DepartureParts): Promise<void> {
-  const pause = (delayMs: number): Promise<void> => new Promise((resolve) => clock.after(delayMs, resolve));
   const whileAny = async (
     test: (partition: Partition) => boolean,
     limitMs: number,
@@ -38,7 +37,7 @@ export async function depart({
     const deadlineMs = clock.monotonicMs() + limitMs;
     while ([...partitions.values()].some(test) && clock.monotonicMs() < deadlineMs) {
       act();
-      await pause(POLL_MS);
+      await sleep(clock, POLL_MS);
     }
   };
 
@@ -58,7 +57,7 @@ export async function depart({
       liveness.reachesStore(nodeId) &&
       (partition.info.assignment.leader === null || steward.canGiveWay(partition));
     await whileAny(isUnsettled, HANDOVER_MS_MAX, () => steward.review());
-    await pause(LINGER_MS);
+    await sleep(clock, LINGER_MS);
   }
   for (const partition of partitions.values()) partition.isHandingOver = true;
   await whileAny(({ isWritable, log }) => isWritable && log.commitOffset < log.state.endOffset, LAST_COMMITS_MS_MAX);

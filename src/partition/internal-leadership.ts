@@ -1,9 +1,19 @@
 import { batchRecordCount } from '../../wire/batch.js';
 import { ErrorCode } from '../../wire/errors.js';
+import { type Clock, sleep } from '../platform/clock.js';
 import type { Leader } from '../replication/leader.js';
+import { DamageError } from '../storage/errors.js';
 import type { Storage } from '../storage/storage.js';
 import type { Leadership } from './leadership.js';
 import type { Partition } from './partition.js';
+
+const READ_AGAIN_MS = 100;
+
+export interface InternalLeadershipParts {
+  readonly storage: Pick<Storage, 'hasRoom' | 'whenRoom'>;
+  readonly clock: Clock;
+  readonly holdsLease: () => boolean;
+}
 
 /** Lends one epoch of an internal partition to a coordinator. */
 export class InternalLeadership implements Leadership {
@@ -15,8 +25,7 @@ export class InternalLeadership implements Leadership {
   constructor(
     private readonly partition: Partition,
     private readonly leader: Leader,
-    private readonly storage: Pick<Storage, 'hasRoom' | 'whenRoom'>,
-    private readonly holdsLease: () => boolean,
+    private readonly parts: InternalLeadershipParts,
   ) {
     this.epoch = leader.epoch;
     this.endOffset = partition.log.state.endOffset;
@@ -27,13 +36,21 @@ export class InternalLeadership implements Leadership {
   }
 
   get hasQuorum(): boolean {
-    return this.isCurrent && this.leader.hasQuorum && this.holdsLease();
+    return this.isCurrent && this.leader.hasQuorum && this.parts.holdsLease();
   }
 
+  /** Waits out damage: the segment will be repaired, or the partition handed over. */
   async read(offset: number, maxBytes: number): Promise<Buffer> {
     const { log } = this.partition;
-    if (!this.isCurrent || offset >= log.state.endOffset) return Buffer.alloc(0);
-    return Buffer.concat((await log.read(offset, log.state.endOffset, maxBytes)).chunks);
+    while (this.isCurrent && offset < log.state.endOffset) {
+      try {
+        return Buffer.concat((await log.read(offset, log.state.endOffset, maxBytes)).chunks);
+      } catch (error) {
+        if (!(error instanceof DamageError)) throw error;
+      }
+      await sleep(this.parts.clock, READ_AGAIN_MS);
+    }
+    return Buffer.alloc(0);
   }
 
   append(batch: Buffer): void {
@@ -68,7 +85,8 @@ export class InternalLeadership implements Leadership {
   }
 
   private appendBacklog(): void {
-    const { backlog, storage } = this;
+    const { backlog } = this;
+    const { storage } = this.parts;
     while (backlog.length > 0 && this.isCurrent) {
       if (!storage.hasRoom(backlog[0]!.length)) {
         storage.whenRoom(backlog[0]!.length, () => this.appendBacklog());

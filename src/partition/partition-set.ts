@@ -67,12 +67,12 @@ export class PartitionSet implements PartitionHost {
   }
 
   leadershipChanged(partition: Partition): void {
-    const { storage, holdsLease, coordinators } = this.parts;
+    const { coordinators } = this.parts;
     const { leader, info } = partition;
     const coordinator = partition.isInternal ? coordinators.get(info.topic.name) : undefined;
     if (coordinator !== undefined && leader !== undefined) {
       this.lent.add(partition);
-      coordinator.began(info.index, new InternalLeadership(partition, leader, storage, holdsLease));
+      coordinator.began(info.index, new InternalLeadership(partition, leader, this.parts));
     } else if (this.lent.delete(partition)) coordinator?.ended(info.index);
     this.notifySoon();
   }

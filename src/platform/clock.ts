@@ -34,3 +34,7 @@ export const systemClock: Clock = {
 export function nextTurn(clock: Clock): Promise<void> {
   return new Promise((resolve) => clock.defer(resolve));
 }
+
+export function sleep(clock: Clock, delayMs: number): Promise<void> {
+  return new Promise((resolve) => clock.after(delayMs, resolve));
+}

@@ -57,6 +57,11 @@ export class Channel implements LinkHandler {
     }
   }
 
+  /** Only a write reveals that the far end of an idle connection is gone. */
+  probe(): void {
+    if (this.other !== undefined && this.link.backlogBytes === 0) sendJson(this.link, []);
+  }
+
   /** Takes effect at once, so that nothing from an old connection is acted on after a new one has replaced it. */
   close(reason: string, byUs = false): void {
     if (this.isClosed) return;

@@ -110,7 +110,9 @@ export class Mesh {
       }
       this.connect(peer);
     }
-    if (++this.ticks % HEARTBEAT_TICKS === 0) this.sendHeartbeats();
+    if (++this.ticks % HEARTBEAT_TICKS !== 0) return;
+    this.sendHeartbeats();
+    for (const peer of this.peers.values()) peer.dialed.data?.probe();
   }
 
   /** They go out by themselves, but news should not wait. */
@@ -137,6 +139,7 @@ export class Mesh {
   private dialedTo(peer: Peer, channel: Channel, other: Greeting): Endpoint {
     if (other.nodeId !== peer.nodeId) throw new BadFrameError(`node ${other.nodeId} answers at this node's address`);
     this.handshaking.delete(channel);
+    peer.disconnect('the peer has restarted', other.processId);
     const endpoint = other.lane === 'data' ? this.listener.leading(peer.nodeId, channel) : this.controlEndpoint(peer);
     this.sendHeartbeats();
     this.reassess(peer, 'connected');
@@ -146,6 +149,7 @@ export class Mesh {
   private acceptedFrom(channel: Channel, other: Greeting): Endpoint {
     const peer = this.peerOf(other.nodeId);
     this.handshaking.delete(channel);
+    peer.disconnect('the peer has restarted', other.processId);
     peer.accepted[other.lane]?.close('replaced by a new connection');
     peer.accepted[other.lane] = channel;
     peer.silentTicks = 0;

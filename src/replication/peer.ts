@@ -28,9 +28,10 @@ export class Peer {
     return this.heardProcessId !== before;
   }
 
-  disconnect(reason: string): void {
+  /** Closes every connection but those with the given process. */
+  disconnect(reason: string, exceptProcessId?: number): void {
     for (const channel of [this.dialed.control, this.dialed.data, this.accepted.control, this.accepted.data]) {
-      if (channel?.other !== undefined) channel.close(reason);
+      if (channel?.other !== undefined && channel.other.processId !== exceptProcessId) channel.close(reason);
     }
   }
 }

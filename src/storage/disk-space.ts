@@ -1,5 +1,5 @@
 import { allocateAligned } from '../platform/aligned-memory.js';
-import type { Clock } from '../platform/clock.js';
+import { type Clock, sleep } from '../platform/clock.js';
 import { alignUp, type BlockFile, type Disk, errorCodeOf } from '../platform/disk.js';
 import type { Logger } from '../telemetry/logger.js';
 import type { StorageLimits } from './limits.js';
@@ -111,7 +111,7 @@ export class DiskSpace {
       this.freeBytes = 0;
       this.hasBallast = false;
       await disk.remove(BALLAST_PATH);
-      if (failures > 0) await new Promise<void>((resolve) => clock.after(RETRY_AFTER_MS, resolve));
+      if (failures > 0) await sleep(clock, RETRY_AFTER_MS);
     }
   }
 }
