@@ -2,6 +2,7 @@ import type { ApiCodec } from '../../wire/codec.js';
 import type { ProduceOrder } from '../service/produce-order.js';
 import type { Services } from '../service/services.js';
 import type { Principal } from '../tenancy/principal.js';
+import type { FetchSessionSlot } from './fetch-session.js';
 
 export interface RequestContext {
   readonly version: number;
@@ -31,6 +32,7 @@ export function defineApi<Request, Response>(
 /** One request's place in its connection's order. */
 export interface Exchange<Response> {
   readonly order: ProduceOrder;
+  readonly fetchSessions: FetchSessionSlot;
   /** Where the request starts in the connection's stream. */
   readonly streamPosition: number;
   /** Called if the connection closes before the reply. */

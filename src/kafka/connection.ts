@@ -11,6 +11,7 @@ import type { Logger } from '../telemetry/logger.js';
 import { ANONYMOUS } from '../tenancy/principal.js';
 import type { Api, DataApi, Exchange, RequestContext } from './api.js';
 import { TOO_NEW_REPLY } from './apis/api-versions.js';
+import { FetchSessionSlot } from './fetch-session.js';
 import { SERVED_APIS } from './served-apis.js';
 
 /** Requests that may wait for their replies at once. */
@@ -35,6 +36,7 @@ export interface ConnectionHost {
 export class Connection implements LinkHandler {
   readonly principal = ANONYMOUS;
   readonly order = new ProduceOrder();
+  readonly fetchSessions = new FetchSessionSlot();
   /** The request that must finish with the connection's input before the next is read. */
   blockedBy: Turn | undefined;
   /** Belong to the host. */
@@ -86,6 +88,7 @@ export class Connection implements LinkHandler {
 
   closed(): void {
     for (const turn of this.turns.splice(0)) turn.onAbandoned?.();
+    this.fetchSessions.close();
     this.host.closed(this);
   }
 
@@ -174,6 +177,10 @@ class Turn implements Exchange<unknown> {
 
   get order(): ProduceOrder {
     return this.connection.order;
+  }
+
+  get fetchSessions(): FetchSessionSlot {
+    return this.connection.fetchSessions;
   }
 
   proceed(): void {

@@ -5,7 +5,8 @@ export function hintedEndpoints(
   results: readonly { readonly currentLeader: LeaderHint | undefined }[],
   listenerIndex: number,
 ) {
-  const nodes = new Set(results.flatMap(({ currentLeader }) => currentLeader?.node ?? []));
+  const hinted = results.filter(({ currentLeader }) => currentLeader !== undefined);
+  const nodes = new Set(hinted.map(({ currentLeader }) => currentLeader!.node));
   return [...nodes].flatMap(({ nodeId, zone, listeners }) => {
     const address = listeners[listenerIndex];
     return address === undefined ? [] : { nodeId, host: address.host, port: address.port, rack: zone };

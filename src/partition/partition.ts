@@ -19,7 +19,7 @@ export interface CommitWaiter {
 }
 
 export interface PartitionWatcher {
-  /** More has been committed, or this node has stopped leading. */
+  /** More has been committed, or the partition can no longer be read here. */
   changed(partition: Partition): void;
 }
 
@@ -61,6 +61,11 @@ export class Partition implements ReplicaObserver {
     return this.info.topic.tenant === SYSTEM_TENANT;
   }
 
+  /** A leader that cannot hear a majority may have been replaced, and must send consumers away. */
+  get isReadable(): boolean {
+    return this.leader?.hasQuorum === true;
+  }
+
   /** Whether the leader can expect an append to be acknowledged. */
   get isWritable(): boolean {
     const { leader, config } = this;
@@ -93,9 +98,10 @@ export class Partition implements ReplicaObserver {
     else this.waiters.push(waiter);
   }
 
-  /** Producers are told at once when the copies that they wait for are out of reach. */
+  /** Those who wait are told when the copies that they depend on are out of reach. */
   review(): void {
     if (this.waiters.length > 0 && this.waiters.length < WAITERS_MAX && !this.isWritable) this.failWaiters();
+    if (this.watchers.size > 0 && !this.isReadable) this.tellWatchers();
   }
 
   endHandover(): void {
@@ -126,13 +132,13 @@ export class Partition implements ReplicaObserver {
     this.uncommittedBytes -= bytes;
     this.committedBytes += bytes;
     this.announcedOffset = log.commitOffset;
-    for (const watcher of this.watchers) watcher.changed(this);
+    this.tellWatchers();
   }
 
   deposed(): void {
     this.leader = undefined;
     this.failWaiters();
-    for (const watcher of this.watchers) watcher.changed(this);
+    this.tellWatchers();
     this.host.leadershipChanged(this);
   }
 
@@ -144,6 +150,10 @@ export class Partition implements ReplicaObserver {
   private get acknowledgedOffset(): number {
     const { copiesMin } = this;
     return copiesMin <= 2 ? this.log.commitOffset : this.leader!.offsetHeldBy(copiesMin);
+  }
+
+  private tellWatchers(): void {
+    for (const watcher of this.watchers) watcher.changed(this);
   }
 
   private failWaiters(): void {

@@ -1,17 +1,16 @@
 import { ErrorCode } from '../../wire/errors.js';
-import type { Partition, PartitionWatcher } from '../partition/partition.js';
 import { bufferPool } from '../platform/buffer-pool.js';
 import type { Clock, Timer } from '../platform/clock.js';
 import { DamageError } from '../storage/errors.js';
 import type { Slice } from '../storage/tail.js';
 import type { Logger } from '../telemetry/logger.js';
 import type { Principal } from '../tenancy/principal.js';
-import type { Locator, PartitionName } from './locator.js';
+import type { Locator } from './locator.js';
+import { NO_RECORDS, type Read, type ReadSet } from './read-set.js';
 import type { TrafficCounters } from './traffic-counters.js';
 
 /** A reply is built in one turn and copied for its socket, so it is kept to this whatever the client allows. */
 const REPLY_BYTES_MAX = 7 * 1024 * 1024;
-const NO_RECORDS: readonly Buffer[] = [];
 
 export interface FetchParts {
   readonly locator: Locator;
@@ -28,37 +27,21 @@ export interface FetchOptions {
   readonly maxBytes: number;
 }
 
-/** One partition of a fetch, and then its result. */
-export class Read implements PartitionName {
-  errorCode: ErrorCode = ErrorCode.None;
-  highWatermark = -1;
-  logStartOffset = -1;
-  /** Whole batches. The memory is good only during the call that delivers it. */
-  records: readonly Buffer[] = NO_RECORDS;
-  partition: Partition | undefined;
-
-  constructor(
-    readonly topicName: string,
-    readonly topicId: string,
-    readonly index: number,
-    readonly clientEpoch: number,
-    readonly offset: number,
-    readonly maxBytes: number,
-  ) {}
-}
+/** Is given the reads that were looked at, with their results, and the size of all their records. */
+export type Deliver = (reads: readonly Read[], recordBytes: number) => void;
 
 export class FetchService {
   constructor(private readonly parts: FetchParts) {}
 
-  /** Calls `deliver` once, with the size of all records, unless the fetch is cancelled first. */
-  start(reads: readonly Read[], options: FetchOptions, deliver: (recordBytes: number) => void): { cancel(): void } {
-    const operation = new FetchOperation(this.parts, reads, options, deliver);
+  /** Calls `deliver` once, unless the fetch is cancelled first. */
+  start(set: ReadSet, options: FetchOptions, deliver: Deliver): { cancel(): void } {
+    const operation = new FetchOperation(this.parts, set, options, deliver);
     operation.attempt();
     return operation;
   }
 }
 
-class FetchOperation implements PartitionWatcher {
+class FetchOperation {
   private readonly maxBytes: number;
   private readonly deadlineMs: number;
   private recordBytes = 0;
@@ -66,15 +49,14 @@ class FetchOperation implements PartitionWatcher {
   private isFull = false;
   private hasSettled = false;
   private isCancelled = false;
-  /** While waiting: each partition, and how much had been appended to it when we last looked. */
-  private watched: Map<Partition, number> | undefined;
+  private reads: readonly Read[] = [];
   private timer: Timer | undefined;
 
   constructor(
     private readonly parts: FetchParts,
-    private readonly reads: readonly Read[],
+    private readonly set: ReadSet,
     private readonly options: FetchOptions,
-    private readonly deliver: (recordBytes: number) => void,
+    private readonly deliver: Deliver,
   ) {
     this.maxBytes = Math.min(options.maxBytes, parts.fetchBytesMax, REPLY_BYTES_MAX);
     this.deadlineMs = parts.clock.monotonicMs() + options.maxWaitMs;
@@ -85,23 +67,9 @@ class FetchOperation implements PartitionWatcher {
     this.stopWaiting();
   }
 
-  changed(partition: Partition): void {
-    const { watched } = this;
-    if (watched === undefined) return;
-    const { minBytes } = this.options;
-    if (minBytes > 1 && partition.leader !== undefined) {
-      // An estimate, which saves reading everything again at each commit.
-      this.recordBytes += partition.committedBytes - watched.get(partition)!;
-      watched.set(partition, partition.committedBytes);
-      if (this.recordBytes < Math.min(minBytes, this.maxBytes)) return;
-    }
-    this.stopWaiting();
-    // The other partitions that commit in this turn go into the same reply.
-    this.parts.clock.defer(() => this.attempt());
-  }
-
   attempt(): void {
     if (this.isCancelled) return;
+    this.reads = this.set.snapshot();
     const hasErrors = this.locate();
     if (hasErrors && !this.hasSettled) void this.settle();
     else if (this.readFromMemory()) this.conclude(hasErrors);
@@ -110,11 +78,15 @@ class FetchOperation implements PartitionWatcher {
 
   /** Returns whether any partition has an error. */
   private locate(): boolean {
+    const { locator } = this.parts;
+    const { tenant } = this.options.principal;
     let hasErrors = false;
     for (const read of this.reads) {
-      const found = this.parts.locator.find(this.options.principal.tenant, read, read.clientEpoch);
+      const found = locator.find(tenant, read, read.clientEpoch);
       read.records = NO_RECORDS;
-      if (typeof found === 'number') setError(read, found);
+      read.currentLeader = typeof found === 'number' ? locator.hint(tenant, read, found) : undefined;
+      if (typeof found === 'number') read.fail(found);
+      else if (!found.isReadable) read.fail(ErrorCode.NotLeaderOrFollower);
       else {
         const { startOffset, endOffset } = found.log.state;
         read.partition = found;
@@ -122,7 +94,6 @@ class FetchOperation implements PartitionWatcher {
           read.offset < startOffset || read.offset > endOffset ? ErrorCode.OffsetOutOfRange : ErrorCode.None;
         read.highWatermark = found.log.commitOffset;
         read.logStartOffset = startOffset;
-        if (!found.leader!.hasQuorum) setError(read, ErrorCode.NotLeaderOrFollower);
       }
       hasErrors ||= read.errorCode !== ErrorCode.None;
     }
@@ -203,7 +174,7 @@ class FetchOperation implements PartitionWatcher {
       // Damage has been reported already, once rather than at every fetch.
       if (!(error instanceof DamageError))
         this.parts.logger.error({ err: error, tenant, topic: name, partition: info.index }, 'cannot read for a fetch');
-      setError(read, ErrorCode.KafkaStorageError);
+      read.fail(ErrorCode.KafkaStorageError);
       return undefined;
     }
   }
@@ -212,39 +183,38 @@ class FetchOperation implements PartitionWatcher {
     const { counters, clock } = this.parts;
     const { principal, minBytes } = this.options;
     const remainingMs = this.deadlineMs - clock.monotonicMs();
-    if (mustReply || this.isFull || this.recordBytes >= minBytes || remainingMs < 1 || this.reads.length === 0) {
+    if (mustReply || this.isFull || this.recordBytes >= minBytes || remainingMs < 1) {
       for (const { errorCode } of this.reads)
         if (errorCode !== ErrorCode.None) counters.refused(principal.tenant, 'fetch', errorCode);
       counters.of(principal.tenant).fetchedBytes.value += this.recordBytes;
-      this.deliver(this.recordBytes);
+      this.deliver(this.reads, this.recordBytes);
       return;
     }
-    this.watched = new Map();
-    for (const { partition } of this.reads) {
-      partition!.watchers.add(this);
-      this.watched.set(partition!, partition!.committedBytes);
-    }
+    for (const read of this.reads) read.watch(read.partition);
+    this.set.onChange = (newBytes) => this.changed(newBytes);
     this.timer = clock.after(remainingMs, () => {
       this.stopWaiting();
       this.attempt();
     });
   }
 
+  private changed(newBytes: number): void {
+    // An estimate, which saves reading everything again at each commit.
+    this.recordBytes += Math.max(newBytes, 1);
+    if (this.recordBytes < Math.min(this.options.minBytes, this.maxBytes)) return;
+    this.stopWaiting();
+    // The other partitions that commit in this turn go into the same reply.
+    this.parts.clock.defer(() => this.attempt());
+  }
+
   private stopWaiting(): void {
     this.timer?.cancel();
-    for (const partition of this.watched?.keys() ?? []) partition.watchers.delete(this);
-    this.watched = undefined;
+    this.set.onChange = undefined;
   }
 }
 
 /** A stale leader's "out of range" would make the consumer skip or repeat records. */
 async function confirmOutOfRange(read: Read): Promise<void> {
   const confirmed = await read.partition!.leader!.confirm();
-  setError(read, confirmed ? ErrorCode.OffsetOutOfRange : ErrorCode.NotLeaderOrFollower);
-}
-
-function setError(read: Read, errorCode: ErrorCode): void {
-  read.errorCode = errorCode;
-  read.highWatermark = read.logStartOffset = -1;
-  read.partition = undefined;
+  read.fail(confirmed ? ErrorCode.OffsetOutOfRange : ErrorCode.NotLeaderOrFollower);
 }

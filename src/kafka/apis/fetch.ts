@@ -1,7 +1,8 @@
 import { ErrorCode } from '../../../wire/errors.js';
 import { Fetch, type FetchRequest, type FetchResponseInput } from '../../../wire/generated/fetch.js';
-import { Read } from '../../service/fetch.js';
+import type { Read } from '../../service/read-set.js';
 import type { DataApi } from '../api.js';
+import { hintedEndpoints } from '../leader-hints.js';
 
 const FIRST_VERSION_WITH_STORAGE_ERROR = 6;
 const READ_COMMITTED = 1;
@@ -10,22 +11,14 @@ const PARTITION_REPLY_BYTES = 48;
 export const fetch: DataApi<FetchRequest, FetchResponseInput> = {
   codec: Fetch,
   isPipelined: false,
-  start(request, { version, principal, services }, exchange) {
-    // No session is ever granted, so a client that continues one is mistaken.
-    if (request.sessionEpoch > 0) {
-      exchange.reply({ errorCode: ErrorCode.FetchSessionIdNotFound });
+  start(request, { version, principal, listenerIndex, services }, exchange) {
+    const session = exchange.fetchSessions.sessionFor(request);
+    if (typeof session === 'number') {
+      exchange.reply({ errorCode: session });
       return;
     }
-    const reads: Read[] = [];
-    const topics = request.topics.map(({ topic, topicId, partitions }) => {
-      const topicReads = partitions.map(
-        (p) => new Read(topic, topicId, p.partition, p.currentLeaderEpoch, p.fetchOffset, p.partitionMaxBytes),
-      );
-      for (const read of topicReads) reads.push(read);
-      return { topic, topicId, topicReads };
-    });
     const abortedTransactions = request.isolationLevel === READ_COMMITTED ? [] : null;
-    const describe = ({ index, errorCode, highWatermark, logStartOffset, records }: Read) => ({
+    const describe = ({ index, errorCode, highWatermark, logStartOffset, currentLeader, records }: Read) => ({
       partitionIndex: index,
       errorCode:
         errorCode === ErrorCode.KafkaStorageError && version < FIRST_VERSION_WITH_STORAGE_ERROR
@@ -35,18 +28,41 @@ export const fetch: DataApi<FetchRequest, FetchResponseInput> = {
       // Without transactions, everything that is committed is stable.
       lastStableOffset: highWatermark,
       logStartOffset,
+      currentLeader,
       abortedTransactions,
       records,
     });
-    const { maxWaitMs, minBytes, maxBytes } = request;
-    const operation = services.fetch.start(reads, { principal, maxWaitMs, minBytes, maxBytes }, (recordBytes) => {
-      const responses = topics.map(({ topic, topicId, topicReads }) => ({
-        topic,
-        topicId,
-        partitions: topicReads.map(describe),
-      }));
-      exchange.reply({ responses }, recordBytes + reads.length * PARTITION_REPLY_BYTES);
-    });
-    exchange.onAbandoned = () => operation.cancel();
+    const { minBytes, maxBytes } = request;
+    const maxWaitMs = session.size === 0 ? 0 : request.maxWaitMs;
+    const operation = services.fetch.start(
+      session.reads,
+      { principal, maxWaitMs, minBytes, maxBytes },
+      (reads, recordBytes) => {
+        const news = session.takeNews(reads);
+        const responses = runsOfOneTopic(news).map((run) => ({
+          topic: run[0]!.topicName,
+          topicId: run[0]!.topicId,
+          partitions: run.map(describe),
+        }));
+        const response = { sessionId: session.id, responses, nodeEndpoints: hintedEndpoints(news, listenerIndex) };
+        exchange.reply(response, recordBytes + news.length * PARTITION_REPLY_BYTES);
+        session.answered();
+      },
+    );
+    exchange.onAbandoned = () => {
+      operation.cancel();
+      session.close();
+    };
   },
 };
+
+/** A reply keeps the order in which partitions were served, so a topic may appear in it more than once. */
+function runsOfOneTopic(reads: readonly Read[]): Read[][] {
+  const runs: Read[][] = [];
+  for (const read of reads) {
+    const run = runs.at(-1);
+    if (run?.[0]!.topicName === read.topicName && run[0].topicId === read.topicId) run.push(read);
+    else runs.push([read]);
+  }
+  return runs;
+}

@@ -1,0 +1,97 @@
+import { ErrorCode } from '../../wire/errors.js';
+import type { Partition, PartitionWatcher } from '../partition/partition.js';
+import type { LeaderHint, PartitionName } from './locator.js';
+
+export const NO_RECORDS: readonly Buffer[] = [];
+
+/** One partition that a consumer reads, and the result of looking at it. */
+export class Read implements PartitionName, PartitionWatcher {
+  clientEpoch = -1;
+  offset = 0;
+  maxBytes = 0;
+  errorCode: ErrorCode = ErrorCode.None;
+  highWatermark = -1;
+  logStartOffset = -1;
+  currentLeader: LeaderHint | undefined;
+  /** Whole batches. The memory is good only during the call that delivers it. */
+  records: readonly Buffer[] = NO_RECORDS;
+  /** Undefined if there is an error. */
+  partition: Partition | undefined;
+  /** Belong to the set. */
+  isActive = false;
+  isRemoved = false;
+  private watched: Partition | undefined;
+  private seenBytes = 0;
+
+  constructor(
+    readonly topicName: string,
+    readonly topicId: string,
+    readonly index: number,
+    private readonly set: ReadSet,
+  ) {}
+
+  fail(errorCode: ErrorCode): void {
+    this.errorCode = errorCode;
+    this.highWatermark = this.logStartOffset = -1;
+    this.partition = undefined;
+  }
+
+  watch(partition: Partition | undefined): void {
+    if (partition !== this.watched) {
+      this.watched?.watchers.delete(this);
+      partition?.watchers.add(this);
+      this.watched = partition;
+    }
+    this.seenBytes = partition?.committedBytes ?? 0;
+  }
+
+  changed(partition: Partition): void {
+    const newBytes = partition.isReadable ? partition.committedBytes - this.seenBytes : Infinity;
+    this.seenBytes = partition.committedBytes;
+    this.set.activate(this);
+    this.set.onChange?.(newBytes);
+  }
+}
+
+/**
+ * The partitions of one fetch, or of a session of many. A fetch looks only at the active ones. The others are known
+ * to have nothing new, and are watched until they do.
+ */
+export class ReadSet {
+  active: Read[] = [];
+  /** Set while a fetch waits. It is given an estimate of the new bytes, or Infinity if the partition has an error. */
+  onChange: ((newBytes: number) => void) | undefined;
+
+  activate(read: Read): void {
+    if (read.isActive) return;
+    read.isActive = true;
+    this.active.push(read);
+  }
+
+  remove(read: Read): void {
+    read.isRemoved = true;
+    read.watch(undefined);
+  }
+
+  /** Call after a reply. Those that were served go to the back, so that a byte limit starves none. */
+  rest(): void {
+    const served: Read[] = [];
+    const unserved: Read[] = [];
+    for (const read of this.active) {
+      const { partition, offset, highWatermark, records } = read;
+      read.records = NO_RECORDS;
+      const isQuiet =
+        partition?.isReadable === true && offset >= highWatermark && partition.log.commitOffset === highWatermark;
+      if (isQuiet) read.watch(partition);
+      read.isActive = !isQuiet;
+      if (!isQuiet) (records.length > 0 ? served : unserved).push(read);
+    }
+    this.active = unserved.concat(served);
+  }
+
+  /** The active reads, as a list that later changes leave alone. */
+  snapshot(): Read[] {
+    this.active = this.active.filter((read) => !read.isRemoved);
+    return [...this.active];
+  }
+}
