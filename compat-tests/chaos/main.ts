@@ -27,15 +27,13 @@ const flags = new Command('npm run chaos --')
   .opts<{ minutes?: number; seed?: number; fault?: string[] }>();
 const { minutes, seed = randomInt(1e9) } = flags;
 const faults = FAULTS.filter(({ name }) => flags.fault?.includes(name) ?? true);
-const dice = new Dice(seed);
 
 /** Every fault comes up once before any comes again. */
 function* schedule(): Generator<Fault> {
   const endMs = performance.now() + (minutes ?? Infinity) * 60_000;
-  // Its own dice keep the order the same however many choices the faults make.
-  const orderDice = new Dice(seed + 1);
+  const dice = new Dice(`${seed}/order`);
   do {
-    for (const fault of orderDice.shuffle(faults)) if (performance.now() < endMs) yield fault;
+    for (const fault of dice.shuffle(faults)) if (performance.now() < endMs) yield fault;
   } while (minutes !== undefined && performance.now() < endMs);
 }
 
@@ -47,7 +45,7 @@ const log = (source: string, line: string) =>
 writeFileSync(logFile, '');
 console.log(`seed ${seed}, log in ${logFile}`);
 
-const stage = await Stage.prepare({ cli: await bundleBroker(join(workDir, 'bundle')), dice, log });
+const stage = await Stage.prepare({ cli: await bundleBroker(join(workDir, 'bundle')), log });
 const steps: { name: string; startMs: number }[] = [];
 let violations: Violation[] = [];
 const begin = (name: string) => {
@@ -62,6 +60,7 @@ try {
   for (const fault of schedule()) {
     const startMs = begin(fault.name);
     process.stdout.write(`${seconds(startMs).padStart(7)} s  ${fault.name.padEnd(34)}`);
+    stage.dice = new Dice(`${seed}/${steps.length}`);
     const story = await fault.run(stage);
     const healedMs = performance.now();
     log('chaos', 'healed');

@@ -8,14 +8,14 @@ import { History, LIBRARIES, PARTITION_COUNT, TOPIC } from './clients/history.js
 import { observe } from './clients/observer.js';
 import { runProducers } from './clients/producers.js';
 import { metadataOf } from './rig/call.js';
-import type { Dice } from './rig/dice.js';
+import { Dice } from './rig/dice.js';
 import { type Network, partyOf } from './rig/network.js';
 import { prepareProxiedCluster, type ProxiedCluster } from './rig/proxied-cluster.js';
 import { MIB } from './rig/small-disk.js';
 import { Tap } from './rig/tap.js';
 import { WireRecord } from './rig/wire-record.js';
 
-export const RESERVE_BYTES = 64 * MIB;
+export const RESERVE_BYTES = 32 * MIB;
 
 /** Small, so that a moderate load rolls segments, takes checkpoints and catches up from disk. */
 const SETTINGS = {
@@ -30,7 +30,6 @@ const SETTINGS = {
 
 export interface StageOptions {
   cli: string;
-  dice: Dice;
   log: (source: string, line: string) => void;
 }
 
@@ -42,11 +41,11 @@ export interface Fault {
 
 /** The cluster and its clients, with the levers that faults pull. */
 export class Stage {
-  readonly history = new History();
   readonly nodes: BrokerNode[];
   readonly etcd: Etcd;
   readonly network: Network;
-  readonly dice: Dice;
+  /** Each fault gets its own, so that its choices do not depend on how many the ones before it made. */
+  dice = new Dice('');
   readonly groups: Group[];
   /** Goes around the tap, so it must never produce or commit. It needs every node to be awake. */
   readonly probe: Probe;
@@ -55,6 +54,7 @@ export class Stage {
   #producers: Promise<void> | undefined;
 
   static async prepare(options: StageOptions): Promise<Stage> {
+    const history = new History();
     const wire: WireRecord = new WireRecord((nodeId) => cluster.nodes[nodeId]!.child);
     const tap: Tap = new Tap((request) => wire.watch(request));
     const cluster = await prepareProxiedCluster({
@@ -63,21 +63,25 @@ export class Stage {
       nodeOptions: (nodeId) => ({
         cli: options.cli,
         settings: SETTINGS,
-        onLine: (line) => options.log(partyOf(nodeId), line),
+        onLine(line) {
+          options.log(partyOf(nodeId), line);
+          // A crash must count even if the fault was about to restart the node anyway.
+          if (!line.startsWith('{') || line.includes('"level":"fatal"')) history.violated('node crashed', line);
+        },
       }),
     });
-    return new Stage(cluster, tap, wire, await ensureLibrdkafkaPython(), options);
+    return new Stage(cluster, history, tap, wire, await ensureLibrdkafkaPython(), options);
   }
 
   private constructor(
     private readonly cluster: ProxiedCluster,
+    readonly history: History,
     readonly tap: Tap,
     readonly wire: WireRecord,
     python: Tool,
     private readonly options: StageOptions,
   ) {
     ({ nodes: this.nodes, etcd: this.etcd, network: this.network } = cluster);
-    this.dice = options.dice;
     this.probe = new Probe(this.nodes.map((node) => node.address));
     this.groups = LIBRARIES.map((library) => new Group(library, python, this.#clientParts()));
   }

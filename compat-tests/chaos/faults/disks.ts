@@ -18,6 +18,7 @@ import { type Fault, RESERVE_BYTES, type Stage } from '../stage.js';
 import { createScratchTopic, deleteTopic } from './etcd.js';
 
 const NO_WRITES = 3;
+const FILL_MS_MAX = 180_000;
 /** For the ballast, the three watermarks, and a little to spare. */
 const ROOM_BYTES = 5 * RESERVE_BYTES;
 
@@ -36,11 +37,11 @@ const ownData: Filler = async (stage, disks) => {
   const fillUp = async () => {
     const leader = await stage.leaderOf(0, witness, topic);
     await call(stage.frontOf(leader), async (client) => {
-      for (let count = 0; count < 16; count++) await produce(client, { topic, partition: 0 }, batch);
+      for (let count = 0; count < 4; count++) await produce(client, { topic, partition: 0 }, batch);
     });
     return isFull([...disks.keys()]);
   };
-  await waitFor('the disks to fill', fillUp);
+  await waitFor('the disks to fill', fillUp, FILL_MS_MAX);
   return () => deleteTopic(witness, topic);
 };
 

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type BrokerNode, removeDir } from '../../../scripts/cluster/index.js';
 import { expectWritable } from '../clients/marked-record.js';
-import { expectProgress, untilHealthy } from '../settle.js';
+import { expectProgress, reconcile, untilHealthy } from '../settle.js';
 import type { Fault, Stage } from '../stage.js';
 
 async function loseZone(stage: Stage): Promise<string> {
@@ -42,6 +42,7 @@ async function wipeNode(stage: Stage): Promise<string> {
 export async function expectRebuilt(stage: Stage, node: BrokerNode): Promise<string> {
   await untilHealthy(stage);
   await expectProgress(stage);
+  await reconcile(stage);
   const other = stage.dice.pick(stage.othersThan(node));
   await other.kill();
   await expectWritable(stage, stage.othersThan(other));

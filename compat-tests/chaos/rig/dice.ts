@@ -4,7 +4,7 @@ import { createHash } from 'node:crypto';
 export class Dice {
   #rollCount = 0;
 
-  constructor(private readonly seed: number) {}
+  constructor(private readonly seed: string) {}
 
   below(bound: number): number {
     return createHash('sha256').update(`${this.seed}/${this.#rollCount++}`).digest().readUIntBE(0, 6) % bound;

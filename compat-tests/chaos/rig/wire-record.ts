@@ -19,13 +19,20 @@ export const FENCED_COMMIT: readonly number[] = [
   ErrorCode.RebalanceInProgress,
 ];
 
+/** A batch that gets one of these may have been appended. Any other error says that it was not. */
+const UNKNOWN_OUTCOME: readonly number[] = [
+  ErrorCode.NotLeaderOrFollower,
+  ErrorCode.RequestTimedOut,
+  ErrorCode.NotEnoughReplicasAfterAppend,
+];
+
 export class WireRecord {
   readonly commits: Commit[] = [];
   /** By process, since a node's counters start again when it does. */
   readonly tallies = new Map<object, Tally>();
   /** Each process's tally when it was last compared with its counters. */
   readonly reconciled = new Map<object, Tally>();
-  /** By producer, partition and sequence. */
+  /** By producer, partition and sequence. Sends that were plainly refused do not count. */
   readonly #batches = new Map<string, { sendCount: number; isStored: boolean }>();
 
   constructor(private readonly processOf: (nodeId: number) => object) {}
@@ -65,6 +72,10 @@ export class WireRecord {
         known.isStored ||= isAcknowledged;
         if (errorCode === undefined) tally.unansweredBatches++;
         else if (!isAcknowledged) addTo(tally.produceErrors, errorName(errorCode));
+        if (errorCode !== undefined && !isAcknowledged && !UNKNOWN_OUTCOME.includes(errorCode)) {
+          known.sendCount--;
+          continue;
+        }
         if (isDuplicate) tally.duplicates.min++;
         if (isRepeated) tally.duplicates.max++;
         if (isAcknowledged && !isRepeated) tally.appendedRecords.min += recordCount;
