@@ -1,6 +1,7 @@
 import { ErrorCode } from '../../wire/errors.js';
 import type { Partition } from '../partition/partition.js';
 import { epochOfRecord, markerAfter, ORIGIN } from '../storage/epochs.js';
+import { DamageError } from '../storage/errors.js';
 import { seekLatestTime, seekTime, type TimedOffset } from '../storage/seek.js';
 import type { Logger } from '../telemetry/logger.js';
 import type { Principal } from '../tenancy/principal.js';
@@ -80,10 +81,11 @@ export class OffsetService {
         try {
           answers.push((await answer(partition, target)) ?? NO_OFFSET);
         } catch (error) {
-          logger.error(
-            { err: error, tenant, topic: partition.info.topic.name, partition: partition.info.index },
-            'cannot seek',
-          );
+          if (!(error instanceof DamageError))
+            logger.error(
+              { err: error, tenant, topic: partition.info.topic.name, partition: partition.info.index },
+              'cannot seek',
+            );
           answers.push(refuse(ErrorCode.KafkaStorageError));
         }
       }

@@ -1,6 +1,7 @@
 import { allocateAligned } from '../platform/aligned-memory.js';
 import type { Clock } from '../platform/clock.js';
 import { alignUp, type Disk } from '../platform/disk.js';
+import { unlessUnreadable } from './block-reader.js';
 import { type ActiveSegment, planExtent } from './extent.js';
 import type { StorageLimits } from './limits.js';
 import type { Log } from './log.js';
@@ -121,7 +122,12 @@ export class Flusher {
     log.unflushedBytes = 0;
     const isNew = before.fileBytes === 0;
     await files.use(identity, before, async (open) => {
-      const file = await open();
+      const file = await open().catch((error: unknown) => (isNew ? Promise.reject(error) : unlessUnreadable(error)));
+      // A file that has vanished is damage, for a read to find. The log goes on in a new one.
+      if (file === undefined) {
+        if (log.active === active) log.sealActive();
+        return;
+      }
       await Promise.all([file.write(buffers, before.fileBytes), isNew ? files.syncNames() : undefined]);
     });
     if (log.active !== active) {

@@ -166,7 +166,8 @@ export function cutAtGap({ state, batches }: RecoveredLog<DerivedState>): Positi
   let offset = state.flushedOffset;
   let count = 0;
   const continues = (batch: Buffer): boolean =>
-    batchBaseOffset(batch, 0) === offset && batchLeaderEpoch(batch, 0) === epochOfRecord(state.markers, offset);
+    batchBaseOffset(batch, 0) === offset && // The markers of records below the start offset may be gone.
+    (offset < state.startOffset || batchLeaderEpoch(batch, 0) === epochOfRecord(state.markers, offset));
   while (count < batches.length && offset < state.endOffset && continues(batches[count]!)) {
     offset = batchEndOffset(batches[count++]!, 0);
   }
