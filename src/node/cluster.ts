@@ -117,6 +117,7 @@ export class Cluster {
 
   private standingChanged(): void {
     this.mesh.sendHeartbeats();
+    this.replicas.stirAll();
     this.controller.nodesChanged();
   }
 
@@ -125,6 +126,7 @@ export class Cluster {
       this.replicas.outletTo(nodeId).setFull(heartbeat?.standing.watermark === Watermark.NoWrites);
     }
     this.replicas.caughtUpChanged();
+    this.replicas.stirAll();
     this.controller.nodesChanged();
   }
 

@@ -87,7 +87,16 @@ function tendPartitions(
   const { settings, clock, metrics, teardown } = parts;
   const { replicas, liveness, writer } = cluster;
   const { nodeId } = replicas;
-  const steward = new Steward({ nodeId, partitions, liveness, writer, repairs: storage.repairs, settings, clock });
+  const steward = new Steward({
+    nodeId,
+    partitions,
+    replicas,
+    liveness,
+    writer,
+    repairs: storage.repairs,
+    settings,
+    clock,
+  });
   teardown.add(() => steward.close());
   cluster.onGiveWay = (logId) => steward.returnNow(logId);
   exportPartitionMetrics(partitions, metrics);

@@ -15,6 +15,7 @@ const FORMAT_VERSION = 1;
 const BATCHES_KEPT = 5;
 /** Beyond this, the tenth of a partition's producers that has been quiet for longest is forgotten. */
 export const PRODUCERS_PER_PARTITION_MAX = 50_000;
+const SURPLUS_SHARE = 8;
 const SEQUENCE_MODULUS = 2 ** 31;
 
 /** A producer's batches are rows of these numbers in one flat array, so that an append allocates nothing. */
@@ -83,8 +84,11 @@ export class ProducerState implements DerivedState {
     ) {
       surplus += COLUMNS;
     }
-    // Moving the rest is worth it only for as many as are kept.
-    if (surplus * 2 >= rows.length && surplus > 0) rows.splice(0, surplus);
+    // A long list is moved only for a good share of itself. `splice` would have the array allocated anew.
+    if (surplus > 0 && surplus * SURPLUS_SHARE >= rows.length) {
+      for (let index = surplus; index < rows.length; index++) rows[index - surplus] = rows[index]!;
+      rows.length -= surplus;
+    }
     rows.push(
       batchProducerEpoch(buffer, at),
       batchBaseSequence(buffer, at),

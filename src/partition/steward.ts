@@ -7,6 +7,7 @@ import type { Clock, Timer } from '../platform/clock.js';
 import { type Assignment, isQuorum, isVoter } from '../replication/assignment.js';
 import type { Leader } from '../replication/leader.js';
 import type { Progress } from '../replication/progress.js';
+import type { ReplicaSet } from '../replication/replica-set.js';
 import type { Repairs } from '../storage/repair.js';
 import type { Partition } from './partition.js';
 
@@ -22,9 +23,10 @@ const BACKOFF_DOUBLINGS_MAX = 8;
 export interface StewardParts {
   readonly nodeId: number;
   readonly partitions: ReadonlyMap<number, Partition>;
+  readonly replicas: Pick<ReplicaSet, 'restless' | 'stirAll'>;
   readonly liveness: Liveness;
   readonly writer: AssignmentWriter;
-  readonly repairs: Pick<Repairs, 'affects'>;
+  readonly repairs: Pick<Repairs, 'affects' | 'damagedCount'>;
   readonly settings: Settings;
   readonly clock: Clock;
 }
@@ -41,8 +43,9 @@ interface Handover {
 
 /** How long a reason to hand over has stood, and how often acting on it has left this node the leader. */
 interface Wish {
-  sinceMs: number;
+  sinceMs: number | undefined;
   attempts: number;
+  epoch: number;
 }
 
 /** What a leader does for its partitions besides serving them: it changes their voters, and gives way to better leaders. */
@@ -55,12 +58,13 @@ export class Steward {
 
   /** Call a few times a second. */
   review(): void {
-    for (const partition of this.parts.partitions.values()) {
+    const { nodeId, partitions, replicas, liveness, repairs } = this.parts;
+    const isFit = liveness.isFit(nodeId);
+    if (!isFit || repairs.damagedCount > 0) replicas.stirAll();
+    for (const leader of replicas.restless) {
+      const partition = partitions.get(leader.log.state.identity.logId)!;
       partition.review();
-      const leader = this.idleLeaderOf(partition);
-      if (leader !== undefined) this.tend(partition, leader);
-      else if (partition.info.assignment.leader !== null && partition.replica.leader === undefined)
-        this.wishes.delete(partition);
+      if (this.idleLeaderOf(partition) === leader && !this.tend(partition, leader, isFit)) leader.restIfQuiet();
     }
   }
 
@@ -92,45 +96,49 @@ export class Steward {
     return replica.leader?.epoch === info.assignment.epoch && !isBusy ? replica.leader : undefined;
   }
 
-  private tend(partition: Partition, leader: Leader): void {
-    const { nodeId, liveness, writer, repairs, settings } = this.parts;
+  /** Returns whether the partition needs another look even if nothing happens to it. */
+  private tend(partition: Partition, leader: Leader, isFit: boolean): boolean {
+    const { writer, repairs, settings } = this.parts;
     const { info, log } = partition;
     const { assignment } = info;
     if (assignment.nextVoters !== null && !leader.hasQuorum && leader.hasQuorumOfOldVoters) {
       writer.propose(info, abandonVoterChange(assignment));
-      return;
+      return true;
     }
-    const step = leader.isEstablished ? nextVoterStep(assignment, [leader.self, ...leader.followers]) : undefined;
+    const mayChangeVoters = leader.isEstablished && (isMoving(assignment) || leader.hasStranger);
+    const step = mayChangeVoters ? nextVoterStep(assignment, [leader.self, ...leader.followers]) : undefined;
     if (step?.epoch === assignment.epoch) writer.propose(info, step);
     else if (step !== undefined) this.handOver(partition, leader, step, undefined);
-    else if (!liveness.isFit(nodeId) || repairs.affects(log)) {
-      const delayMs = liveness.isFit(nodeId) ? DAMAGE_PATIENCE_MS : 0;
-      if (this.isDue(partition, this.canGiveWay(partition), delayMs))
-        this.handOver(partition, leader, openEpoch(assignment), undefined);
+    else if (!isFit || repairs.affects(log)) {
+      const isDue = this.isDue(partition, this.canGiveWay(partition), isFit ? DAMAGE_PATIENCE_MS : 0);
+      if (isDue) this.handOver(partition, leader, openEpoch(assignment), undefined);
     } else {
-      const mayReturn = settings['auto.leader.rebalance.enable'] && this.handovers.size < RETURNS_PER_REVIEW;
       // A move ends with an election of its own, and each change of leader costs kafkajs consumers a rebalance.
-      const successor = isMoving(assignment) ? undefined : this.betterLeader(assignment, leader);
-      if (successor !== undefined && !mayReturn) return;
-      if (this.isDue(partition, successor !== undefined, settings['leader.return.delay.ms'])) {
-        this.handOver(partition, leader, openEpoch(assignment), successor);
-      }
+      const mayReturn = settings['auto.leader.rebalance.enable'] && !isMoving(assignment);
+      const successor = mayReturn ? this.betterLeader(assignment, leader) : undefined;
+      if (successor !== undefined && this.handovers.size >= RETURNS_PER_REVIEW) return true;
+      const isDue = this.isDue(partition, successor !== undefined, settings['leader.return.delay.ms']);
+      if (isDue) this.handOver(partition, leader, openEpoch(assignment), successor);
+      return successor !== undefined;
     }
+    return true;
   }
 
   /** An election may choose this node again for reasons that it cannot see, so each further attempt waits longer. */
   private isDue(partition: Partition, isWanted: boolean, delayMs: number): boolean {
-    const nowMs = this.parts.clock.monotonicMs();
+    const { epoch } = partition.info.assignment;
     let wish = this.wishes.get(partition);
     if (!isWanted) {
-      if (wish !== undefined) wish.sinceMs = nowMs;
+      if (wish !== undefined) wish.sinceMs = undefined;
       return false;
     }
-    if (wish === undefined) this.wishes.set(partition, (wish = { sinceMs: nowMs, attempts: 0 }));
+    // A later epoch than the one that we opened means that another node has led in between.
+    if (wish === undefined || epoch > wish.epoch + 1)
+      this.wishes.set(partition, (wish = { sinceMs: undefined, attempts: 0, epoch }));
+    const nowMs = this.parts.clock.monotonicMs();
     const backoffMs = (2 ** Math.min(wish.attempts, BACKOFF_DOUBLINGS_MAX) - 1) * Math.max(delayMs, DRAIN_MS_MAX);
-    if (nowMs - wish.sinceMs < delayMs + backoffMs) return false;
-    wish.sinceMs = nowMs;
-    wish.attempts++;
+    if (nowMs - (wish.sinceMs ??= nowMs) < delayMs + backoffMs) return false;
+    this.wishes.set(partition, { sinceMs: undefined, attempts: wish.attempts + 1, epoch });
     return true;
   }
 

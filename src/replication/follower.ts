@@ -15,6 +15,8 @@ export interface Lead {
   /** A follower's progress has changed. */
   progressed(): void;
   caughtUpChanged(): void;
+  /** There may be something to review. */
+  stir(): void;
 }
 
 /** The way to one other node. */
@@ -68,6 +70,14 @@ export class Follower implements Progress {
     return !this.outlet.isFull || this.lead.isUrgent;
   }
 
+  /** Whether time alone can change nothing about it. */
+  get isAtRest(): boolean {
+    return (
+      !this.connected ||
+      (this.next !== undefined && this.caughtUp && this.matchedOffset === this.lead.log.state.endOffset)
+    );
+  }
+
   /** Only a new copy's history is paced. What arrives meanwhile is not, so it catches up at any produce rate. */
   get isPaced(): boolean {
     return this.next !== undefined && this.next.offset < this.joinOffset && !this.lead.isVoter(this);
@@ -79,6 +89,7 @@ export class Follower implements Progress {
     const { identity, markers, startOffset } = log.state;
     this.next = undefined;
     this.connected = this.outlet.connected;
+    this.lead.stir();
     if (this.connected)
       this.outlet.post({ kind: 'sync', logId: identity.logId, epoch, markers: [...markers], startOffset });
     else this.setCaughtUp(false);
@@ -99,6 +110,7 @@ export class Follower implements Progress {
 
   /** It is asked again at the next review, which keeps a follower that cannot take anything from being flooded. */
   rejected(): void {
+    this.lead.stir();
     this.next = undefined;
   }
 

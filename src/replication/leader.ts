@@ -15,6 +15,8 @@ import {
 
 export interface LeaderHost {
   readonly nodeId: number;
+  /** The leaders that the next review looks at. */
+  readonly restless: Set<Leader>;
   outletTo(nodeId: number): Outlet;
   caughtUpChanged(): void;
 }
@@ -38,6 +40,7 @@ export class Leader implements Lead {
   readonly self: Progress;
   private seats: Seat[][] = [];
   private confirmations: { readonly round: number; readonly resolve: (confirmed: boolean) => void }[] = [];
+  private isRestless = false;
   private hasEnded = false;
 
   constructor(
@@ -74,6 +77,11 @@ export class Leader implements Lead {
     return quorumValue(this.seats, writabilityOf) === 1;
   }
 
+  /** Whether a voter's node has turned up with a copy that is not the voter. */
+  get hasStranger(): boolean {
+    return this.seats[0]!.some(({ replicaId, progress }) => (progress.replicaId ?? replicaId) !== replicaId);
+  }
+
   get isUrgent(): boolean {
     return !this.isEstablished || this.observer.isInternal;
   }
@@ -101,7 +109,7 @@ export class Leader implements Lead {
     this.seats = voterSets(assignment).map((voters) =>
       voters.map(({ nodeId, replicaId }) => ({ replicaId, progress: this.followerOn(nodeId) ?? this.self })),
     );
-    this.host.caughtUpChanged();
+    this.caughtUpChanged();
     this.progressed();
   }
 
@@ -120,6 +128,7 @@ export class Leader implements Lead {
     const baseOffset = this.log.state.endOffset;
     stampBatch(batch, 0, baseOffset, this.epoch);
     this.log.append(batch, 0);
+    this.stir();
     for (const follower of this.followers) follower.wake();
     return baseOffset;
   }
@@ -134,6 +143,7 @@ export class Leader implements Lead {
   confirm(): Promise<boolean> {
     if (this.hasEnded || !this.hasQuorum) return Promise.resolve(false);
     return new Promise((resolve) => {
+      this.stir();
       this.self.confirmedRound = ++this.confirmRound;
       this.confirmations.push({ round: this.confirmRound, resolve });
       for (const follower of this.followers) follower.wake();
@@ -164,6 +174,22 @@ export class Leader implements Lead {
 
   caughtUpChanged(): void {
     this.host.caughtUpChanged();
+    this.stir();
+  }
+
+  stir(): void {
+    if (this.isRestless || this.hasEnded) return;
+    this.isRestless = true;
+    this.host.restless.add(this);
+  }
+
+  /** Drops out of reviews until something stirs it, unless anything is under way. An idle partition then costs nothing. */
+  restIfQuiet(): void {
+    const isQuiet =
+      this.isEstablished && this.confirmations.length === 0 && this.followers.every((follower) => follower.isAtRest);
+    if (!isQuiet) return;
+    this.isRestless = false;
+    this.host.restless.delete(this);
   }
 
   review(elapsedMs: number, lagMsMax: number): void {
@@ -173,6 +199,7 @@ export class Leader implements Lead {
 
   end(): void {
     this.hasEnded = true;
+    this.host.restless.delete(this);
     for (const follower of this.followers) follower.outlet.detach(follower);
     this.settleConfirmations(Infinity, false);
     this.host.caughtUpChanged();

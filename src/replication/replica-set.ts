@@ -8,6 +8,7 @@ import type { Channel, Endpoint } from './channel.js';
 import type { Follower } from './follower.js';
 import type { Process } from './handshake.js';
 import { Intake, type IntakeHost } from './intake.js';
+import type { Leader } from './leader.js';
 import type { Fence, Lagging, Report } from './messages.js';
 import { Pusher, type PusherHost } from './pusher.js';
 import { Replica, type ReplicaHost, type ReplicaObserver } from './replica.js';
@@ -23,6 +24,7 @@ export interface ReplicaSetParts {
 /** Every replica on this node. One round a turn serves all that changed, with one frame for each peer. */
 export class ReplicaSet implements ReplicaHost, PusherHost, IntakeHost {
   readonly replicas = new Map<number, Replica>();
+  readonly restless = new Set<Leader>();
   readonly nodeId: number;
   readonly processId: number;
   readonly storage: IntakeHost['storage'];
@@ -73,7 +75,12 @@ export class ReplicaSet implements ReplicaHost, PusherHost, IntakeHost {
   review(elapsedMs: number, lagMsMax: number, moveBytesPerSecond: number): void {
     for (const pusher of this.pushers.values()) pusher.allowPaced((moveBytesPerSecond * elapsedMs) / 1000);
     this.early.clear();
-    for (const { leader } of this.replicas.values()) leader?.review(elapsedMs, lagMsMax);
+    for (const leader of this.restless) leader.review(elapsedMs, lagMsMax);
+  }
+
+  /** For a change that may concern any partition, such as in a node's health. */
+  stirAll(): void {
+    for (const { leader } of this.replicas.values()) leader?.stir();
   }
 
   /** Every voter that does not keep up with a leader on this node, if that may have changed since the last call. */

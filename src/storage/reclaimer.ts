@@ -31,7 +31,7 @@ export interface ReclaimerParts {
 
 /**
  * Frees memory and journal space. A pass notes how far both are used and flushes every log that has batches there.
- * The memory is then free, and so is the journal once a checkpoint says so.
+ * It goes oldest first, so memory comes free all along. The journal is free once a checkpoint says so.
  */
 export class Reclaimer {
   private passing = false;
@@ -74,18 +74,33 @@ export class Reclaimer {
     const { ring, journal, flusher, logs, freed } = this.parts;
     const ringHead = ring.head;
     const replayFrom = this.checkpointIsDue ? journal.cut() : undefined;
-    const dirty = [...logs.values()].filter(({ state }) => state.flushedOffset < state.endOffset);
-    let remaining = dirty.length + 1;
-    const countDown = (): void => {
-      if (--remaining > 0 || this.stopped) return;
-      this.passing = false;
-      ring.floor = Math.max(ring.floor, ringHead);
-      if (replayFrom !== undefined) this.checkpointing = this.checkpoint(replayFrom).catch(this.parts.fail);
+    const dirty = [...logs.values()]
+      .filter(({ state }) => state.flushedOffset < state.endOffset)
+      .map((log) => ({
+        log,
+        position: log.tail.positionOf(log.tail.entryOf(log.state.flushedOffset)),
+        isFlushed: false,
+      }))
+      .sort((a, b) => a.position - b.position);
+    let oldest = 0;
+    let isOver = false;
+    const advance = (): void => {
+      if (isOver || this.stopped) return;
+      while (dirty[oldest]?.isFlushed === true) oldest++;
+      ring.floor = Math.max(ring.floor, dirty[oldest]?.position ?? ringHead);
+      isOver = oldest === dirty.length;
+      this.passing = !isOver;
+      if (isOver && replayFrom !== undefined) this.checkpointing = this.checkpoint(replayFrom).catch(this.parts.fail);
       freed();
     };
     this.passing = true;
-    for (const log of dirty.sort((a, b) => b.unflushedBytes - a.unflushedBytes)) flusher.drain(log, countDown);
-    this.parts.clock.defer(countDown);
+    for (const entry of dirty) {
+      flusher.drain(entry.log, () => {
+        entry.isFlushed = true;
+        advance();
+      });
+    }
+    this.parts.clock.defer(advance);
   }
 
   private async checkpoint(replayFrom: JournalCursor): Promise<void> {

@@ -53,6 +53,10 @@ export class Tail {
     return this.offsets.length;
   }
 
+  positionOf(entry: number): number {
+    return this.positions[entry]!;
+  }
+
   /** Where in the ring's memory an entry's batch starts. */
   indexOf(entry: number): number {
     return this.ring.indexOf(this.positions[entry]!);
