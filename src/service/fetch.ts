@@ -11,6 +11,8 @@ import type { TrafficCounters } from './traffic-counters.js';
 
 /** A reply is built in one turn and copied for its socket, so it is kept to this whatever the client allows. */
 const REPLY_BYTES_MAX = 7 * 1024 * 1024;
+/** Reading from disk stops once it has taken this much memory, counting what turned out not to fit the reply. */
+const READ_BYTES_MAX = 4 * REPLY_BYTES_MAX;
 
 export interface FetchParts {
   readonly locator: Locator;
@@ -47,6 +49,8 @@ class FetchOperation {
   private recordBytes = 0;
   /** Whether a limit left records out, in which case waiting would add nothing. */
   private isFull = false;
+  /** A batch was too large for what is left of the reply. The rest is not worth reading for. */
+  private isClosed = false;
   private hasSettled = false;
   private isCancelled = false;
   private reads: readonly Read[] = [];
@@ -110,7 +114,7 @@ class FetchOperation {
   private allowance(read: Read): number | undefined {
     if (read.errorCode !== ErrorCode.None || read.offset >= read.highWatermark) return undefined;
     const bytes = Math.min(read.maxBytes, this.maxBytes - this.recordBytes);
-    if (bytes > 0 || this.recordBytes === 0) return bytes;
+    if ((bytes > 0 && !this.isClosed) || this.recordBytes === 0) return bytes;
     this.isFull = true;
     return undefined;
   }
@@ -118,6 +122,7 @@ class FetchOperation {
   private take(read: Read, slice: Slice, allowance: number): void {
     const fits = slice.sizeBytes <= allowance || this.recordBytes === 0;
     if (!fits || slice.endOffset < read.highWatermark) this.isFull = true;
+    if (!fits && allowance < read.maxBytes) this.isClosed = true;
     if (!fits) return;
     read.records = slice.chunks;
     this.recordBytes += slice.sizeBytes;
@@ -126,7 +131,7 @@ class FetchOperation {
   /** Returns false if something is no longer in memory. */
   private readFromMemory(): boolean {
     this.recordBytes = 0;
-    this.isFull = false;
+    this.isFull = this.isClosed = false;
     for (const read of this.reads) {
       // An offset that is out of range needs a confirmation, for which only the other path can wait.
       if (read.errorCode === ErrorCode.OffsetOutOfRange) return false;
@@ -141,8 +146,9 @@ class FetchOperation {
 
   private async readFromDisk(): Promise<void> {
     const pooled: Buffer[] = [];
+    let heldBytes = 0;
     this.recordBytes = 0;
-    this.isFull = false;
+    this.isFull = this.isClosed = false;
     for (const read of this.reads) read.records = NO_RECORDS;
     await Promise.all(
       this.reads.filter(({ errorCode }) => errorCode === ErrorCode.OffsetOutOfRange).map(confirmOutOfRange),
@@ -153,6 +159,8 @@ class FetchOperation {
       if (slice === undefined) continue;
       this.take(read, slice, allowance!);
       if (slice.pooled !== undefined) pooled.push(slice.pooled);
+      heldBytes += slice.pooled?.length ?? slice.sizeBytes;
+      if (heldBytes >= READ_BYTES_MAX) this.isClosed = true;
     }
     const hasErrors = this.reads.some(({ errorCode }) => errorCode !== ErrorCode.None);
     // Commits during the reads went unwatched, so waiting for more is left to the client's next fetch.
