@@ -6,8 +6,9 @@ import type { MetadataStore } from './control/store/store.js';
 import { loadAdminToken } from './http/admin-token.js';
 import { startHttpServer } from './http/server.js';
 import { openNode } from './node.js';
-import { storeKindOf } from './node/parts.js';
+import { type NodeParts, storeKindOf } from './node/parts.js';
 import { systemClock } from './platform/clock.js';
+import { descriptorLimit } from './platform/descriptors.js';
 import { lockDirectory } from './platform/directory-lock.js';
 import type { Disk } from './platform/disk.js';
 import type { Address } from './platform/network.js';
@@ -19,6 +20,9 @@ import type { Services } from './service/services.js';
 import { storageLimits } from './storage/limits.js';
 import type { Logger } from './telemetry/logger.js';
 import { Metrics } from './telemetry/metrics.js';
+
+/** For segments, peers and HTTP. */
+const OWN_DESCRIPTORS = 2048;
 
 export interface Broker {
   readonly nodeId: number;
@@ -70,8 +74,7 @@ export async function openBroker(settings: Settings, logger: Logger): Promise<Br
       network: tcpNetwork,
       disk: new NodeDisk(dataDir),
       openStore: (disk, failStore) => openStore(settings, disk, logger, failStore),
-      storageLimits: storageLimits(settings['memory.budget.bytes']),
-      settings,
+      ...shareDescriptors(settings),
       metrics,
       logger,
       teardown,
@@ -97,6 +100,17 @@ export async function openBroker(settings: Settings, logger: Logger): Promise<Br
     await stopQuietly();
     throw error;
   }
+}
+
+/** Clients must not be able to take the descriptors that storage and peers need. */
+function shareDescriptors(settings: Settings): Pick<NodeParts, 'settings' | 'storageLimits'> {
+  const limit = descriptorLimit();
+  const ownCount = Math.min(OWN_DESCRIPTORS, Math.ceil(limit / 2));
+  const limits = storageLimits(settings['memory.budget.bytes']);
+  return {
+    settings: { ...settings, 'max.connections': Math.min(settings['max.connections'], limit - ownCount) },
+    storageLimits: { ...limits, openSegmentsMax: Math.min(limits.openSegmentsMax, ownCount >> 2) },
+  };
 }
 
 async function openStore(

@@ -2,6 +2,7 @@ import { ZERO_UUID } from '../../wire/codec.js';
 import { ErrorCode } from '../../wire/errors.js';
 import type { FetchRequest } from '../../wire/generated/fetch.js';
 import { Read, ReadSet } from '../service/read-set.js';
+import { TOPIC_NAME_LENGTH_MAX } from '../service/topic-requests.js';
 
 /** A session that grows past this is dropped, and a larger fetch gets none. */
 export const SESSION_PARTITIONS_MAX = 100_000;
@@ -90,7 +91,7 @@ export class FetchSessionSlot {
     const { sessionId, sessionEpoch, topics } = request;
     if (sessionEpoch === OPENING_EPOCH || sessionEpoch === CLOSING_EPOCH) {
       const size = topics.reduce((sum, { partitions }) => sum + partitions.length, 0);
-      const isKept = sessionEpoch === OPENING_EPOCH && size > 0 && size <= SESSION_PARTITIONS_MAX;
+      const isKept = sessionEpoch === OPENING_EPOCH && size > 0 && isWithinLimits(request, size);
       if (isKept || sessionId === this.session?.id) this.close();
       const session = new FetchSession(isKept ? (this.lastId = (this.lastId % EPOCH_MAX) + 1) : NO_SESSION);
       session.update({ ...request, forgottenTopicsData: [] });
@@ -102,7 +103,7 @@ export class FetchSessionSlot {
     if (session.nextEpoch !== sessionEpoch) return ErrorCode.InvalidFetchSessionEpoch;
     session.nextEpoch = (sessionEpoch % EPOCH_MAX) + 1;
     session.update(request);
-    if (session.size <= SESSION_PARTITIONS_MAX) return session;
+    if (isWithinLimits(request, session.size)) return session;
     this.close();
     return ErrorCode.FetchSessionIdNotFound;
   }
@@ -111,6 +112,10 @@ export class FetchSessionSlot {
     this.session?.close();
     this.session = undefined;
   }
+}
+
+function isWithinLimits({ topics }: FetchRequest, size: number): boolean {
+  return size <= SESSION_PARTITIONS_MAX && topics.every(({ topic }) => topic.length <= TOPIC_NAME_LENGTH_MAX);
 }
 
 /** No topic has a slash in its name. */

@@ -8,6 +8,8 @@ import { Scrub } from '../storage/scrub.js';
 import { Storage } from '../storage/storage.js';
 import { every, type NodeParts, REVIEW_MS, storeKindOf } from './parts.js';
 
+const MARK_DURABLE_MS = 1000;
+
 export interface Foundation {
   readonly space: DiskSpace;
   readonly storage: Storage<ProducerState>;
@@ -52,9 +54,11 @@ export async function openFoundation(parts: NodeParts): Promise<Foundation> {
   return { space, storage, store, view, registration, identity };
 }
 
-function lookAfterDisk(parts: NodeParts, space: DiskSpace, { logs, repairs }: Storage<ProducerState>): void {
+function lookAfterDisk(parts: NodeParts, space: DiskSpace, storage: Storage<ProducerState>): void {
+  const { logs, repairs } = storage;
   const { settings, metrics } = parts;
   const scrub = new Scrub(logs, settings['log.scrub.interval.ms'], settings['log.scrub.bytes.per.second']);
+  every(parts, MARK_DURABLE_MS, () => storage.markDurable());
   every(parts, REVIEW_MS, () => space.measure());
   every(parts, REVIEW_MS, () => space.keepBallast());
   every(parts, REVIEW_MS, () => scrub.advance(REVIEW_MS));

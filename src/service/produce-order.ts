@@ -2,6 +2,7 @@ import { batchBaseSequence, batchProducerEpoch, batchProducerId, BATCH_HEADER_BY
 import type { ErrorCode } from '../../wire/errors.js';
 import type { Partition } from '../partition/partition.js';
 import type { PartitionName } from './locator.js';
+import { TOPIC_NAME_LENGTH_MAX } from './topic-requests.js';
 
 /** Beyond this many partitions, a connection's oldest refusal is forgotten. */
 const REFUSALS_MAX = 20_000;
@@ -46,6 +47,8 @@ export class ProduceOrder {
   }
 
   refused(name: PartitionName, batch: Buffer, errorCode: ErrorCode, streamPosition: number): void {
+    // No such topic can ever exist, and its name would be copied for each partition.
+    if (name.topicName.length > TOPIC_NAME_LENGTH_MAX) return;
     const header = batch.length >= BATCH_HEADER_BYTES ? batch : NO_PRODUCER;
     const producerId = batchProducerId(header, 0);
     const producerEpoch = batchProducerEpoch(header, 0);

@@ -7,7 +7,7 @@ import { checkTopicOverrides } from '../config/topic-config.js';
 import { Refusal } from '../control/refusal.js';
 import type { TopicSpec } from '../control/topic-draft.js';
 
-const NAME_LENGTH_MAX = 249;
+export const TOPIC_NAME_LENGTH_MAX = 249;
 /** For automatic creation, and for clients that give no timeout. */
 export const DEFAULT_TIMEOUT_MS = 3000;
 const TIMEOUT_MS_MAX = 60_000;
@@ -70,7 +70,7 @@ export function checkTopicName(name: string): Refusal | undefined {
     new Refusal(ErrorCode.InvalidTopicException, `Topic name is invalid: ${problem}`);
   if (name === '') return invalid('the empty string is not allowed');
   if (name === '.' || name === '..') return invalid(`'${name}' is not allowed`);
-  if (name.length > NAME_LENGTH_MAX) return invalid(`it is longer than ${NAME_LENGTH_MAX} characters`);
+  if (name.length > TOPIC_NAME_LENGTH_MAX) return invalid(`it is longer than ${TOPIC_NAME_LENGTH_MAX} characters`);
   if (/[^\w.-]/.test(name))
     return invalid(`${JSON.stringify(name)} may hold only ASCII letters, digits, '.', '_' and '-'`);
   return undefined;

@@ -30,7 +30,7 @@ export interface DiskSpaceParts {
  * another program filling the disk there is a ballast file, which is given up when a write finds no space.
  */
 export class DiskSpace {
-  /** The same disk, except that a write which finds no space waits for some. */
+  /** The same disk, except that it waits out a lack of space or of file descriptors. */
   readonly disk: Disk;
   private readonly reserveBytes: number;
   private readonly ballastBytes: number;
@@ -88,7 +88,7 @@ export class DiskSpace {
         await file.write([chunk], at);
     } catch (error) {
       this.hasBallast = false;
-      if (errorCodeOf(error) !== 'ENOSPC') throw error;
+      if (!isShortage(error)) throw error;
     } finally {
       await file?.close();
     }
@@ -106,14 +106,21 @@ export class DiskSpace {
       try {
         return await attempt();
       } catch (error) {
-        if (errorCodeOf(error) !== 'ENOSPC' || (this.isClosed && failures > 0)) throw error;
+        if (!isShortage(error) || (this.isClosed && failures > 0)) throw error;
+        if (errorCodeOf(error) === 'ENOSPC') {
+          this.freeBytes = 0;
+          this.hasBallast = false;
+          await disk.remove(BALLAST_PATH);
+        }
       }
-      this.freeBytes = 0;
-      this.hasBallast = false;
-      await disk.remove(BALLAST_PATH);
       if (failures > 0) await sleep(clock, RETRY_AFTER_MS);
     }
   }
+}
+
+/** Of space or of file descriptors. Either can pass. */
+function isShortage(error: unknown): boolean {
+  return ['ENOSPC', 'EMFILE', 'ENFILE'].includes(errorCodeOf(error) ?? '');
 }
 
 function patientDisk(disk: Disk, wait: <Result>(attempt: () => Promise<Result>) => Promise<Result>): Disk {
@@ -131,13 +138,13 @@ function patientDisk(disk: Disk, wait: <Result>(attempt: () => Promise<Result>) 
     // Such a file can be rebuilt, so nothing waits for it.
     writeFileUnsynced: (path, content) =>
       disk.writeFileUnsynced(path, content).catch((error: unknown) => {
-        if (errorCodeOf(error) !== 'ENOSPC') throw error;
+        if (!isShortage(error)) throw error;
       }),
     rename: (from, to) => wait(() => disk.rename(from, to)),
     openDirectory: (path) => wait(() => disk.openDirectory(path)),
-    readFile: (path) => disk.readFile(path),
+    readFile: (path) => wait(() => disk.readFile(path)),
     remove: (path) => disk.remove(path),
-    syncDirectory: (path) => disk.syncDirectory(path),
+    syncDirectory: (path) => wait(() => disk.syncDirectory(path)),
     space: () => disk.space(),
   };
 }

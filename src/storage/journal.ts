@@ -27,6 +27,8 @@ export class Journal {
   private readonly spareMemory: Buffer[] = [];
   /** Where the last closed frame ends. */
   private cursor: JournalCursor;
+  /** Where the last write that carried records ended. Empty frames after it may be lost without harm. */
+  recordsEnd = 0;
   private durablePosition: number;
 
   constructor(
@@ -105,6 +107,7 @@ export class Journal {
       await file.write(buffers, position % this.layout.fileBytes);
     }
     this.durablePosition = end.position;
+    if (frames.some(({ sizeBytes }) => sizeBytes > FRAME_HEADER_BYTES)) this.recordsEnd = end.position;
     for (const { memory } of frames) if (memory.length === this.frameBytes) this.spareMemory.push(memory);
     // Half way through a file the next is made ready. If that fails, the write that needs it reports the failure.
     this.files.open(fileNumberOf(this.layout, end.position + this.layout.fileBytes / 2)).catch(() => {});

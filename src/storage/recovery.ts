@@ -9,6 +9,7 @@ import {
   readCheckpoint,
   writeCheckpoint,
 } from './checkpoint.js';
+import { readDurableMark, writeDurableMark } from './durable-mark.js';
 import { epochOfRecord, type Position } from './epochs.js';
 import { DamageError } from './errors.js';
 import {
@@ -71,6 +72,7 @@ export async function recover<Derived extends DerivedState>(
     }
     const layout = { fileBytes: limits.journalFileBytes, secret: random.bytes(4).readUInt32BE() };
     checkpoint = { header: { layout, replayFrom: { position: 0, previousCrc: 0 } }, entries: [] };
+    await writeDurableMark(disk, 0);
     await writeCheckpoint(disk, checkpoint.header, []);
   }
 
@@ -91,9 +93,11 @@ export async function recover<Derived extends DerivedState>(
 
   let journalEnd = end.cursor;
   let damageEvent: JournalEvent | undefined;
-  const knownPosition = checkpoint.entries.reduce((highest, entry) => Math.max(highest, entry.journalPosition), 0);
-  const damage =
-    end.damage ?? (knownPosition > journalEnd.position ? 'the journal ends before its checkpoint' : undefined);
+  const knownPosition = checkpoint.entries.reduce(
+    (highest, entry) => Math.max(highest, entry.journalPosition),
+    await readDurableMark(disk),
+  );
+  const damage = end.damage ?? (knownPosition > journalEnd.position ? 'the journal has lost its end' : undefined);
   if (damage !== undefined) {
     const affected = describeLoss([...logs.values()]);
     if (damagePolicy === 'refuse')

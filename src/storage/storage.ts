@@ -2,6 +2,7 @@ import type { Clock } from '../platform/clock.js';
 import { BLOCK_BYTES } from '../platform/disk.js';
 import { randomId } from '../platform/random.js';
 import { type DiskSpace, Watermark } from './disk-space.js';
+import { writeDurableMark } from './durable-mark.js';
 import { Flusher } from './flusher.js';
 import { GroupCommit } from './group-commit.js';
 import { Journal } from './journal.js';
@@ -45,6 +46,8 @@ export class Storage<Derived extends DerivedState = DerivedState> implements Log
   private removals: Promise<void> = Promise.resolve();
   private roomWaiters: { readonly sizeBytes: number; readonly resume: () => void }[] = [];
   private admitting = false;
+  private marking: Promise<void> = Promise.resolve();
+  private markedPosition = 0;
 
   static async open<Derived extends DerivedState>(parts: StorageParts<Derived>): Promise<Storage<Derived>> {
     const recovered = await recover(parts);
@@ -140,6 +143,15 @@ export class Storage<Derived extends DerivedState = DerivedState> implements Log
     this.removals = this.removals.then(remove).catch(this.parts.fail);
   }
 
+  /** Call about once a second. A journal that is later found shorter than this is damaged, not torn. */
+  markDurable(): Promise<void> {
+    return (this.marking = this.marking.then(async () => {
+      if (this.markedPosition === this.journal.recordsEnd) return;
+      this.markedPosition = this.journal.recordsEnd;
+      await writeDurableMark(this.parts.disk, this.markedPosition);
+    }));
+  }
+
   /** There is nothing to flush: the next start replays the journal, exactly as after a crash. */
   async close(): Promise<void> {
     this.roomWaiters = [];
@@ -147,6 +159,7 @@ export class Storage<Derived extends DerivedState = DerivedState> implements Log
     await this.removals;
     try {
       await this.commit.close();
+      await this.markDurable();
     } finally {
       await Promise.all([this.journalFiles.close(), this.segmentFiles.close()]);
     }

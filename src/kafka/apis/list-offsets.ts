@@ -15,16 +15,16 @@ const LANDMARKS = new Map<number, { target: OffsetTarget; fromVersion: number }>
 ]);
 
 export const listOffsets = defineApi(ListOffsets, async (request, { version, principal, services }) => {
-  const mentions = new Map<string, number>();
+  const mentions = new Map<string, Map<number, number>>();
   for (const { name, partitions } of request.topics) {
-    for (const { partitionIndex } of partitions) {
-      mentions.set(`${partitionIndex} ${name}`, (mentions.get(`${partitionIndex} ${name}`) ?? 0) + 1);
-    }
+    const counts = mentions.get(name) ?? new Map<number, number>();
+    mentions.set(name, counts);
+    for (const { partitionIndex } of partitions) counts.set(partitionIndex, (counts.get(partitionIndex) ?? 0) + 1);
   }
   const queries: OffsetQuery<OffsetTarget>[] = [];
   /** Returns the index of the query, or the answer if there is nothing to ask. */
   const ask = (topicName: string, index: number, clientEpoch: number, timestamp: number) => {
-    if (mentions.get(`${index} ${topicName}`)! > 1) return { ...NO_OFFSET, errorCode: ErrorCode.InvalidRequest };
+    if (mentions.get(topicName)!.get(index)! > 1) return { ...NO_OFFSET, errorCode: ErrorCode.InvalidRequest };
     const landmark = timestamp >= 0 ? { target: timestamp, fromVersion: 0 } : LANDMARKS.get(timestamp);
     if (landmark === undefined || version < landmark.fromVersion)
       return { ...NO_OFFSET, errorCode: ErrorCode.UnsupportedVersion };
