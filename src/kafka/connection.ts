@@ -18,6 +18,8 @@ import { SERVED_APIS } from './served-apis.js';
 const PIPELINE_MAX = 1024;
 /** No request is read while this much waits for the client to take it. */
 const BACKLOG_BYTES_MAX = 256 * 1024;
+/** Above the partitions of a cluster. A request is handled in one turn, which must stay well below a peer's timeout. */
+const REQUEST_ELEMENTS_MAX = 250_000;
 const REPLY_BYTES_GUESS = 1024;
 
 export interface ConnectionHost {
@@ -65,11 +67,9 @@ export class Connection implements LinkHandler {
     this.quietMs = 0;
     try {
       // Only the data path is written to let go of the frame's memory at once.
-      const frame =
-        api !== undefined && 'start' in api
-          ? new Reader(buffer, start, end)
-          : new Reader(Buffer.from(buffer.subarray(start, end)));
-      this.dispatch(api, frame, services);
+      const bytes =
+        api !== undefined && 'start' in api ? buffer.subarray(start, end) : Buffer.from(buffer.subarray(start, end));
+      this.dispatch(api, new Reader(bytes, 0, bytes.length, REQUEST_ELEMENTS_MAX), services);
     } catch (error) {
       if (!(error instanceof MalformedMessageError)) throw error;
       this.badFrame(error.message);

@@ -12,8 +12,8 @@ import { Watermark } from '../storage/disk-space.js';
 import type { Foundation } from './foundation.js';
 import { every, type NodeParts, REVIEW_MS } from './parts.js';
 
-/** A journal write that takes this long makes the node give up its leaderships. */
-const STALLED_MS = 3000;
+/** A write that takes this long makes the node give up its leaderships. */
+const STALLED_MS = 5000;
 
 /** Replication and elections. A single node has the same parts, with no peers. */
 export class Cluster {
@@ -110,7 +110,7 @@ export class Cluster {
     return {
       reachesStore: this.isRegistered && this.contact.isReachable,
       isLeaving: this.isLeaving,
-      isStalled: storage.commit.writingMs > STALLED_MS,
+      isStalled: storage.writingMs > STALLED_MS,
       watermark: space.watermark,
     };
   }

@@ -89,7 +89,7 @@ export class InternalLeadership implements Leadership {
     const { storage } = this.parts;
     while (backlog.length > 0 && this.isCurrent) {
       if (!storage.hasRoom(backlog[0]!.length)) {
-        storage.whenRoom(backlog[0]!.length, () => this.appendBacklog());
+        storage.whenRoom(backlog[0]!.length, () => this.appendBacklog(), 'cluster');
         return;
       }
       this.partition.append(backlog.shift()!);

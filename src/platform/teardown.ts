@@ -1,14 +1,17 @@
 /** Stops what was started, last first. */
 export class Teardown {
   private readonly steps: (() => unknown)[] = [];
+  private hasEnded = false;
   private running: Promise<void> | undefined;
 
   get hasBegun(): boolean {
     return this.running !== undefined;
   }
 
+  /** A start that was given up may still add steps. Those run by themselves. */
   add(step: () => unknown): void {
     this.steps.push(step);
+    if (this.hasEnded) this.runSteps().catch(() => {});
   }
 
   /** Every step runs even if an earlier one fails. The first failure is thrown at the end. */
@@ -25,6 +28,7 @@ export class Teardown {
         failures.push(error);
       }
     }
+    this.hasEnded = true;
     if (failures.length > 0) throw failures[0];
   }
 }

@@ -23,6 +23,8 @@ export interface Lead {
 export interface Outlet {
   readonly nodeId: number;
   readonly connected: boolean;
+  /** The node is not reading what it has been sent. */
+  readonly isCongested: boolean;
   /** The node's disk is full. */
   readonly isFull: boolean;
   attach(follower: Follower): void;
@@ -129,7 +131,7 @@ export class Follower implements Progress {
 
   /** A follower keeps up for as long as it reaches what was the end of the log at most `lagMsMax` ago. */
   review(elapsedMs: number, lagMsMax: number): void {
-    if (this.next === undefined && this.connected) this.resync();
+    if (this.next === undefined && this.connected && !this.outlet.isCongested) this.resync();
     if (this.matchedOffset >= this.goalOffset) {
       this.goalOffset = this.lead.log.state.endOffset;
       this.behindMs = 0;

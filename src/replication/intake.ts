@@ -112,7 +112,7 @@ export class Intake implements Inlet, Endpoint {
         throw new BadFrameError('a batch from the leader is cut short or out of place');
       const sizeBytes = batchSizeBytes(buffer, at);
       if (!storage.hasRoom(sizeBytes)) {
-        storage.whenRoom(sizeBytes, () => this.channel.link.resume());
+        storage.whenRoom(sizeBytes, () => this.channel.link.resume(), 'cluster');
         return at;
       }
       if (!isIntactBatch(buffer, at, end, log.state.endOffset, header.batchEpoch))

@@ -19,6 +19,7 @@ const FRAME_BYTES = 1000 * 1024;
 /** Nothing more is sent while this much waits for the socket. */
 const BACKLOG_BYTES_MAX = FRAME_BYTES;
 const CATCH_UPS_AT_ONCE = 2;
+const BORROW_MS_MAX = 10_000;
 
 export interface PusherHost {
   scheduleRound(): void;
@@ -36,8 +37,9 @@ export class Pusher implements Outlet, Endpoint {
   /** Followers whose next batches have left memory, or are paced. */
   private readonly behind = new Set<Follower>();
   private catchUpCount = 0;
-  /** What new copies may still be sent of their history before the next `allowPaced`. */
+  /** What new copies may still be sent of their history before the next review. */
   private pacedBytes = 0;
+  private borrowedMs = 0;
   private borrower: ((lent: Lent | undefined) => void) | undefined;
 
   constructor(
@@ -47,6 +49,10 @@ export class Pusher implements Outlet, Endpoint {
 
   get connected(): boolean {
     return this.channel !== undefined;
+  }
+
+  get isCongested(): boolean {
+    return this.channel !== undefined && this.channel.link.backlogBytes > 0;
   }
 
   /** Whatever was under way on an earlier connection may be lost, so every follower starts over, idle ones too. */
@@ -62,14 +68,17 @@ export class Pusher implements Outlet, Endpoint {
     for (const follower of this.followers.values()) follower.wake();
   }
 
-  allowPaced(bytes: number): void {
+  /** Time has passed, and earned new copies `bytes` of their history. */
+  review(elapsedMs: number, bytes: number): void {
+    if ((this.borrowedMs += elapsedMs) > BORROW_MS_MAX) this.borrower?.(undefined);
     this.pacedBytes = Math.min(this.pacedBytes, 0) + bytes;
     if (this.behind.size > 0) this.host.scheduleRound();
   }
 
-  /** Resolves to undefined if the connection is lost first. */
+  /** Resolves to undefined if the connection is lost first, or the peer takes too long. */
   borrow(request: Borrow): Promise<Lent | undefined> {
     if (this.channel === undefined) return Promise.resolve(undefined);
+    this.borrowedMs = 0;
     this.post(request);
     return new Promise((resolve) => (this.borrower = resolve));
   }

@@ -73,7 +73,7 @@ export class ReplicaSet implements ReplicaHost, PusherHost, IntakeHost {
 
   /** Call a few times a second. */
   review(elapsedMs: number, lagMsMax: number, moveBytesPerSecond: number): void {
-    for (const pusher of this.pushers.values()) pusher.allowPaced((moveBytesPerSecond * elapsedMs) / 1000);
+    for (const pusher of this.pushers.values()) pusher.review(elapsedMs, (moveBytesPerSecond * elapsedMs) / 1000);
     this.early.clear();
     for (const leader of this.restless) leader.review(elapsedMs, lagMsMax);
   }

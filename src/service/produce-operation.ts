@@ -25,7 +25,7 @@ export interface ProduceTools {
 
 export interface ProduceHost {
   readonly parts: ProduceTools;
-  /** The operations that wait for a commit. */
+  /** The operations that have paused or wait for a commit. */
   readonly waiting: Set<ProduceOperation>;
   readonly latency: Histogram;
   warnExpired(topic: TopicInfo, timestampMs: number): void;
@@ -71,6 +71,7 @@ export class ProduceOperation {
   /** Returns whether every batch has been dealt with. Either way, the caller may reuse their memory. */
   start(): boolean {
     if (this.advance()) return true;
+    this.service.waiting.add(this);
     for (const write of this.writes.slice(this.next)) write.batch = Buffer.from(write.batch);
     return false;
   }
@@ -100,6 +101,13 @@ export class ProduceOperation {
 
   expire(nowMs: number): void {
     if (nowMs - this.startMs < this.options.timeoutMs) return;
+    if (this.next < this.writes.length) {
+      for (const write of this.writes.slice(this.next)) {
+        if (write.errorCode === ErrorCode.None)
+          this.refuseForNow(write, ErrorCode.RequestTimedOut, 'The batch was not appended in time');
+      }
+      this.resume();
+    }
     for (const write of this.writes) write.settle(ErrorCode.RequestTimedOut);
   }
 
@@ -116,7 +124,8 @@ export class ProduceOperation {
   }
 
   private resume(): void {
-    if (this.advance()) this.listener.appended();
+    // A timeout may have ended the pause already.
+    if (this.next < this.writes.length && this.advance()) this.listener.appended();
   }
 
   /** Returns false after arranging for `resume` to be called. Everything is looked at afresh after a pause. */
@@ -162,6 +171,7 @@ export class ProduceOperation {
   }
 
   private checkedLater(write: Write, checked: BatchRefusal | Buffer): void {
+    if (write.errorCode !== ErrorCode.None) return this.resume();
     if (Buffer.isBuffer(checked)) write.batch = checked;
     else this.refuse(write, checked.errorCode, checked.message);
     this.resume();

@@ -36,6 +36,6 @@ export class BlockReader {
 
 /** Passes on every error but those that mean that the stored bytes are gone. */
 export function unlessUnreadable(error: unknown): undefined {
-  if (errorCodeOf(error) !== 'ENOENT' && errorCodeOf(error) !== 'EIO') throw error;
+  if (!['ENOENT', 'EIO', 'EBADMSG', 'EUCLEAN'].includes(errorCodeOf(error) ?? '')) throw error;
   return undefined;
 }

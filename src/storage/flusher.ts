@@ -11,7 +11,7 @@ import type { SegmentFiles } from './segment-files.js';
 import { segmentPath } from './segment-format.js';
 import { SegmentIndex } from './segment-index.js';
 
-/** Node has four I/O threads, and the journal must always find one free. */
+/** Node has four I/O threads, and flushes alone must never keep the journal from one. */
 const WRITES_AT_ONCE = 3;
 
 export interface FlusherParts {
@@ -33,13 +33,18 @@ export class Flusher {
   /** Logs with a direct batch: a producer is waiting. */
   private readonly urgent = new Set<Log>();
   private readonly background = new Set<Log>();
-  private readonly writes = new Map<Log, Promise<void>>();
+  private readonly writes = new Map<Log, { readonly startMs: number; readonly done: Promise<void> }>();
   private readonly goals = new Map<Log, Goal[]>();
   private readonly idleStaging: Buffer[] = [];
   private scheduled = false;
   private stopped = false;
 
   constructor(private readonly parts: FlusherParts) {}
+
+  get writingMs(): number {
+    const [oldest] = this.writes.values();
+    return oldest === undefined ? 0 : this.parts.clock.monotonicMs() - oldest.startMs;
+  }
 
   request(log: Log, urgent: boolean): void {
     (urgent ? this.urgent : this.background).add(log);
@@ -60,7 +65,7 @@ export class Flusher {
 
   async close(): Promise<void> {
     this.stopped = true;
-    await Promise.all(this.writes.values());
+    await Promise.all([...this.writes.values()].map(({ done }) => done));
   }
 
   private startWrites(): void {
@@ -71,7 +76,7 @@ export class Flusher {
         const wasUrgent = this.urgent.delete(log);
         this.background.delete(log);
         if (log.deleted || log.state.flushedOffset === log.state.endOffset) this.settle(log, log.state.endOffset);
-        else this.writes.set(log, this.run(log, wasUrgent));
+        else this.writes.set(log, { startMs: this.parts.clock.monotonicMs(), done: this.run(log, wasUrgent) });
       }
     }
   }

@@ -1,5 +1,6 @@
 import { allocateAligned } from '../platform/aligned-memory.js';
 import { alignUp, BLOCK_BYTES, type Disk } from '../platform/disk.js';
+import { unlessUnreadable } from './block-reader.js';
 import {
   fileNumberOf,
   FRAME_HEADER_BYTES,
@@ -35,7 +36,11 @@ export async function replayJournal(
   const memory = allocateAligned(layout.fileBytes);
   let end = start;
   for (const fileNumber of fileNumbers.filter((candidate) => candidate >= firstNumber)) {
-    const content = await readWhole(disk, journalPath(fileNumber), memory);
+    const content = await readWhole(disk, journalPath(fileNumber), memory).catch(unlessUnreadable);
+    if (content === undefined) {
+      damage ??= `${journalPath(fileNumber)} cannot be read`;
+      continue;
+    }
     if (fileNumber === firstNumber && content.length < startInFile) damage = missing;
     const fileStart = fileNumber * layout.fileBytes;
     // The search goes on past the end of the chain: a later frame may show that the break is not a torn tail.

@@ -5,14 +5,15 @@ import { SEGMENT_DIRECTORY, segmentPath } from './segment-format.js';
 interface Entry {
   file: Promise<BlockFile> | undefined;
   users: number;
-  /** Set while a removal waits for the users to finish. */
-  idle: (() => void) | undefined;
+  /** They wait for the users to finish. */
+  readonly waiters: (() => void)[];
 }
 
 /** Opens segment files on demand, keeps a bounded number open, and never removes one that is in use. */
 export class SegmentFiles {
   /** By serial, least recently used first. */
   private readonly entries = new Map<number, Entry>();
+  private isClosed = false;
   private nextDirectorySync: Promise<void> | undefined;
   private lastDirectorySync: Promise<void> = Promise.resolve();
 
@@ -32,14 +33,15 @@ export class SegmentFiles {
     segment: Segment,
     work: (open: () => Promise<BlockFile>) => Promise<Result>,
   ): Promise<Result> {
-    const entry = this.entries.get(segment.serial) ?? { file: undefined, users: 0, idle: undefined };
+    if (this.isClosed) throw new Error('the storage is closed');
+    const entry = this.entries.get(segment.serial) ?? { file: undefined, users: 0, waiters: [] };
     this.entries.delete(segment.serial);
     this.entries.set(segment.serial, entry);
     entry.users++;
     try {
       return await work(() => (entry.file ??= this.open(log, segment, entry)));
     } finally {
-      if (--entry.users === 0) entry.idle?.();
+      if (--entry.users === 0) for (const resolve of entry.waiters.splice(0)) resolve();
       await this.closeSurplus();
     }
   }
@@ -55,19 +57,15 @@ export class SegmentFiles {
 
   /** No log may still list the segment. */
   async remove(log: LogIdentity, segment: Segment): Promise<void> {
-    const entry = this.entries.get(segment.serial);
-    if (entry !== undefined && entry.users > 0) {
-      await new Promise<void>((resolve) => {
-        entry.idle = resolve;
-      });
-    }
-    await this.closeEntry(segment.serial);
+    await this.closeWhenIdle(segment.serial);
     await this.disk.remove(segmentPath(log, segment, 'index'));
     await this.disk.remove(segmentPath(log, segment, 'segment'));
   }
 
+  /** Waits for reads and repairs that are under way, so that nothing touches the directory afterwards. */
   async close(): Promise<void> {
-    await Promise.allSettled([...this.entries.keys()].map((serial) => this.closeEntry(serial)));
+    this.isClosed = true;
+    await Promise.allSettled([...this.entries.keys()].map((serial) => this.closeWhenIdle(serial)));
   }
 
   private async open(log: LogIdentity, segment: Segment, entry: Entry): Promise<BlockFile> {
@@ -80,6 +78,12 @@ export class SegmentFiles {
       entry.file = undefined;
       throw error;
     }
+  }
+
+  private async closeWhenIdle(serial: number): Promise<void> {
+    const entry = this.entries.get(serial);
+    if (entry !== undefined && entry.users > 0) await new Promise<void>((resolve) => entry.waiters.push(resolve));
+    await this.closeEntry(serial);
   }
 
   private async closeSurplus(): Promise<void> {

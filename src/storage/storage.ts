@@ -1,6 +1,7 @@
 import type { Clock } from '../platform/clock.js';
 import { BLOCK_BYTES } from '../platform/disk.js';
 import { randomId } from '../platform/random.js';
+import { Admission, type Lane } from './admission.js';
 import { type DiskSpace, Watermark } from './disk-space.js';
 import { writeDurableMark } from './durable-mark.js';
 import { Flusher } from './flusher.js';
@@ -44,8 +45,7 @@ export class Storage<Derived extends DerivedState = DerivedState> implements Log
   private readonly flusher: Flusher;
   private readonly reclaimer: Reclaimer;
   private removals: Promise<void> = Promise.resolve();
-  private roomWaiters: { readonly sizeBytes: number; readonly resume: () => void }[] = [];
-  private admitting = false;
+  private readonly admission = new Admission((sizeBytes) => this.fits(sizeBytes));
   private marking: Promise<void> = Promise.resolve();
   private markedPosition = 0;
 
@@ -111,15 +111,20 @@ export class Storage<Derived extends DerivedState = DerivedState> implements Log
     this.discard(log, segments);
   }
 
-  /** Whether a batch may be appended now. Nobody overtakes those who wait, so a large batch cannot starve. */
+  /** For how long the oldest write that is under way has been. */
+  get writingMs(): number {
+    return Math.max(this.commit.writingMs, this.flusher.writingMs);
+  }
+
+  /** Whether a batch may be appended now. */
   hasRoom(sizeBytes: number): boolean {
-    return (this.admitting || this.roomWaiters.length === 0) && this.fits(sizeBytes);
+    return this.admission.hasRoom(sizeBytes);
   }
 
   /** Calls back, in turn and never at once, at a moment when `hasRoom` is true. */
-  whenRoom(sizeBytes: number, resume: () => void): void {
-    this.roomWaiters.push({ sizeBytes, resume });
-    if (this.roomWaiters.length === 1) this.parts.clock.defer(() => this.admitWaiters());
+  whenRoom(sizeBytes: number, resume: () => void, lane: Lane = 'producers'): void {
+    if (this.admission.nextBytes === undefined) this.parts.clock.defer(() => this.admitWaiters());
+    this.admission.wait(sizeBytes, lane, resume);
   }
 
   /** Resolves once every batch that the log has now is in a segment. */
@@ -154,7 +159,7 @@ export class Storage<Derived extends DerivedState = DerivedState> implements Log
 
   /** There is nothing to flush: the next start replays the journal, exactly as after a crash. */
   async close(): Promise<void> {
-    this.roomWaiters = [];
+    this.admission.clear();
     await Promise.all([this.reclaimer.close(), this.flusher.close()]);
     await this.removals;
     try {
@@ -179,11 +184,9 @@ export class Storage<Derived extends DerivedState = DerivedState> implements Log
   }
 
   private admitWaiters(): void {
-    this.admitting = true;
-    while (this.roomWaiters.length > 0 && this.fits(this.roomWaiters[0]!.sizeBytes)) this.roomWaiters.shift()!.resume();
-    this.admitting = false;
-    const first = this.roomWaiters[0];
-    this.reclaimer.consider(first !== undefined && !this.fitsInMemory(first.sizeBytes));
+    this.admission.admit();
+    const { nextBytes } = this.admission;
+    this.reclaimer.consider(nextBytes !== undefined && !this.fitsInMemory(nextBytes));
   }
 
   /** Puts the batches that only the journal has back into memory. */
