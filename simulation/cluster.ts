@@ -51,6 +51,11 @@ export class Cluster implements MachineSurroundings {
     return this.machines[nodeId]!.node?.partitions.byLogId.get(logId);
   }
 
+  leaderOfSomePartition(): Machine | undefined {
+    const leader = this.world.dice.pick(this.allPartitions())?.assignment.leader;
+    return leader ? this.machines[leader.nodeId] : undefined;
+  }
+
   /** The leader according to some node, which may be out of date, as the metadata that a client gets may be. */
   rumouredLeader({ topic, index }: PartitionInfo): Machine {
     const informant = this.world.dice.pick(this.machines);

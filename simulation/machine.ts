@@ -1,6 +1,7 @@
 import { defaultSettings, type Settings } from '../src/config/settings.js';
 import { EmbeddedStore } from '../src/control/store/embedded.js';
 import { openNode, type RunningNode } from '../src/node.js';
+import { errorCodeOf } from '../src/platform/disk.js';
 import { Teardown } from '../src/platform/teardown.js';
 import { Metrics } from '../src/telemetry/metrics.js';
 import { collectTags } from './clients/batches.js';
@@ -157,10 +158,16 @@ export class Machine {
     if (this.mayRefuse) {
       this.refusal ??= error instanceof Error ? `${error.constructor.name}: ${error.message}` : String(error);
       this.exit(process);
-    } else if (dealt === 'EIO' || (dealt === 'ENOSPC' && this.teardown.hasBegun)) {
+    } else if (dealt === 'EIO' || this.isOwedToStop(error)) {
       world.reach('a node stopped itself');
       this.exit(process, () => world.after(world.dice.scale(1, 300), () => this.start()));
     } else world.violate('no crash', `${this.host}: ${error instanceof Error ? error.stack : String(error)}`);
+  }
+
+  /** A node that is stopping no longer waits for space, and closes files under its readers. */
+  private isOwedToStop(error: unknown): boolean {
+    const code = errorCodeOf(error) ?? errorCodeOf((error as Error).cause);
+    return this.teardown.hasBegun && (code === 'ENOSPC' || code === 'EBADF');
   }
 
   private logged({ dealt }: FakeDisk, level: string, message: string, fields: object): void {
@@ -170,7 +177,8 @@ export class Machine {
     world.reach(
       isAboutDamage ? `damage was found in ${'fromOffset' in fields ? 'a segment' : 'the journal'}` : message,
     );
-    const isFalseAlarm = isAboutDamage ? !this.isDamaged : level === 'error' && 'err' in fields && dealt === undefined;
+    const hasStrayError = 'err' in fields && dealt !== 'EIO' && !this.isOwedToStop(fields.err);
+    const isFalseAlarm = isAboutDamage ? !this.isDamaged : hasStrayError;
     if (isFalseAlarm) world.violate('no false alarm', `${this.host}: ${message} ${describeFields(fields)}`);
   }
 

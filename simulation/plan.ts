@@ -25,12 +25,13 @@ export interface Plan extends ClusterPlan {
   readonly topicConfig: Readonly<Record<string, string>>;
 }
 
-const LONG_RUN_CHANCE = 0.01;
+const LONG_RUN_CHANCE = 0.005;
 const LONG_RUN_FACTOR = 10;
 
 export function drawPlan(dice: Dice): Plan {
   const length = dice.chance(LONG_RUN_CHANCE) ? LONG_RUN_FACTOR : 1;
-  const nodeCount = dice.pick([1, 1, 1, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 4, 4, 4, dice.integer(5, 6)]);
+  const roll = dice.fraction();
+  const nodeCount = roll < 0.18 ? 1 : roll < 0.88 ? 3 : roll < 0.97 ? 4 : dice.integer(5, 6);
   const limits = drawLimits(dice);
   return {
     nodeCount,
@@ -43,11 +44,11 @@ export function drawPlan(dice: Dice): Plan {
     },
     diskDelayMsMax: dice.scale(0.2, 6),
     storeDelayMsMax: dice.scale(0.5, 10),
-    stormMs: length * dice.scale(150, 1500),
+    stormMs: length * dice.scale(100, 1000),
     faultCount: length * dice.integer(2, 8),
-    batchCount: length * dice.integer(10, 50),
+    batchCount: length * Math.round(dice.scale(5, 30)),
     batchBytesMax: dice.pick([300, limits.directBytesMin, 2 * limits.directBytesMin, 3 * BLOCK_BYTES]),
-    partitionCount: dice.pick([1, 1, 1, 2, 2, 3]),
+    partitionCount: dice.pick([1, 1, 1, 1, 2, 2, 3]),
     topicConfig: {
       ...dice.pick<Plan['topicConfig']>([
         {},
@@ -67,7 +68,7 @@ export function drawLimits(dice: Dice): StorageLimits {
     memoryBytes: blocks(2, 16),
     directBytesMin: dice.pick([512, 2048, BLOCK_BYTES]),
     flushBytes: Math.round(dice.scale(512, 16_384)),
-    journalFileBytes: blocks(4, 32),
+    journalFileBytes: blocks(4, 64),
     journalFrameBytes: blocks(1, 3),
     checkpointBytes: blocks(8, 128),
     indexIntervalBytes: dice.pick([128, 2048, 16_384]),

@@ -5,7 +5,7 @@ import { DamageError } from '../../src/storage/errors.js';
 import type { Cluster } from '../cluster.js';
 
 /** Far more than any timeout or backoff of the broker. */
-export const PATIENCE_MS = 120_000;
+export const PATIENCE_MS = 60_000;
 const REPAIR_POLL_MS = 100;
 
 /** Waits for a condition that returns what is still missing, if anything. */

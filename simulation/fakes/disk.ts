@@ -89,7 +89,7 @@ export class FakeDisk implements Disk {
     const { world } = drive;
     let isOpen = true;
     const check = (buffers: readonly Buffer[], position: number): void => {
-      if (!isOpen) world.violate('disk contract', `${path} is used after it was closed`);
+      if (!isOpen) throw systemError('EBADF', path);
       if (position % BLOCK_BYTES !== 0 || !buffers.every(isAligned)) throw systemError('EINVAL', `misaligned ${path}`);
     };
     return {
@@ -120,10 +120,7 @@ export class FakeDisk implements Disk {
           this.checkWritable(0);
           inode.sync();
         }),
-      close: () => {
-        isOpen = false;
-        return new Promise((resolve) => this.process.defer(resolve));
-      },
+      close: async () => void (isOpen = false),
     };
   }
 

@@ -1,7 +1,9 @@
 // Every kind of fault. Each one ends by itself, so that a run is healed once they have all resolved.
+import { openEpoch } from '../../src/control/election.js';
 import { keys } from '../../src/control/records.js';
 import type { PartitionInfo } from '../../src/control/view.js';
 import { retarget } from '../../src/control/voter-changes.js';
+import type { Assignment } from '../../src/replication/assignment.js';
 import { CLIENT_HOST, type Cluster } from '../cluster.js';
 import type { Dice } from '../fakes/dice.js';
 import type { Machine } from '../machine.js';
@@ -78,6 +80,33 @@ export const CLUSTER_FAULTS = {
     const ended = lasting();
     await Promise.all([cut(cluster, routes, () => ended), dice.chance(0.5) && loseStore(cluster, [victim], ended)]);
   },
+  /** Each leader in turn reaches only some of its followers and then dies, which leaves logs that disagree. */
+  async 'leader after leader'({ cluster, dice }) {
+    const { world, machines, network } = cluster;
+    const restarts: Promise<void>[] = [];
+    for (let count = dice.integer(2, 4); count > 0; count--) {
+      const leader = cluster.leaderOfSomePartition();
+      if (leader !== undefined) {
+        const mends = dice.some(machines, 0.7).map(({ host }) => network.cut(leader.host, host));
+        await world.next(dice.pick(['a leader appended', 'records were committed']), 60);
+        await world.sleep(dice.scale(0.1, 30));
+        const pause = (): Promise<void> => world.sleep(dice.scale(1, 150));
+        restarts.push(takeDown([leader], () => (dice.chance(0.5) ? leader.kill() : leader.losePower()), pause));
+        for (const mend of mends) mend();
+      }
+      await world.next('a new leader was elected', 200);
+      await world.sleep(dice.scale(0.1, 30));
+    }
+    await Promise.all(restarts);
+  },
+  /** What a second controller, or a mistaken failure detector, would do. */
+  async 'needless elections'({ cluster, dice }) {
+    for (let count = dice.integer(1, 4); count > 0; count--) {
+      const info = dice.pick(cluster.allPartitions());
+      if (info !== undefined && info.assignment.voters.length > 0) assign(cluster, info, openEpoch(info.assignment));
+      await cluster.world.sleep(dice.scale(1, 100));
+    }
+  },
   'one-way cuts'({ cluster, dice, lasting }) {
     const { machines } = cluster;
     const routes = machines.flatMap((from) => machines.map((to) => [from.host, to.host] as const));
@@ -124,9 +153,15 @@ export const CLUSTER_FAULTS = {
 } satisfies Record<string, Fault>;
 
 /** Writes the wanted placement into the store, as an operator's reassignment does. */
-export function move({ store }: Cluster, { topic, index, assignment }: PartitionInfo, nodeIds: number[]): void {
-  const value = JSON.stringify({ ...retarget(assignment, nodeIds), pinned: true });
-  store!.commit({ expect: [], apply: [{ put: keys.partition(topic.topicId, index), value }] });
+export function move(cluster: Cluster, info: PartitionInfo, nodeIds: number[]): void {
+  assign(cluster, info, { ...retarget(info.assignment, nodeIds), pinned: true });
+}
+
+function assign({ store }: Cluster, { topic, index }: PartitionInfo, assignment: Assignment): void {
+  store!.commit({
+    expect: [],
+    apply: [{ put: keys.partition(topic.topicId, index), value: JSON.stringify(assignment) }],
+  });
 }
 
 async function takeDown(

@@ -33,7 +33,7 @@ export class Harm {
 
   /** Under a running node, which finds out when it next reads the file. */
   damageSegment(machine: Machine): void {
-    this.damage(machine, (path) => path.startsWith('segments/'), true);
+    this.damage(machine, (path) => path.startsWith('segments/'));
   }
 
   /** One copy of the checkpoint or of the identity. */
@@ -43,7 +43,7 @@ export class Harm {
     const [first, second] = [path, `${path}.copy`].map((copy) => drive.names.files.get(copy)?.content());
     if (first === undefined || second?.equals(first) !== true) return;
     const copy = drive.world.dice.pick([path, `${path}.copy`]);
-    this.damage(machine, (other) => other === copy, true);
+    this.damage(machine, (other) => other === copy);
   }
 
   /** On a machine that is down, so that the next start replays it. */
@@ -63,11 +63,11 @@ export class Harm {
     this.markDamaged(machine);
   }
 
-  private damage(machine: Machine, accepts: (path: string) => boolean, mayLose: boolean): void {
+  private damage(machine: Machine, accepts: (path: string) => boolean): void {
     const { drive } = machine;
     const path = drive.world.dice.pick([...drive.names.files.keys()].filter(accepts));
     if (path === undefined) return;
-    machine.note(`has ${damageFile(drive, path, mayLose)}`);
+    machine.note(`has ${damageFile(drive, path)}`);
     this.markDamaged(machine);
   }
 
@@ -78,10 +78,10 @@ export class Harm {
 }
 
 /** Flips a bit, cuts the file short or loses it, and says which. */
-export function damageFile(drive: Drive, path: string, mayLose: boolean): string {
+export function damageFile(drive: Drive, path: string): string {
   const { dice } = drive.world;
   const inode = drive.names.files.get(path)!;
-  const roll = mayLose ? dice.fraction() : 1;
+  const roll = dice.fraction();
   // Most of a small file is padding, so the start of a block is the likelier target.
   const anywhere = dice.integer(0, Math.max(0, inode.sizeBytes - 1));
   const position = dice.chance(0.3) ? anywhere : anywhere - (anywhere % 4096) + ((anywhere % 4096) % 160);

@@ -1,5 +1,4 @@
 import type { Cluster } from '../cluster.js';
-import type { Machine } from '../machine.js';
 import type { Plan } from '../plan.js';
 import { CLUSTER_FAULTS, type Fault, MACHINE_FAULTS } from './faults.js';
 import { Harm } from './harm.js';
@@ -20,12 +19,16 @@ const MOMENTS = [
   'a log was truncated',
 ];
 
+/** Every seed has one of these, since the other faults seldom show anything without a crash or a change of leader. */
+const FAVOURITES = ['kill', 'power loss', 'isolation', 'leader after leader', 'needless elections'];
+
 /** Strikes with the seed's share of the faults, and resolves once all have ended. */
 export async function storm(cluster: Cluster, plan: Plan): Promise<void> {
   const { world } = cluster;
   const { dice } = world;
   const known = Object.entries<Fault>({ ...MACHINE_FAULTS, ...(cluster.store && CLUSTER_FAULTS) });
-  const faults = [dice.pick(known), ...dice.some(known, dice.pick([0.1, 0.2, 0.6]))];
+  const favourites = known.filter(([name]) => FAVOURITES.includes(name));
+  const faults = [dice.pick(favourites), ...dice.some(known, dice.pick([0.07, 0.15, 0.5]))];
   const harm = new Harm(cluster);
   const gapMs = plan.stormMs / plan.faultCount;
   const lengthMsMax = dice.pick([100, 700, 700, 1200]);
@@ -37,16 +40,10 @@ export async function storm(cluster: Cluster, plan: Plan): Promise<void> {
     if (dice.chance(0.6)) await world.next(dice.pick(MOMENTS), gapMs);
     if (dice.chance(0.5)) await world.sleep(dice.scale(0.05, 5));
     const [name, fault] = dice.pick(faults);
-    const victim = drawVictim(cluster);
+    const victim = (dice.chance(0.5) && cluster.leaderOfSomePartition()) || dice.pick(cluster.machines);
     world.trace?.(`FAULT ${name}, at ${victim.host}`);
     running.push(fault({ cluster, dice, harm, victim, lasting }).catch(world.crashed));
   }
   await Promise.all(running);
   world.trace?.('every fault has ended');
-}
-
-function drawVictim(cluster: Cluster): Machine {
-  const { dice } = cluster.world;
-  const leader = dice.chance(0.5) ? dice.pick(cluster.allPartitions().slice(1))?.assignment.leader : undefined;
-  return leader ? cluster.machines[leader.nodeId]! : dice.pick(cluster.machines);
 }

@@ -4,6 +4,8 @@ export interface PlantedBug {
   readonly substitutions: readonly Substitution[];
   /** The rules by which it may be caught. Any other failure would not show that the checks see this bug. */
   readonly breaks: readonly string[];
+  /** At least ten times as many seeds as it takes on average. */
+  readonly seedsMax: number;
 }
 
 const DATA_LOSS = ['leaders have everything', 'committed prefixes agree', 'logs match'];
@@ -19,6 +21,7 @@ export const PLANTED_BUGS = {
       },
     ],
     breaks: ['committed means durable'],
+    seedsMax: 1000,
   },
   'ack-at-one-copy': {
     substitutions: [
@@ -29,8 +32,9 @@ export const PLANTED_BUGS = {
       },
     ],
     breaks: ['committed means durable'],
+    seedsMax: 1000,
   },
-  // Without markers, a log's position is that of its last record. This is figure 8 of the Raft paper.
+  // Nothing heeds the marker: copies count without it, and a log's position is that of its last record.
   'no-epoch-marker': {
     substitutions: [
       {
@@ -38,8 +42,11 @@ export const PLANTED_BUGS = {
         from: 'position: durable',
         to: 'position: { ...durable, epoch: state.markers.findLast((m) => m.offset < durable.offset)?.epoch ?? -1 }',
       },
+      { path: 'src/replication/follower.ts', from: 'durable.epoch === this.lead.epoch', to: 'true' },
+      { path: 'src/replication/leader.ts', from: 'durable.epoch !== this.epoch', to: 'false' },
     ],
-    breaks: DATA_LOSS,
+    breaks: [...DATA_LOSS, 'offsets only grow'],
+    seedsMax: 1000,
   },
   'elect-shorter-log': {
     substitutions: [
@@ -50,10 +57,12 @@ export const PLANTED_BUGS = {
       },
     ],
     breaks: DATA_LOSS,
+    seedsMax: 1000,
   },
   'wiped-replica-votes': {
     substitutions: [{ path: 'src/control/election.ts', from: ' && candidate.replicaId === replicaId', to: '' }],
     breaks: DATA_LOSS,
+    seedsMax: 1000,
   },
   'leader-resumes-epoch': {
     substitutions: [
@@ -69,6 +78,7 @@ export const PLANTED_BUGS = {
       },
     ],
     breaks: ['one leader per epoch'],
+    seedsMax: 1000,
   },
   'stale-generation': {
     substitutions: [
@@ -79,5 +89,6 @@ export const PLANTED_BUGS = {
       },
     ],
     breaks: ['stale generations are refused'],
+    seedsMax: 1000,
   },
 } as const satisfies Record<string, PlantedBug>;
