@@ -19,7 +19,7 @@ export async function readConfigFile(path: string): Promise<ConfigFile> {
     const tree = await parseYaml(await readText(path));
     const values = new Map<string, GivenValue>();
     if (tree instanceof Map) flatten(tree, [], values);
-    else if (tree !== null) throw new Error('expected YAML lines of the form "key: value"');
+    else if (tree !== null) throw new Error('expected YAML lines of the form "key: value", not "key=value" or a list');
     return { path, values: Object.fromEntries(values) };
   } catch (cause) {
     throw new SettingError(`cannot use the config file ${path}: ${(cause as Error).message}`, { cause });

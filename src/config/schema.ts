@@ -32,7 +32,11 @@ const timerDelay = duration(1, INT_MAX);
 
 /** Every setting of a node. A setting keeps Kafka's name wherever Kafka has the concept. */
 export const SCHEMA = {
-  'data.dir': define(matching(/^[^\0]+$/, 'a path'), './data', 'Directory for everything the node stores.'),
+  'data.dir': define(
+    matching(/^(?!~)[^\0]+$/, 'a path that does not start with ~, which only a shell expands'),
+    './data',
+    'Directory for everything the node stores.',
+  ),
   listeners: define(
     listOf(listener, 1),
     [{ scheme: 'plaintext', host: '127.0.0.1', port: 9092 }],
