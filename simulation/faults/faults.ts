@@ -137,6 +137,26 @@ export const CLUSTER_FAULTS = {
     const machine = harm.victim(victim);
     if (machine !== undefined) await takeDown([machine], () => harm.wipe(machine), lasting);
   },
+  /** Of the two copies that hold the latest records, one is wiped and the other is down. */
+  async 'wipe beside a laggard'({ cluster, dice, harm, victim, lasting }) {
+    const { world, machines, network } = cluster;
+    const laggard = dice.pick(machines);
+    const mends = machines.map(({ host }) => network.cut(host, laggard.host));
+    await world.next('a batch was acknowledged', 100);
+    await world.sleep(dice.scale(1, 50));
+    const wiped = harm.victim(dice.pick(machines.filter((machine) => machine !== laggard)));
+    const endings = [takeDown([victim], () => victim.losePower(), lasting)];
+    if (wiped !== undefined)
+      endings.push(
+        takeDown(
+          [wiped],
+          () => harm.wipe(wiped),
+          () => world.sleep(1),
+        ),
+      );
+    for (const mend of mends) mend();
+    await Promise.all(endings);
+  },
   async 'segment damage'({ harm, victim }) {
     const machine = harm.victim(victim);
     if (machine !== undefined) harm.damageSegment(machine);

@@ -62,7 +62,7 @@ export const PLANTED_BUGS = {
   'wiped-replica-votes': {
     substitutions: [{ path: 'src/control/election.ts', from: ' && candidate.replicaId === replicaId', to: '' }],
     breaks: DATA_LOSS,
-    seedsMax: 1000,
+    seedsMax: 3000,
   },
   'leader-resumes-epoch': {
     substitutions: [

@@ -1,5 +1,5 @@
 // Storage alone on a fake drive, beside plain arrays that say what each log must hold.
-import { expect } from 'vitest';
+import { ok } from 'node:assert';
 import { Watermark } from '../../src/storage/disk-space.js';
 import { comparePositions, ORIGIN, type Position } from '../../src/storage/epochs.js';
 import type { StorageLimits } from '../../src/storage/limits.js';
@@ -100,20 +100,21 @@ export class StorageRig {
     const logId = dice.pick(LOG_IDS);
     const log = storage.logs.get(logId);
     const model = this.modelOf(logId);
+    const roll = dice.fraction();
     let next: ModelLog | undefined;
     if (log === undefined || model === undefined) next = this.create(logId);
-    else if (dice.chance(0.02)) storage.deleteLog(log);
-    else if (model.end.epoch < 0 || dice.chance(0.08)) next = this.mark(logId, log, model);
-    else if (dice.chance(0.08)) next = this.truncate(log, model);
-    else if (dice.chance(0.08)) next = this.trim(log, model);
-    else if (dice.chance(0.02)) next = this.restart(log, model);
+    else if (roll < 0.02) storage.deleteLog(log);
+    else if (model.end.epoch < 0 || roll < 0.1) next = this.mark(logId, log, model);
+    else if (roll < 0.17) next = this.truncate(log, model);
+    else if (roll < 0.24) next = this.trim(log, model);
+    else if (roll < 0.26) next = this.restart(log, model);
     else next = await this.append(log, model);
     world.trace?.(`log ${logId} is ${next && JSON.stringify({ ...next, batches: undefined, derived: undefined })}`);
     this.versions[logId]!.push(next);
   }
 
   async awaitDurable(): Promise<void> {
-    expect(await this.storage.commit.durable()).toBe(true);
+    ok(await this.storage.commit.durable(), 'the journal has stopped');
     for (const versions of this.versions) versions.splice(0, versions.length - 1);
   }
 
@@ -131,8 +132,8 @@ export class StorageRig {
     const model = this.modelOf(logId)!;
     const { chunks, endOffset } = await this.storage.logs.get(logId)!.read(offset, model.end.offset, maxBytes);
     const wanted = model.batches.filter((it) => batchEndOffset(it, 0) > offset && batchEndOffset(it, 0) <= endOffset);
-    expect(endOffset).toBeGreaterThan(offset);
-    expect(Buffer.concat(chunks).equals(Buffer.concat(wanted)), `log ${logId} from ${offset}`).toBe(true);
+    ok(endOffset > offset, `log ${logId} gives nothing at ${offset}`);
+    ok(Buffer.concat(chunks).equals(Buffer.concat(wanted)), `log ${logId} differs from ${offset} on`);
     return endOffset;
   }
 

@@ -50,6 +50,22 @@ test('a failed sync stops the node, and the write is not acknowledged', () =>
     await stage.until('the process has ended', () => !process!.isAlive);
   }));
 
+test('a failed sync during recovery stops the node too, and is not taken for damage', () =>
+  expectStory({}, async (stage) => {
+    const [a, b] = stage.voters;
+    await stage.write(a);
+    const { voters } = stage.info.assignment;
+    b.kill();
+    b.drive.holds = (path) => path.endsWith('.journal');
+    b.start();
+    await stage.world.sleep(100);
+    b.drive.failsNextWrite = true;
+    b.drive.holds = undefined;
+    await stage.heal();
+    expect(stage.world.reached).toContain('a node stopped itself');
+    expect(stage.info.assignment.voters).toEqual(voters);
+  }));
+
 test('the scrub finds a flipped bit, a short file and a lost file, and peers repair them', () =>
   expectStory({ settings: { 'log.scrub.interval.ms': 1000 } }, async (stage) => {
     const [a, b] = stage.voters;
