@@ -57,8 +57,9 @@ export async function openNode(given: NodeParts): Promise<RunningNode> {
     view,
     membership: cluster.liveness,
     topics: services.topics,
+    isAtOdds: () => cluster.isAtOdds,
     isStopped: () => teardown.hasBegun,
   };
-  const ready = untilReady(readiness).then(() => frontDoor.open(services));
+  const ready = untilReady(readiness).then(() => frontDoor.open(services, () => cluster.isolation.isCutOff));
   return { clusterId: identity.clusterId, listeners, ready, view, partitions, services };
 }

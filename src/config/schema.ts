@@ -84,7 +84,7 @@ export const SCHEMA = {
     'Address that the other nodes are told to connect to, if not peer.listener.',
   ),
   'cluster.secret': optional(secret, 'Secret that nodes prove to each other. The same on every node.'),
-  'peer.timeout.ms': define(timerDelay, 2500, 'Silence after which another node counts as down.'),
+  'peer.timeout.ms': define(timerDelay, 2000, 'Silence after which another node counts as down.'),
   'replica.lag.time.max.ms': define(timerDelay, 10_000, 'How long a replica may lag and still count as in sync.'),
   'metadata.lease.ms': define(timerDelay, HOUR_MS, 'How long a node keeps serving while it cannot reach etcd.'),
   'auto.leader.rebalance.enable': define(boolean, true, 'Spreads leaders evenly, and returns them after a failover.'),

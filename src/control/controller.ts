@@ -100,7 +100,8 @@ export class Controller {
   private tick(): void {
     const nowMs = this.parts.clock.monotonicMs();
     for (const { partition, fencedMs, decidableMs } of this.elections.values()) {
-      if (decidableMs !== undefined || nowMs - fencedMs >= FENCE_AGAIN_MS) this.schedule(partition);
+      const isDue = decidableMs !== undefined || nowMs - fencedMs >= FENCE_AGAIN_MS;
+      if (isDue && !this.parts.writer.isPending(partition)) this.schedule(partition);
     }
   }
 

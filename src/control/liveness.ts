@@ -48,7 +48,7 @@ export class Liveness implements Membership {
 
   liveNodes(): NodeRecord[] {
     const nodes = [...this.parts.view.nodes.values()].map(({ value }) => value);
-    return nodes.filter((node) => this.processOf(node.nodeId) === node.processId).sort((a, b) => a.nodeId - b.nodeId);
+    return nodes.filter((node) => this.isAlive(node)).sort((a, b) => a.nodeId - b.nodeId);
   }
 
   /** The lowest id that can do the work. Nodes that disagree about it do no harm. */
@@ -61,14 +61,16 @@ export class Liveness implements Membership {
   }
 
   leaderOf({ assignment: { leader } }: PartitionInfo): NodeRecord | undefined {
-    if (leader === null || this.processOf(leader.nodeId) !== leader.processId) return undefined;
+    if (leader === null || !this.isAlive(leader)) return undefined;
     return this.parts.view.nodes.get(leader.nodeId)?.value;
   }
 
   inSyncNodeIds({ assignment, logId }: PartitionInfo): number[] {
     const lagging = assignment.leader === null ? undefined : this.lagging.get(assignment.leader.nodeId)?.get(logId);
     const nodeIds = assignment.voters.map(({ nodeId }) => nodeId);
-    return nodeIds.filter((nodeId) => this.processOf(nodeId) !== undefined && lagging?.includes(nodeId) !== true);
+    return nodeIds.filter(
+      (nodeId) => this.isAlive(this.parts.view.nodes.get(nodeId)?.value) && lagging?.includes(nodeId) !== true,
+    );
   }
 
   noteLagging(leaderNodeId: number, { followers }: Lagging): void {
@@ -86,6 +88,15 @@ export class Liveness implements Membership {
     if (leader === null) return false;
     if (this.parts.view.nodes.get(leader.nodeId)?.value.processId !== leader.processId) return true;
     return isQuorum(assignment, ({ nodeId }) => nodeId !== leader.nodeId && this.isDeafTo(nodeId, leader));
+  }
+
+  /** Another node's word counts too, so that one broken link hides nobody from clients. */
+  private isAlive(process: Process | undefined): boolean {
+    if (process === undefined) return false;
+    if (this.processOf(process.nodeId) === process.processId) return true;
+    for (const { heartbeat } of this.parts.peers.values())
+      if (heartbeat?.hears.includes(process.processId) === true) return true;
+    return false;
   }
 
   private standingOf(nodeId: number): Standing | undefined {

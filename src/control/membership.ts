@@ -3,7 +3,7 @@ import type { PartitionInfo } from './view.js';
 
 /** What this node currently believes about the others. Good for routing and placement, never for safety. */
 export interface Membership {
-  /** Nodes that can be heard, this one included, by ascending id. */
+  /** Nodes that this one or a peer can hear, this one included, by ascending id. */
   liveNodes(): NodeRecord[];
   /** Always a live node, even while the store is away. */
   controllerId(): number;

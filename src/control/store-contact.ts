@@ -30,6 +30,10 @@ export class StoreContact {
     this.timer = parts.clock.after(PROBE_EVERY_MS, this.probe);
   }
 
+  get silentMs(): number {
+    return this.parts.clock.monotonicMs() - this.contactMs;
+  }
+
   /** Catches the view up with the store, as far as that can be done quickly. */
   readonly syncView = (): Promise<void> => {
     if (!this.isReachable || this.closed) return Promise.resolve();

@@ -12,7 +12,7 @@ import { ANONYMOUS } from '../tenancy/principal.js';
 import type { Api, DataApi, Exchange, RequestContext } from './api.js';
 import { TOO_NEW_REPLY } from './apis/api-versions.js';
 import { FetchSessionSlot } from './fetch-session.js';
-import { SERVED_APIS } from './served-apis.js';
+import { ROUTING_API_KEYS, SERVED_APIS } from './served-apis.js';
 
 /** Requests that may wait for their replies at once. */
 const PIPELINE_MAX = 1024;
@@ -27,6 +27,8 @@ export interface ConnectionHost {
   services(): Services | undefined;
   readonly listenerIndex: number;
   readonly logger: Logger;
+  /** Closes the connection if this node cannot be trusted to say where leaders are, so that the client asks another. */
+  turnsAway(connection: Connection): boolean;
   /** Has `flush` called once the present burst of work is over. */
   flushSoon(connection: Connection): void;
   /** Closes the connection. */
@@ -127,6 +129,7 @@ export class Connection implements LinkHandler {
     }
     if (version < codec.versions.min || version > codec.versions.max)
       throw new BadFrameError(`${codec.name} v${version} is not served`);
+    if (ROUTING_API_KEYS.includes(apiKey) && this.host.turnsAway(this)) return;
     if (version >= codec.flexibleFrom) reader.skipTaggedFields();
     const request = codec.decodeRequest(reader, version);
     const { listenerIndex } = this.host;

@@ -26,6 +26,7 @@ export class FrontDoor {
   private readonly drops: CounterFamily;
   private readonly timer: Timer;
   private services: Services | undefined;
+  private isCutOff = (): boolean => false;
   private flushes: Connection[] = [];
   private warningCount = 0;
 
@@ -47,7 +48,8 @@ export class FrontDoor {
     return listener.address;
   }
 
-  open(services: Services): void {
+  open(services: Services, isCutOff: () => boolean): void {
+    this.isCutOff = isCutOff;
     this.services = services;
     for (const { link } of this.connections) link.resume();
   }
@@ -64,6 +66,10 @@ export class FrontDoor {
       listenerIndex,
       logger: this.parts.logger,
       services: () => this.services,
+      turnsAway: (connection) => {
+        if (this.isCutOff()) this.drop(connection, 'cut_off', undefined);
+        return this.isCutOff();
+      },
       flushSoon: (connection) => this.flushSoon(connection),
       refused: (connection, detail) => this.drop(connection, 'bad_request', detail),
       closed: (connection) => this.connections.delete(connection),

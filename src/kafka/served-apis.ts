@@ -52,3 +52,8 @@ const APIS: (Api | DataApi)[] = [
 export const SERVED_APIS: ReadonlyMap<number, Api | DataApi> = new Map(
   [...APIS, apiVersions(APIS.map(({ codec }) => codec))].map((api) => [api.codec.key, api]),
 );
+
+/** The APIs from which clients learn which node to talk to. */
+export const ROUTING_API_KEYS: readonly number[] = [metadata, findCoordinator, describeCluster].map(
+  ({ codec }) => codec.key,
+);

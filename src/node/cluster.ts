@@ -1,5 +1,6 @@
 import { AssignmentWriter } from '../control/assignment-writer.js';
 import { Controller } from '../control/controller.js';
+import { Isolation } from '../control/isolation.js';
 import { Liveness } from '../control/liveness.js';
 import { StoreContact } from '../control/store-contact.js';
 import type { PartitionInfo } from '../control/view.js';
@@ -21,6 +22,7 @@ export class Cluster {
   readonly liveness: Liveness;
   readonly writer: AssignmentWriter;
   readonly contact: StoreContact;
+  readonly isolation: Isolation;
   /** Set by the layer above, which decides about handovers. */
   onGiveWay: (logId: number) => void = () => {};
   private readonly mesh: Mesh;
@@ -55,6 +57,7 @@ export class Cluster {
       changed: () => this.standingChanged(),
     });
     const liveness = (this.liveness = new Liveness({ self, view, peers: this.mesh.peers, standing }));
+    this.isolation = new Isolation({ ...parts, view, liveness, storeSilentMs: () => this.contact.silentMs });
     const writer = (this.writer = new AssignmentWriter(store, view, clock, fail));
     this.controller = new Controller({ ...parts, nodeId, view, liveness, writer, fence: send });
     teardown.add(() => {
@@ -86,13 +89,29 @@ export class Cluster {
           ),
         ),
       );
-    teardown.add(view.subscribe(({ nodesChanged }) => nodesChanged && introduce()));
+    teardown.add(
+      view.subscribe(({ nodesChanged, partitions }) => {
+        if (nodesChanged) introduce();
+        this.isolation.reassess(partitions);
+      }),
+    );
     introduce();
     every(parts, REVIEW_MS, () => {
+      this.isolation.reassess();
       replicas.review(REVIEW_MS, settings['replica.lag.time.max.ms'], settings['replica.move.bytes.per.second']);
       const lagging = replicas.takeLaggingNews();
       if (lagging !== undefined) for (const to of view.nodes.keys()) this.send(to, lagging);
     });
+  }
+
+  /** False while clients are better off with another node. */
+  get mayServe(): boolean {
+    return this.contact.holdsLease && !this.isolation.isCutOff;
+  }
+
+  /** Other nodes are running, but too few of them agree with this one about the cluster and its secret. */
+  get isAtOdds(): boolean {
+    return this.isolation.isInMinority && this.mesh.hasRefused;
   }
 
   /** Asks the partition's leader to hand over to the preferred node now. */
@@ -125,6 +144,7 @@ export class Cluster {
     for (const { nodeId, heartbeat } of this.mesh.peers.values()) {
       this.replicas.outletTo(nodeId).setFull(heartbeat?.standing.watermark === Watermark.NoWrites);
     }
+    this.isolation.reassess();
     this.replicas.caughtUpChanged();
     this.replicas.stirAll();
     this.controller.nodesChanged();

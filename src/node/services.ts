@@ -39,7 +39,7 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     membership: liveness,
     writer,
     requestHandover,
-    holdsLease: () => contact.holdsLease,
+    mayServe: () => cluster.mayServe,
     syncView: contact.syncView,
     isStopped: () => teardown.hasBegun,
   };

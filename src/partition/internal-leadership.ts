@@ -12,7 +12,7 @@ const READ_AGAIN_MS = 100;
 export interface InternalLeadershipParts {
   readonly storage: Pick<Storage, 'hasRoom' | 'whenRoom'>;
   readonly clock: Clock;
-  readonly holdsLease: () => boolean;
+  readonly mayServe: () => boolean;
 }
 
 /** Lends one epoch of an internal partition to a coordinator. */
@@ -36,7 +36,7 @@ export class InternalLeadership implements Leadership {
   }
 
   get hasQuorum(): boolean {
-    return this.isCurrent && this.leader.hasQuorum && this.parts.holdsLease();
+    return this.isCurrent && this.leader.hasQuorum && this.parts.mayServe();
   }
 
   /** Waits out damage: the segment will be repaired, or the partition handed over. */

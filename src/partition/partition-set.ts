@@ -20,7 +20,7 @@ export interface PartitionSetParts {
   readonly settings: Settings;
   readonly clock: Clock;
   readonly space: Pick<DiskSpace, 'watermark'>;
-  readonly holdsLease: () => boolean;
+  readonly mayServe: () => boolean;
   /** By the name of the internal topic. */
   readonly coordinators: ReadonlyMap<string, LeadershipListener>;
 }

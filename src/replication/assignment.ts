@@ -45,6 +45,8 @@ export function isVoter(assignment: Assignment, nodeId: number, replicaId: numbe
 
 /** Every node that must keep a copy: voters of both sets, and learners. */
 export function holdersOf(assignment: Assignment): number[] {
-  const voterNodeIds = voterSets(assignment).flatMap((set) => set.map((voter) => voter.nodeId));
-  return [...new Set([...assignment.nodeIds, ...voterNodeIds])];
+  const holders = [...assignment.nodeIds];
+  for (const voters of voterSets(assignment))
+    for (const { nodeId } of voters) if (!holders.includes(nodeId)) holders.push(nodeId);
+  return holders;
 }

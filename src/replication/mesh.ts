@@ -50,6 +50,11 @@ export class Mesh {
     this.timer = parts.clock.every(TICK_MS, () => this.tick());
   }
 
+  /** Whether a connection has been refused, as for a different cluster secret. */
+  get hasRefused(): boolean {
+    return this.lastComplaint !== '';
+  }
+
   /** For the listener on the peer address. */
   accept(link: Link): Channel {
     const { self, random } = this.parts;

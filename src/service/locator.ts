@@ -6,9 +6,7 @@ import type { ClusterView, PartitionInfo, TopicInfo } from '../control/view.js';
 import type { Partition } from '../partition/partition.js';
 import type { PartitionSet } from '../partition/partition-set.js';
 import type { Clock } from '../platform/clock.js';
-
-/** An election takes far less. A request that waits it out spares the client a backoff, and kafkajs a rebalance. */
-const HOLD_MS = 1000;
+import { ElectionHolds } from './election-holds.js';
 
 /** A partition as a request names it: by topic id if that is not zero, else by topic name. */
 export interface PartitionName {
@@ -30,16 +28,17 @@ export interface LocatorParts {
   readonly membership: Membership;
   readonly partitions: PartitionSet;
   readonly syncView: () => Promise<void>;
-  readonly holdsLease: () => boolean;
+  readonly mayServe: () => boolean;
   readonly clock: Clock;
 }
 
 /** Finds the partitions that this node serves, within the caller's tenant. */
 export class Locator {
-  /** The epoch of each partition's last election that held up a request, and when that stopped being allowed. */
-  private readonly holds = new WeakMap<PartitionInfo, { readonly epoch: number; readonly untilMs: number }>();
+  private readonly holds: ElectionHolds;
 
-  constructor(private readonly parts: LocatorParts) {}
+  constructor(private readonly parts: LocatorParts) {
+    this.holds = new ElectionHolds(parts.clock);
+  }
 
   /** The partition, which has a leader, or the reason why the client must look elsewhere. */
   find(tenant: string, name: PartitionName, clientEpoch = -1): Partition | ErrorCode {
@@ -51,7 +50,7 @@ export class Locator {
     if (partition !== undefined && clientEpoch >= 0 && clientEpoch !== info.assignment.epoch) {
       return clientEpoch < info.assignment.epoch ? ErrorCode.FencedLeaderEpoch : ErrorCode.UnknownLeaderEpoch;
     }
-    return partition?.leader !== undefined && this.parts.holdsLease() ? partition : ErrorCode.NotLeaderOrFollower;
+    return partition?.leader !== undefined && this.parts.mayServe() ? partition : ErrorCode.NotLeaderOrFollower;
   }
 
   /** For a partition that was refused with `errorCode`. */
@@ -67,13 +66,14 @@ export class Locator {
    * election among them has had a moment to finish.
    */
   async settle(tenant: string, names: readonly PartitionName[]): Promise<void> {
-    const { partitions, syncView, clock } = this.parts;
+    const { partitions, syncView } = this.parts;
     if (names.some((name) => this.infoOf(tenant, name) === undefined)) await syncView();
-    const nowMs = clock.monotonicMs();
-    const electing = names.flatMap((name) => this.infoOf(tenant, name) ?? []).filter((info) => this.isElecting(info));
-    const untilMs = electing.reduce((latest, info) => Math.max(latest, this.holdOf(info, nowMs)), nowMs);
-    if (untilMs > nowMs)
-      await partitions.changes.until(() => !electing.some((info) => this.isElecting(info)), untilMs - nowMs);
+    const infos = names.flatMap((name) => this.infoOf(tenant, name) ?? []);
+    await this.holds.hold(
+      infos,
+      (info) => this.isElecting(info),
+      (isOver, timeoutMs) => partitions.changes.until(isOver, timeoutMs),
+    );
   }
 
   private infoOf(tenant: string, name: PartitionName): PartitionInfo | undefined {
@@ -92,11 +92,5 @@ export class Locator {
     const partition = partitions.byLogId.get(info.logId);
     const isServed = partition?.leader !== undefined && !partition.isHandingOver;
     return view.holds(info.topic) && !isServed && (leaderId === undefined || leaderId === nodeId);
-  }
-
-  private holdOf(info: PartitionInfo, nowMs: number): number {
-    const { epoch } = info.assignment;
-    if (this.holds.get(info)?.epoch !== epoch) this.holds.set(info, { epoch, untilMs: nowMs + HOLD_MS });
-    return this.holds.get(info)!.untilMs;
   }
 }

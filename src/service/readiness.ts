@@ -18,6 +18,8 @@ export interface ReadinessParts {
   readonly settings: Settings;
   readonly clock: Clock;
   readonly logger: Logger;
+  /** A rolling deployment of a wrong secret must stop at its first node. */
+  readonly isAtOdds: () => boolean;
   readonly isStopped: () => boolean;
 }
 
@@ -29,6 +31,7 @@ export async function untilReady({
   settings,
   clock,
   logger,
+  isAtOdds,
   isStopped,
 }: ReadinessParts): Promise<void> {
   const patienceEndsMs = clock.monotonicMs() + PATIENCE_MS;
@@ -38,7 +41,7 @@ export async function untilReady({
     const partitions = view.topic(SYSTEM_TENANT, OFFSETS_TOPIC)?.partitions;
     if (partitions === undefined || partitions.some(({ revision }) => revision === 0)) return false;
     const isWhole = hearsEveryone() && partitions.every((partition) => membership.leaderOf(partition));
-    return isWhole || isImpatient();
+    return isWhole || (isImpatient() && !isAtOdds());
   };
   let reported: string | undefined;
   while (!isStopped()) {

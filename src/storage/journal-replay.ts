@@ -36,7 +36,7 @@ export async function replayJournal(
   const memory = allocateAligned(layout.fileBytes);
   let end = start;
   for (const fileNumber of fileNumbers.filter((candidate) => candidate >= firstNumber)) {
-    const content = await readWhole(disk, journalPath(fileNumber), memory).catch(unlessUnreadable);
+    const content = await readWhole(disk, journalPath(fileNumber), memory);
     if (content === undefined) {
       damage ??= `${journalPath(fileNumber)} cannot be read`;
       continue;
@@ -66,12 +66,13 @@ export async function replayJournal(
   return { cursor: end, damage };
 }
 
-async function readWhole(disk: Disk, path: string, memory: Buffer): Promise<Buffer> {
-  const file = await disk.open(path, 'existing');
+async function readWhole(disk: Disk, path: string, memory: Buffer): Promise<Buffer | undefined> {
+  const file = await disk.open(path, 'existing').catch(unlessUnreadable);
+  if (file === undefined) return undefined;
   try {
-    // What is replayed will be reported as durable.
+    // What is replayed will be reported as durable. A sync that fails is not damage: it stops the node.
     await file.sync();
-    return memory.subarray(0, await file.read(memory, 0));
+    return await file.read(memory, 0).then((sizeBytes) => memory.subarray(0, sizeBytes), unlessUnreadable);
   } finally {
     await file.close();
   }

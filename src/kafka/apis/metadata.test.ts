@@ -2,7 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { ErrorCode } from '../../../wire/errors.js';
 import { Metadata } from '../../../wire/generated/metadata.js';
 import { CLUSTER_ID } from '../../control/testing/metadata-rig.js';
-import { ELECTION_HOLD_MS } from '../../service/leader-waits.js';
+import { ELECTION_HOLD_MS } from '../../service/election-holds.js';
 import { metadata } from './metadata.js';
 import { AdminRig, STRANGER, versionsOf } from './testing/admin-rig.js';
 
@@ -99,7 +99,7 @@ describe('Metadata', () => {
     ]);
   });
 
-  it('waits out an election, but only for the first second of each spell without a leader', async () => {
+  it('waits out an election, but not again once waiting has been in vain', async () => {
     const rig = new AdminRig();
     const node = rig.node(2);
     await node.create('a');
@@ -115,7 +115,8 @@ describe('Metadata', () => {
     expect(await ask()).toEqual([ErrorCode.LeaderNotAvailable, -1, 0]);
 
     await rig.elect(partition);
-    await rig.elect(partition, { leader: null });
+    await rig.clock.advance(5000);
+    await rig.elect(partition, { leader: null, epoch: 9 });
     rig.clock.after(300, () => void rig.elect(partition));
     expect(await ask()).toEqual([ErrorCode.None, 1, 300]);
   });
