@@ -1,6 +1,7 @@
 // Gives a node the real clock, disk, network and metadata store, and its HTTP endpoints.
 import type { Listener } from './config/address.js';
 import type { Settings } from './config/settings.js';
+import { refuseForeignDirectory } from './control/foreign-directory.js';
 import { EmbeddedStore } from './control/store/embedded.js';
 import type { MetadataStore } from './control/store/store.js';
 import { loadAdminToken } from './http/admin-token.js';
@@ -51,6 +52,7 @@ export async function openBroker(settings: Settings, logger: Logger): Promise<Br
 
   try {
     const dataDir = settings['data.dir'];
+    await refuseForeignDirectory(dataDir);
     const lock = await lockDirectory(dataDir);
     teardown.add(() => lock.release());
     const adminToken = await loadAdminToken(dataDir, settings['admin.token']);

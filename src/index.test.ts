@@ -1,6 +1,6 @@
 import { spawnSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
-import { mkdtemp, rm } from 'node:fs/promises';
+import { mkdtemp, readdir, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
@@ -32,8 +32,17 @@ test('a given directory is locked while in use and kept afterwards', async () =>
   expect(await start({ dataDir })).toMatchObject({ clusterId: first.clusterId, adminToken: first.adminToken });
 });
 
+test("another program's directory is refused and left as it is", async () => {
+  const dataDir = await mkdtemp(join(tmpdir(), 'foreign-'));
+  onTestFinished(() => rm(dataDir, { recursive: true }));
+  await writeFile(join(dataDir, 'meta.properties'), '');
+  await expect(start({ dataDir })).rejects.toThrow('not a Quorate data directory, and holds "meta.properties"');
+  expect(await readdir(dataDir)).toEqual(['meta.properties']);
+});
+
 test('a bad setting is refused', async () => {
   await expect(start({ settings: { 'num.partitions': 0 } })).rejects.toThrow(SettingError);
+  await expect(start({ datadir: 'x' } as BrokerOptions)).rejects.toThrow('no option "datadir"');
 });
 
 test('a process ends by itself after a failed start and a stop, having handled no signals', () => {

@@ -4,11 +4,12 @@ import { join } from 'node:path';
 import { openBroker, type Broker } from './broker.js';
 import { formatAddress } from './config/address.js';
 import type { AliasName, SettingName } from './config/schema.js';
+import { SettingError } from './config/setting-error.js';
 import { resolveSettings } from './config/settings.js';
 import type { GivenValue } from './config/sources.js';
 import { createLogger } from './telemetry/logger.js';
 
-export { SettingError } from './config/setting-error.js';
+export { SettingError };
 
 export interface BrokerOptions {
   /** Kept after `stop`. The default is a temporary directory, which `stop` removes. */
@@ -37,7 +38,15 @@ export interface RunningBroker {
  * Runs a broker in this process, and resolves once topics can be created and groups joined. The defaults suit tests:
  * free ports, no wait before a group's first assignment, only errors logged. QUORATE_* variables are not read.
  */
-export async function startBroker({ dataDir, port, settings: given = {} }: BrokerOptions = {}): Promise<RunningBroker> {
+export async function startBroker({
+  dataDir,
+  port,
+  settings: given = {},
+  ...unknown
+}: BrokerOptions = {}): Promise<RunningBroker> {
+  const [unknownName] = Object.keys(unknown);
+  if (unknownName !== undefined)
+    throw new SettingError(`startBroker has no option "${unknownName}"; allowed: dataDir, port, settings`);
   const chosenDir = dataDir ?? given['data.dir'];
   const resolved = resolveSettings({
     flags: {

@@ -1,5 +1,4 @@
 // `npm run cluster`: etcd and a node in each of three zones, on this machine, until Ctrl-C.
-import { once } from 'node:events';
 import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import { startCluster } from './cluster.js';
@@ -34,9 +33,13 @@ const cluster = await startCluster({
     peerPort: firstPort + PEER_PORT_SHIFT + nodeId,
     onLine: (line) => console.log(`[node ${nodeId}] ${line}`),
   }),
+}).catch((error: Error) => {
+  console.error(`The cluster did not start: ${error.message}\nIf a port is taken, choose others with --port.`);
+  process.exit(1);
 });
 
-const signalled = Promise.race([once(process, 'SIGINT'), once(process, 'SIGTERM')]);
+// The listeners stay, because npm passes on a Ctrl-C that the terminal has already delivered.
+const signalled = new Promise((resolve) => process.on('SIGINT', resolve).on('SIGTERM', resolve));
 console.log(`\nThe cluster is ready, with its data in ${dataDir}. Ctrl-C stops it.`);
 console.table(cluster.nodes.map(({ address, httpUrl, pid }) => ({ kafka: address, http: httpUrl, pid })));
 console.log(`bootstrap.servers=${cluster.addresses.join(',')}`);

@@ -46,7 +46,7 @@ test.each<[string | Buffer, string]>([
   ['a: &a\n  b: *a', 'nested more than 8 deep'],
   ['['.repeat(60_000), 'nested more than 8 deep'],
   ['#'.repeat(70_000), 'larger than the limit of 64KiB'],
-  [Buffer.from('\uFEFFcores: 1', 'utf16le'), 'utf-8'],
+  [Buffer.from('\uFEFFcores: 1', 'utf16le'), 'save it as UTF-8'],
 ])('a bad file is refused without showing its secrets (%#)', async (content, message) => {
   const error = await load(content).catch((thrown: Error) => thrown);
   expect(error).toBeInstanceOf(SettingError);

@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer';
 import { createReadStream } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
 import { displaySize, KiB } from './quantities.js';
@@ -29,8 +30,9 @@ export async function readConfigFile(path: string): Promise<ConfigFile> {
 async function readText(path: string): Promise<string> {
   const bytes = await buffer(createReadStream(path, { end: FILE_BYTES_MAX }));
   if (bytes.length > FILE_BYTES_MAX) throw new Error(`it is larger than the limit of ${displaySize(FILE_BYTES_MAX)}`);
+  if (!isUtf8(bytes)) throw new Error('it is not UTF-8 text; save it as UTF-8');
   // YAML ends a line at a lone CR. The library does not, and would take a file that opens with a comment for empty.
-  return new TextDecoder('utf-8', { fatal: true }).decode(bytes).replaceAll(/\r\n?/g, '\n');
+  return new TextDecoder().decode(bytes).replaceAll(/\r\n?/g, '\n');
 }
 
 async function parseYaml(text: string): Promise<unknown> {
