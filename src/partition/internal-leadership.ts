@@ -7,7 +7,7 @@ import type { Storage } from '../storage/storage.js';
 import type { Leadership } from './leadership.js';
 import type { Partition } from './partition.js';
 
-const READ_AGAIN_MS = 100;
+const TRY_AGAIN_MS = 100;
 
 export interface InternalLeadershipParts {
   readonly storage: Pick<Storage, 'hasRoom' | 'whenRoom'>;
@@ -48,7 +48,7 @@ export class InternalLeadership implements Leadership {
       } catch (error) {
         if (!(error instanceof DamageError)) throw error;
       }
-      await sleep(this.parts.clock, READ_AGAIN_MS);
+      await sleep(this.parts.clock, TRY_AGAIN_MS);
     }
     return Buffer.alloc(0);
   }
@@ -72,8 +72,13 @@ export class InternalLeadership implements Leadership {
   }
 
   async confirmed(): Promise<boolean> {
-    const outcomes = await Promise.all([this.committed(), this.leader.confirm()]);
-    return !outcomes.includes(false);
+    const committed = this.committed();
+    // False means that the epoch has ended, so a quorum that is only missing for now is waited for.
+    while (!(await this.leader.confirm())) {
+      if (!this.isCurrent) return false;
+      await sleep(this.parts.clock, TRY_AGAIN_MS);
+    }
+    return committed;
   }
 
   deleteBefore(offset: number): void {
