@@ -88,7 +88,8 @@ export const PLANTED_BUGS = {
         to: 'claim.generationId <= this.generationId',
       },
     ],
-    breaks: ['stale generations are refused'],
+    // The stale commit may be read back before its own reply arrives.
+    breaks: ['stale generations are refused', 'committed offsets hold'],
     seedsMax: 1000,
   },
 } as const satisfies Record<string, PlantedBug>;
