@@ -30,6 +30,8 @@ export interface KafkaOptions {
   overrides?: Record<string, string>;
   /** Kept after `stop`. By default the data goes to a scratch directory, which is removed. */
   directory?: string;
+  /** A program that replaces itself with each JVM. */
+  commandPrefix?: readonly string[] | undefined;
 }
 
 export interface KafkaCluster {
@@ -59,9 +61,11 @@ export async function ensureKafka(): Promise<string> {
 export class KafkaNode extends Server {
   readonly #classPath: string;
   readonly #propertiesFile: string;
+  readonly #commandPrefix: readonly string[];
 
-  constructor(classPath: string, propertiesFile: string) {
+  constructor(classPath: string, propertiesFile: string, commandPrefix: readonly string[] = []) {
     super();
+    this.#commandPrefix = commandPrefix;
     this.#classPath = classPath;
     this.#propertiesFile = propertiesFile;
   }
@@ -78,7 +82,7 @@ export class KafkaNode extends Server {
 
   protected command() {
     const flags = [...JVM_FLAGS, '-Dlog4j2.level=INFO', '-cp', this.#classPath];
-    return { commandLine: ['java', ...flags, 'kafka.Kafka', this.#propertiesFile] };
+    return { commandLine: [...this.#commandPrefix, 'java', ...flags, 'kafka.Kafka', this.#propertiesFile] };
   }
 }
 
@@ -113,7 +117,7 @@ export async function startKafka(options: KafkaOptions): Promise<KafkaCluster> {
         'transaction.state.log.min.isr': Math.min(2, nodeCount),
         ...overrides,
       });
-      nodes.push(new KafkaNode(classPath, file));
+      nodes.push(new KafkaNode(classPath, file, options.commandPrefix));
     }
     const clusterId = randomBytes(16).toString('base64url');
     await Promise.all(nodes.map((node) => node.format(clusterId)));

@@ -1,9 +1,19 @@
 // `npm run bench`. docs/performance.md describes the method.
-import { rmSync, writeFileSync } from 'node:fs';
-import { constants } from 'node:os';
-import { makeScratchDir } from '../scripts/cluster/scratch.js';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { bundleBroker } from '../scripts/cluster/bundle.js';
+import { enterWorkDir } from '../scripts/cluster/work-dir.js';
 import { type Pace, parseOptions } from './options.js';
-import { describeEnvironment, formatNumber, formatRun, formatTable, type ScenarioResult, summarize } from './report.js';
+import type { Part, PartContext, Row } from './part.js';
+import {
+  describeEnvironment,
+  formatNumber,
+  formatRows,
+  formatRun,
+  formatTable,
+  type ScenarioResult,
+  summarize,
+} from './report.js';
 import { measure, type Run, warmUp } from './run.js';
 import { type Scenario, scenarioName } from './scenarios.js';
 import { startSystems, type System } from './systems.js';
@@ -36,27 +46,37 @@ async function compare(systems: readonly System[], scenario: Scenario, pace: Pac
 }
 
 const options = parseOptions(process.argv.slice(2));
-const workDir = await makeScratchDir('bench');
-// The launchers' own exit hook was added first, so the servers have been killed by the time this one runs.
-process.on('exit', () => rmSync(workDir, { recursive: true, force: true, maxRetries: 10 }));
-for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) {
-  process.on(signal, () => process.exit(128 + constants.signals[signal]));
-}
-
+const workDir = await enterWorkDir('bench');
 const environment = await describeEnvironment(options, workDir);
 console.log(`${environment.join('\n')}\n`);
-const systems = await startSystems(options, workDir);
+const own = { options, workDir, cli: await bundleBroker(join(workDir, 'bundle')) };
+let shared: Promise<System[]> | undefined;
+const context: PartContext = { ...own, systems: () => (shared ??= startSystems(own)) };
 const scenarios: ScenarioResult[] = [];
+const parts: Record<string, Row[]> = {};
+const save = (): void => {
+  if (options.jsonFile === undefined) return;
+  writeFileSync(options.jsonFile, `${JSON.stringify({ environment, scenarios, parts }, null, 2)}\n`);
+};
 try {
-  for (const scenario of options.scenarios) {
-    const result = await compare(systems, scenario, options.pace);
-    if (systems.some(({ name }) => result[name] === null)) process.exitCode = 1;
-    scenarios.push(result);
-    if (options.jsonFile !== undefined) {
-      writeFileSync(options.jsonFile, `${JSON.stringify({ environment, scenarios }, null, 2)}\n`);
+  for (const name of options.parts) {
+    if (name === 'scenarios') {
+      const systems = await context.systems();
+      for (const scenario of options.scenarios) {
+        const result = await compare(systems, scenario, options.pace);
+        if (systems.some((system) => result[system.name] === null)) process.exitCode = 1;
+        scenarios.push(result);
+        save();
+      }
+    } else {
+      const { run } = (await import(`./parts/${name}.js`)) as { run: Part };
+      parts[name] = await run(context);
+      if (parts[name].some((row) => Object.values(row).includes(null))) process.exitCode = 1;
+      save();
     }
   }
 } finally {
   for (const result of scenarios) console.log(`\n${formatTable(result)}`);
-  for (const system of systems) await system.stop();
+  for (const [name, rows] of Object.entries(parts)) console.log(`\n${formatRows(name, rows)}`);
+  for (const system of (await shared) ?? []) await system.stop();
 }

@@ -1,8 +1,13 @@
-import { Command, InvalidArgumentError } from 'commander';
+import { Command } from 'commander';
+import { listOf, numberFrom } from '../scripts/tools/arguments.js';
 import { type Scenario, SCENARIOS } from './scenarios.js';
 
 export const SYSTEM_NAMES = ['quorate', 'kafka', 'kafkaSync'] as const;
 export type SystemName = (typeof SYSTEM_NAMES)[number];
+
+/** Each but the first is a file in `parts/`. */
+const PART_NAMES = ['scenarios', 'clients', 'timings', 'scaling', 'single', 'slow-sync', 'soak'] as const;
+export type PartName = (typeof PART_NAMES)[number];
 
 export interface Pace {
   runCount: number;
@@ -19,7 +24,9 @@ const QUICK: Pace = { runCount: 1, runMs: 3000, leadInMs: 500, warmWindowMs: 750
 const QUICK_ALONE: Pace = { ...QUICK, warmMsMax: 7500 };
 
 export interface Options {
+  isQuick: boolean;
   pace: Pace;
+  parts: readonly PartName[];
   scenarios: readonly Scenario[];
   systems: readonly SystemName[];
   /** Quorate's, as KEY=VALUE. */
@@ -31,6 +38,7 @@ export interface Options {
 interface Flags {
   quick?: true;
   json?: string;
+  part?: PartName[];
   scenario?: string[];
   system?: SystemName[];
   seconds?: number;
@@ -45,9 +53,10 @@ export function parseOptions(args: readonly string[]): Options {
     .description('Compares Quorate with Apache Kafka under the same load. See docs/performance.md.')
     .option('--quick', 'one short run each, in place of the median of three')
     .option('--json <file>', 'also write the results to a file')
+    .option('--part <list>', `some of ${PART_NAMES.join(',')} (default: scenarios)`, listOf(PART_NAMES))
     .option('--scenario <list>', `some of ${letters.join(',')}`, listOf(letters))
     .option('--system <list>', `some of ${SYSTEM_NAMES.join(',')}`, listOf(SYSTEM_NAMES))
-    .option('--seconds <n>', 'the length of a measured run', parseSeconds)
+    .option('--seconds <n>', 'the length of a measured run', numberFrom(1, 3600))
     .option('--set <key=value>', 'a setting for Quorate (repeatable)', append)
     .option('--profile <dir>', 'write a CPU profile of each Quorate node')
     .parse(args, { from: 'user' })
@@ -56,6 +65,8 @@ export function parseOptions(args: readonly string[]): Options {
   const quick = systems.every((name) => name === 'quorate') ? QUICK_ALONE : QUICK;
   const pace = flags.quick ? quick : FULL;
   return {
+    isQuick: flags.quick ?? false,
+    parts: PART_NAMES.filter((name) => (flags.part ?? ['scenarios']).includes(name)),
     pace: flags.seconds === undefined ? pace : { ...pace, runMs: flags.seconds * 1000 },
     scenarios: SCENARIOS.filter(({ letter }) => flags.scenario?.includes(letter) ?? true),
     systems,
@@ -67,18 +78,4 @@ export function parseOptions(args: readonly string[]): Options {
 
 function append(item: string, earlier: string[] | undefined): string[] {
   return [...(earlier ?? []), item];
-}
-
-function listOf(allowed: readonly string[]): (text: string) => string[] {
-  return (text) => {
-    const items = text.split(',');
-    if (items.every((item) => allowed.includes(item))) return items;
-    throw new InvalidArgumentError(`Choose from ${allowed.join(', ')}.`);
-  };
-}
-
-function parseSeconds(text: string): number {
-  const seconds = Number(text);
-  if (seconds >= 1 && seconds <= 3600) return seconds;
-  throw new InvalidArgumentError('It must be a number from 1 to 3600.');
 }

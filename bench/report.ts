@@ -3,6 +3,7 @@ import { runCommand } from '../scripts/tools/command.js';
 import { ensureEtcd } from '../scripts/tools/index.js';
 import { KAFKA_VERSION } from './kafka.js';
 import { type Options, SYSTEM_NAMES, type SystemName } from './options.js';
+import type { Row } from './part.js';
 import type { Figures, Run } from './run.js';
 
 /** Each figure is the median of the runs that counted. */
@@ -32,7 +33,7 @@ export function summarize(runs: readonly Run[], isWarm: boolean): Summary | null
   return summary;
 }
 
-function median(values: readonly number[]): number {
+export function median(values: readonly number[]): number {
   const sorted = values.toSorted((left, right) => left - right);
   const middle = (sorted.length - 1) / 2;
   return (sorted[Math.floor(middle)]! + sorted[Math.ceil(middle)]!) / 2;
@@ -63,7 +64,24 @@ export function formatTable(result: ScenarioResult): string {
     ['  runs that count', ...cells(({ countedRuns }) => String(countedRuns))],
     ['  steady after warm-up', ...cells(({ isWarm }) => (isWarm ? 'yes' : 'no'))],
   ];
-  return rows.map((row) => row.map((cell, at) => (at === 0 ? cell.padEnd(32) : cell.padStart(14))).join('')).join('\n');
+  return align(rows);
+}
+
+export function formatRows(title: string, rows: readonly Row[]): string {
+  const names = SYSTEM_NAMES.filter((name) => rows.some((row) => name in row));
+  const cell = (value: number | null | undefined) =>
+    value === null ? 'failed' : value === undefined ? '' : formatNumber(value);
+  return align([
+    [title, ...names],
+    ...rows.map((row) => [`  ${row.name}, ${row.unit}`, ...names.map((name) => cell(row[name]))]),
+  ]);
+}
+
+function align(rows: readonly string[][]): string {
+  const width = Math.max(...rows.map(([label]) => label!.length));
+  return rows
+    .map((row) => row.map((cell, at) => (at === 0 ? cell.padEnd(width) : cell.padStart(14))).join(''))
+    .join('\n');
 }
 
 export async function describeEnvironment({ systems, settings }: Options, workDir: string): Promise<string[]> {

@@ -128,7 +128,7 @@ async function underLoad<T>(
 }
 
 /** Waits until a system has freed its data, gone quiet and left no dirty pages, so that the next run pays for none. */
-async function settle({ name, directory, pids }: System): Promise<void> {
+export async function settle({ name, directory, pids }: System): Promise<void> {
   const isSettled = async () => {
     const bytesBefore = diskBytes(directory);
     const cpuBefore = cpuSeconds(pids);

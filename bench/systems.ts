@@ -1,8 +1,9 @@
+import { mkdtemp } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { startCluster } from '../scripts/cluster/cluster.js';
-import { runCommand } from '../scripts/tools/command.js';
 import { startKafka } from './kafka.js';
-import type { Options, SystemName } from './options.js';
+import type { SystemName } from './options.js';
+import type { PartContext } from './part.js';
 
 /** A running three-node cluster, and how its topics are set up. */
 export interface System {
@@ -21,19 +22,30 @@ const TOPIC_SETTINGS = { 'min.insync.replicas': '2' };
 // Kafka keeps a deleted topic's files for a minute, which would fill the disk. Neither setting touches the data path.
 const PROMPT_DELETION = { 'log.segment.delete.delay.ms': '100', 'log.initial.task.delay.ms': '1000' };
 
-export async function startSystems(options: Options, workDir: string): Promise<System[]> {
-  const systems: System[] = [];
-  if (options.systems.includes('quorate')) systems.push(await startQuorate(options, workDir));
-  if (options.systems.some((name) => name !== 'quorate')) systems.push(...(await startKafkas(workDir)));
-  return systems.filter(({ name }) => options.systems.includes(name));
+/** How a part's own clusters differ from the shared ones. */
+export interface Variation {
+  /** A program that replaces itself with each broker. */
+  commandPrefix?: readonly string[];
+  /** Broker settings, by the names that both systems share. */
+  settings?: Record<string, string>;
 }
 
-async function startQuorate({ settings, profileDir }: Options, workDir: string): Promise<System> {
-  const bundleDir = join(workDir, 'bundle');
-  const directory = join(workDir, 'quorate');
-  await runCommand('npx', ['tsx', 'scripts/bundle.ts', bundleDir]);
+type Context = Omit<PartContext, 'systems'>;
+
+export async function startSystems(context: Context, variation: Variation = {}): Promise<System[]> {
+  const wanted = context.options.systems;
+  const systems: System[] = [];
+  if (wanted.includes('quorate')) systems.push(await startQuorate(context, variation));
+  if (wanted.some((name) => name !== 'quorate')) systems.push(...(await startKafkas(context, variation)));
+  return systems.filter(({ name }) => wanted.includes(name));
+}
+
+async function startQuorate({ options, workDir, cli }: Context, variation: Variation): Promise<System> {
+  const { settings, profileDir } = options;
+  const directory = await mkdtemp(join(workDir, 'quorate-'));
   const cluster = await startCluster({
-    cli: join(bundleDir, 'quorate.js'),
+    ...variation,
+    cli,
     args: settings.flatMap((setting) => ['--set', setting]),
     etcd: { directory },
     perNode: (nodeId) => ({
@@ -65,9 +77,14 @@ function profileFlags(directory: string, nodeId: number): string[] {
 }
 
 /** `flush.messages` is a topic setting, so one cluster serves as both, and each gains from the other's warm-up. */
-async function startKafkas(workDir: string): Promise<System[]> {
-  const directory = join(workDir, 'kafka');
-  const cluster = await startKafka({ nodeCount: 3, overrides: PROMPT_DELETION, directory });
+async function startKafkas({ workDir }: Context, { commandPrefix, settings }: Variation): Promise<System[]> {
+  const directory = await mkdtemp(join(workDir, 'kafka-'));
+  const cluster = await startKafka({
+    nodeCount: 3,
+    overrides: { ...PROMPT_DELETION, ...settings },
+    directory,
+    commandPrefix,
+  });
   const pids = cluster.nodes.map((node) => node.pid);
   const shared = { addresses: cluster.addresses, brokerPids: pids, pids, directory, stop: () => cluster.stop() };
   return [

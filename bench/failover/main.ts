@@ -1,9 +1,9 @@
 // `npm run bench:failover`. docs/faults.md describes the method.
 import { join } from 'node:path';
 import { Command } from 'commander';
-import { listOf, numberFrom } from '../../compat-tests/chaos/rig/arguments.js';
-import { bundleBroker } from '../../compat-tests/chaos/rig/bundle.js';
-import { enterWorkDir } from '../../compat-tests/chaos/rig/work-dir.js';
+import { listOf, numberFrom } from '../../scripts/tools/arguments.js';
+import { bundleBroker } from '../../scripts/cluster/bundle.js';
+import { enterWorkDir } from '../../scripts/cluster/work-dir.js';
 import { runBusy } from './busy.js';
 import { type Case, CASES } from './cases.js';
 import { startSystem, type System, SYSTEM_NAMES, type SystemName } from './systems.js';

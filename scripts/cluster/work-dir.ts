@@ -1,6 +1,6 @@
 import { rmSync } from 'node:fs';
 import { constants } from 'node:os';
-import { makeScratchDir } from '../../../scripts/cluster/index.js';
+import { makeScratchDir } from './scratch.js';
 
 /** A scratch directory that holds all later ones, and is removed however this process ends, short of `kill -9`. */
 export async function enterWorkDir(label: string): Promise<string> {

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { runCommand } from '../../../scripts/tools/command.js';
+import { runCommand } from '../tools/command.js';
 
 /** Bundles the present source into `directory`, so that a later build cannot change a run. Resolves to the CLI. */
 export async function bundleBroker(directory: string): Promise<string> {

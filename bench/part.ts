@@ -1,0 +1,18 @@
+import type { Options, SystemName } from './options.js';
+import type { System } from './systems.js';
+
+/** One figure. A system is absent if it was not measured, and null if it failed to give a figure that counts. */
+export type Row = { name: string; unit: string } & { [Name in SystemName]?: number | null };
+
+export interface PartContext {
+  readonly options: Options;
+  /** For servers' data. It is removed at exit. */
+  readonly workDir: string;
+  /** Quorate's bundled CLI, built from the current source. */
+  readonly cli: string;
+  /** The three-node clusters that all parts share, started at the first call. A part leaves them without topics. */
+  systems(): Promise<System[]>;
+}
+
+/** What each file in `parts/` exports as `run`. */
+export type Part = (context: PartContext) => Promise<Row[]>;
