@@ -88,6 +88,18 @@ export class KafkaNode extends Server {
 
 /** Resolves once every node serves clients. */
 export async function startKafka(options: KafkaOptions): Promise<KafkaCluster> {
+  const cluster = await prepareKafka(options);
+  try {
+    await Promise.all(cluster.nodes.map((node) => node.restart()));
+  } catch (error) {
+    await cluster.stop();
+    throw error;
+  }
+  return cluster;
+}
+
+/** Formats the nodes' directories, but launches none. */
+export async function prepareKafka(options: KafkaOptions): Promise<KafkaCluster> {
   const { nodeCount, overrides } = options;
   const classPath = await ensureKafka();
   const directory = options.directory ?? (await makeScratchDir('kafka'));
@@ -121,7 +133,6 @@ export async function startKafka(options: KafkaOptions): Promise<KafkaCluster> {
     }
     const clusterId = randomBytes(16).toString('base64url');
     await Promise.all(nodes.map((node) => node.format(clusterId)));
-    await Promise.all(nodes.map((node) => node.restart()));
   } catch (error) {
     await stop();
     throw error;

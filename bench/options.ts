@@ -18,10 +18,10 @@ export interface Pace {
   warmMsMax: number;
 }
 
-const FULL: Pace = { runCount: 3, runMs: 8000, leadInMs: 1000, warmWindowMs: 2000, warmMsMax: 80_000 };
-const QUICK: Pace = { runCount: 1, runMs: 3000, leadInMs: 500, warmWindowMs: 750, warmMsMax: 40_000 };
+const FULL: Pace = { runCount: 3, runMs: 3000, leadInMs: 500, warmWindowMs: 1500, warmMsMax: 75_000 };
+const QUICK: Pace = { runCount: 1, runMs: 1500, leadInMs: 300, warmWindowMs: 750, warmMsMax: 15_000 };
 // For tuning, where no JVM has to be waited for.
-const QUICK_ALONE: Pace = { ...QUICK, warmMsMax: 7500 };
+const QUICK_ALONE: Pace = { ...QUICK, runMs: 2000, warmWindowMs: 500, warmMsMax: 3000 };
 
 export interface Options {
   isQuick: boolean;
@@ -32,12 +32,14 @@ export interface Options {
   /** Quorate's, as KEY=VALUE. */
   settings: string[];
   jsonFile: string | undefined;
+  chartFile: string | undefined;
   profileDir: string | undefined;
 }
 
 interface Flags {
   quick?: true;
   json?: string;
+  chart?: string;
   part?: PartName[];
   scenario?: string[];
   system?: SystemName[];
@@ -48,15 +50,16 @@ interface Flags {
 
 /** Exits with a message if the arguments are wrong. */
 export function parseOptions(args: readonly string[]): Options {
-  const letters = [...new Set(SCENARIOS.map(({ letter }) => letter))];
+  const letters = SCENARIOS.map(({ letter }) => letter);
   const flags = new Command('npm run bench --')
     .description('Compares Quorate with Apache Kafka under the same load. See docs/performance.md.')
     .option('--quick', 'one short run each, in place of the median of three')
     .option('--json <file>', 'also write the results to a file')
+    .option('--chart <file>', 'also draw the scenarios as SVG')
     .option('--part <list>', `some of ${PART_NAMES.join(',')} (default: scenarios)`, listOf(PART_NAMES))
     .option('--scenario <list>', `some of ${letters.join(',')}`, listOf(letters))
     .option('--system <list>', `some of ${SYSTEM_NAMES.join(',')}`, listOf(SYSTEM_NAMES))
-    .option('--seconds <n>', 'the length of a measured run', numberFrom(1, 3600))
+    .option('--seconds <n>', 'the length of a measured trial', numberFrom(1, 3600))
     .option('--set <key=value>', 'a setting for Quorate (repeatable)', append)
     .option('--profile <dir>', 'write a CPU profile of each Quorate node')
     .parse(args, { from: 'user' })
@@ -72,6 +75,7 @@ export function parseOptions(args: readonly string[]): Options {
     systems,
     settings: flags.set ?? [],
     jsonFile: flags.json,
+    chartFile: flags.chart,
     profileDir: flags.profile,
   };
 }

@@ -2,6 +2,7 @@ import { arch, cpus, release, totalmem, type } from 'node:os';
 import { runCommand } from '../scripts/tools/command.js';
 import { ensureEtcd } from '../scripts/tools/index.js';
 import { KAFKA_VERSION } from './kafka.js';
+import type { Mean } from './means.js';
 import { type Options, SYSTEM_NAMES, type SystemName } from './options.js';
 import type { Row } from './part.js';
 import type { Figures, Run } from './run.js';
@@ -13,11 +14,13 @@ export interface Summary extends Figures {
 }
 
 /** A system is absent if it was not asked for, and null if none of its runs counted. */
-export type ScenarioResult = { name: string } & { [Name in SystemName]?: Summary | null };
+export type ScenarioResult = { name: string; commonMbPerSecond: number } & { [Name in SystemName]?: Summary | null };
 
 const LABELS: Record<keyof Figures, string> = {
   mbPerSecond: 'MB/s',
-  p99Ms: 'ms p99 acknowledgement',
+  p99Ms: 'ms p99',
+  peakMbPerSecond: 'peak MB/s',
+  commonP99Ms: 'ms p99 at the common rate',
   cpuSecondsPerGb: 'broker CPU s/GB',
   rssMb: 'MB RSS',
   driverCpuSecondsPerGb: 'driver CPU s/GB',
@@ -25,11 +28,17 @@ const LABELS: Record<keyof Figures, string> = {
 };
 const FIGURE_KEYS = Object.keys(LABELS) as (keyof Figures)[];
 
+function keysOf(figures: Figures): (keyof Figures)[] {
+  return FIGURE_KEYS.filter((key) => key in figures);
+}
+
 export function summarize(runs: readonly Run[], isWarm: boolean): Summary | null {
   const counted = runs.filter(({ laggard }) => laggard === undefined).map(({ figures }) => figures);
   if (counted[0] === undefined) return null;
   const summary = { ...counted[0], countedRuns: counted.length, isWarm };
-  for (const key of FIGURE_KEYS) summary[key] = median(counted.map((figures) => figures[key]));
+  for (const key of keysOf(summary)) summary[key] = median(counted.map((figures) => figures[key]!));
+  // A latency belongs with its rate.
+  summary.p99Ms = counted.toSorted((left, right) => left.mbPerSecond - right.mbPerSecond)[counted.length >> 1]!.p99Ms;
   return summary;
 }
 
@@ -44,7 +53,9 @@ export function formatNumber(value: number): string {
 }
 
 export function formatRun({ figures, laggard }: Run): string {
-  const line = FIGURE_KEYS.map((key) => `${formatNumber(figures[key])} ${LABELS[key]}`).join(', ');
+  const line = keysOf(figures)
+    .map((key) => `${formatNumber(figures[key]!)} ${LABELS[key]}`)
+    .join(', ');
   return laggard === undefined ? line : `${line}. Does not count: ${laggard}`;
 }
 
@@ -60,11 +71,23 @@ export function formatTable(result: ScenarioResult): string {
     });
   const rows = [
     [result.name, ...names, ...rivals.map((name) => `vs ${name}`)],
-    ...FIGURE_KEYS.map((key) => [`  ${LABELS[key]}`, ...cells((side) => formatNumber(side[key])), ...ratios(key)]),
+    ...FIGURE_KEYS.map((key) => [
+      `  ${LABELS[key]}`,
+      ...cells((side) => (key in side ? formatNumber(side[key]!) : '-')),
+      ...ratios(key),
+    ]),
     ['  runs that count', ...cells(({ countedRuns }) => String(countedRuns))],
     ['  steady after warm-up', ...cells(({ isWarm }) => (isWarm ? 'yes' : 'no'))],
   ];
   return align(rows);
+}
+
+export function formatMeans(means: readonly Mean[]): string {
+  const rows = means.map(({ name, ...ratios }) => [
+    `  ${name}`,
+    ...Object.values(ratios).map((ratio) => `${formatNumber(ratio)}x`),
+  ]);
+  return align([['Quorate over all scenarios', 'geom. mean', 'lowest', 'highest'], ...rows]);
 }
 
 export function formatRows(title: string, rows: readonly Row[]): string {

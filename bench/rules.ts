@@ -1,8 +1,11 @@
 // When a system is warm and when a run counts. The same rules judge every system.
 import { sum } from './usage.js';
 
-/** How far behind the acknowledgements a reader or a replica may be. */
-export const LAG_MS_MAX = 500;
+/** How long after the last acknowledgement a reader or a replica may still be behind. */
+export const LAG_MS_MAX = 250;
+/** A rate is sustained if at most this share of its requests take this long. */
+export const LATENCY_MS_MAX = 50;
+export const LATE_SHARE_MAX = 0.01;
 
 const WARM_WINDOWS_MIN = 6;
 const WARM_GAIN_MAX = 1.03;
@@ -18,15 +21,28 @@ export interface Window {
   machineCpuSeconds: number;
 }
 
+/** In bytes a second. */
+export function rateOf(windows: readonly Window[]): number {
+  return sum(windows.map(({ payloadBytes }) => payloadBytes)) / sum(windows.map(({ seconds }) => seconds));
+}
+
+export function lastThird(windows: readonly Window[]): Window[] {
+  return windows.slice(-Math.max(1, Math.floor(windows.length / 3)));
+}
+
+/** The shares of its own peak that a system is offered, until it sustains one. */
+export function offeredShares(): number[] {
+  return [0.95, 0.88, 0.8, 0.72, 0.64, 0.56, 0.48, 0.4, 0.32, 0.24, 0.16];
+}
+
 /**
  * Whether the last third of a warm-up was no faster and no cheaper than the third before. A JVM short of cores can
  * stay level for a while with much still to compile, so its compiler must have gone quiet too.
  */
 export function isSteady(windows: readonly Window[]): boolean {
   if (windows.length < WARM_WINDOWS_MIN) return false;
-  const third = Math.floor(windows.length / 3);
-  const before = windows.slice(-2 * third, -third);
-  const last = windows.slice(-third);
+  const last = lastThird(windows);
+  const before = windows.slice(-2 * last.length, -last.length);
   const ratio = (part: Window[], above: keyof Window, below: keyof Window) =>
     sum(part.map((window) => window[above])) / sum(part.map((window) => window[below]));
   const gain = (per: keyof Window) => ratio(last, 'payloadBytes', per) / ratio(before, 'payloadBytes', per);
@@ -37,9 +53,8 @@ export function isSteady(windows: readonly Window[]): boolean {
   );
 }
 
-/** Bytes of batches, as they are stored, since the topics were made. */
+/** Bytes of batches, as they are stored, since the load began. */
 export interface Progress {
-  /** When the measurement ended. The rest are taken `LAG_MS_MAX` later, with the load still on. */
   acknowledgedBytes: number;
   verifiedBytes: number;
   nodes: { read: number; stored: number }[];

@@ -2,7 +2,7 @@ import { Compression } from '../wire/batch.js';
 
 /** One shape of load. The closed loop's window is `connectionCount` times `requestsInFlight` requests per topic. */
 export interface Scenario {
-  /** What `--scenario` selects. Variants of one scenario share a letter. */
+  /** What `--scenario` selects. */
   letter: string;
   title: string;
   topicCount: number;
@@ -18,9 +18,19 @@ export interface Scenario {
   keyBytes: number;
   valueBytes: number;
   content: 'random' | 'json';
-  compression: Compression;
+  /** A connection's requests take these in turn. */
+  compressions: readonly Compression[];
   /** How many consumers each read and verify everything. */
   readerCount: number;
+  /** If set, the figures are those of one more reader, which reads this from disk. */
+  backlog?: Backlog;
+  topicSettings?: Record<string, string>;
+}
+
+export interface Backlog {
+  bytes: number;
+  /** What the producers go on writing meanwhile. */
+  producedBytesPerSecond: number;
 }
 
 const LARGE_BATCHES = {
@@ -33,7 +43,7 @@ const LARGE_BATCHES = {
   keyBytes: 0,
   valueBytes: 1000,
   content: 'random',
-  compression: Compression.None,
+  compressions: [Compression.None],
   readerCount: 1,
 } as const;
 
@@ -49,8 +59,6 @@ const KEYED = {
   valueBytes: 984,
 } as const;
 
-const JSON_BATCHES = { ...LARGE_BATCHES, content: 'json', recordsPerBatch: 250 } as const;
-
 export const SCENARIOS: readonly Scenario[] = [
   { ...LARGE_BATCHES, letter: 'a', title: 'large batches' },
   { ...KEYED, letter: 'b', title: 'keyed, 50 producers' },
@@ -64,11 +72,27 @@ export const SCENARIOS: readonly Scenario[] = [
     valueBytes: 100,
   },
   { ...LARGE_BATCHES, letter: 'd', title: 'one hot partition', partitionCount: 1, connectionCount: 8 },
-  { ...JSON_BATCHES, letter: 'e', title: 'lz4 JSON', compression: Compression.Lz4 },
-  { ...JSON_BATCHES, letter: 'e', title: 'zstd JSON', compression: Compression.Zstd },
+  {
+    ...LARGE_BATCHES,
+    letter: 'e',
+    title: 'lz4 and zstd JSON',
+    content: 'json',
+    recordsPerBatch: 250,
+    compressions: [Compression.Lz4, Compression.Zstd],
+  },
   { ...LARGE_BATCHES, letter: 'f', title: 'four readers', readerCount: 4 },
+  {
+    ...LARGE_BATCHES,
+    letter: 'g',
+    title: 'draining a backlog',
+    backlog: { bytes: 1.2e9, producedBytesPerSecond: 50e6 },
+  },
   { ...KEYED, letter: 'h', title: '10,000 partitions', topicCount: 10, partitionCount: 1000, connectionCount: 15 },
 ];
+
+export function scenarioOf(letter: string): Scenario {
+  return SCENARIOS.find((scenario) => scenario.letter === letter)!;
+}
 
 export function scenarioName(scenario: Scenario): string {
   return `(${scenario.letter}) ${scenario.title}`;

@@ -5,10 +5,11 @@ import { startKafka } from './kafka.js';
 import type { SystemName } from './options.js';
 import type { PartContext } from './part.js';
 
-/** A running three-node cluster, and how its topics are set up. */
+/** A running cluster, and how its topics are set up. */
 export interface System {
   name: SystemName;
   addresses: string[];
+  replicaCount: number;
   brokerPids: number[];
   /** Every process whose CPU and memory the system is charged for. */
   pids: number[];
@@ -20,7 +21,7 @@ export interface System {
 const TOPIC_SETTINGS = { 'min.insync.replicas': '2' };
 
 // Kafka keeps a deleted topic's files for a minute, which would fill the disk. Neither setting touches the data path.
-const PROMPT_DELETION = { 'log.segment.delete.delay.ms': '100', 'log.initial.task.delay.ms': '1000' };
+export const PROMPT_DELETION = { 'log.segment.delete.delay.ms': '100', 'log.initial.task.delay.ms': '1000' };
 
 /** How a part's own clusters differ from the shared ones. */
 export interface Variation {
@@ -57,6 +58,7 @@ async function startQuorate({ options, workDir, cli }: Context, variation: Varia
   return {
     name: 'quorate',
     addresses: cluster.addresses,
+    replicaCount: 3,
     brokerPids,
     pids: [...brokerPids, ...cluster.etcd.members.map((member) => member.pid)],
     directory,
@@ -86,7 +88,14 @@ async function startKafkas({ workDir }: Context, { commandPrefix, settings }: Va
     commandPrefix,
   });
   const pids = cluster.nodes.map((node) => node.pid);
-  const shared = { addresses: cluster.addresses, brokerPids: pids, pids, directory, stop: () => cluster.stop() };
+  const shared = {
+    addresses: cluster.addresses,
+    replicaCount: 3,
+    brokerPids: pids,
+    pids,
+    directory,
+    stop: () => cluster.stop(),
+  };
   return [
     { ...shared, name: 'kafka', topicSettings: TOPIC_SETTINGS },
     { ...shared, name: 'kafkaSync', topicSettings: { ...TOPIC_SETTINGS, 'flush.messages': '1' } },

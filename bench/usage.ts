@@ -49,7 +49,7 @@ function readThreadStat(pid: number, tid: string): string {
   }
 }
 
-function field(text: string, name: string): number {
+export function field(text: string, name: string): number {
   const value = new RegExp(`^${name}:\\s*(\\d+)`, 'm').exec(text)?.[1];
   if (value === undefined) throw new Error(`/proc reports no ${name}`);
   return Number(value);

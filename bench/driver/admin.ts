@@ -4,13 +4,16 @@ import { type ClientCodec, WireClient } from '../../scripts/cluster/wire-client.
 import { ErrorCode, errorName } from '../../wire/errors.js';
 import { CreateTopics } from '../../wire/generated/create-topics.js';
 import { DeleteTopics } from '../../wire/generated/delete-topics.js';
+import { IncrementalAlterConfigs } from '../../wire/generated/incremental-alter-configs.js';
 import { InitProducerId } from '../../wire/generated/init-producer-id.js';
 import { ListOffsets } from '../../wire/generated/list-offsets.js';
 import { Metadata } from '../../wire/generated/metadata.js';
+import type { Producer } from './ready-batch.js';
 
-const REPLICA_COUNT = 3;
 const TIMEOUT_MS = 180_000;
 const LATEST_OFFSET = -1;
+const TOPIC_RESOURCE = 2;
+const Operation = { Set: 0, Delete: 1 } as const;
 
 export interface Leader {
   /** host:port. */
@@ -25,15 +28,17 @@ export interface Topic {
 
 export class Admin {
   readonly #addresses: readonly string[];
+  readonly #replicaCount: number;
 
-  constructor(addresses: readonly string[]) {
+  constructor(addresses: readonly string[], replicaCount = 3) {
+    this.#replicaCount = replicaCount;
     this.#addresses = addresses;
   }
 
   /** Resolves once leaders are balanced and serving, with every replica in sync. */
   async createTopic(name: string, partitionCount: number, settings: Record<string, string>): Promise<Topic> {
     const configs = Object.entries(settings).map(([key, value]) => ({ name: key, value }));
-    const topics = [{ name, numPartitions: partitionCount, replicationFactor: REPLICA_COUNT, configs }];
+    const topics = [{ name, numPartitions: partitionCount, replicationFactor: this.#replicaCount, configs }];
     const reply = await call(await this.#controller(), CreateTopics, 7, { topics, timeoutMs: TIMEOUT_MS });
     expectSuccess('CreateTopics', reply.topics);
     return waitFor(`${name} to be ready`, () => this.#describeReady(name), TIMEOUT_MS);
@@ -44,11 +49,39 @@ export class Admin {
     expectSuccess('DeleteTopics', reply.responses);
   }
 
-  newProducer(): Promise<{ producerId: number; producerEpoch: number }> {
+  async changeSettings(
+    topics: readonly Topic[],
+    from: Record<string, string>,
+    to: Record<string, string>,
+  ): Promise<void> {
+    const configs = Object.keys({ ...from, ...to }).map((name) => ({
+      name,
+      configOperation: name in to ? Operation.Set : Operation.Delete,
+      value: to[name] ?? null,
+    }));
+    const resources = topics.map(({ name }) => ({ resourceType: TOPIC_RESOURCE, resourceName: name, configs }));
+    const reply = await call(await this.#controller(), IncrementalAlterConfigs, 1, { resources });
+    expectSuccess('IncrementalAlterConfigs', reply.responses);
+  }
+
+  /** By partition. */
+  async endOffsets({ name, leaders }: Topic): Promise<number[]> {
+    const offsets: number[] = [];
+    for (const { address, partitions } of leaders) {
+      const wanted = partitions.map((partitionIndex) => ({ partitionIndex, timestamp: LATEST_OFFSET }));
+      const reply = await call(address, ListOffsets, 5, { replicaId: -1, topics: [{ name, partitions: wanted }] });
+      const listed = reply.topics.flatMap((topic) => topic.partitions);
+      expectSuccess('ListOffsets', listed);
+      for (const { partitionIndex, offset } of listed) offsets[partitionIndex] = offset;
+    }
+    return offsets;
+  }
+
+  newProducer(): Promise<Producer> {
     return waitFor('a producer id', async () => {
       const reply = await call(this.#addresses[0]!, InitProducerId, 4, { transactionalId: null });
       expectSuccess('InitProducerId', [reply]);
-      return reply;
+      return { id: reply.producerId, epoch: reply.producerEpoch };
     });
   }
 
@@ -56,7 +89,9 @@ export class Admin {
   async isInSync({ name, leaders }: Topic): Promise<boolean> {
     for (const { address, partitions } of leaders) {
       const described = await describe(address, name);
-      const inSync = described.filter((partition) => partition.address === address && partition.isInSync);
+      const inSync = described.filter(
+        (partition) => partition.address === address && partition.inSyncCount === this.#replicaCount,
+      );
       if (inSync.length !== partitions.length) return false;
     }
     return true;
@@ -73,11 +108,7 @@ export class Admin {
     if (Math.max(...counts) - Math.min(...counts) > 1) throw new Error(`nodes lead ${counts.join(', ')} partitions`);
     const topic = { name, leaders: candidates.filter(({ partitions }) => partitions.length > 0) };
     if (!(await this.isInSync(topic))) throw new Error('a replica is not in sync');
-    for (const { address, partitions } of topic.leaders) {
-      const wanted = partitions.map((partitionIndex) => ({ partitionIndex, timestamp: LATEST_OFFSET }));
-      const reply = await call(address, ListOffsets, 5, { replicaId: -1, topics: [{ name, partitions: wanted }] });
-      for (const served of reply.topics) expectSuccess('ListOffsets', served.partitions);
-    }
+    await this.endOffsets(topic);
     return topic;
   }
 
@@ -99,7 +130,7 @@ async function describe(address: string, name: string) {
     .map(({ partitionIndex, leaderId, isrNodes }) => ({
       index: partitionIndex,
       address: addresses.get(leaderId),
-      isInSync: isrNodes.length === REPLICA_COUNT,
+      inSyncCount: isrNodes.length,
     }));
 }
 

@@ -14,6 +14,7 @@ export interface FetcherOptions {
   topic: string;
   leader: Leader;
   verifier: Verifier;
+  mayFetch: () => boolean;
   onFetched: () => void;
   onFailure: (error: Error) => void;
 }
@@ -26,6 +27,8 @@ export class Fetcher {
   readonly #partitions: Set<number>;
   #sessionId = 0;
   #sessionEpoch = 0;
+  /** The partitions of a fetch that may not be sent yet. */
+  #held: readonly number[] | undefined;
 
   constructor(options: FetcherOptions) {
     const { leader, onFailure } = options;
@@ -35,8 +38,14 @@ export class Fetcher {
     this.#send(leader.partitions);
   }
 
+  resume(): void {
+    if (this.#held !== undefined) this.#send(this.#held);
+  }
+
   #send(indexes: readonly number[]): void {
-    const { topic, verifier } = this.#options;
+    const { topic, verifier, mayFetch } = this.#options;
+    this.#held = mayFetch() ? undefined : indexes;
+    if (this.#held !== undefined) return;
     const partitions = indexes.map((partition) => ({
       partition,
       fetchOffset: verifier.nextOffset(partition),

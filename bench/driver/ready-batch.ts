@@ -1,18 +1,18 @@
 import { randomBytes, randomInt } from 'node:crypto';
-import { BatchField } from '../../wire/batch.js';
+import { BatchField, type Compression } from '../../wire/batch.js';
 import { crc32c } from '../../wire/crc.js';
 import { encodeBatch } from '../../wire/records.js';
 import type { Scenario } from '../scenarios.js';
 
 const SEQUENCE_BITS = 31;
 
-export type BatchShape = Pick<Scenario, 'recordsPerBatch' | 'keyBytes' | 'valueBytes' | 'content' | 'compression'>;
+export interface BatchShape extends Pick<Scenario, 'recordsPerBatch' | 'keyBytes' | 'valueBytes' | 'content'> {
+  compression: Compression;
+}
 
 export interface Producer {
   readonly id: number;
   readonly epoch: number;
-  /** The CRC of the batch as this producer sends it at sequence 0. */
-  readonly firstCrc: number;
 }
 
 /**
@@ -27,6 +27,8 @@ export class ReadyBatch {
   /** Keys and values before compression, which is what throughput counts. */
   readonly payloadBytes: number;
   readonly #crcChangeByBit: Int32Array;
+  /** The CRC of the batch as each producer sends it at sequence 0. */
+  readonly #firstCrcs = new Map<Producer, number>();
 
   constructor({ recordsPerBatch, keyBytes, valueBytes, content, compression }: BatchShape) {
     const records = Array.from({ length: recordsPerBatch }, () => ({
@@ -42,10 +44,6 @@ export class ReadyBatch {
       { length: SEQUENCE_BITS },
       (_, bit) => this.#computeCrc(0, 0, 1 << bit) ^ plainCrc,
     );
-  }
-
-  producer(id: number, epoch: number): Producer {
-    return { id, epoch, firstCrc: this.#computeCrc(id, epoch, 0) };
   }
 
   copyFor(producer: Producer): Buffer {
@@ -64,7 +62,8 @@ export class ReadyBatch {
   }
 
   #crcFor(producer: Producer, sequence: number): number {
-    let crc = producer.firstCrc;
+    let crc = this.#firstCrcs.get(producer);
+    if (crc === undefined) this.#firstCrcs.set(producer, (crc = this.#computeCrc(producer.id, producer.epoch, 0)));
     for (let bits = sequence; bits !== 0; bits &= bits - 1) {
       crc ^= this.#crcChangeByBit[31 - Math.clz32(bits & -bits)]!;
     }

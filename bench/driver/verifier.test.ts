@@ -7,8 +7,8 @@ import { Tally, Verifier } from './verifier.js';
 const RECORDS = 3;
 const shape = { recordsPerBatch: RECORDS, keyBytes: 4, valueBytes: 20, content: 'random' } as const;
 const batch = new ReadyBatch({ ...shape, compression: Compression.None });
-const first = batch.producer(7, 0);
-const second = batch.producer(2 ** 40, 3);
+const first = { id: 7, epoch: 0 };
+const second = { id: 2 ** 40, epoch: 3 };
 
 function send(producer: Producer, sequence: number, ready = batch): Buffer {
   const copy = ready.copyFor(producer);
@@ -31,7 +31,7 @@ function verify(...fetches: Buffer[]): number {
   [a0, b0, a1, a2].forEach((sent, index) => {
     acknowledged.add(0, batchProducerId(sent, 0), batchBaseSequence(sent, 0), index * RECORDS);
   });
-  const verifier = new Verifier(batch, [first, second], 1);
+  const verifier = new Verifier([batch], [first, second], [0]);
   for (const records of fetches) verifier.accept(0, records);
   verifier.finish(acknowledged);
   return verifier.nextOffset(0);
@@ -40,7 +40,7 @@ function verify(...fetches: Buffer[]): number {
 describe('a ready batch', () => {
   it('has a true CRC for any producer and sequence', () => {
     const property = fc.property(fc.maxSafeNat(), fc.nat(32767), fc.nat(), (id, epoch, sequence) => {
-      const sent = send(batch.producer(id, epoch), sequence);
+      const sent = send({ id, epoch }, sequence);
       return batchCrcMatches(sent, 0) && batchProducerId(sent, 0) === id && batchBaseSequence(sent, 0) === sequence;
     });
     fc.assert(property, { seed: 1 });

@@ -2,6 +2,7 @@ import {
   BATCH_HEADER_BYTES,
   batchBaseOffset,
   batchBaseSequence,
+  batchCompression,
   batchCrcMatches,
   batchProducerId,
   batchSizeBytes,
@@ -39,28 +40,36 @@ function mix(value: number): number {
 /** Checks everything one consumer reads from a topic against what the producers sent. */
 export class Verifier {
   readonly read: Tally;
-  readonly #batch: ReadyBatch;
+  /** By codec. All hold the same number of records. */
+  readonly #batches: ReadyBatch[] = [];
+  readonly #recordCount: number;
+  readonly #startOffsets: readonly number[];
   readonly #producers = new Map<number, { producer: Producer; nextSequences: Int32Array }>();
 
-  constructor(batch: ReadyBatch, producers: readonly Producer[], partitionCount: number) {
-    this.read = new Tally(partitionCount);
-    this.#batch = batch;
+  /** `startOffsets` has each partition's end from before the producers began. */
+  constructor(batches: readonly ReadyBatch[], producers: readonly Producer[], startOffsets: readonly number[]) {
+    this.read = new Tally(startOffsets.length);
+    for (const batch of batches) this.#batches[batchCompression(batch.bytes, 0)] = batch;
+    this.#recordCount = batches[0]!.recordCount;
+    this.#startOffsets = startOffsets;
     for (const producer of producers) {
-      this.#producers.set(producer.id, { producer, nextSequences: new Int32Array(partitionCount) });
+      this.#producers.set(producer.id, { producer, nextSequences: new Int32Array(startOffsets.length) });
     }
   }
 
   nextOffset(partition: number): number {
-    return this.read.counts[partition]! * this.#batch.recordCount;
+    return this.#startOffsets[partition]! + this.read.counts[partition]! * this.#recordCount;
   }
 
   /** Takes one partition's part of a fetch, which may end in a batch that the byte limit cut short. */
   accept(partition: number, records: Buffer): void {
-    for (let at = 0; at + BATCH_HEADER_BYTES <= records.length; at += this.#batch.bytes.length) {
+    for (let at = 0; at + BATCH_HEADER_BYTES <= records.length;) {
+      const sent = this.#batches[batchCompression(records, at)];
       const sizeBytes = batchSizeBytes(records, at);
-      if (sizeBytes !== this.#batch.bytes.length) throw this.#error(partition, `the batch has ${sizeBytes} bytes`);
+      if (sizeBytes !== sent?.bytes.length) throw this.#error(partition, `the batch has ${sizeBytes} bytes`);
       if (at + sizeBytes > records.length) return;
-      this.#acceptBatch(partition, records, at);
+      this.#acceptBatch(partition, sent, records, at);
+      at += sizeBytes;
     }
   }
 
@@ -75,7 +84,7 @@ export class Verifier {
     });
   }
 
-  #acceptBatch(partition: number, records: Buffer, at: number): void {
+  #acceptBatch(partition: number, sent: ReadyBatch, records: Buffer, at: number): void {
     if (!batchCrcMatches(records, at)) throw this.#error(partition, 'the batch does not match its CRC');
     const offset = batchBaseOffset(records, at);
     if (offset !== this.nextOffset(partition)) throw this.#error(partition, `the batch has offset ${offset}`);
@@ -87,10 +96,10 @@ export class Verifier {
     if (sequence !== expected) {
       throw this.#error(partition, `producer ${producerId} has sequence ${sequence} in place of ${expected}`);
     }
-    if (!this.#batch.hasSentCrc(records, at, sender.producer, sequence)) {
+    if (!sent.hasSentCrc(records, at, sender.producer, sequence)) {
       throw this.#error(partition, 'the batch is not the one that was sent');
     }
-    sender.nextSequences[partition] = sequence + this.#batch.recordCount;
+    sender.nextSequences[partition] = sequence + this.#recordCount;
     this.read.add(partition, producerId, sequence, offset);
   }
 

@@ -5,7 +5,7 @@ import { logEntries, metric } from '../../compat-tests/chaos/rig/inspect.js';
 import { Child, startCluster } from '../../scripts/cluster/index.js';
 import { Admin } from '../driver/admin.js';
 import { Load } from '../driver/load.js';
-import { SCENARIOS } from '../scenarios.js';
+import { scenarioOf } from '../scenarios.js';
 import { machineCpuSeconds, sum } from '../usage.js';
 
 const SPINNERS_PER_CORE = 2;
@@ -23,7 +23,7 @@ const LEAD_IN_MS = 8000;
 export async function runBusy(minutes: number, cli: string): Promise<boolean> {
   const cluster = await startCluster({ cli, etcd: { members: 3 }, settings: SETTINGS });
   const { nodes, addresses } = cluster;
-  const scenario = SCENARIOS.find(({ letter }) => letter === 'b')!;
+  const scenario = scenarioOf('b');
   const admin = new Admin(addresses);
   const load = new Load(scenario);
   const snapshot = async () => ({
@@ -52,7 +52,7 @@ export async function runBusy(minutes: number, cli: string): Promise<boolean> {
 
   const change = (key: keyof typeof before) => after[key] - before[key];
   const cpuPercent = (100 * change('cpuSeconds')) / change('seconds') / availableParallelism();
-  const megabytes = (change('batches') * load.batch.payloadBytes) / 1e6;
+  const megabytes = (change('batches') * load.payloadBytes) / 1e6;
   console.log(
     `${change('seconds').toFixed(0)} s at ${cpuPercent.toFixed(0)}% CPU and ${(megabytes / change('seconds')).toFixed(1)} MB/s: ` +
       `${change('elections')} elections, ${change('epochs')} new epochs, ${change('lostPeers')} peers lost (target: no election)`,

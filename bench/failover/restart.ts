@@ -3,6 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Command } from 'commander';
+import { median } from '../report.js';
 import { numberFrom } from '../../scripts/tools/arguments.js';
 import { bundleBroker } from '../../scripts/cluster/bundle.js';
 import { call } from '../../compat-tests/chaos/rig/call.js';
@@ -89,11 +90,6 @@ class Subject {
       if (offset < this.#counts[of.partition]!) throw new Error(`partition ${of.partition} has lost records`);
     }
   }
-}
-
-function median(values: readonly number[]): number {
-  const sorted = values.toSorted((a, b) => a - b);
-  return (sorted[Math.floor((sorted.length - 1) / 2)]! + sorted[Math.floor(sorted.length / 2)]!) / 2;
 }
 
 const cli = await bundleBroker(join(await enterWorkDir('restart'), 'bundle'));

@@ -1,0 +1,41 @@
+import type { Pace } from './options.js';
+import type { Row } from './part.js';
+import { median } from './report.js';
+import { rateOf } from './rules.js';
+import { warmUp } from './run.js';
+import type { Scenario } from './scenarios.js';
+import { Stage, type Trial } from './stage.js';
+import type { System } from './systems.js';
+
+/** Warms the systems up, then saturates them in turns. Gives each one's median rate and cost. */
+export async function comparePeaks(
+  name: string,
+  systems: readonly System[],
+  scenario: Scenario,
+  pace: Pace,
+): Promise<Row[]> {
+  for (const [index, system] of systems.entries()) {
+    if (systems.findIndex(({ directory }) => directory === system.directory) === index)
+      await warmUp(system, scenario, pace);
+  }
+  const sides = systems.map((system) => ({ system, trials: [] as Trial[] }));
+  for (let round = 0; round < pace.runCount; round++) {
+    for (const { system, trials } of sides) {
+      const offer = { bytesPerSecond: Infinity, durationMs: pace.runMs };
+      const trial = await Stage.run(system, scenario, pace.leadInMs, (stage) => stage.trial(offer));
+      if (trial.laggard === undefined) trials.push(trial);
+      else console.log(`${name}, ${system.name}: a run does not count: ${trial.laggard}`);
+    }
+  }
+  const row = (unit: string, figure: (trial: Trial) => number): Row => ({
+    name,
+    unit,
+    ...Object.fromEntries(
+      sides.map(({ system, trials }) => [system.name, trials.length === 0 ? null : median(trials.map(figure))]),
+    ),
+  });
+  return [
+    row('peak MB/s', (trial) => rateOf([trial]) / 1e6),
+    row('broker CPU s/GB', ({ cpuSeconds, payloadBytes }) => (1e9 * cpuSeconds) / payloadBytes),
+  ];
+}

@@ -1,0 +1,160 @@
+// One system under one scenario's load, and the stretches of it that are measured.
+import { dirname } from 'node:path';
+import { loadCodecs } from '../wire/compression/index.js';
+import { Admin } from './driver/admin.js';
+import { Load } from './driver/load.js';
+import { evictFromPageCache, fillPageCache } from './page-cache.js';
+import { findLaggard, LAG_MS_MAX, LATE_SHARE_MAX, type Window } from './rules.js';
+import type { Backlog, Scenario } from './scenarios.js';
+import type { System } from './systems.js';
+import { acquireTopics, type TopicLease } from './topics.js';
+import { compilerSeconds, cpuSeconds, machineCpuSeconds, residentBytes, trafficBytes } from './usage.js';
+
+/** A trial ends early once it has produced this much, and the next gets new topics. The disk holds it three times. */
+const TOPIC_BYTES_MAX = 5e9;
+
+export interface Trial extends Window {
+  p99Ms: number;
+  rssBytes: number;
+  /** Why the trial does not count. */
+  laggard: string | undefined;
+}
+
+export interface Offer {
+  /** Infinity saturates the system. */
+  bytesPerSecond: number;
+  durationMs: number;
+  /** Ends the trial as soon as its 99th percentile is certain to be late. */
+  endsIfLate?: boolean;
+}
+
+export class Stage {
+  #load!: Load;
+  #lease!: TopicLease;
+  #trafficBefore: { read: number; stored: number }[] = [];
+
+  private constructor(
+    private readonly system: System,
+    private readonly scenario: Scenario,
+    private readonly leadInMs: number,
+  ) {}
+
+  /** Afterwards the readers must have seen exactly what was acknowledged. A failure ends the whole benchmark. */
+  static async run<T>(system: System, scenario: Scenario, leadInMs: number, use: (stage: Stage) => Promise<T>) {
+    const stage = new Stage(system, scenario, leadInMs);
+    try {
+      await stage.#open();
+      const result = await use(stage);
+      await stage.#close();
+      return result;
+    } finally {
+      stage.#load?.close();
+    }
+  }
+
+  get load(): Load {
+    return this.#load;
+  }
+
+  async trial(offer: Offer): Promise<Trial> {
+    if (this.#storedBytes >= TOPIC_BYTES_MAX) {
+      await this.#close();
+      await this.#open();
+    }
+    const { backlog } = this.scenario;
+    const window = await (backlog === undefined ? this.#produce(offer) : this.#drain(offer, backlog));
+    const p99Ms = this.#load.latenciesUs.percentile(99) / 1000;
+    return { ...window, p99Ms, rssBytes: residentBytes(this.system.pids), laggard: await this.findLaggard() };
+  }
+
+  /** Call once the producers have stopped. */
+  async findLaggard(): Promise<string | undefined> {
+    const load = this.#load;
+    const judge = (isInSync: boolean) =>
+      findLaggard({
+        acknowledgedBytes: this.#storedBytes,
+        verifiedBytes: load.verifiedBatches * load.storedBytes,
+        nodes: this.system.brokerPids.map(trafficBytes).map(({ read, stored }, index) => ({
+          read: read - this.#trafficBefore[index]!.read,
+          stored: stored - this.#trafficBefore[index]!.stored,
+        })),
+        isInSync,
+      });
+    await load.runFor(LAG_MS_MAX, () => judge(true) === undefined);
+    return judge(true) ?? judge(await this.#lease.isInSync());
+  }
+
+  get #storedBytes(): number {
+    return this.#load.acknowledgedBatches * this.#load.storedBytes;
+  }
+
+  async #open(): Promise<void> {
+    const { system, scenario } = this;
+    this.#lease = await acquireTopics(system, scenario);
+    this.#fillPageCache();
+    this.#trafficBefore = system.brokerPids.map(trafficBytes);
+    await loadCodecs();
+    const load = (this.#load = new Load(scenario));
+    await load.start(new Admin(system.addresses), this.#lease.topics);
+    await load.runFor(this.leadInMs);
+    await load.until('the backlog was written', () => this.#storedBytes >= (scenario.backlog?.bytes ?? 0));
+    await load.rest();
+  }
+
+  async #close(): Promise<void> {
+    await this.#load.finish();
+    this.#load.close();
+    await this.#lease.release();
+    this.#fillPageCache();
+  }
+
+  #fillPageCache(): void {
+    if (this.system.name !== 'quorate') fillPageCache(dirname(this.system.directory));
+  }
+
+  #produce(offer: Offer): Promise<Window> {
+    const load = this.#load;
+    const endBytes = this.#storedBytes + TOPIC_BYTES_MAX;
+    const progress = () => load.acknowledgedBatches * load.payloadBytes;
+    return this.#watch(offer, progress, () => this.#storedBytes >= endBytes);
+  }
+
+  /** The offer is for the reader of the backlog, while the producers keep their own rate. */
+  async #drain(offer: Offer, backlog: Backlog): Promise<Window> {
+    const load = this.#load;
+    await evictFromPageCache(this.system.directory);
+    this.#fillPageCache();
+    const reader = load.addReader();
+    const startMs = performance.now();
+    const isDrained = () => {
+      reader.limitTo((offer.bytesPerSecond * (performance.now() - startMs)) / 1000 / load.payloadBytes);
+      return reader.batchCount * load.storedBytes >= backlog.bytes;
+    };
+    const producing = { ...offer, bytesPerSecond: backlog.producedBytesPerSecond };
+    const window = await this.#watch(producing, () => reader.batchCount * load.payloadBytes, isDrained);
+    reader.close();
+    return window;
+  }
+
+  async #watch(offer: Offer, progressBytes: () => number, isDone: () => boolean): Promise<Window> {
+    const { pids } = this.system;
+    const load = this.#load;
+    const totals = (): Window => ({
+      compilerSeconds: compilerSeconds(pids),
+      seconds: performance.now() / 1000,
+      payloadBytes: progressBytes(),
+      cpuSeconds: cpuSeconds(pids),
+      driverCpuSeconds: cpuSeconds([process.pid]),
+      machineCpuSeconds: machineCpuSeconds(),
+    });
+    const requestCount = (offer.bytesPerSecond * offer.durationMs) / 1000 / load.requestBytes;
+    const isLate = () => offer.endsIfLate === true && load.lateCount > LATE_SHARE_MAX * requestCount;
+    const before = totals();
+    load.offer(offer.bytesPerSecond);
+    await load.runFor(offer.durationMs, () => isDone() || isLate());
+    await load.rest(isLate() ? 'drop' : 'send');
+    const window = totals();
+    for (const key of Object.keys(window) as (keyof Window)[]) window[key] -= before[key];
+    return window;
+  }
+}
