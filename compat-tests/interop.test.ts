@@ -55,7 +55,10 @@ const PRODUCERS = [
 
 async function drain(starting: Promise<GroupConsumer>) {
   const consumer = await starting;
-  await waitFor('every record', () => consumer.messages.length >= RECORD_COUNT || consumer.fatalErrors.length > 0);
+  // A slow machine may take its time, as long as records keep coming.
+  for (let count = 0; count < RECORD_COUNT && consumer.fatalErrors.length === 0; count = consumer.messages.length) {
+    await waitFor(`record ${count}`, () => consumer.messages.length > count || consumer.fatalErrors.length > 0);
+  }
   await consumer.stop();
   expect(consumer.fatalErrors).toEqual([]);
   return consumer.messages;

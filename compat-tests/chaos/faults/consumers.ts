@@ -16,11 +16,11 @@ function killing(death: Death): Fault['run'] {
       const place = await group.killMember(death);
       const timesBefore = history.timesWorkedOn(group.library, place);
       assert(death === 'before-effect' || timesBefore > 0, 'the member died before its side effect');
-      group.replenish();
-      await waitFor(
-        `another ${group.library} member to work on the record`,
-        () => history.timesWorkedOn(group.library, place) > timesBefore,
-      );
+      await waitFor(`another ${group.library} member to work on the record`, () => {
+        // A kafkajs member exits if its connection breaks while it starts.
+        group.replenish();
+        return history.timesWorkedOn(group.library, place) > timesBefore;
+      });
       return `${history.timesWorkedOn(group.library, place)} in ${group.library}`;
     };
     return `members died with a record in hand; its side effects: ${(await Promise.all(groups.map(kill))).join(', ')}`;
