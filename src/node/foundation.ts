@@ -22,7 +22,12 @@ export interface Foundation {
 /** The node's own data, and the proof that it belongs with this metadata store. */
 export async function openFoundation(parts: NodeParts): Promise<Foundation> {
   const { settings, storageLimits: limits, clock, teardown, fail } = parts;
-  const space = new DiskSpace({ ...parts, limits, reserveBytes: settings['disk.reserve.bytes'] });
+  const space = new DiskSpace({
+    ...parts,
+    limits,
+    reserveBytes: settings['disk.reserve.bytes'],
+    sharerCount: settings.cores,
+  });
   const { disk } = space;
   await space.measure();
   const owner = { nodeId: settings['node.id'], store: storeKindOf(settings) };

@@ -23,6 +23,8 @@ export interface DiskSpaceParts {
   readonly limits: StorageLimits;
   /** 0 derives it from the limits. */
   readonly reserveBytes: number;
+  /** The nodes that write to this disk, each of which needs its room at the same time. */
+  readonly sharerCount?: number;
 }
 
 /**
@@ -43,7 +45,8 @@ export class DiskSpace {
   constructor(private readonly parts: DiskSpaceParts) {
     const { memoryBytes, checkpointBytes, journalFileBytes } = parts.limits;
     // Enough to flush all of memory, and for the journal to grow as long as it ever gets.
-    this.reserveBytes = parts.reserveBytes || memoryBytes + 2 * checkpointBytes + 4 * journalFileBytes;
+    const neededBytes = memoryBytes + 2 * checkpointBytes + 4 * journalFileBytes;
+    this.reserveBytes = parts.reserveBytes || neededBytes * (parts.sharerCount ?? 1);
     this.ballastBytes = alignUp(Math.min(this.reserveBytes, memoryBytes + 3 * journalFileBytes));
     this.startMs = parts.clock.monotonicMs();
     this.disk = patientDisk(parts.disk, (attempt) => this.untilSpace(attempt));
