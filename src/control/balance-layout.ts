@@ -1,5 +1,5 @@
 import { type Assignment, majorityOf, NO_REPLICA } from '../replication/assignment.js';
-import { type Load, type PlacementNode, replicasPerZoneMax } from './placement.js';
+import { hostOf, type Load, type PlacementNode, replicasPerZoneMax } from './placement.js';
 
 export interface BalanceNode extends PlacementNode {
   /** Dead for so long that it is not expected back. */
@@ -52,11 +52,14 @@ export class Layout {
     return present.length >= majorityOf(voters.length);
   }
 
-  /** Whether the zone of `nodeId` has room for it, if it takes the place of `from`. */
+  /** Whether the host and the zone of `nodeId` have room for it, if it takes the place of `from`. */
   fits(nodeIds: readonly number[], from: number, nodeId: number): boolean {
     let neighbourCount = 0;
-    for (const other of this.neighbours.get(nodeId) ?? [])
-      if (other !== from && nodeIds.includes(other)) neighbourCount++;
+    for (const other of this.neighbours.get(nodeId) ?? []) {
+      if (other === from || !nodeIds.includes(other)) continue;
+      if (hostOf(this.nodesById.get(other)!) === hostOf(this.nodesById.get(nodeId)!)) return false;
+      neighbourCount++;
+    }
     const { length } = nodeIds;
     return neighbourCount < (this.perZoneMaxByCount[length] ??= replicasPerZoneMax(this.nodes, length));
   }

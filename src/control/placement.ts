@@ -6,6 +6,8 @@ export interface PlacementNode {
   readonly nodeId: number;
   /** Null on a single node. */
   readonly zone: string | null;
+  /** On a host's further cores, the node id of its first. A host is in one zone. */
+  readonly hostId?: number | undefined;
   readonly live: boolean;
   /** Why the node takes no new replicas. */
   readonly closed?: keyof typeof CLOSED_BECAUSE | undefined;
@@ -76,7 +78,10 @@ export function placeTopic(
   return Array.from({ length: partitionCount }, () => {
     const chosen = [least(usable, (a, b) => liveFirst(a, b) || byLeaders(a, b) || byReplicas(a, b))];
     while (chosen.length < replicaCount) {
-      const open = usable.filter((node) => !chosen.includes(node) && countInZone(chosen, node.zone) < perZoneMax);
+      const open = usable.filter(
+        (node) =>
+          !chosen.some((other) => hostOf(other) === hostOf(node)) && countInZone(chosen, node.zone) < perZoneMax,
+      );
       const byZone = (a: PlacementNode, b: PlacementNode): number =>
         countInZone(chosen, a.zone) - countInZone(chosen, b.zone);
       chosen.push(least(open, (a, b) => liveFirst(a, b) || byZone(a, b) || byReplicas(a, b)));
@@ -115,6 +120,9 @@ export function checkReplicas(
     const node = nodes.find((candidate) => candidate.nodeId === nodeId);
     if (node === undefined) return invalid(`names broker ${nodeId}, but no such broker is registered`);
     if (chosen.includes(node)) return invalid(`names broker ${nodeId} more than once`);
+    const sibling = chosen.find((other) => hostOf(other) === hostOf(node));
+    if (sibling !== undefined)
+      return invalid(`names brokers ${sibling.nodeId} and ${nodeId}, which are cores of one host`);
     if (node.closed !== undefined && !holders.includes(nodeId))
       return invalid(`names broker ${nodeId}, which ${CLOSED_BECAUSE[node.closed]}`);
     chosen.push(node);
@@ -131,9 +139,14 @@ function invalidAssignment(index: number, problem: string): Refusal {
 
 function findShortage(nodes: readonly PlacementNode[], replicaCount: number): string | undefined {
   if (replicaCount > nodes.length) return `only ${nodes.length} broker(s) are registered`;
+  const hostCount = countHosts(nodes);
+  if (replicaCount > hostCount) return `the brokers are cores of only ${hostCount} host(s)`;
   const perZoneMax = replicasPerZoneMax(nodes, replicaCount);
   const room = (among: readonly PlacementNode[]): number =>
-    zonesOf(among).reduce((sum, zone) => sum + Math.min(perZoneMax, countInZone(among, zone)), 0);
+    zonesOf(among).reduce(
+      (sum, zone) => sum + Math.min(perZoneMax, countHosts(among.filter((node) => node.zone === zone))),
+      0,
+    );
   if (room(nodes) < replicaCount) {
     return `the brokers are in ${zonesOf(nodes).length} zone(s), and no zone may hold half of the replicas or more`;
   }
@@ -153,6 +166,14 @@ function isOpen(node: PlacementNode): boolean {
 /** One, unless there are more replicas than zones. Then as many as can be lost without losing the majority. */
 export function replicasPerZoneMax(nodes: readonly PlacementNode[], replicaCount: number): number {
   return replicaCount <= zonesOf(nodes).length ? 1 : Math.max(1, replicaCount - majorityOf(replicaCount));
+}
+
+export function hostOf({ nodeId, hostId }: Pick<PlacementNode, 'nodeId' | 'hostId'>): number {
+  return hostId ?? nodeId;
+}
+
+function countHosts(nodes: readonly PlacementNode[]): number {
+  return new Set(nodes.map(hostOf)).size;
 }
 
 function zonesOf(nodes: readonly PlacementNode[]): (string | null)[] {

@@ -18,6 +18,8 @@ export interface NodeRecord {
   readonly listeners: readonly Address[];
   /** Null on a single node. */
   readonly peer: Address | null;
+  /** On a host's further cores, the node id of its first. */
+  readonly hostId?: number;
 }
 
 /** Asks that the node be emptied. Apart from the node's own record, which every start replaces. */
