@@ -7,7 +7,7 @@ const outdir = process.argv[2] ?? 'dist';
 
 rmSync(outdir, { recursive: true, force: true });
 await build({
-  entryPoints: { quorate: 'src/cli/main.ts', index: 'src/index.ts' },
+  entryPoints: { quorate: 'src/cli/main.ts', index: 'src/index.ts', core: 'src/cores/main.ts' },
   outdir,
   bundle: true,
   splitting: true,

@@ -7,6 +7,7 @@ const LAYERS = [
   ['src/cli'],
   ['src/index'],
   ['src/broker'],
+  ['src/cores'],
   ['src/node'],
   ['src/kafka', 'src/http'],
   ['src/service'],

@@ -1,45 +1,37 @@
-// Gives a node the real clock, disk, network and metadata store, and its HTTP endpoints.
+// Runs a host: its data directory, its HTTP endpoints, the node of its first core, and any further cores.
 import type { Listener } from './config/address.js';
 import type { Settings } from './config/settings.js';
 import { refuseForeignDirectory } from './control/foreign-directory.js';
 import { EmbeddedStore } from './control/store/embedded.js';
-import type { MetadataStore } from './control/store/store.js';
+import type { FurtherCores } from './cores/further-cores.js';
+import { openEtcd, realParts } from './cores/real-parts.js';
+import { removeRetiredDirectories } from './cores/retired-directories.js';
 import { loadAdminToken } from './http/admin-token.js';
 import { startHttpServer } from './http/server.js';
 import { openNode } from './node.js';
-import { type NodeParts, storeKindOf } from './node/parts.js';
-import { systemClock } from './platform/clock.js';
-import { descriptorLimit } from './platform/descriptors.js';
+import { storeKindOf } from './node/parts.js';
 import { lockDirectory } from './platform/directory-lock.js';
-import type { Disk } from './platform/disk.js';
 import type { Address } from './platform/network.js';
-import { NodeDisk } from './platform/node-disk.js';
-import { systemRandom } from './platform/random.js';
-import { tcpNetwork } from './platform/tcp-network.js';
 import { Teardown } from './platform/teardown.js';
 import type { Services } from './service/services.js';
-import { storageLimits } from './storage/limits.js';
 import type { Logger } from './telemetry/logger.js';
 import { Metrics } from './telemetry/metrics.js';
-
-/** For segments, peers and HTTP. */
-const OWN_DESCRIPTORS = 2048;
 
 export interface Broker {
   readonly nodeId: number;
   readonly clusterId: string;
-  /** As advertised, with the ports that were really bound. */
+  /** The first core's, as advertised, with the ports that were really bound. */
   readonly listeners: readonly Listener[];
   readonly http: Address;
   readonly adminToken: string;
   /** Resolves once topics can be created and groups joined. */
   readonly ready: Promise<void>;
-  /** Resolves if the node had to stop itself. */
+  /** Resolves if any core had to stop itself. */
   readonly failed: Promise<Error>;
   stop(): Promise<void>;
 }
 
-/** Resolves once the ports are bound and the node has joined its cluster. */
+/** Resolves once every core has bound its ports and joined the cluster. */
 export async function openBroker(settings: Settings, logger: Logger): Promise<Broker> {
   const teardown = new Teardown();
   let fail!: (error: unknown) => void;
@@ -56,6 +48,7 @@ export async function openBroker(settings: Settings, logger: Logger): Promise<Br
     const lock = await lockDirectory(dataDir);
     teardown.add(() => lock.release());
     const adminToken = await loadAdminToken(dataDir, settings['admin.token']);
+    const further = settings.cores > 1 ? await startFurtherCores(settings, teardown, fail) : undefined;
     const metrics = new Metrics();
     let hasBeenReady = false;
     let services: Services | undefined = undefined;
@@ -65,18 +58,19 @@ export async function openBroker(settings: Settings, logger: Logger): Promise<Br
       metricsToken: settings['metrics.token'],
       adminToken,
       services: () => (teardown.hasBegun ? undefined : services),
-      metrics,
+      metrics: further ? { render: () => further.renderMetrics(metrics) } : metrics,
       logger,
     });
     teardown.add(() => http.close());
 
     const opening = openNode({
-      clock: systemClock,
-      random: systemRandom,
-      network: tcpNetwork,
-      disk: new NodeDisk(dataDir),
-      openStore: (disk, failStore) => openStore(settings, disk, logger, failStore),
-      ...shareDescriptors(settings),
+      ...realParts(further?.settings ?? settings),
+      async openStore(disk, failStore) {
+        if (storeKindOf(settings) === 'etcd') return openEtcd(settings, logger);
+        const store = await EmbeddedStore.open(disk, failStore);
+        return further?.share(store) ?? store;
+      },
+      allCoresJoined: further?.joined,
       metrics,
       logger,
       teardown,
@@ -84,6 +78,12 @@ export async function openBroker(settings: Settings, logger: Logger): Promise<Br
     });
     const node = await Promise.race([opening, failed]);
     if (node instanceof Error) throw node;
+    await removeRetiredDirectories(dataDir, settings.cores);
+    // All cores stop at the same time.
+    teardown.add(() => void further?.stop());
+    further?.open();
+    const failure = await Promise.race([failed, further?.joined]);
+    if (failure) throw failure;
     services = node.services;
     void failed.then(stopQuietly);
     return {
@@ -92,7 +92,7 @@ export async function openBroker(settings: Settings, logger: Logger): Promise<Br
       listeners: settings.listeners.map(({ scheme }, index) => ({ scheme, ...node.listeners[index]! })),
       http: http.address,
       adminToken,
-      ready: node.ready.then(() => {
+      ready: Promise.all([node.ready, further?.ready]).then(() => {
         hasBeenReady = true;
       }),
       failed,
@@ -104,25 +104,16 @@ export async function openBroker(settings: Settings, logger: Logger): Promise<Br
   }
 }
 
-/** Clients must not be able to take the descriptors that storage and peers need. */
-function shareDescriptors(settings: Settings): Pick<NodeParts, 'settings' | 'storageLimits'> {
-  const limit = descriptorLimit();
-  const ownCount = Math.min(OWN_DESCRIPTORS, Math.ceil(limit / 2));
-  const limits = storageLimits(settings['memory.budget.bytes']);
-  return {
-    settings: { ...settings, 'max.connections': Math.min(settings['max.connections'], limit - ownCount) },
-    storageLimits: { ...limits, openSegmentsMax: Math.min(limits.openSegmentsMax, ownCount >> 2) },
-  };
-}
-
-async function openStore(
+async function startFurtherCores(
   settings: Settings,
-  disk: Disk,
-  logger: Logger,
-  fail: (error: Error) => void,
-): Promise<MetadataStore> {
-  if (storeKindOf(settings) === 'embedded') return EmbeddedStore.open(disk, fail);
-  // The etcd client takes longer to load than a single node takes to start.
-  const { EtcdStore } = await import('./control/store/etcd.js');
-  return new EtcdStore({ endpoints: settings['etcd.endpoints'], prefix: settings['etcd.prefix'], logger });
+  teardown: Teardown,
+  fail: (error: unknown) => void,
+): Promise<FurtherCores> {
+  const { FurtherCores } = await import('./cores/further-cores.js');
+  const further = new FurtherCores(settings, fail);
+  teardown.add(async () => {
+    const failure = await further.stop();
+    if (failure) throw failure;
+  });
+  return further;
 }

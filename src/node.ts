@@ -60,6 +60,7 @@ export async function openNode(given: NodeParts): Promise<RunningNode> {
     isAtOdds: () => cluster.isAtOdds,
     isStopped: () => teardown.hasBegun,
   };
-  const ready = untilReady(readiness).then(() => frontDoor.open(services, () => cluster.isolation.isCutOff));
+  const canServe = parts.allCoresJoined?.then(() => untilReady(readiness)) ?? untilReady(readiness);
+  const ready = canServe.then(() => frontDoor.open(services, () => cluster.isolation.isCutOff));
   return { clusterId: identity.clusterId, listeners, ready, view, partitions, services };
 }

@@ -26,7 +26,7 @@ const SETTING_FLAGS: readonly (readonly [usage: string, setting: SettingName, he
     `serve /healthz, /readyz and /metrics on HOST:PORT (default: ${formatAddress(SCHEMA['http.listener'].fallback)})`,
   ],
   ['--allow-anonymous', 'allow.anonymous', 'permit clients without authentication on a non-loopback address'],
-  ['--cores <count>', 'cores', 'event loops to run; only 1 is supported'],
+  ['--cores <count>', 'cores', 'event loops to run, each a node, on consecutive ports (default: 1)'],
   ['--etcd <urls>', 'etcd.endpoints', 'join the cluster whose metadata is in these etcd servers, comma-separated'],
   ['--node-id <id>', 'node.id', 'id of this node in the cluster'],
   ['--zone <name>', 'broker.rack', 'zone of this node'],

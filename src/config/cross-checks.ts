@@ -1,4 +1,5 @@
-import { formatAddress, isLoopback, isWildcard, listener } from './address.js';
+import { type Address, formatAddress, isLoopback, isWildcard, listener } from './address.js';
+import { CORE_ID_STEP } from './cores.js';
 import { displaySize, MiB } from './quantities.js';
 import type { Settings } from './schema.js';
 import { SettingError } from './setting-error.js';
@@ -8,6 +9,7 @@ export function checkTogether(settings: Settings, given: Partial<Settings>): voi
   checkListeners(settings);
   if (settings['etcd.endpoints'].length > 0) checkClusterNode(given);
   else checkSingleNode(settings);
+  if (settings.cores > 1) checkCores(settings);
   checkBatchLimit('message.max.bytes', settings['message.max.bytes'], settings);
 
   const { 'group.min.session.timeout.ms': minMs, 'group.max.session.timeout.ms': maxMs } = settings;
@@ -62,6 +64,45 @@ function checkListeners(settings: Settings): void {
       throw new SettingError(`listeners has ${formatAddress(bound)}, which needs ${lacks.join(', and ')}`);
     }
   }
+}
+
+const PORT_MAX = 65_535;
+
+function checkCores(settings: Settings): void {
+  const { cores, 'node.id': nodeId } = settings;
+  if (nodeId >= CORE_ID_STEP) {
+    throw new SettingError(
+      `node.id cannot be ${nodeId}; allowed: below ${CORE_ID_STEP} if cores is above 1, as further cores take the ids from there`,
+    );
+  }
+  const rangesOf = (name: 'listeners' | 'peer.listener' | 'advertised.listeners' | 'advertised.peer.listener') =>
+    [settings[name] ?? []].flat().map((address) => portRange(name, address, cores));
+  const bound = [...rangesOf('listeners'), ...rangesOf('peer.listener')];
+  const advertised = [...rangesOf('advertised.listeners'), ...rangesOf('advertised.peer.listener')];
+  const prefix = `with cores=${cores}, each core takes the next port`;
+  const tooHigh = [...bound, ...advertised].find(({ lastPort }) => lastPort > PORT_MAX);
+  if (tooHigh !== undefined) throw new SettingError(`${prefix}, so ${tooHigh.text} goes past ${PORT_MAX}`);
+  for (const ranges of [[...bound, portRange('http.listener', settings['http.listener'], 1)], advertised]) {
+    for (const [index, range] of ranges.entries()) {
+      const other = ranges.slice(index + 1).find((candidate) => overlap(range, candidate));
+      if (other !== undefined) throw new SettingError(`${prefix}, so ${range.text} overlaps ${other.text}`);
+    }
+  }
+}
+
+interface PortRange extends Address {
+  readonly lastPort: number;
+  readonly text: string;
+}
+
+function portRange(name: string, address: Address, count: number): PortRange {
+  const lastPort = address.port + count - 1;
+  return { ...address, lastPort, text: `${name} (${formatAddress(address)}${count > 1 ? ` to ${lastPort}` : ''})` };
+}
+
+function overlap(a: PortRange, b: PortRange): boolean {
+  const sharesHost = a.host === b.host || isWildcard(a.host) || isWildcard(b.host);
+  return sharesHost && a.port !== 0 && b.port !== 0 && a.port <= b.lastPort && b.port <= a.lastPort;
 }
 
 const CLUSTER_NEEDS = [

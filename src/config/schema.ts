@@ -12,7 +12,7 @@ import {
   orUnlimited,
   size,
 } from './quantities.js';
-import { boolean, listOf, matching, oneOf, restricted, secret, token, type ValueType } from './values.js';
+import { boolean, listOf, matching, oneOf, secret, token, type ValueType } from './values.js';
 
 export interface Definition<T> {
   readonly type: ValueType<T>;
@@ -56,15 +56,11 @@ export const SCHEMA = {
     'info',
     'Least severe level that is logged.',
   ),
-  cores: define(
-    restricted(integer(1, INT_MAX), (count) => count === 1, '1, as a node runs on one event loop'),
-    1,
-    'Event loops to run.',
-  ),
+  cores: define(integer(1, 64), 1, 'Event loops to run. Each is a node, with its own id, ports and journal.'),
   'memory.budget.bytes': define(
     size(8 * MiB, 2 * GiB),
     64 * MiB,
-    'Memory for recent records, shared by all partitions.',
+    'Memory of each core for recent records, shared by its partitions.',
   ),
 
   'etcd.endpoints': define(listOf(httpUrl, 0), [], 'The etcd servers of the cluster. With none, the node runs alone.'),
@@ -105,7 +101,7 @@ export const SCHEMA = {
   'disk.reserve.bytes': define(
     size(0, LONG_MAX),
     0,
-    'Free space below which writes are refused. 0 derives it from memory.budget.bytes: 448 MiB by default.',
+    'Free space below which writes are refused. 0 derives it from memory.budget.bytes: 448 MiB a core by default.',
   ),
   'log.scrub.interval.ms': define(timerDelay, HOUR_MS, 'Rest between two passes that read all segments back.'),
   'log.scrub.bytes.per.second': define(size(1024, LONG_MAX), 16 * MiB, 'Rate at which segments are read back.'),
@@ -144,7 +140,7 @@ export const SCHEMA = {
     55 * MiB,
     'Most data in one reply to a fetch, beyond its first batch.',
   ),
-  'max.connections': define(integer(0, INT_MAX), INT_MAX, 'Most client connections at one time.'),
+  'max.connections': define(integer(0, INT_MAX), INT_MAX, 'Most client connections to one core at one time.'),
   'connections.max.idle.ms': define(timerDelay, 10 * MINUTE_MS, 'Idle time after which a client connection is closed.'),
 
   'log.retention.ms': define(orUnlimited(duration(0, LONG_MAX)), DAY_MS, 'Age at which records may be deleted.'),

@@ -73,7 +73,7 @@ test.each([
   ['listeners', '0:9092'],
   ['listeners', 'http://127.0.0.1:9092'],
   ['advertised.listeners', '0.0.0.0:9092'],
-  ['cores', '2'],
+  ['cores', '65'],
 ])('%s refuses %j, naming both and what is allowed', (name, text) => {
   expect(refusal({ flags: { [name]: text } })).toContain(`${name} cannot be "${text}"; allowed: `);
 });

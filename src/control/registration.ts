@@ -3,8 +3,10 @@ import type { Disk } from '../platform/disk.js';
 import { type Random, randomUuid } from '../platform/random.js';
 import { checkFormatVersion } from '../storage/errors.js';
 import { checkStore, type Identity, writeIdentity } from './identity.js';
+import { forgetting } from './node-changes.js';
 import { type ClusterRecord, keys, METADATA_FORMAT_VERSION, type NodeRecord } from './records.js';
 import { type MetadataStore, StoreClosedError, StoreUnavailableError } from './store/store.js';
+import { surplusCores } from './surplus-cores.js';
 import type { ClusterView } from './view.js';
 
 const RETRY_AFTER_MS = 200;
@@ -48,8 +50,11 @@ export class Registration {
     return identity;
   }
 
-  /** Publishes the node's record. Its new process id tells everyone that the previous process is gone. */
-  async register(node: NodeRecord, identity: Identity): Promise<void> {
+  /**
+   * Publishes the node's record. Its new process id tells everyone that the previous process is gone. A host's first
+   * core begins by forgetting the cores beyond `coreCount`, and is refused unless they are empty.
+   */
+  async register(node: NodeRecord, identity: Identity, coreCount: number): Promise<void> {
     const { store, view } = this.parts;
     const key = keys.node(node.nodeId);
     await this.persist(async () => {
@@ -57,6 +62,16 @@ export class Registration {
       checkStore(identity, view.cluster?.clusterId, view.revision);
       const stored = view.nodes.get(node.nodeId);
       if (stored?.value.processId === node.processId) return true;
+      if (stored !== undefined && stored.value.hostId !== node.hostId) {
+        const { hostId } = stored.value;
+        const owner = hostId === undefined ? 'another host' : `a core of the host with node.id ${hostId}`;
+        throw new Error(`node id ${node.nodeId} belongs to ${owner}; choose another node.id`);
+      }
+      const [surplus] = surplusCores(view, node.nodeId, coreCount);
+      if (surplus !== undefined) {
+        await store.transact(forgetting(surplus));
+        return false;
+      }
       // Conditional, so that a write which timed out cannot land after that of a later process.
       await store.transact({
         expect: [{ key, revision: stored?.revision ?? 0 }],

@@ -10,7 +10,7 @@ import { problem, type Reply } from './reply.js';
 
 export interface HttpServerOptions extends AdminOptions {
   readonly address: Address;
-  readonly metrics: Metrics;
+  readonly metrics: Pick<Metrics, 'render'>;
   readonly logger: Logger;
   readonly isReady: () => boolean;
   readonly metricsToken: string | undefined;

@@ -67,7 +67,7 @@ export class Cluster {
 
   async join(listeners: readonly Address[]): Promise<void> {
     const { parts, mesh, replicas } = this;
-    const { settings, network, teardown } = parts;
+    const { settings, network, teardown, hostId } = parts;
     const { view, registration, identity } = this.foundation;
     const { nodeId, processId } = replicas;
     const peerAddress = settings['peer.listener'];
@@ -75,8 +75,16 @@ export class Cluster {
     teardown.add(() => peerListener?.close());
     const peer = settings['advertised.peer.listener'] ?? peerListener?.address ?? null;
     await registration.register(
-      { nodeId, processId, zone: settings['broker.rack'] ?? null, listeners, peer },
+      {
+        nodeId,
+        processId,
+        zone: settings['broker.rack'] ?? null,
+        listeners,
+        peer,
+        ...(hostId !== undefined && { hostId }),
+      },
       identity,
+      settings.cores,
     );
     this.isRegistered = true;
     this.standingChanged();

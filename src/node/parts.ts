@@ -20,6 +20,10 @@ export interface NodeParts {
   readonly network: Network;
   /** An embedded store keeps its files on the given disk. The node closes the store. */
   readonly openStore: (disk: Disk, fail: (error: unknown) => void) => Promise<MetadataStore>;
+  /** On a host's further cores, the node id of its first. */
+  readonly hostId?: number;
+  /** On a host with several cores. Until then no topic is created, as it would be placed on only some of them. */
+  readonly allCoresJoined?: Promise<void> | undefined;
   readonly metrics: Metrics;
   readonly logger: Logger;
   /** Gains a step for everything that is started, so it also undoes a start that fails half way. */

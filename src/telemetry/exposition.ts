@@ -15,6 +15,11 @@ export interface Family {
   samples(): Sample[];
 }
 
+/** A family as plain data, which can be sent to another process. */
+export interface FamilySnapshot extends Omit<Family, 'samples'> {
+  readonly values: readonly Sample[];
+}
+
 /** Once this many samples are formatted, a scrape lets the event loop turn before the next family. */
 const SAMPLES_PER_TURN = 2000;
 

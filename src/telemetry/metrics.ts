@@ -1,5 +1,5 @@
 import { assert } from '../platform/assert.js';
-import { renderFamilies, type Family, type Sample } from './exposition.js';
+import { renderFamilies, type Family, type FamilySnapshot, type Sample } from './exposition.js';
 import { measureProcess } from './process-metrics.js';
 
 /** One series of a counter. A hot path keeps its cell and adds to `value`. */
@@ -47,6 +47,16 @@ export class Metrics {
 
   async render(): Promise<string> {
     return renderFamilies([...(await measureProcess()), ...this.#families.values()]);
+  }
+
+  async snapshot(): Promise<FamilySnapshot[]> {
+    const families = [...(await measureProcess()), ...this.#families.values()];
+    return families.map((family) => ({
+      name: family.name,
+      help: family.help,
+      type: family.type,
+      values: family.samples(),
+    }));
   }
 
   #add<T extends Family>(family: T): T {
