@@ -12,11 +12,14 @@ const ATTEMPTS_MAX = 1000;
 /**
  * A TCP port that stays ours until this process ends, whether or not anything listens on it. Callers in all
  * processes agree through the UDP port of the same number, which the kernel gives to one of them and takes back at exit.
+ * With a `count`, it is the first of that many consecutive ones.
  */
-export async function freePort(): Promise<number> {
+export async function freePort(count = 1): Promise<number> {
   for (let attempt = 0; attempt < ATTEMPTS_MAX; attempt++) {
     const port = randomInt(PORT_MIN, PORT_MAX);
-    if ((await claimUdp(port)) && (await canListen(port))) return port;
+    let next = port;
+    while (next < port + count && (await claimUdp(next)) && (await canListen(next))) next++;
+    if (next === port + count) return port;
   }
   throw new Error(`no free port between ${PORT_MIN} and ${PORT_MAX} after ${ATTEMPTS_MAX} attempts`);
 }
