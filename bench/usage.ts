@@ -29,10 +29,17 @@ export function residentBytes(pids: readonly number[]): number {
   return sum(pids.map((pid) => field(readFileSync(`/proc/${pid}/status`, 'utf8'), 'VmRSS') * 1024));
 }
 
-/** Bytes read from anywhere, sockets included, and bytes written to storage. */
+/** A process and those that its main thread started. */
+export function withChildren(pid: number): number[] {
+  const children = readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').match(/\d+/g) ?? [];
+  return [pid, ...children.map(Number)];
+}
+
+/** Bytes that a process and its children read from anywhere, sockets included, and wrote to storage. */
 export function trafficBytes(pid: number): { read: number; stored: number } {
-  const io = readFileSync(`/proc/${pid}/io`, 'utf8');
-  return { read: field(io, 'rchar'), stored: field(io, 'write_bytes') };
+  const texts = withChildren(pid).map((each) => readFileSync(`/proc/${each}/io`, 'utf8'));
+  const total = (name: string) => sum(texts.map((text) => field(text, name)));
+  return { read: total('rchar'), stored: total('write_bytes') };
 }
 
 function cpuSecondsIn(stat: string): number {

@@ -7,11 +7,13 @@ import { succeeded } from '../../compat-tests/support/probe.js';
 import { produce } from '../../compat-tests/support/requests.js';
 import { batchOf } from '../../compat-tests/support/values.js';
 import { prepareNode } from '../../scripts/cluster/node.js';
+import { freePort } from '../../scripts/cluster/ports.js';
 import type { Server } from '../../scripts/cluster/server.js';
 import { Metadata } from '../../wire/generated/metadata.js';
 import { prepareKafka } from '../kafka.js';
 import type { PartContext } from '../part.js';
 import { PROMPT_DELETION, type System } from '../systems.js';
+import { withChildren } from '../usage.js';
 
 const POLL_MS = 5;
 const TOPIC = 'first';
@@ -27,7 +29,8 @@ export async function startAlone(context: PartContext, name: 'quorate' | 'kafka'
   let address: string;
   if (name === 'quorate') {
     const args = context.options.settings.flatMap((setting) => ['--set', setting]);
-    const node = await prepareNode({ cli: context.cli, dataDir: directory, settings: { cores }, args });
+    const port = await freePort(cores);
+    const node = await prepareNode({ port, cli: context.cli, dataDir: directory, settings: { cores }, args });
     [server, address] = [node, node.address];
   } else {
     const { nodes, addresses } = await prepareKafka({ nodeCount: 1, overrides: PROMPT_DELETION, directory });
@@ -41,9 +44,19 @@ export async function startAlone(context: PartContext, name: 'quorate' | 'kafka'
     await sleep(POLL_MS);
   }
   const startMs = performance.now() - launchMs;
-  const pids = [server.pid];
+  const pids = withChildren(server.pid);
   const stop = async () => void (await server.kill());
-  return { name, startMs, addresses, replicaCount: 1, brokerPids: pids, pids, directory, topicSettings: {}, stop };
+  return {
+    name,
+    startMs,
+    addresses,
+    replicaCount: 1,
+    brokerPids: [server.pid],
+    pids,
+    directory,
+    topicSettings: {},
+    stop,
+  };
 }
 
 /** Resolves to the address of every node. */

@@ -59,6 +59,7 @@ export interface FetchOptions {
   maxBytes?: number;
   partitionMaxBytes?: number;
   currentLeaderEpoch?: number;
+  rackId?: string;
   version?: number;
 }
 
@@ -69,10 +70,17 @@ export async function fetchFrom(
   options: FetchOptions = {},
 ) {
   const { maxWaitMs = 0, minBytes = 1, maxBytes = 8 << 20, partitionMaxBytes = 8 << 20 } = options;
-  const { currentLeaderEpoch = -1, version = 12 } = options;
+  const { currentLeaderEpoch = -1, rackId = '', version = 12 } = options;
   const partitions = [{ partition: from.partition, fetchOffset, partitionMaxBytes, currentLeaderEpoch }];
   const topics = [{ topic: from.topic, partitions }];
-  const { responses } = await client.send(Fetch, version, { replicaId: -1, maxWaitMs, minBytes, maxBytes, topics });
+  const { responses } = await client.send(Fetch, version, {
+    replicaId: -1,
+    maxWaitMs,
+    minBytes,
+    maxBytes,
+    rackId,
+    topics,
+  });
   return first(first(responses).partitions);
 }
 

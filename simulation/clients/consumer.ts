@@ -34,11 +34,15 @@ export class Consumer {
     for (let failureCount = 0; isWanted() || this.position < history.endOffset;) {
       if (failureCount > 0 || this.connection === undefined || dice.chance(0.3))
         this.connection = Connection.to(cluster, cluster.rumouredLeader(this.info), this.connection);
+      const near = isWanted() && dice.chance(0.25) ? dice.pick(cluster.machines) : undefined;
+      if (near !== undefined && dice.chance(0.8)) this.connection = Connection.to(cluster, near, this.connection);
       const roll = isWanted() ? dice.fraction() : 1;
       if (roll < 0.2) this.position = dice.integer(0, history.endOffset);
       const errorCode = await (roll > 0.2 && roll < 0.6
         ? this.listOffset(this.connection, this.drawTarget())
-        : this.fetch(this.connection, isWanted() ? dice.pick([1, 2000, 1 << 20]) : 1 << 20));
+        : this.fetch(this.connection, isWanted() ? dice.pick([1, 2000, 1 << 20]) : 1 << 20, near?.zone));
+      if (near !== undefined)
+        this.connection = Connection.to(cluster, cluster.rumouredLeader(this.info), this.connection);
       failureCount = errorCode === ErrorCode.None ? 0 : failureCount + 1;
       if (failureCount > 0) await world.sleep(backoffMs(cluster, failureCount));
       if (isWanted()) await world.sleep(2 * pauseMs * dice.fraction());
@@ -46,11 +50,11 @@ export class Consumer {
   }
 
   /** Resolves to the error code, or to undefined if no reply came. */
-  async fetch(connection: Connection, partitionMaxBytes: number): Promise<number | undefined> {
+  async fetch(connection: Connection, partitionMaxBytes: number, rackId = ''): Promise<number | undefined> {
     const { history, info, position } = this;
     const { world } = this.cluster;
     const partitions = [{ partition: info.index, fetchOffset: position, partitionMaxBytes }];
-    const request = { maxWaitMs: 50, minBytes: 1, topics: [{ topic: info.topic.name, partitions }] };
+    const request = { maxWaitMs: 50, minBytes: 1, rackId, topics: [{ topic: info.topic.name, partitions }] };
     const reply = await connection.call(Fetch, FETCH_VERSION, request, TIMEOUT_MS);
     if (reply === undefined) return undefined;
     const { errorCode, highWatermark, records } = reply.body.responses[0]!.partitions[0]!;
@@ -59,6 +63,8 @@ export class Consumer {
       this.position = history.checkRead(records!, position, reply.sentMs);
       if (highWatermark > history.endOffset || (this.position > position && this.position > highWatermark))
         history.violate('reads are committed', `the high watermark is ${highWatermark}`);
+      if (records!.length > 0 && connection.machine.nodeId !== info.assignment.leader?.nodeId && rackId !== '')
+        world.reach('a follower served a fetch');
       if (records!.length === 0 && position < highWatermark) world.reach('a fetch came back empty below the watermark');
     } else world.reach(`a fetch got ${errorName(errorCode)}`);
     if (errorCode === ErrorCode.OffsetOutOfRange) {

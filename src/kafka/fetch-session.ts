@@ -56,7 +56,7 @@ export class FetchSession {
       const hasMoved = read.highWatermark !== read.sentHighWatermark || read.logStartOffset !== read.sentLogStartOffset;
       read.sentHighWatermark = read.highWatermark;
       read.sentLogStartOffset = read.logStartOffset;
-      return hasMoved || read.records.length > 0 || read.errorCode !== ErrorCode.None;
+      return hasMoved || read.records.length > 0 || !read.isServed;
     });
   }
 

@@ -18,6 +18,7 @@ import { ProducerService } from '../service/producers.js';
 import type { Services } from '../service/services.js';
 import { TopicService } from '../service/topics.js';
 import { TrafficCounters } from '../service/traffic-counters.js';
+import { ZoneRoutes } from '../service/zone-routes.js';
 import type { Cluster } from './cluster.js';
 import type { Foundation } from './foundation.js';
 import { every, type NodeParts, REVIEW_MS } from './parts.js';
@@ -68,7 +69,11 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     nodes: new NodeService(shared),
     producers: new ProducerService(shared),
     produce: new ProduceService(dataPath),
-    fetch: new FetchService({ ...dataPath, fetchBytesMax: settings['fetch.max.bytes'] }),
+    fetch: new FetchService({
+      ...dataPath,
+      zones: new ZoneRoutes({ ...dataPath, partitions, zone: settings['broker.rack'] }),
+      fetchBytesMax: settings['fetch.max.bytes'],
+    }),
     offsets: new OffsetService(dataPath),
     groups,
   };

@@ -29,7 +29,7 @@ export interface PartitionHost {
   handoverEnded(): void;
 }
 
-/** A replicated log as clients see it: served only by an established leader, and only as far as it is committed. */
+/** A replicated log as clients see it: written only through an established leader, and read only as far as it is committed. */
 export class Partition implements ReplicaObserver {
   readonly replica: Replica;
   config!: TopicConfig;
@@ -80,6 +80,10 @@ export class Partition implements ReplicaObserver {
     );
   }
 
+  get isWatched(): boolean {
+    return this.watchers.size > 0;
+  }
+
   configure(config: TopicConfig): void {
     this.config = config;
     this.log.roll = rollPolicyFor(config);
@@ -101,7 +105,7 @@ export class Partition implements ReplicaObserver {
   /** Those who wait are told when the copies that they depend on are out of reach. */
   review(): void {
     if (this.waiters.length > 0 && this.waiters.length < WAITERS_MAX && !this.isWritable) this.failWaiters();
-    if (this.watchers.size > 0 && !this.isReadable) this.tellWatchers();
+    if (this.isWatched && !this.isReadable) this.tellWatchers();
   }
 
   endHandover(): void {
@@ -133,6 +137,10 @@ export class Partition implements ReplicaObserver {
     this.committedBytes += bytes;
     this.announcedOffset = log.commitOffset;
     this.tellWatchers();
+  }
+
+  learntCommit(): void {
+    if (this.isWatched) this.tellWatchers();
   }
 
   deposed(): void {

@@ -57,6 +57,8 @@ export class Follower implements Progress {
   private joinOffset = 0;
   private goalOffset = 0;
   private behindMs = 0;
+  private hasReaders = false;
+  private sentCommitOffset = -1;
 
   constructor(
     readonly lead: Lead,
@@ -116,13 +118,19 @@ export class Follower implements Progress {
     this.next = undefined;
   }
 
-  acknowledged({ replicaId, durable, confirmRound }: Acknowledgement): void {
+  acknowledged({ replicaId, durable, confirmRound, hasReaders }: Acknowledgement): void {
     if (replicaId !== this.replicaId) return;
     this.confirmedRound = Math.max(this.confirmedRound, confirmRound);
     // Only a position in this epoch is known to match the leader's log.
     if (durable.epoch === this.lead.epoch) this.matchedOffset = Math.max(this.matchedOffset, durable.offset);
     if (!this.caughtUp && this.matchedOffset >= this.lead.log.commitOffset) this.setCaughtUp(true);
+    this.hasReaders = hasReaders;
     this.lead.progressed();
+    this.tellCommit();
+  }
+
+  tellCommit(): void {
+    if (this.hasReaders && this.sentCommitOffset < this.lead.log.commitOffset) this.wake();
   }
 
   wake(): void {
@@ -159,6 +167,7 @@ export class Follower implements Progress {
     const { log, epoch, confirmRound } = this.lead;
     const { identity, startOffset, endOffset } = log.state;
     this.next = { epoch: batchEpoch, offset: batches?.endOffset ?? previous.offset };
+    this.sentCommitOffset = log.commitOffset;
     const hasMore = batchEpoch < epoch || this.next.offset < endOffset;
     if (hasMore && (this.hasRoom || batchEpoch > previous.epoch)) this.wake();
     return {

@@ -35,6 +35,10 @@ export class Intake implements Inlet, Endpoint {
     private readonly host: IntakeHost,
   ) {}
 
+  get isOpen(): boolean {
+    return !this.channel.isClosed;
+  }
+
   wake(replica: Replica): void {
     if (replica.queuedAt === this || this.channel.isClosed) return;
     replica.queuedAt = this;

@@ -163,7 +163,10 @@ export class Leader implements Lead {
     // Copies count only from this epoch's marker on, so an older entry commits only together with the marker.
     const offset = this.offsetHeldBy(0);
     if (offset < 0) return;
-    if (offset > this.log.commitOffset) this.log.commitOffset = offset;
+    if (offset > this.log.commitOffset) {
+      this.log.commitOffset = offset;
+      for (const follower of this.followers) follower.tellCommit();
+    }
     if (this.isEstablished) {
       this.observer.advanced();
     } else {

@@ -135,10 +135,12 @@ export interface Acknowledgement {
   readonly replicaId: number;
   readonly durable: Position;
   readonly confirmRound: number;
+  /** Consumers read from the follower, so it wants to hear of each commit without waiting for the next append. */
+  readonly hasReaders: boolean;
 }
 
 export const APPEND_HEADER_BYTES = 52;
-export const ACKNOWLEDGEMENT_BYTES = 36;
+export const ACKNOWLEDGEMENT_BYTES = 37;
 const FRAME_HEADER_BYTES = FRAME_PREFIX_BYTES + 1;
 
 function viewOf(buffer: Buffer): DataView {
@@ -195,6 +197,7 @@ export function sendAcknowledgements(link: Link, acknowledgements: readonly Ackn
     view.setInt32(at + 16, acknowledgement.durable.epoch);
     view.setFloat64(at + 20, acknowledgement.durable.offset);
     view.setFloat64(at + 28, acknowledgement.confirmRound);
+    view.setUint8(at + 36, acknowledgement.hasReaders ? 1 : 0);
     at += ACKNOWLEDGEMENT_BYTES;
   }
   sendFrame(link, FrameKind.Acknowledgements, memory, at);
@@ -230,6 +233,7 @@ export class EntryReader {
       replicaId: view.getFloat64(at + 8),
       durable: { epoch: view.getInt32(at + 16), offset: view.getFloat64(at + 20) },
       confirmRound: view.getFloat64(at + 28),
+      hasReaders: view.getUint8(at + 36) === 1,
     };
   }
 }

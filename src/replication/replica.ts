@@ -13,10 +13,15 @@ export interface ReplicaHost extends LeaderHost {
 export interface ReplicaObserver extends LeaderObserver {
   /** Whether what was waiting will commit is now up to the next leader. */
   deposed(): void;
+  /** Whether a fetch waits for the partition. */
+  readonly isWatched: boolean;
+  /** As a follower, the replica has learnt that more is committed. */
+  learntCommit(): void;
 }
 
 /** The connection over which a replica is being led. */
 export interface Inlet {
+  readonly isOpen: boolean;
   /** The replica has something to acknowledge in the next round. */
   wake(replica: Replica): void;
 }
@@ -31,6 +36,9 @@ export class Replica {
   private leaderStartOffset = 0;
   /** The nodes that are waiting for a report on the promised epoch. */
   private askers: number[] = [];
+  /** Since the last acknowledgement, and according to it. */
+  private wasRead = false;
+  private hasReaders = false;
 
   constructor(
     readonly log: Log,
@@ -42,6 +50,17 @@ export class Replica {
 
   get promisedEpoch(): number {
     return this.log.state.promisedEpoch;
+  }
+
+  /** Whether the leader of the promised epoch is connected. */
+  get isLed(): boolean {
+    return this.inlet?.isOpen === true;
+  }
+
+  /** A consumer reads from this follower. */
+  noteReader(): void {
+    this.wasRead = true;
+    if (!this.hasReaders) this.inlet?.wake(this);
   }
 
   assign(assignment: Assignment): void {
@@ -97,7 +116,11 @@ export class Replica {
 
   finishAppend({ commitOffset, startOffset, confirmRound, batchBytes }: AppendHeader): void {
     const { log } = this;
-    log.commitOffset = Math.max(log.commitOffset, Math.min(commitOffset, log.state.endOffset));
+    const knownOffset = Math.min(commitOffset, log.state.endOffset);
+    if (knownOffset > log.commitOffset) {
+      log.commitOffset = knownOffset;
+      this.observer.learntCommit();
+    }
     if (startOffset > this.leaderStartOffset) this.followStart(startOffset);
     // Batches are acknowledged when they become durable. A question is answered at once.
     const isQuestion = batchBytes === 0 || confirmRound > this.confirmRound;
@@ -107,7 +130,10 @@ export class Replica {
 
   acknowledgement(): Acknowledgement {
     const { logId, replicaId } = this.log.state.identity;
-    return { logId, epoch: this.promisedEpoch, replicaId, durable: this.log.durable, confirmRound: this.confirmRound };
+    const hasReaders = (this.hasReaders = this.wasRead || this.observer.isWatched);
+    this.wasRead = false;
+    const { promisedEpoch: epoch, confirmRound } = this;
+    return { logId, epoch, replicaId, durable: this.log.durable, confirmRound, hasReaders };
   }
 
   stepDown(): void {

@@ -8,6 +8,7 @@ import type { Principal } from '../tenancy/principal.js';
 import type { Locator } from './locator.js';
 import { NO_RECORDS, type Read, type ReadSet } from './read-set.js';
 import type { TrafficCounters } from './traffic-counters.js';
+import type { ZoneRoutes } from './zone-routes.js';
 
 /** A reply is built in one turn and copied for its socket, so it is kept to this whatever the client allows. */
 const REPLY_BYTES_MAX = 7 * 1024 * 1024;
@@ -16,6 +17,7 @@ const READ_BYTES_MAX = 4 * REPLY_BYTES_MAX;
 
 export interface FetchParts {
   readonly locator: Locator;
+  readonly zones: ZoneRoutes;
   readonly counters: TrafficCounters;
   readonly clock: Clock;
   readonly logger: Logger;
@@ -24,6 +26,8 @@ export interface FetchParts {
 
 export interface FetchOptions {
   readonly principal: Principal;
+  /** Empty if the consumer names none. */
+  readonly zone: string;
   readonly maxWaitMs: number;
   readonly minBytes: number;
   readonly maxBytes: number;
@@ -80,26 +84,22 @@ class FetchOperation {
     else void this.readFromDisk();
   }
 
-  /** Returns whether any partition has an error. */
+  /** Returns whether any partition is not served. */
   private locate(): boolean {
-    const { locator } = this.parts;
-    const { tenant } = this.options.principal;
+    const { locator, zones } = this.parts;
+    const { principal, zone } = this.options;
     let hasErrors = false;
     for (const read of this.reads) {
-      const found = locator.find(tenant, read, read.clientEpoch);
+      const led = locator.find(principal.tenant, read, read.clientEpoch);
+      const readable = typeof led === 'number' || led.isReadable ? led : ErrorCode.NotLeaderOrFollower;
+      const found = zone === '' ? readable : zones.route(principal.tenant, read, readable, zone);
       read.records = NO_RECORDS;
-      read.currentLeader = typeof found === 'number' ? locator.hint(tenant, read, found) : undefined;
+      read.currentLeader =
+        typeof led === 'number' && found === led ? locator.hint(principal.tenant, read, led) : undefined;
       if (typeof found === 'number') read.fail(found);
-      else if (!found.isReadable) read.fail(ErrorCode.NotLeaderOrFollower);
-      else {
-        const { startOffset, endOffset } = found.log.state;
-        read.partition = found;
-        read.errorCode =
-          read.offset < startOffset || read.offset > endOffset ? ErrorCode.OffsetOutOfRange : ErrorCode.None;
-        read.highWatermark = found.log.commitOffset;
-        read.logStartOffset = startOffset;
-      }
-      hasErrors ||= read.errorCode !== ErrorCode.None;
+      else if ('toNodeId' in found) read.redirect(found.toNodeId);
+      else read.serveFrom(found);
+      hasErrors ||= !read.isServed;
     }
     return hasErrors;
   }
@@ -162,7 +162,7 @@ class FetchOperation {
       heldBytes += slice.pooled?.length ?? slice.sizeBytes;
       if (heldBytes >= READ_BYTES_MAX) this.isClosed = true;
     }
-    const hasErrors = this.reads.some(({ errorCode }) => errorCode !== ErrorCode.None);
+    const hasErrors = this.reads.some(({ isServed }) => !isServed);
     // Commits during the reads went unwatched, so waiting for more is left to the client's next fetch.
     if (!this.isCancelled) this.conclude(hasErrors || this.recordBytes > 0 || this.isFull);
     for (const buffer of pooled) bufferPool.give(buffer);

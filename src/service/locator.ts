@@ -76,7 +76,7 @@ export class Locator {
     );
   }
 
-  private infoOf(tenant: string, name: PartitionName): PartitionInfo | undefined {
+  infoOf(tenant: string, name: PartitionName): PartitionInfo | undefined {
     return this.topicOf(tenant, name)?.partitions[name.index];
   }
 

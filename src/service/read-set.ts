@@ -13,9 +13,11 @@ export class Read implements PartitionName, PartitionWatcher {
   highWatermark = -1;
   logStartOffset = -1;
   currentLeader: LeaderHint | undefined;
+  /** Where the consumer should read instead, or -1. */
+  preferredNodeId = -1;
   /** Whole batches. The memory is good only during the call that delivers it. */
   records: readonly Buffer[] = NO_RECORDS;
-  /** Undefined if there is an error. */
+  /** Undefined after an error or a redirect. */
   partition: Partition | undefined;
   /** Belong to the set. */
   isActive = false;
@@ -30,10 +32,29 @@ export class Read implements PartitionName, PartitionWatcher {
     private readonly set: ReadSet,
   ) {}
 
+  get isServed(): boolean {
+    return this.errorCode === ErrorCode.None && this.preferredNodeId < 0;
+  }
+
+  serveFrom(partition: Partition): void {
+    const { state, commitOffset } = partition.log;
+    const isInRange = this.offset >= state.startOffset && this.offset <= state.endOffset;
+    this.partition = partition;
+    this.errorCode = isInRange ? ErrorCode.None : ErrorCode.OffsetOutOfRange;
+    this.highWatermark = commitOffset;
+    this.logStartOffset = state.startOffset;
+    this.preferredNodeId = -1;
+  }
+
   fail(errorCode: ErrorCode): void {
     this.errorCode = errorCode;
-    this.highWatermark = this.logStartOffset = -1;
+    this.highWatermark = this.logStartOffset = this.preferredNodeId = -1;
     this.partition = undefined;
+  }
+
+  redirect(nodeId: number): void {
+    this.fail(ErrorCode.None);
+    this.preferredNodeId = nodeId;
   }
 
   watch(partition: Partition | undefined): void {
@@ -55,11 +76,11 @@ export class Read implements PartitionName, PartitionWatcher {
 
 /**
  * The partitions of one fetch, or of a session of many. A fetch looks only at the active ones. The others are known
- * to have nothing new, and are watched until they do.
+ * to have nothing new, and are watched until they do. Only a leader can tell that, so a follower's all stay active.
  */
 export class ReadSet {
   active: Read[] = [];
-  /** Set while a fetch waits. It is given an estimate of the new bytes, or Infinity if the partition has an error. */
+  /** Set while a fetch waits. It is given an estimate of the new bytes, or Infinity if there is none. */
   onChange: ((newBytes: number) => void) | undefined;
 
   activate(read: Read): void {

@@ -18,7 +18,15 @@ export const fetch: DataApi<FetchRequest, FetchResponseInput> = {
       return;
     }
     const abortedTransactions = request.isolationLevel === READ_COMMITTED ? [] : null;
-    const describe = ({ index, errorCode, highWatermark, logStartOffset, currentLeader, records }: Read) => ({
+    const describe = ({
+      index,
+      errorCode,
+      highWatermark,
+      logStartOffset,
+      currentLeader,
+      preferredNodeId,
+      records,
+    }: Read) => ({
       partitionIndex: index,
       errorCode:
         errorCode === ErrorCode.KafkaStorageError && version < FIRST_VERSION_WITH_STORAGE_ERROR
@@ -30,13 +38,14 @@ export const fetch: DataApi<FetchRequest, FetchResponseInput> = {
       logStartOffset,
       currentLeader,
       abortedTransactions,
+      preferredReadReplica: preferredNodeId,
       records,
     });
     const { minBytes, maxBytes } = request;
     const maxWaitMs = session.size === 0 ? 0 : request.maxWaitMs;
     const operation = services.fetch.start(
       session.reads,
-      { principal, maxWaitMs, minBytes, maxBytes },
+      { principal, zone: request.rackId, maxWaitMs, minBytes, maxBytes },
       (reads, recordBytes) => {
         const news = session.takeNews(reads);
         const responses = runsOfOneTopic(news).map((run) => ({
