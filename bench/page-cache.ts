@@ -1,24 +1,27 @@
-// Puts the page cache into the state that it has on a machine that has run a broker for a while.
-import { closeSync, ftruncateSync, openSync, readFileSync, readSync } from 'node:fs';
+// What a broker that writes through the page cache needs for a fair run.
+import { closeSync, ftruncateSync, openSync, readFileSync, readSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { runCommand } from '../scripts/tools/command.js';
 import { field } from './usage.js';
 
-const FREE_BYTES_LEFT = 256 * 1024 * 1024;
-const chunk = Buffer.allocUnsafeSlow(1024 * 1024);
-let readBytes = 0;
+/** About what a run writes to all replicas. */
+const TOUCHED_BYTES_MAX = 10e9;
+const TOUCHED_SHARE_MAX = 0.8;
 
 /**
- * Fills free memory with clean pages of a file of holes, so that a broker that writes through the cache recycles
- * pages. Many virtual machines hand free memory back to their host, and charge thirty times as much for touching it.
+ * Reads a file of holes into the cache and deletes it, so that the next pages to be handed out have just been in use.
+ * Many virtual machines return free memory to their host, and charge thirty times as much for touching it again.
  */
-export function fillPageCache(workDir: string): void {
-  const endBytes = readBytes + field(readFileSync('/proc/meminfo', 'utf8'), 'MemFree') * 1024 - FREE_BYTES_LEFT;
-  if (endBytes <= readBytes) return;
-  const file = openSync(join(workDir, 'holes'), 'a+');
-  ftruncateSync(file, endBytes);
-  while (readBytes < endBytes) readBytes += readSync(file, chunk, 0, chunk.length, readBytes);
+export function touchFreeMemory(directory: string): void {
+  const freeBytes = field(readFileSync('/proc/meminfo', 'utf8'), 'MemFree') * 1024;
+  const sizeBytes = Math.floor(Math.min(TOUCHED_BYTES_MAX, TOUCHED_SHARE_MAX * freeBytes));
+  const path = join(directory, 'holes');
+  const chunk = Buffer.allocUnsafe(1024 * 1024);
+  const file = openSync(path, 'w+');
+  ftruncateSync(file, sizeBytes);
+  while (readSync(file, chunk) > 0);
   closeSync(file);
+  rmSync(path);
 }
 
 /** Writes out and drops whatever the cache holds of the large files in a directory. */

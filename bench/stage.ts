@@ -1,9 +1,8 @@
 // One system under one scenario's load, and the stretches of it that are measured.
-import { dirname } from 'node:path';
 import { loadCodecs } from '../wire/compression/index.js';
 import { Admin } from './driver/admin.js';
 import { Load } from './driver/load.js';
-import { evictFromPageCache, fillPageCache } from './page-cache.js';
+import { evictFromPageCache, touchFreeMemory } from './page-cache.js';
 import { findLaggard, LAG_MS_MAX, LATE_SHARE_MAX, type Window } from './rules.js';
 import type { Backlog, Scenario } from './scenarios.js';
 import type { System } from './systems.js';
@@ -91,7 +90,7 @@ export class Stage {
   async #open(): Promise<void> {
     const { system, scenario } = this;
     this.#lease = await acquireTopics(system, scenario);
-    this.#fillPageCache();
+    if (system.name !== 'quorate') touchFreeMemory(system.directory);
     this.#trafficBefore = system.brokerPids.map(trafficBytes);
     await loadCodecs();
     const load = (this.#load = new Load(scenario));
@@ -105,11 +104,6 @@ export class Stage {
     await this.#load.finish();
     this.#load.close();
     await this.#lease.release();
-    this.#fillPageCache();
-  }
-
-  #fillPageCache(): void {
-    if (this.system.name !== 'quorate') fillPageCache(dirname(this.system.directory));
   }
 
   #produce(offer: Offer): Promise<Window> {
@@ -123,7 +117,6 @@ export class Stage {
   async #drain(offer: Offer, backlog: Backlog): Promise<Window> {
     const load = this.#load;
     await evictFromPageCache(this.system.directory);
-    this.#fillPageCache();
     const reader = load.addReader();
     const startMs = performance.now();
     const isDrained = () => {
