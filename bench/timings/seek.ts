@@ -1,0 +1,80 @@
+import { randomBytes, randomInt } from 'node:crypto';
+import type { WireClient } from '../../scripts/cluster/wire-client.js';
+import { ListOffsets } from '../../wire/generated/list-offsets.js';
+import { Produce } from '../../wire/generated/produce.js';
+import { encodeBatch } from '../../wire/records.js';
+import { Admin } from '../driver/admin.js';
+import type { System } from '../systems.js';
+import { withConnections } from './connections.js';
+import { expectCode, expectEqual, only } from './replies.js';
+import { type Effort, type Figure, medianMs } from './timing.js';
+
+const SIZES = [
+  { label: '1 MB', recordCount: 1000 },
+  { label: '1 GB', recordCount: 1_000_000 },
+];
+const VALUE_BYTES = 1000;
+const RECORDS_PER_BATCH = 200;
+const RECORD_INTERVAL_MS = 10;
+const REQUESTS_IN_FLIGHT = 5;
+const PRODUCE_TIMEOUT_MS = 60_000;
+
+/** A topic of one partition, whose records are evenly spaced in time. */
+interface Timeline {
+  name: string;
+  leader: WireClient;
+  recordCount: number;
+  firstMs: number;
+}
+
+export function timeSeeks({ addresses, topicSettings }: System, effort: Effort): Promise<Figure[]> {
+  return withConnections(async (connect) => {
+    const admin = new Admin(addresses);
+    const figures: Figure[] = [];
+    for (const { label, recordCount } of SIZES) {
+      const { name, leaders } = await admin.createTopic(`timings-seek-${recordCount}`, 1, topicSettings);
+      const leader = await connect(only('leaders', leaders).address);
+      const timeline = { name, leader, recordCount, firstMs: Date.now() - recordCount * RECORD_INTERVAL_MS };
+      await fill(timeline);
+      figures.push({ name: `seek by time, ${label}`, unit: 'ms', value: await medianMs(effort, () => seek(timeline)) });
+      await admin.deleteTopics([name]);
+    }
+    return figures;
+  });
+}
+
+async function fill({ name, leader, recordCount, firstMs }: Timeline): Promise<void> {
+  const value = randomBytes(VALUE_BYTES);
+  let nextOffset = 0;
+  const produceInTurn = async () => {
+    while (nextOffset < recordCount) {
+      const baseOffset = nextOffset;
+      nextOffset += RECORDS_PER_BATCH;
+      const records = Array.from({ length: RECORDS_PER_BATCH }, (_, at) => ({
+        key: null,
+        value,
+        timestampMs: firstMs + (baseOffset + at) * RECORD_INTERVAL_MS,
+      }));
+      const topicData = [{ name, partitionData: [{ index: 0, records: encodeBatch(records) }] }];
+      const reply = await leader.send(Produce, 8, { acks: -1, timeoutMs: PRODUCE_TIMEOUT_MS, topicData });
+      const partition = only('partitions', only('topics', reply.responses).partitionResponses);
+      expectCode('Produce', partition);
+      expectEqual('the offset of a batch', partition.baseOffset, baseOffset);
+    }
+  };
+  await Promise.all(Array.from({ length: REQUESTS_IN_FLIGHT }, produceInTurn));
+}
+
+async function seek({ name, leader, recordCount, firstMs }: Timeline): Promise<number> {
+  const offset = randomInt(recordCount);
+  const timestampMs = firstMs + offset * RECORD_INTERVAL_MS;
+  const partitions = [{ partitionIndex: 0, timestamp: timestampMs - randomInt(RECORD_INTERVAL_MS) }];
+  const startMs = performance.now();
+  const reply = await leader.send(ListOffsets, 6, { replicaId: -1, topics: [{ name, partitions }] });
+  const elapsedMs = performance.now() - startMs;
+  const found = only('partitions', only('topics', reply.topics).partitions);
+  expectCode('ListOffsets', found);
+  expectEqual('the offset found', found.offset, offset);
+  expectEqual('the time found', found.timestamp, timestampMs);
+  return elapsedMs;
+}
