@@ -1,6 +1,7 @@
 // Finding records by time. Every function looks only at the records from the log's start to `endOffset`.
 import { batchMaxTimestamp } from '../../wire/batch.js';
 import { findRecordByTime, splitBatches } from '../../wire/records.js';
+import { bufferPool } from '../platform/buffer-pool.js';
 import type { Log } from './log.js';
 import type { Segment } from './log-state.js';
 
@@ -9,7 +10,8 @@ export interface TimedOffset {
   readonly timestampMs: number;
 }
 
-const SCAN_BYTES = 256 * 1024;
+/** One interval of the index, within which the wanted batch begins. More would be read and verified for nothing. */
+const SCAN_BYTES = 128 * 1024;
 
 /** The first record that is at least as late as `timestampMs`. */
 export async function seekTime(log: Log, timestampMs: number, endOffset: number): Promise<TimedOffset | undefined> {
@@ -57,11 +59,16 @@ async function latestBetween(log: Log, from: number, to: number): Promise<number
   return latestMs;
 }
 
+/** A batch is valid only until the next is asked for or the loop ends. */
 async function* batchesBetween(log: Log, from: number, to: number): AsyncGenerator<Buffer> {
   // Retention may move the start at any pause.
   for (let offset = from; (offset = Math.max(offset, log.state.startOffset)) < to && !log.deleted;) {
     const slice = await log.read(offset, to, SCAN_BYTES);
-    for (const chunk of slice.chunks) yield* splitBatches(chunk);
+    try {
+      for (const chunk of slice.chunks) yield* splitBatches(chunk);
+    } finally {
+      if (slice.pooled !== undefined) bufferPool.give(slice.pooled);
+    }
     offset = slice.endOffset;
   }
 }
