@@ -2,10 +2,8 @@ import { type Clock, sleep } from '../platform/clock.js';
 import type { Assignment } from '../replication/assignment.js';
 import { keys } from './records.js';
 import { type MetadataStore, StoreUnavailableError, TRANSACTION_OPERATIONS_MAX } from './store/store.js';
-import type { ClusterView, PartitionInfo } from './view.js';
+import type { ClusterView, PartitionInfo, TopicInfo } from './view.js';
 
-/** Each partition may also need its topic checked. */
-const PARTITIONS_PER_TRANSACTION = Math.floor(TRANSACTION_OPERATIONS_MAX / 2);
 const TRANSACTIONS_AT_ONCE = 4;
 const RETRY_AFTER_MS = 100;
 
@@ -59,7 +57,7 @@ export class AssignmentWriter {
   private startTransactions(): void {
     while (this.queue.length > 0 && this.runningCount < TRANSACTIONS_AT_ONCE && !this.closed) {
       this.runningCount++;
-      this.run(this.queue.splice(0, PARTITIONS_PER_TRANSACTION)).catch(this.fail);
+      this.run(this.queue.splice(0, countThatFits(this.queue))).catch(this.fail);
     }
   }
 
@@ -102,4 +100,14 @@ export class AssignmentWriter {
     });
     if (revision === undefined || this.view.revision < revision) await this.store.sync();
   }
+}
+
+/** How many of the first proposals one transaction can check: each partition, and once the topic of any first record. */
+function countThatFits(proposals: readonly Proposal[]): number {
+  const newTopics = new Set<TopicInfo>();
+  for (const [count, { partition, revision }] of proposals.entries()) {
+    if (revision === 0) newTopics.add(partition.topic);
+    if (count + 1 + newTopics.size > TRANSACTION_OPERATIONS_MAX) return count;
+  }
+  return proposals.length;
 }
