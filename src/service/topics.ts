@@ -38,6 +38,8 @@ const INTERNAL_CONFIG = {
   'min.insync.replicas': '1',
 };
 
+const NO_NODES: readonly number[] = [];
+
 const NOT_CREATED_YET = new Refusal(ErrorCode.LeaderNotAvailable, 'The topic could not be created yet.');
 
 export interface TopicServiceParts extends TopicCatalogParts {
@@ -94,10 +96,15 @@ export class TopicService {
     const outcomes = await carryOut(specs, async (valid) =>
       validateOnly ? this.catalog.rehearse(valid) : this.createAndAwaitLeaders(valid, boundTimeout(timeoutMs)),
     );
+    // Topics that are created together tend to have the same configs.
+    const descriptions = new Map<string, ConfigDescription[]>();
     return wanted.map(({ item: { name } }, at) => {
       const outcome = this.refusals.count(principal, outcomes(at));
       if (outcome instanceof Refusal) return { name, outcome };
-      return { name, outcome: { record: outcome, configs: describeTopicConfig(outcome.config, this.parts.settings) } };
+      const key = JSON.stringify(outcome.config);
+      const configs = descriptions.get(key) ?? describeTopicConfig(outcome.config, this.parts.settings);
+      descriptions.set(key, configs);
+      return { name, outcome: { record: outcome, configs } };
     });
   }
 
@@ -140,7 +147,7 @@ export class TopicService {
     references: readonly TopicReference[] | null,
     allowCreation: boolean,
   ): Promise<TopicAnswer<PartitionState[]>[]> {
-    const { view, membership, settings } = this.parts;
+    const { view, settings } = this.parts;
     const wanted = references && distinct(references, referenceKey).map(({ item }) => item);
     const unknown = (): TopicReference[] => wanted?.filter((item) => this.find(principal, item) === undefined) ?? [];
     // The caller may have just created a topic through another node.
@@ -149,17 +156,15 @@ export class TopicService {
     const failures = mayCreate ? await this.createAutomatically(principal, unknown()) : undefined;
 
     const listed = (): readonly TopicReference[] => wanted ?? [...view.topicsOf(principal.tenant)];
-    await this.leaders.untilElected(listed().flatMap((item) => this.find(principal, item) ?? []));
-
-    const liveIds = new Set(membership.liveNodes().map((node) => node.nodeId));
-    return listed().map((item) => {
-      const topic = this.find(principal, item);
-      if (topic !== undefined)
-        return { name: topic.name, topicId: topic.topicId, outcome: this.partitionStates(topic, liveIds) };
-      const refusal =
-        item.name === null ? UNKNOWN_ID : (checkTopicName(item.name) ?? failures?.get(item.name) ?? UNKNOWN_NAME);
-      return { ...item, outcome: this.refusals.count(principal, refusal) };
-    });
+    // Nearly always every partition has a leader, and then one pass over them is enough.
+    let answers = this.describeNow(principal, listed(), failures);
+    const electing = answers.filter(lacksLeader).flatMap((answer) => this.find(principal, answer) ?? []);
+    if (electing.length > 0) {
+      await this.leaders.untilElected(electing);
+      answers = this.describeNow(principal, listed(), failures);
+    }
+    for (const { outcome } of answers) this.refusals.count(principal, outcome);
+    return answers;
   }
 
   /** Resolves once the topic exists. Rejects if it cannot be created yet. */
@@ -176,6 +181,22 @@ export class TopicService {
 
   private find({ tenant }: Principal, { name, topicId }: TopicReference): TopicInfo | undefined {
     return name === null ? this.parts.view.topicById(tenant, topicId) : this.parts.view.topic(tenant, name);
+  }
+
+  private describeNow(
+    principal: Principal,
+    references: readonly TopicReference[],
+    failures: ReadonlyMap<string, Refusal> | undefined,
+  ): TopicAnswer<PartitionState[]>[] {
+    const liveIds = new Set(this.parts.membership.liveNodes().map((node) => node.nodeId));
+    return references.map((item) => {
+      const topic = this.find(principal, item);
+      if (topic !== undefined)
+        return { name: topic.name, topicId: topic.topicId, outcome: this.partitionStates(topic, liveIds) };
+      const outcome =
+        item.name === null ? UNKNOWN_ID : (checkTopicName(item.name) ?? failures?.get(item.name) ?? UNKNOWN_NAME);
+      return { ...item, outcome };
+    });
   }
 
   private async createAndAwaitLeaders(
@@ -209,6 +230,7 @@ export class TopicService {
 
   private partitionStates(topic: TopicInfo, liveIds: ReadonlySet<number>): PartitionState[] {
     const { membership } = this.parts;
+    const isOffline = (nodeId: number): boolean => !liveIds.has(nodeId);
     return topic.partitions.map((partition) => {
       const nodeIds = holdersOf(partition.assignment);
       return {
@@ -217,7 +239,7 @@ export class TopicService {
         epoch: partition.assignment.epoch,
         nodeIds,
         inSyncNodeIds: membership.inSyncNodeIds(partition),
-        offlineNodeIds: nodeIds.filter((nodeId) => !liveIds.has(nodeId)),
+        offlineNodeIds: nodeIds.some(isOffline) ? nodeIds.filter(isOffline) : NO_NODES,
       };
     });
   }
@@ -246,6 +268,10 @@ function lastingRefusal(outcome: TopicRecord | Refusal): Refusal | undefined {
     ErrorCode.TopicAlreadyExists,
   ];
   return outcome instanceof Refusal && !passing.includes(outcome.errorCode) ? outcome : undefined;
+}
+
+function lacksLeader({ outcome }: TopicAnswer<PartitionState[]>): boolean {
+  return !(outcome instanceof Refusal) && outcome.some(({ leader }) => leader === undefined);
 }
 
 function referenceKey({ name, topicId }: TopicReference): string {
