@@ -4,7 +4,7 @@ import { OffsetFetch } from '../../wire/generated/offset-fetch.js';
 import { Admin } from '../driver/admin.js';
 import { median } from '../report.js';
 import type { System } from '../systems.js';
-import { cpuSeconds } from '../usage.js';
+import { compilerSeconds, cpuSeconds } from '../usage.js';
 import { type Connect, findCoordinators, withConnections } from './connections.js';
 import { expectCode, expectEqual, only } from './replies.js';
 import { type Effort, type Figure, formatCount } from './timing.js';
@@ -13,7 +13,9 @@ const TOPIC = 'timings-commits';
 const CONNECTION_COUNT = 100;
 const GROUPS_PER_CONNECTION = 10;
 /** The JVM compiles slowly while the load takes every core. */
-const WARM_FACTOR = 5;
+const WARM_WINDOWS_MAX = 15;
+const WARM_WINDOWS_MIN = 2;
+const WARM_COMPILER_SHARE_MAX = 0.05;
 
 interface Committer {
   client: WireClient;
@@ -33,7 +35,8 @@ export function timeCommits(system: System, { warmMs, measureMs, roundCount }: E
     const manyGroups = await connectCommitters(system, connect);
     const fewGroups = manyGroups.map(({ client, groups }) => ({ client, groups: groups.slice(0, 1) }));
     const alone = fewGroups.slice(0, 1);
-    await commitFor(system, manyGroups, warmMs * WARM_FACTOR);
+    if (!(await warmUp(system, manyGroups, warmMs)))
+      console.log(`${system.name} was still compiling after its warm-up`);
     await commitFor(system, alone, warmMs);
     const rounds: Record<'alone' | 'few' | 'many', Window>[] = [];
     while (rounds.length < roundCount) {
@@ -79,6 +82,18 @@ async function connectCommitters({ addresses }: System, connect: Connect): Promi
     if (isFull && committers.length < CONNECTION_COUNT) committers.push({ client: await connect(address), groups });
   }
   return committers;
+}
+
+/** Resolves to whether the JVMs' compilers went quiet. */
+async function warmUp(system: System, committers: readonly Committer[], windowMs: number): Promise<boolean> {
+  const { pids } = system;
+  for (let windowCount = 1; windowCount <= WARM_WINDOWS_MAX; windowCount++) {
+    const [compilerBefore, cpuBefore] = [compilerSeconds(pids), cpuSeconds(pids)];
+    await commitFor(system, committers, windowMs);
+    const compilerShare = (compilerSeconds(pids) - compilerBefore) / (cpuSeconds(pids) - cpuBefore);
+    if (windowCount >= WARM_WINDOWS_MIN && compilerShare <= WARM_COMPILER_SHARE_MAX) return true;
+  }
+  return false;
 }
 
 async function commitFor({ pids }: System, committers: readonly Committer[], durationMs: number): Promise<Window> {
