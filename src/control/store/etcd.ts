@@ -22,6 +22,8 @@ const PROBE_TIMEOUT_MS = 1000;
 const CONNECT_TIMEOUT_MS = 10_000;
 const RECONNECT_DELAY_MS = 200;
 const WATCH_LAG_MAX_MS = 2000;
+/** How long a transaction that has succeeded waits for the watch to report it. */
+const ECHO_WAIT_MS = 100;
 
 export interface EtcdStoreOptions {
   readonly endpoints: readonly string[];
@@ -61,7 +63,11 @@ export class EtcdStore implements MetadataStore {
     checkTransaction(transaction);
     const connection = await this.waitFor(() => (this.current?.failure === undefined ? this.current : undefined));
     const { succeeded, header } = await connection.txn(this.keyspace.encodeTransaction(transaction), CALL_TIMEOUT_MS);
-    return succeeded ? Number(header.revision) : undefined;
+    if (!succeeded) return undefined;
+    // The watch is usually a moment behind the answer. A caller that saw the gap would pay for a `sync` to close it.
+    const revision = Number(header.revision);
+    await this.signal.until(() => this.closed || this.delivered.revision >= revision, ECHO_WAIT_MS);
+    return revision;
   }
 
   async sync(): Promise<void> {
