@@ -73,22 +73,27 @@ export class OffsetService {
       const leader = typeof partition === 'number' ? undefined : partition.leader;
       return { partition, leader, target: query.target, confirmed: leader?.confirm() };
     });
+    const attempt = async (partition: Partition, target: Target): Promise<OffsetAnswer | undefined> => {
+      try {
+        return (await answer(partition, target)) ?? NO_OFFSET;
+      } catch (error) {
+        const { topic, index } = partition.info;
+        if (!(error instanceof DamageError))
+          logger.error({ err: error, tenant, topic: topic.name, partition: index }, 'cannot seek');
+        return undefined;
+      }
+    };
     const answers: OffsetAnswer[] = [];
     for (const { partition, leader, target, confirmed } of located) {
-      if (typeof partition === 'number') answers.push(refuse(partition));
-      else if (!(await confirmed) || partition.leader !== leader) answers.push(refuse(ErrorCode.NotLeaderOrFollower));
-      else {
-        try {
-          answers.push((await answer(partition, target)) ?? NO_OFFSET);
-        } catch (error) {
-          if (!(error instanceof DamageError))
-            logger.error(
-              { err: error, tenant, topic: partition.info.topic.name, partition: partition.info.index },
-              'cannot seek',
-            );
-          answers.push(refuse(ErrorCode.KafkaStorageError));
-        }
+      if (typeof partition === 'number') {
+        answers.push(refuse(partition));
+        continue;
       }
+      // The disk is read while the followers are asked. An established leader's log has all that was committed before
+      // the request, unless a later leader had committed by then, which the confirmation rules out.
+      const found = partition.leader === leader ? await attempt(partition, target) : undefined;
+      if (!(await confirmed) || partition.leader !== leader) answers.push(refuse(ErrorCode.NotLeaderOrFollower));
+      else answers.push(found ?? refuse(ErrorCode.KafkaStorageError));
     }
     return answers;
   }
