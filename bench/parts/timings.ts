@@ -1,7 +1,7 @@
 // What users wait on besides produce and fetch. docs/benchmark-timings.md describes the method.
 import type { Part, Row } from '../part.js';
 import { formatNumber } from '../report.js';
-import { settle } from '../run.js';
+import { settle } from '../topics.js';
 import { timeCommits } from '../timings/commits.js';
 import { timeRebalances } from '../timings/rebalance.js';
 import { timeSeeks } from '../timings/seek.js';
