@@ -17,6 +17,7 @@ const MUST_REACH = [
   'retention deleted records',
   "a coordinator's log was rewritten",
   'a topic was deleted',
+  'a frame was sent from where its records lie',
   'a follower served a fetch',
   'a write was cut off',
   'a change of a name was lost',

@@ -1,5 +1,6 @@
 import { writeInt64 } from './int64.js';
 import { STRING_BYTES_MAX } from './limits.js';
+import { type Loan, LOAN_BYTES_MIN } from './loans.js';
 
 const FIRST_BUFFER_BYTES = 256;
 const UUID_TEXT_LENGTH = 22;
@@ -8,7 +9,8 @@ const UUID_TEXT_LENGTH = 22;
 export class Writer {
   position = 0;
 
-  constructor(private buffer: Buffer = Buffer.allocUnsafe(FIRST_BUFFER_BYTES)) {}
+  /** If it is given `loans`, large pieces of records are listed there and not copied. */
+  constructor(private buffer: Buffer = Buffer.allocUnsafe(FIRST_BUFFER_BYTES), private readonly loans?: Loan[]) {}
 
   /** A view of what was written, not a copy. */
   finish(): Buffer {
@@ -120,10 +122,9 @@ export class Writer {
     let sizeBytes = 0;
     for (const piece of value) sizeBytes += piece.length;
     this.arrayLength(sizeBytes, compact);
-    let at = this.reserve(sizeBytes);
     for (const piece of value) {
-      this.buffer.set(piece, at);
-      at += piece.length;
+      if (this.loans === undefined || piece.length < LOAN_BYTES_MIN) this.raw(piece);
+      else this.loans.push({ at: this.position, bytes: piece });
     }
   }
 

@@ -1,3 +1,4 @@
+import { NO_LOANS, piecesOf } from '../../wire/loans.js';
 import { bufferPool } from '../../src/platform/buffer-pool.js';
 import { FrameReader } from '../../src/platform/frame-reader.js';
 import { type Address, BadFrameError, type Link, type LinkHandler } from '../../src/platform/network.js';
@@ -79,8 +80,10 @@ export class FakeLink implements Link {
     return this.reader.acceptedBytes;
   }
 
-  send(bytes: Buffer, owner?: Buffer): void {
+  send(frames: Buffer, owner?: Buffer, loans = NO_LOANS): void {
     if (!this.isOpen) return;
+    if (loans.length > 0) this.wires.world.reach('a frame was sent from where its records lie');
+    const bytes = loans.length === 0 ? frames : Buffer.concat(piecesOf(frames, loans));
     this.packets.push({ bytes, owner, sentMs: this.wires.world.nowMs });
     this.unreadBytes += bytes.length;
     if (this.backlogBytes > 0) this.wires.world.reach('a socket had a backlog');

@@ -20,6 +20,7 @@ function shrink(path: string, name: string, value: number): Substitution {
 /** Limits that no setting reaches, lowered so that a run of a few kilobytes and seconds meets them. */
 const SMALL_WORLD: readonly Substitution[] = [
   shrink('src/replication/pusher.ts', 'FRAME_BYTES', 6000),
+  shrink('wire/loans.ts', 'LOAN_BYTES_MIN', 700),
   shrink('src/replication/borrowing.ts', 'LEND_BYTES', 3000),
   shrink('src/storage/block-reader.ts', 'READ_BYTES_MAX', 16_384),
   shrink('src/storage/repair.ts', 'COPY_BYTES', 8192),

@@ -1,6 +1,7 @@
 import type { ApiCodec } from '../../wire/codec.js';
 import { ApiVersions } from '../../wire/generated/api-versions.js';
 import { readRequestHeader, writeResponseHeader } from '../../wire/headers.js';
+import { lentBytes, type Loan } from '../../wire/loans.js';
 import { MalformedMessageError, Reader } from '../../wire/reader.js';
 import { Writer } from '../../wire/writer.js';
 import { bufferPool } from '../platform/buffer-pool.js';
@@ -98,6 +99,11 @@ export class Connection implements LinkHandler {
     this.host.flushSoon(this);
   }
 
+  /** Whether every earlier reply has been sent. */
+  isNext(turn: Turn): boolean {
+    return this.turns[0] === turn;
+  }
+
   /** Sends the replies that are next in order, with one write if they are small, and reads on. */
   flush(): void {
     const { turns, link } = this;
@@ -115,7 +121,10 @@ export class Connection implements LinkHandler {
       }
       link.send(memory.subarray(0, at), memory);
     }
-    if (count > 0) this.order.answered(done[count - 1]!.streamPosition, link.receivedBytes);
+    if (count > 0) {
+      this.quietMs = 0;
+      this.order.answered(done[count - 1]!.streamPosition, link.receivedBytes);
+    }
     link.resume();
   }
 
@@ -194,16 +203,7 @@ class Turn implements Exchange<unknown> {
   }
 
   reply(response: unknown, sizeHintBytes = 0): void {
-    if (response !== undefined) {
-      const memory = bufferPool.take(sizeHintBytes + REPLY_BYTES_GUESS);
-      const writer = new Writer(memory);
-      writer.int32(0);
-      writeResponseHeader(writer, this.codec, this.version, this.correlationId);
-      this.codec.encodeResponse(writer, response, this.version);
-      this.encoded = writer.finish();
-      this.encoded.writeInt32BE(this.encoded.length - FRAME_PREFIX_BYTES, 0);
-      this.memory = memory;
-    }
+    if (response !== undefined) this.encode(response, sizeHintBytes);
     this.isDone = true;
     this.proceed();
     this.connection.turnChanged();
@@ -211,5 +211,20 @@ class Turn implements Exchange<unknown> {
 
   closeConnection(reason: string): void {
     this.connection.badFrame(reason);
+  }
+
+  private encode(response: unknown, sizeHintBytes: number): void {
+    const { connection } = this;
+    const memory = bufferPool.take(sizeHintBytes + REPLY_BYTES_GUESS);
+    const loans: Loan[] = [];
+    const writer = new Writer(memory, connection.isNext(this) ? loans : undefined);
+    writer.int32(0);
+    writeResponseHeader(writer, this.codec, this.version, this.correlationId);
+    this.codec.encodeResponse(writer, response, this.version);
+    writer.patchInt32(0, writer.position + lentBytes(loans) - FRAME_PREFIX_BYTES);
+    // The records that it refers to may be overwritten before the next flush.
+    if (loans.length > 0) return connection.link.send(writer.finish(), memory, loans);
+    this.encoded = writer.finish();
+    this.memory = memory;
   }
 }

@@ -1,3 +1,5 @@
+import type { Loan } from '../../wire/loans.js';
+
 export interface Address {
   readonly host: string;
   readonly port: number;
@@ -16,8 +18,11 @@ export interface Link {
   /** Bytes that have arrived, and how many of them belong to frames that the handler has accepted. */
   readonly receivedBytes: number;
   readonly acceptedBytes: number;
-  /** Sends whole frames. `owner` goes back to the buffer pool once they have been written. */
-  send(frames: Buffer, owner?: Buffer): void;
+  /**
+   * Sends whole frames. `owner` goes back to the buffer pool once they have been written. The memory of the loans may
+   * be reused at once: what the kernel does not take now is copied.
+   */
+  send(frames: Buffer, owner?: Buffer, loans?: readonly Loan[]): void;
   /** Offers the frame that the handler declined again, and reads on. */
   resume(): void;
   close(reason: string): void;

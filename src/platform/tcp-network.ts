@@ -1,4 +1,6 @@
+import { writeSync, writevSync } from 'node:fs';
 import { type AddressInfo, createServer, type OnReadOpts, Socket, type SocketConstructorOpts } from 'node:net';
+import { lentBytes, type Loan, NO_LOANS, piecesOf } from '../../wire/loans.js';
 import { bufferPool } from './buffer-pool.js';
 import { FrameReader } from './frame-reader.js';
 import { type Address, BadFrameError, type Link, type LinkHandler, type Listener, type Network } from './network.js';
@@ -44,7 +46,7 @@ export const tcpNetwork: Network = {
 
 /**
  * `onread` reads into our own memory, but `createServer` does not offer it, so the accepted handle moves to a socket
- * that has it. This is the only use of Node's private fields.
+ * that has it. This and `descriptorOf` are the only uses of Node's private fields.
  */
 function withReadBuffer(accepted: Socket, onread: OnReadOpts): Socket {
   const donor = accepted as Socket & { _handle: unknown };
@@ -52,6 +54,11 @@ function withReadBuffer(accepted: Socket, onread: OnReadOpts): Socket {
   donor._handle = null;
   donor.destroy();
   return socket;
+}
+
+/** Negative where a socket is not a file, and before it has been opened. */
+function descriptorOf(socket: Socket): number {
+  return (socket as Socket & { _handle: { fd?: number } | null })._handle?.fd ?? -1;
 }
 
 class TcpLink implements Link {
@@ -98,10 +105,22 @@ class TcpLink implements Link {
     return this.reader.acceptedBytes;
   }
 
-  send(frames: Buffer, owner?: Buffer): void {
+  send(frames: Buffer, owner?: Buffer, loans: readonly Loan[] = NO_LOANS): void {
     if (!this.open) return;
-    this.owners.push(owner);
-    this.socket.write(frames, this.written);
+    const pieces = loans.length === 0 ? undefined : piecesOf(frames, loans);
+    const writtenBytes = this.writeAtOnce(pieces ?? frames);
+    const restBytes = frames.length + lentBytes(loans) - writtenBytes;
+    if (restBytes > 0 && pieces === undefined) return this.writeLater(frames.subarray(writtenBytes), owner);
+    if (restBytes > 0) {
+      const copy = bufferPool.take(restBytes);
+      let at = -writtenBytes;
+      for (const piece of pieces!) {
+        if (at + piece.length > 0) piece.copy(copy, Math.max(at, 0), Math.max(-at, 0));
+        at += piece.length;
+      }
+      this.writeLater(copy.subarray(0, restBytes), copy);
+    }
+    if (owner !== undefined) bufferPool.give(owner);
   }
 
   resume(): void {
@@ -119,6 +138,23 @@ class TcpLink implements Link {
     this.open = false;
     this.closeReason = reason;
     this.socket.destroy();
+  }
+
+  /** Returns how much the kernel took. Unlike the stream's write, this keeps no hold on the memory. */
+  private writeAtOnce(bytes: Buffer | Buffer[]): number {
+    const descriptor = descriptorOf(this.socket);
+    if (this.owners.length > 0 || descriptor < 0 || this.socket.connecting) return 0;
+    try {
+      return Array.isArray(bytes) ? writevSync(descriptor, bytes) : writeSync(descriptor, bytes);
+    } catch {
+      // The socket is full or broken. The stream will wait for the one and report the other.
+      return 0;
+    }
+  }
+
+  private writeLater(bytes: Buffer, owner: Buffer | undefined): void {
+    this.owners.push(owner);
+    this.socket.write(bytes, this.written);
   }
 
   private read(length: number, buffer: Uint8Array): boolean {

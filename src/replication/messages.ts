@@ -1,5 +1,6 @@
 // What nodes say to each other. A frame's first byte gives its kind. Appends and acknowledgements are binary, one
 // entry for each partition; everything else is rare enough to be JSON.
+import { copiedBytes, lentBytes, type Loan, LOAN_BYTES_MIN, NO_LOANS } from '../../wire/loans.js';
 import { bufferPool } from '../platform/buffer-pool.js';
 import { FRAME_PREFIX_BYTES, type Link } from '../platform/network.js';
 import type { Watermark } from '../storage/disk-space.js';
@@ -147,10 +148,10 @@ function viewOf(buffer: Buffer): DataView {
   return new DataView(buffer.buffer, buffer.byteOffset, buffer.length);
 }
 
-function sendFrame(link: Link, kind: number, memory: Buffer, end: number): void {
-  memory.writeInt32BE(end - FRAME_PREFIX_BYTES, 0);
+function sendFrame(link: Link, kind: number, memory: Buffer, end: number, loans = NO_LOANS): void {
+  memory.writeInt32BE(end + lentBytes(loans) - FRAME_PREFIX_BYTES, 0);
   memory[FRAME_PREFIX_BYTES] = kind;
-  link.send(memory.subarray(0, end), memory);
+  link.send(memory.subarray(0, end), memory, loans);
 }
 
 export function sendJson(link: Link, value: unknown): void {
@@ -159,10 +160,10 @@ export function sendJson(link: Link, value: unknown): void {
   sendFrame(link, FrameKind.Json, memory, FRAME_HEADER_BYTES + memory.write(text, FRAME_HEADER_BYTES));
 }
 
-/** The batches are copied, so a slow peer never holds on to the log's memory. */
 export function sendAppends(link: Link, appends: readonly Append[]): void {
   let sizeBytes = FRAME_HEADER_BYTES;
-  for (const append of appends) sizeBytes += APPEND_HEADER_BYTES + append.batchBytes;
+  for (const { batches } of appends) sizeBytes += APPEND_HEADER_BYTES + (batches ? copiedBytes(batches.chunks) : 0);
+  const loans: Loan[] = [];
   const memory = bufferPool.take(sizeBytes);
   const view = viewOf(memory);
   let at = FRAME_HEADER_BYTES;
@@ -179,11 +180,14 @@ export function sendAppends(link: Link, appends: readonly Append[]): void {
     at += APPEND_HEADER_BYTES;
     if (append.batches === undefined) continue;
     for (const chunk of append.batches.chunks) {
-      memory.set(chunk, at);
-      at += chunk.length;
+      if (chunk.length >= LOAN_BYTES_MIN) loans.push({ at, bytes: chunk });
+      else {
+        memory.set(chunk, at);
+        at += chunk.length;
+      }
     }
   }
-  sendFrame(link, FrameKind.Appends, memory, at);
+  sendFrame(link, FrameKind.Appends, memory, at, loans);
 }
 
 export function sendAcknowledgements(link: Link, acknowledgements: readonly Acknowledgement[]): void {

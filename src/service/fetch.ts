@@ -10,7 +10,7 @@ import { NO_RECORDS, type Read, type ReadSet } from './read-set.js';
 import type { TrafficCounters } from './traffic-counters.js';
 import type { ZoneRoutes } from './zone-routes.js';
 
-/** A reply is built in one turn and copied for its socket, so it is kept to this whatever the client allows. */
+/** A reply is built in one turn and may be copied for its socket, so it is kept to this whatever the client allows. */
 const REPLY_BYTES_MAX = 7 * 1024 * 1024;
 /** Reading from disk stops once it has taken this much memory, counting what turned out not to fit the reply. */
 const READ_BYTES_MAX = 4 * REPLY_BYTES_MAX;
@@ -33,8 +33,8 @@ export interface FetchOptions {
   readonly maxBytes: number;
 }
 
-/** Is given the reads that were looked at, with their results, and the size of all their records. */
-export type Deliver = (reads: readonly Read[], recordBytes: number) => void;
+/** Is given the reads that were looked at, with their results. */
+export type Deliver = (reads: readonly Read[]) => void;
 
 export class FetchService {
   constructor(private readonly parts: FetchParts) {}
@@ -195,7 +195,7 @@ class FetchOperation {
       for (const { errorCode } of this.reads)
         if (errorCode !== ErrorCode.None) counters.refused(principal.tenant, 'fetch', errorCode);
       counters.of(principal.tenant).fetchedBytes.value += this.recordBytes;
-      this.deliver(this.reads, this.recordBytes);
+      this.deliver(this.reads);
       return;
     }
     for (const read of this.reads) read.watch(read.partition);

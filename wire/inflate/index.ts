@@ -7,8 +7,8 @@ import { INFLATED_BYTES_MAX } from '../limits.js';
 import { runJob, type Job, type Outcome } from './job.js';
 import { runOnThread } from './thread.js';
 
-const LOOP_BATCH_BYTES_MAX = 128 * 1024;
-const LOOP_TURN_BYTES_MAX = 1024 * 1024;
+const LOOP_BATCH_BYTES_MAX = 1024 * 1024;
+const LOOP_TURN_BYTES_MAX = 4 * 1024 * 1024;
 /** Setting a decoder up costs about as much as inflating this many bytes. */
 const SETUP_COST_BYTES = 4096;
 

@@ -1,5 +1,6 @@
 import { ErrorCode } from '../../../wire/errors.js';
 import { Fetch, type FetchRequest, type FetchResponseInput } from '../../../wire/generated/fetch.js';
+import { copiedBytes } from '../../../wire/loans.js';
 import type { Read } from '../../service/read-set.js';
 import type { DataApi } from '../api.js';
 import { hintedEndpoints } from '../leader-hints.js';
@@ -46,7 +47,7 @@ export const fetch: DataApi<FetchRequest, FetchResponseInput> = {
     const operation = services.fetch.start(
       session.reads,
       { principal, zone: request.rackId, maxWaitMs, minBytes, maxBytes },
-      (reads, recordBytes) => {
+      (reads) => {
         const news = session.takeNews(reads);
         const responses = runsOfOneTopic(news).map((run) => ({
           topic: run[0]!.topicName,
@@ -54,7 +55,7 @@ export const fetch: DataApi<FetchRequest, FetchResponseInput> = {
           partitions: run.map(describe),
         }));
         const response = { sessionId: session.id, responses, nodeEndpoints: hintedEndpoints(news, listenerIndex) };
-        exchange.reply(response, recordBytes + news.length * PARTITION_REPLY_BYTES);
+        exchange.reply(response, news.reduce((sum, { records }) => sum + PARTITION_REPLY_BYTES + copiedBytes(records), 0));
         session.answered();
       },
     );
