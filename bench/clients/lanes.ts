@@ -7,7 +7,8 @@ import { type Clients, Lane } from './lane.js';
 import type { Library } from './libraries.js';
 import { Program } from './program.js';
 
-const PARTITION_COUNT = 16;
+// Over five to a node: with five, librdkafka's thread for that node takes several times the CPU at saturation.
+const PARTITION_COUNT = 24;
 
 /**
  * Connects one producer process and one consumer process to a new topic on every system. They last through all of

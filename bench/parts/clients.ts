@@ -55,6 +55,7 @@ async function compare(library: string, lanes: readonly Lane[], { isQuick, pace 
     row('throughput', 'MB/s', (system) => medianOf(peak, system, 'mbPerSecond')),
     row('broker CPU', 's/GB', (system) => medianOf(peak, system, 'brokerCpuSecondsPerGb')),
     row('client CPU', 's/GB', (system) => medianOf(peak, system, 'clientCpuSecondsPerGb')),
+    row('JVM compilers within both', 's/GB', (system) => medianOf(peak, system, 'compilerSecondsPerGb')),
     row('offered rate', 'MB/s', () => offeredMbPerSecond),
     row('p99 acknowledgement at that rate', 'ms', (system) => medianOf(paced, system, 'p99Ms')),
   ];
