@@ -162,7 +162,7 @@ test('any damage at all gets a verdict and never an exception', () => {
 
 describe.each(REAL_COMPRESSION)('off the event loop, with %s', (_, compression) => {
   test('a small batch that inflates far is checked and repaired on a copy', async () => {
-    const expected = batchAt([10, 30, 20], { compression }, 200_000);
+    const expected = batchAt([10, 30, 20], { compression }, 400_000);
     const batch = withoutMaxTimestamp(expected);
     const pending = checkBatch(batch, RULES);
     batch.fill(0);
@@ -171,7 +171,7 @@ describe.each(REAL_COMPRESSION)('off the event loop, with %s', (_, compression) 
   });
 
   test('a bad record deep inside is still found', async () => {
-    expect(await verdict(batchAt([10, 20, 5], { compression }, 200_000), { timestampMinMs: 10 })).toMatch(
+    expect(await verdict(batchAt([10, 20, 5], { compression }, 400_000), { timestampMinMs: 10 })).toMatch(
       /^InvalidTimestamp: Record 2/,
     );
   });
@@ -184,7 +184,7 @@ describe.each(REAL_COMPRESSION)('off the event loop, with %s', (_, compression) 
 
   test('a flood of small batches spills over, and the next turn starts afresh', async () => {
     const batch = batchAt([1], { compression }, 100_000);
-    const results = Array.from({ length: 40 }, () => checkBatch(batch, RULES));
+    const results = Array.from({ length: 80 }, () => checkBatch(batch, RULES));
     const pending = results.filter((result) => result instanceof Promise);
     expect(results[0]).toBeUndefined();
     expect(pending.length).toBeGreaterThan(25);

@@ -10,7 +10,10 @@ export class Writer {
   position = 0;
 
   /** If it is given `loans`, large pieces of records are listed there and not copied. */
-  constructor(private buffer: Buffer = Buffer.allocUnsafe(FIRST_BUFFER_BYTES), private readonly loans?: Loan[]) {}
+  constructor(
+    private buffer: Buffer = Buffer.allocUnsafe(FIRST_BUFFER_BYTES),
+    private readonly loans?: Loan[],
+  ) {}
 
   /** A view of what was written, not a copy. */
   finish(): Buffer {

@@ -1,7 +1,7 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Admin, type Topic } from '../driver/admin.js';
-import { settle } from '../run.js';
+import { settle } from '../topics.js';
 import type { System } from '../systems.js';
 import { type Clients, Lane } from './lane.js';
 import type { Library } from './libraries.js';

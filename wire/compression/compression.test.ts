@@ -1,7 +1,8 @@
 import { createRequire } from 'node:module';
 import { deflateRawSync, gunzipSync, gzipSync } from 'node:zlib';
 import { crc32 } from '@node-rs/crc32';
-import { compressFrameSync } from 'lz4-napi';
+import fc from 'fast-check';
+import { compressFrameSync, decompressFrameSync } from 'lz4-napi';
 import { describe, expect, test } from 'vitest';
 import { OutputLimitError } from './compressor.js';
 import { gzip } from './gzip.js';
@@ -105,6 +106,41 @@ describe('lz4 framing', () => {
       expect(() => lz4.decompress(flipped(data, -9), ROOM)).toThrow('block checksum');
       expect(() => lz4.decompress(flipped(data, -1), ROOM)).toThrow('content checksum');
     }
+  });
+
+  const runs = fc.array(fc.tuple(fc.uint8Array({ minLength: 1, maxLength: 120 }), fc.nat(300)), { minLength: 1 });
+  const contents = runs.map((parts) =>
+    join(...parts.map(([bytes, extra]) => Buffer.alloc(bytes.length + extra, bytes))),
+  );
+
+  test('inflates what the library wrote, for copies of every length and distance', () => {
+    const property = fc.property(contents, (content) =>
+      lz4.decompress(compressFrameSync(content), ROOM).equals(content),
+    );
+    fc.assert(property, { seed: 1, numRuns: 500 });
+  });
+
+  test('accepts a damaged block only if the library reads the same from it', () => {
+    let acceptedCount = 0;
+    const property = fc.property(contents, fc.nat(), fc.nat(255), (content, place, byte) => {
+      const data = compressFrameSync(content);
+      data[11 + (place % (data.length - 15))] = byte;
+      let ours: Buffer;
+      try {
+        ours = lz4.decompress(data, ROOM);
+      } catch {
+        return true;
+      }
+      acceptedCount++;
+      return ours.equals(decompressFrameSync(data));
+    });
+    fc.assert(property, { seed: 2, numRuns: 2000 });
+    expect(acceptedCount).toBeGreaterThan(500);
+  });
+
+  test('content larger than the memory that is kept comes out whole', () => {
+    const content = Buffer.alloc(9_000_000, text);
+    expect(lz4.decompress(compressFrameSync(content), content.length).equals(content)).toBe(true);
   });
 
   test('a size may be declared', () => {

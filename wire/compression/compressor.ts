@@ -2,7 +2,8 @@ export interface Compressor {
   compress(data: Buffer): Buffer;
   /**
    * Accepts only what every mainstream consumer can read, and never allocates much more than `bytesMax`. Throws
-   * OutputLimitError when that is too little, and any other error for damaged data.
+   * OutputLimitError when that is too little, and any other error for damaged data. The result is good only until the
+   * next call.
    */
   decompress(data: Buffer, bytesMax: number): Buffer;
 }

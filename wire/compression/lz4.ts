@@ -1,8 +1,9 @@
-// The LZ4 frame format. The library's own frame call has no cap, is more forgiving than consumers are, and clears a
-// whole block (up to 4 MiB) for the smallest frame. So the frame is read here, and the library is given single blocks.
-import { compressFrameSync, uncompressSync } from 'lz4-napi';
+// The LZ4 frame format. The library's decoder has no cap, is more forgiving than consumers are, and allocates each
+// result, which under load costs more in garbage collection than the decoding does.
+import { compressFrameSync } from 'lz4-napi';
 import { Reader } from '../reader.js';
-import { checkBlockCount, checkOutputSize, joinBlocks, refuseTrailingBytes, type Compressor } from './compressor.js';
+import { checkBlockCount, checkOutputSize, refuseTrailingBytes, type Compressor } from './compressor.js';
+import { inflateBlock, OVERRUN_BYTES } from './lz4-block.js';
 import { xxhash32 } from './xxhash32.js';
 
 const MAGIC = 0x04224d18;
@@ -10,12 +11,12 @@ const VERSION_1 = 0x40;
 const STORED_BLOCK = 0x80000000;
 const Flag = { ContentChecksum: 0x04, ContentSize: 0x08, BlockChecksums: 0x10, IndependentBlocks: 0x20 } as const;
 const VERSION_RESERVED_AND_DICTIONARY = 0xc3;
+/** No byte of a block stands for more. */
+const EXPANSION_MAX = 255;
+const KEPT_BYTES = 4 * 1024 * 1024;
 
-interface Block {
-  readonly bytes: Buffer;
-  readonly isStored: boolean;
-  readonly inflatedBytes: number;
-}
+/** Holds a copy of the frame, and then its content. Pages cost nothing until they are used. */
+let kept: Buffer | undefined;
 
 export const lz4: Compressor = {
   compress: (data) => compressFrameSync(data),
@@ -23,11 +24,9 @@ export const lz4: Compressor = {
   decompress(data, bytesMax) {
     const reader = new Reader(data);
     const { flags, blockBytesMax, declaredBytes } = readHeader(reader, data);
-    const blocks = readBlocks(reader, flags, blockBytesMax, bytesMax);
+    const content = inflateBlocks(reader, data, flags, blockBytesMax, bytesMax);
     const checksum = flags & Flag.ContentChecksum ? readUint32(reader) : undefined;
     refuseTrailingBytes(reader.remaining);
-
-    const content = joinBlocks(blocks.map(inflateBlock));
     if (declaredBytes !== 0 && declaredBytes !== content.length) throw new Error('the declared size is wrong');
     if (checksum !== undefined && checksum !== xxhash32(content)) throw new Error('the content checksum is wrong');
     return content;
@@ -50,60 +49,44 @@ function readHeader(reader: Reader, data: Buffer): { flags: number; blockBytesMa
   return { flags, blockBytesMax: 1 << (8 + 2 * (sizeCode >> 4)), declaredBytes };
 }
 
-function readBlocks(reader: Reader, flags: number, blockBytesMax: number, bytesMax: number): Block[] {
-  const blocks: Block[] = [];
-  let totalBytes = 0;
-  for (let head = readUint32(reader); head !== 0; head = readUint32(reader)) {
+function inflateBlocks(reader: Reader, data: Buffer, flags: number, blockBytesMax: number, bytesMax: number): Buffer {
+  const contentStart = data.length + OVERRUN_BYTES;
+  let memory = withRoom((kept ??= Buffer.allocUnsafeSlow(KEPT_BYTES)), 0, contentStart);
+  memory.set(data);
+  let outStart = contentStart;
+  for (let head = readUint32(reader), count = 1; head !== 0; head = readUint32(reader), count++) {
+    checkBlockCount(count, bytesMax);
+    const start = reader.position;
     const bytes = reader.raw(head & ~STORED_BLOCK);
-    const isStored = (head & STORED_BLOCK) !== 0;
-    const inflatedBytes = isStored ? bytes.length : measureBlock(bytes, blockBytesMax);
-    if (inflatedBytes === 0) throw new Error('a block is empty');
-    if (Math.max(bytes.length, inflatedBytes) > blockBytesMax)
-      throw new Error('a block is larger than the frame allows');
+    const end = reader.position;
+    if (bytes.length > blockBytesMax) throw new Error('a block is larger than the frame allows');
     if (flags & Flag.BlockChecksums && readUint32(reader) !== xxhash32(bytes))
       throw new Error('a block checksum is wrong');
-    totalBytes += inflatedBytes;
-    checkOutputSize(totalBytes, bytesMax);
-    checkBlockCount(blocks.push({ bytes, isStored, inflatedBytes }), bytesMax);
+    const roomBytes = Math.min(blockBytesMax, bytes.length * EXPANSION_MAX, contentStart + bytesMax - outStart);
+    const outLimit = outStart + roomBytes;
+    memory = withRoom(memory, outStart, outLimit + OVERRUN_BYTES);
+    const view = new DataView(memory.buffer);
+    let outEnd = -1;
+    if ((head & STORED_BLOCK) === 0)
+      outEnd = inflateBlock(memory, view, { start, end, outStart, outLimit, blockBytesMax });
+    else if (bytes.length <= roomBytes) outEnd = outStart + bytes.copy(memory, outStart);
+    if (outEnd === -1) {
+      checkOutputSize(outLimit + 1 - contentStart, bytesMax);
+      throw new Error('a block is larger than the frame allows');
+    }
+    if (outEnd === outStart) throw new Error('a block is empty');
+    outStart = outEnd;
   }
-  return blocks;
+  return memory.subarray(contentStart, outStart);
 }
 
-function inflateBlock({ bytes, isStored, inflatedBytes }: Block): Buffer {
-  if (isStored) return bytes;
-  // The library wants the size in front of the block, and holds the block to it.
-  const sized = Buffer.allocUnsafe(4 + bytes.length);
-  sized.writeUInt32LE(inflatedBytes);
-  sized.set(bytes, 4);
-  return uncompressSync(sized);
+function withRoom(memory: Buffer, usedBytes: number, neededBytes: number): Buffer {
+  if (neededBytes <= memory.length) return memory;
+  const larger = Buffer.allocUnsafeSlow(Math.max(neededBytes, 2 * memory.length));
+  memory.copy(larger, 0, 0, usedBytes);
+  return larger;
 }
 
 function readUint32(reader: Reader): number {
   return reader.raw(4).readUInt32LE();
-}
-
-/** Adds up a block's sequences, each some literal bytes and then a copy of earlier output, without producing them. */
-function measureBlock(block: Buffer, blockBytesMax: number): number {
-  const end = block.length;
-  let at = 0;
-  let sizeBytes = 0;
-  while (at < end) {
-    const token = block[at++]!;
-    let literalBytes = token >> 4;
-    for (let more = literalBytes === 15; more && at < end; more = block[at++] === 255) literalBytes += block[at]!;
-    at += literalBytes;
-    sizeBytes += literalBytes;
-    if (at === end) return sizeBytes;
-
-    // The reference decoder, which Java and librdkafka use, needs these margins after every copy.
-    if (at > end - 8 || sizeBytes > blockBytesMax - 12) break;
-    const distance = block[at]! | (block[at + 1]! << 8);
-    at += 2;
-    if (distance === 0 || distance > sizeBytes) throw new Error('a block copies from outside itself');
-    let copyBytes = token & 15;
-    for (let more = copyBytes === 15; more && at < end; more = block[at++] === 255) copyBytes += block[at]!;
-    sizeBytes += copyBytes + 4;
-    if (at > end - 6 || sizeBytes > blockBytesMax - 5) break;
-  }
-  throw new Error('a block does not end in literal bytes within its size');
 }

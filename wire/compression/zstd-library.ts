@@ -1,7 +1,21 @@
 import { createRequire } from 'node:module';
-import { dirname } from 'node:path';
+import { dirname, join } from 'node:path';
 
-type ZstdLibrary = typeof import('@bokuweb/zstd-wasm');
+type Package = typeof import('@bokuweb/zstd-wasm');
+
+/** The C functions under the package. */
+interface Bindings {
+  readonly HEAPU8: Uint8Array;
+  _malloc(sizeBytes: number): number;
+  _free(address: number): void;
+  _ZSTD_decompress(to: number, roomBytes: number, from: number, sizeBytes: number): number;
+}
+
+export interface ZstdLibrary {
+  readonly compress: Package['compress'];
+  /** A view that is good until the next call, or zstd's negative error code. */
+  readonly decompress: (frame: Buffer, roomBytes: number) => Uint8Array | number;
+}
 
 const PACKAGE = '@bokuweb/zstd-wasm';
 
@@ -19,9 +33,24 @@ export async function loadZstdLibrary(): Promise<ZstdLibrary> {
   };
 
   const shared = evict();
-  const library = require(PACKAGE) as ZstdLibrary;
+  const library = require(PACKAGE) as Package;
+  const { Module: bindings } = require(join(directory, 'module.js')) as { Module: Bindings };
   evict();
   Object.assign(require.cache, shared);
   await library.init();
-  return library;
+  return { compress: library.compress, decompress: decompressorOver(bindings) };
+}
+
+/** The package's own call copies each result out, which under load costs a full garbage collection every 64 MB. */
+function decompressorOver(zstd: Bindings): ZstdLibrary['decompress'] {
+  let address = 0;
+  return (frame, roomBytes) => {
+    zstd._free(address);
+    address = zstd._malloc(frame.length + roomBytes);
+    if (address === 0) throw new Error('there is no memory for the frame');
+    const to = address + frame.length;
+    zstd.HEAPU8.set(frame, address);
+    const result = zstd._ZSTD_decompress(to, roomBytes, address, frame.length);
+    return result < 0 ? result : zstd.HEAPU8.subarray(to, to + result);
+  };
 }

@@ -1,4 +1,4 @@
-// RFC 8878. The library allocates whatever size a frame declares, so the frame is measured here first.
+// RFC 8878. The frame is measured here first, so that no memory is taken on its word.
 import { Reader } from '../reader.js';
 import { checkBlockCount, checkOutputSize, refuseTrailingBytes, type Compressor } from './compressor.js';
 import { loadZstdLibrary } from './zstd-library.js';
@@ -9,8 +9,7 @@ const BLOCK_BYTES_MAX = 128 * 1024;
 const WINDOW_BYTES_MAX = 2 ** 27;
 const Flag = { Checksum: 0x04, Reserved: 0x08, SingleSegment: 0x20 } as const;
 const BlockType = { Raw: 0, Repeat: 1, Compressed: 2 } as const;
-/** How the library's message ends when the output did not fit. */
-const DESTINATION_TOO_SMALL = 'code -70';
+const DESTINATION_TOO_SMALL = -70;
 
 const { compress, decompress } = await loadZstdLibrary();
 
@@ -27,13 +26,10 @@ export const zstd: Compressor = {
       if (declaredBytes > boundBytes) throw new Error('the frame declares more than its blocks can hold');
       checkOutputSize(declaredBytes, bytesMax);
     }
-    try {
-      return asBuffer(decompress(data, { defaultHeapSize: Math.min(boundBytes, bytesMax) }));
-    } catch (error) {
-      const outOfRoom = error instanceof Error && error.message.endsWith(DESTINATION_TOO_SMALL);
-      if (outOfRoom) checkOutputSize(declaredBytes ?? boundBytes, bytesMax);
-      throw new Error('a block or the checksum is damaged', { cause: error });
-    }
+    const result = decompress(data, declaredBytes ?? Math.min(boundBytes, bytesMax));
+    if (typeof result !== 'number') return asBuffer(result);
+    if (result === DESTINATION_TOO_SMALL) checkOutputSize(declaredBytes ?? boundBytes, bytesMax);
+    throw new Error('a block or the checksum is damaged');
   },
 };
 

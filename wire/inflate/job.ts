@@ -50,6 +50,6 @@ function workOn(batch: Buffer, records: Buffer, job: Job): Results[Job['kind']] 
     case 'find':
       return findRecord(batch, records, job.least);
     case 'inflate':
-      return records;
+      return new Uint8Array(records);
   }
 }

@@ -55,7 +55,10 @@ export const fetch: DataApi<FetchRequest, FetchResponseInput> = {
           partitions: run.map(describe),
         }));
         const response = { sessionId: session.id, responses, nodeEndpoints: hintedEndpoints(news, listenerIndex) };
-        exchange.reply(response, news.reduce((sum, { records }) => sum + PARTITION_REPLY_BYTES + copiedBytes(records), 0));
+        exchange.reply(
+          response,
+          news.reduce((sum, { records }) => sum + PARTITION_REPLY_BYTES + copiedBytes(records), 0),
+        );
         session.answered();
       },
     );
