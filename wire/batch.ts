@@ -1,6 +1,6 @@
 // The fixed header of a record batch (magic 2), read and stamped in place. `at` is where the batch starts.
 import { crc32c } from './crc.js';
-import { readInt64, writeInt64 } from './int64.js';
+import { readInt32, readInt64, writeInt32, writeInt64 } from './integers.js';
 
 export const BATCH_HEADER_BYTES = 61;
 export const BATCH_MAGIC = 2;
@@ -41,7 +41,7 @@ const FLAGS_AT = BatchField.Attributes + 1;
 
 /** The whole batch, header included. */
 export function batchSizeBytes(buffer: Buffer, at: number): number {
-  return BATCH_PREFIX_BYTES + buffer.readInt32BE(at + BatchField.Length);
+  return BATCH_PREFIX_BYTES + readInt32(buffer, at + BatchField.Length);
 }
 
 export function batchBaseOffset(buffer: Buffer, at: number): number {
@@ -54,11 +54,11 @@ export function batchEndOffset(buffer: Buffer, at: number): number {
 }
 
 export function batchLeaderEpoch(buffer: Buffer, at: number): number {
-  return buffer.readInt32BE(at + BatchField.LeaderEpoch);
+  return readInt32(buffer, at + BatchField.LeaderEpoch);
 }
 
 export function batchLastOffsetDelta(buffer: Buffer, at: number): number {
-  return buffer.readInt32BE(at + BatchField.LastOffsetDelta);
+  return readInt32(buffer, at + BatchField.LastOffsetDelta);
 }
 
 export function batchBaseTimestamp(buffer: Buffer, at: number): number {
@@ -74,19 +74,19 @@ export function batchProducerId(buffer: Buffer, at: number): number {
 }
 
 export function batchProducerEpoch(buffer: Buffer, at: number): number {
-  return buffer.readInt16BE(at + BatchField.ProducerEpoch);
+  return readInt32(buffer, at + BatchField.ProducerEpoch) >> 16;
 }
 
 export function batchBaseSequence(buffer: Buffer, at: number): number {
-  return buffer.readInt32BE(at + BatchField.BaseSequence);
+  return readInt32(buffer, at + BatchField.BaseSequence);
 }
 
 export function batchRecordCount(buffer: Buffer, at: number): number {
-  return buffer.readInt32BE(at + BatchField.RecordCount);
+  return readInt32(buffer, at + BatchField.RecordCount);
 }
 
 export function batchFlags(buffer: Buffer, at: number): number {
-  return buffer.readUInt8(at + FLAGS_AT);
+  return buffer[at + FLAGS_AT]!;
 }
 
 /** One of `Compression`, unless the batch is unchecked. */
@@ -112,13 +112,13 @@ export function batchCrcMatches(buffer: Buffer, at: number): boolean {
   if (buffer.length - at < BATCH_HEADER_BYTES) return false;
   const sizeBytes = batchSizeBytes(buffer, at);
   if (sizeBytes < BATCH_HEADER_BYTES || sizeBytes > buffer.length - at) return false;
-  return buffer.readUInt32BE(at + BatchField.Crc) === computeCrc(buffer, at, sizeBytes);
+  return readInt32(buffer, at + BatchField.Crc) >>> 0 === computeCrc(buffer, at, sizeBytes);
 }
 
 /** Gives a batch its place in the log. Neither field is under the CRC. */
 export function stampBatch(buffer: Buffer, at: number, baseOffset: number, leaderEpoch: number): void {
   writeInt64(buffer, at + BatchField.BaseOffset, baseOffset);
-  buffer.writeInt32BE(leaderEpoch, at + BatchField.LeaderEpoch);
+  writeInt32(buffer, at + BatchField.LeaderEpoch, leaderEpoch);
 }
 
 export function stampLogAppendTime(batch: Buffer, timeMs: number): void {

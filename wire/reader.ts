@@ -1,4 +1,4 @@
-import { readInt64 } from './int64.js';
+import { readInt32, readInt64 } from './integers.js';
 import { MESSAGE_ELEMENTS_MAX, STRING_BYTES_MAX } from './limits.js';
 
 /** The bytes are not the message they claim to be. Decoding throws nothing else. */
@@ -35,9 +35,7 @@ export class Reader {
   }
 
   int32(): number {
-    const at = this.take(4);
-    const buffer = this.buffer;
-    return (buffer[at]! << 24) | (buffer[at + 1]! << 16) | (buffer[at + 2]! << 8) | buffer[at + 3]!;
+    return readInt32(this.buffer, this.take(4));
   }
 
   uint32(): number {

@@ -1,4 +1,4 @@
-import { writeInt64 } from './int64.js';
+import { writeInt32, writeInt64 } from './integers.js';
 import { STRING_BYTES_MAX } from './limits.js';
 import { type Loan, LOAN_BYTES_MIN } from './loans.js';
 
@@ -37,11 +37,7 @@ export class Writer {
 
   /** Overwrites an int32 written earlier, such as a frame's size. */
   patchInt32(at: number, value: number): void {
-    const buffer = this.buffer;
-    buffer[at] = value >> 24;
-    buffer[at + 1] = value >> 16;
-    buffer[at + 2] = value >> 8;
-    buffer[at + 3] = value;
+    writeInt32(this.buffer, at, value);
   }
 
   uint32(value: number): void {

@@ -87,11 +87,11 @@ describe('the verifier', () => {
 
   it('catches other records under a recomputed CRC', () => {
     const other = new ReadyBatch({ ...shape, compression: Compression.None });
-    const altered = send(other.producer(first.id, first.epoch), 6, other);
+    const altered = send(first, 6, other);
     expect(() => verify(logOf(a0, b0, a1, altered))).toThrow('not the one that was sent');
   });
 
   it('catches a batch that nobody sent', () => {
-    expect(() => verify(logOf(send(batch.producer(8, 0), 0)))).toThrow('producer 8 is unknown');
+    expect(() => verify(logOf(send({ id: 8, epoch: 0 }, 0)))).toThrow('producer 8 is unknown');
   });
 });

@@ -18,15 +18,18 @@ export const PRODUCERS_PER_PARTITION_MAX = 50_000;
 const SURPLUS_SHARE = 8;
 const SEQUENCE_MODULUS = 2 ** 31;
 
-/** A producer's batches are rows of these numbers in one flat array, so that an append allocates nothing. */
+/**
+ * A producer is one flat array: these two numbers, then a row for each batch. With many producers and partitions an
+ * append finds none of it in the CPU's cache, so each further object would cost as much as all the rest.
+ */
+type Producer = number[];
+/** By our own clock: record timestamps are whatever the client says. */
+const SEEN_MS = 0;
+/** Where the rows end. The array itself never shrinks, which would have it allocated anew. */
+const END = 1;
+const FIRST_ROW = 2;
 const Column = { Epoch: 0, Sequence: 1, Offset: 2, RecordCount: 3 } as const;
 const COLUMNS = 4;
-
-interface Producer {
-  /** By our own clock: record timestamps are whatever the client says. */
-  seenMs: number;
-  readonly rows: number[];
-}
 
 export type SequenceVerdict =
   | { readonly kind: 'next' }
@@ -48,11 +51,11 @@ export class ProducerState implements DerivedState {
   /** A producer that is unknown may have been forgotten, so it may start at any sequence. */
   judge(batch: Buffer): SequenceVerdict {
     const producerId = batchProducerId(batch, 0);
-    const rows = producerId < 0 ? undefined : this.producers.get(producerId)?.rows;
+    const rows = producerId < 0 ? undefined : this.producers.get(producerId);
     if (rows === undefined) return NEXT;
     const epoch = batchProducerEpoch(batch, 0);
     const sequence = batchBaseSequence(batch, 0);
-    const last = rows.length - COLUMNS;
+    const last = rows[END]! - COLUMNS;
     const lastEpoch = rows[last + Column.Epoch]!;
     if (epoch < lastEpoch) {
       const message = `Producer ${producerId} sent epoch ${epoch}, but has moved on to ${lastEpoch}`;
@@ -61,7 +64,7 @@ export class ProducerState implements DerivedState {
     const expected =
       epoch > lastEpoch ? 0 : (rows[last + Column.Sequence]! + rows[last + Column.RecordCount]!) % SEQUENCE_MODULUS;
     if (sequence === expected) return NEXT;
-    for (let row = last; row >= 0 && rows[row + Column.Epoch] === epoch; row -= COLUMNS) {
+    for (let row = last; row >= FIRST_ROW && rows[row + Column.Epoch] === epoch; row -= COLUMNS) {
       if (rows[row + Column.Sequence] === sequence && rows[row + Column.RecordCount] === batchRecordCount(batch, 0)) {
         return { kind: 'duplicate', baseOffset: rows[row + Column.Offset]! };
       }
@@ -73,45 +76,40 @@ export class ProducerState implements DerivedState {
   append(buffer: Buffer, at: number, commitOffset: number): void {
     const producerId = batchProducerId(buffer, at);
     if (producerId < 0) return;
-    const producer = this.producers.get(producerId) ?? this.add(producerId);
-    producer.seenMs = this.clock.wallMs();
-    const { rows } = producer;
+    const rows = this.producers.get(producerId) ?? this.add(producerId);
+    let end = rows[END]!;
     // Enough committed batches stay for a truncation to leave the last five.
+    const firstSpare = FIRST_ROW + BATCHES_KEPT * COLUMNS;
     let surplus = 0;
-    while (
-      surplus + BATCHES_KEPT * COLUMNS < rows.length &&
-      rows[surplus + BATCHES_KEPT * COLUMNS + Column.Offset]! < commitOffset
-    ) {
-      surplus += COLUMNS;
+    while (firstSpare + surplus < end && rows[firstSpare + surplus + Column.Offset]! < commitOffset) surplus += COLUMNS;
+    // A long list is moved only for a good share of itself.
+    if (surplus > 0 && surplus * SURPLUS_SHARE >= end - FIRST_ROW) {
+      end -= surplus;
+      for (let index = FIRST_ROW; index < end; index++) rows[index] = rows[index + surplus]!;
     }
-    // A long list is moved only for a good share of itself. `splice` would have the array allocated anew.
-    if (surplus > 0 && surplus * SURPLUS_SHARE >= rows.length) {
-      for (let index = surplus; index < rows.length; index++) rows[index - surplus] = rows[index]!;
-      rows.length -= surplus;
-    }
-    rows.push(
-      batchProducerEpoch(buffer, at),
-      batchBaseSequence(buffer, at),
-      batchBaseOffset(buffer, at),
-      batchRecordCount(buffer, at),
-    );
+    rows[end + Column.Epoch] = batchProducerEpoch(buffer, at);
+    rows[end + Column.Sequence] = batchBaseSequence(buffer, at);
+    rows[end + Column.Offset] = batchBaseOffset(buffer, at);
+    rows[end + Column.RecordCount] = batchRecordCount(buffer, at);
+    rows[END] = end + COLUMNS;
+    rows[SEEN_MS] = this.clock.wallMs();
   }
 
   truncate(endOffset: number): void {
-    for (const [producerId, { rows }] of this.producers) {
-      rows.length = lengthBelow(rows, endOffset);
-      if (rows.length === 0) this.producers.delete(producerId);
+    for (const [producerId, rows] of this.producers) {
+      rows[END] = endBelow(rows, endOffset);
+      if (rows[END] === FIRST_ROW) this.producers.delete(producerId);
     }
   }
 
   forgetBefore(wallMs: number): void {
-    for (const [producerId, { seenMs }] of this.producers) if (seenMs < wallMs) this.producers.delete(producerId);
+    for (const [producerId, rows] of this.producers) if (rows[SEEN_MS]! < wallMs) this.producers.delete(producerId);
   }
 
   /** Big-endian doubles: the version, then for each producer its id, when it was seen, a count and that many numbers. */
   encode(endOffset: number): Buffer {
     let count = 1;
-    for (const { rows } of this.producers.values()) count += 3 + rows.length;
+    for (const rows of this.producers.values()) count += 1 + rows[END]!;
     const view = new DataView(new ArrayBuffer(count * 8));
     let at = 0;
     const put = (value: number): void => {
@@ -119,13 +117,13 @@ export class ProducerState implements DerivedState {
       at += 8;
     };
     put(FORMAT_VERSION);
-    for (const [producerId, { seenMs, rows }] of this.producers) {
-      const length = lengthBelow(rows, endOffset);
-      if (length === 0) continue;
+    for (const [producerId, rows] of this.producers) {
+      const end = endBelow(rows, endOffset);
+      if (end === FIRST_ROW) continue;
       put(producerId);
-      put(seenMs);
-      put(length);
-      for (let index = 0; index < length; index++) put(rows[index]!);
+      put(rows[SEEN_MS]!);
+      put(end - FIRST_ROW);
+      for (let index = FIRST_ROW; index < end; index++) put(rows[index]!);
     }
     return Buffer.from(view.buffer, 0, at);
   }
@@ -135,23 +133,27 @@ export class ProducerState implements DerivedState {
     const next = (): number => encoded.readDoubleBE((at += 8) - 8);
     checkFormatVersion('the stored producer state', next(), FORMAT_VERSION);
     this.producers.clear();
-    while (at < encoded.length)
-      this.producers.set(next(), { seenMs: next(), rows: Array.from({ length: next() }, next) });
+    while (at < encoded.length) {
+      const producerId = next();
+      const rows = [next(), FIRST_ROW + next()];
+      while (rows.length < rows[END]!) rows.push(next());
+      this.producers.set(producerId, rows);
+    }
   }
 
   private add(producerId: number): Producer {
     if (this.producers.size >= PRODUCERS_PER_PARTITION_MAX) {
-      const quietFirst = [...this.producers].sort(([, a], [, b]) => a.seenMs - b.seenMs);
+      const quietFirst = [...this.producers].sort(([, a], [, b]) => a[SEEN_MS]! - b[SEEN_MS]!);
       for (const [quietId] of quietFirst.slice(0, PRODUCERS_PER_PARTITION_MAX / 10)) this.producers.delete(quietId);
     }
-    const producer: Producer = { seenMs: 0, rows: [] };
+    const producer: Producer = [this.clock.wallMs(), FIRST_ROW];
     this.producers.set(producerId, producer);
     return producer;
   }
 }
 
-function lengthBelow(rows: readonly number[], endOffset: number): number {
-  let length = rows.length;
-  while (length > 0 && rows[length - COLUMNS + Column.Offset]! >= endOffset) length -= COLUMNS;
-  return length;
+function endBelow(rows: Producer, endOffset: number): number {
+  let end = rows[END]!;
+  while (end > FIRST_ROW && rows[end - COLUMNS + Column.Offset]! >= endOffset) end -= COLUMNS;
+  return end;
 }

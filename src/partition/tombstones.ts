@@ -3,6 +3,9 @@ import { type MetadataStore, StoreUnavailableError } from '../control/store/stor
 import type { ClusterView, Stored } from '../control/view.js';
 import type { Storage } from '../storage/storage.js';
 
+/** Of all the nodes that strike at the same ones, one succeeds, and the others try again at their next review. */
+const STRIKES_AT_ONCE = 50;
+
 export interface TombstoneParts {
   readonly nodeId: number;
   readonly view: ClusterView;
@@ -17,17 +20,20 @@ export async function honourTombstones({ nodeId, view, store, storage }: Tombsto
   for (const log of storage.logs.values()) if (view.tombstones.has(log.state.identity.topicId)) storage.deleteLog(log);
   if (!(await storage.commit.durable())) return;
 
-  const strikeOff = ({ value, revision }: Stored<TombstoneRecord>): Promise<unknown> => {
-    const key = keys.tombstone(value.topicId);
-    const nodeIds = value.nodeIds.filter((other) => other !== nodeId);
-    const operation =
-      nodeIds.length === 0 ? { delete: key } : { put: key, value: JSON.stringify({ ...value, nodeIds }) };
-    return store.transact({ expect: [{ key, revision }], apply: [operation] });
-  };
+  const strikeOff = (tombstones: readonly Stored<TombstoneRecord>[]): Promise<unknown> =>
+    store.transact({
+      expect: tombstones.map(({ value, revision }) => ({ key: keys.tombstone(value.topicId), revision })),
+      apply: tombstones.map(({ value }) => {
+        const key = keys.tombstone(value.topicId);
+        const nodeIds = value.nodeIds.filter((other) => other !== nodeId);
+        return nodeIds.length === 0 ? { delete: key } : { put: key, value: JSON.stringify({ ...value, nodeIds }) };
+      }),
+    });
   try {
-    for (const { value } of due) {
-      const latest = view.tombstones.get(value.topicId);
-      if (latest !== undefined) await strikeOff(latest);
+    for (let first = 0; first < due.length; first += STRIKES_AT_ONCE) {
+      const slice = due.slice(first, first + STRIKES_AT_ONCE);
+      const latest = slice.flatMap(({ value }) => view.tombstones.get(value.topicId) ?? []);
+      if (latest.length > 0) await strikeOff(latest);
     }
   } catch (error) {
     if (!(error instanceof StoreUnavailableError)) throw error;

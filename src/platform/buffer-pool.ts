@@ -42,7 +42,7 @@ export class BufferPool {
 }
 
 function classOf(bytes: number): number {
-  return bytes <= 2 ** SMALLEST_CLASS ? SMALLEST_CLASS : 32 - Math.clz32(bytes - 1);
+  return bytes <= 1 << SMALLEST_CLASS ? SMALLEST_CLASS : 32 - Math.clz32(bytes - 1);
 }
 
 /** Shared by everything in the process: the pool holds no state but spare memory. */

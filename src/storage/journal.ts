@@ -1,3 +1,4 @@
+import { writeInt32 } from '../../wire/integers.js';
 import { allocateAligned } from '../platform/aligned-memory.js';
 import { assert } from '../platform/assert.js';
 import { alignUp } from '../platform/disk.js';
@@ -57,8 +58,8 @@ export class Journal {
     if (frame === undefined || frame.sizeBytes + recordBytes > frame.capacityBytes) frame = this.openFrame(recordBytes);
     const { memory, sizeBytes } = frame;
     memory[sizeBytes] = kind;
-    memory.writeUInt32BE(logId, sizeBytes + 1);
-    memory.writeUInt32BE(payloadBytes, sizeBytes + 5);
+    writeInt32(memory, sizeBytes + 1, logId);
+    writeInt32(memory, sizeBytes + 5, payloadBytes);
     source.copy(memory, sizeBytes + RECORD_HEADER_BYTES, at, at + payloadBytes);
     frame.sizeBytes += recordBytes;
   }

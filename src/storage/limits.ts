@@ -27,7 +27,8 @@ export function storageLimits(memoryBytes: number): StorageLimits {
     flushBytes: MIB,
     journalFileBytes: 32 * MIB,
     journalFrameBytes: MIB,
-    checkpointBytes: Math.min(2 * memoryBytes, 128 * MIB),
+    // A checkpoint flushes every log, so one that came sooner would take away what a larger budget is for.
+    checkpointBytes: Math.min(2 * memoryBytes, Math.max(memoryBytes, 128 * MIB)),
     indexIntervalBytes: 128 * KIB,
     indexSaveBytes: 32 * MIB,
     openSegmentsMax: 512,

@@ -11,6 +11,8 @@ import type { StorageLimits } from './limits.js';
 import type { Log } from './log.js';
 import type { MemoryRing } from './memory-ring.js';
 
+/** The fuller the ring when a pass starts, the fewer and larger its writes. The rest takes what arrives meanwhile. */
+const PASS_SHARE = 0.7;
 const ENCODED_BYTES_PER_TURN = 128 * 1024;
 
 export interface ReclaimerParts {
@@ -52,7 +54,7 @@ export class Reclaimer {
   consider(starved: boolean): void {
     if (this.passing || this.stopped) return;
     const { ring } = this.parts;
-    if (ring.pinnedBytes > (starved ? 0 : ring.memory.length / 2) || this.checkpointIsDue) this.startPass();
+    if (ring.pinnedBytes > (starved ? 0 : ring.memory.length * PASS_SHARE) || this.checkpointIsDue) this.startPass();
   }
 
   async close(): Promise<void> {
