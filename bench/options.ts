@@ -12,16 +12,34 @@ export type PartName = (typeof PART_NAMES)[number];
 export interface Pace {
   runCount: number;
   runMs: number;
-  /** Load that comes before each run on its new topic, and is not measured. */
+  /** Load that comes before each run, and is not measured. */
   leadInMs: number;
+  /** And for each new partition. Kafka makes a partition's indexes only at its first few batches. */
+  leadInBatches: number;
   warmWindowMs: number;
   warmMsMax: number;
+  /** For a JVM's first warm-up, in which it has all of its code to compile. */
+  coldWarmMsMax: number;
 }
 
-const FULL: Pace = { runCount: 3, runMs: 3000, leadInMs: 500, warmWindowMs: 1500, warmMsMax: 75_000 };
-const QUICK: Pace = { runCount: 1, runMs: 1500, leadInMs: 300, warmWindowMs: 750, warmMsMax: 15_000 };
-// For tuning, where no JVM has to be waited for.
-const QUICK_ALONE: Pace = { ...QUICK, runMs: 2000, warmWindowMs: 500, warmMsMax: 3000 };
+const FULL: Pace = {
+  runCount: 3,
+  runMs: 3000,
+  leadInMs: 500,
+  leadInBatches: 8,
+  warmWindowMs: 1500,
+  warmMsMax: 45_000,
+  coldWarmMsMax: 120_000,
+};
+const QUICK: Pace = {
+  runCount: 1,
+  runMs: 1200,
+  leadInMs: 200,
+  leadInBatches: 0,
+  warmWindowMs: 600,
+  warmMsMax: 6000,
+  coldWarmMsMax: 35_000,
+};
 
 export interface Options {
   isQuick: boolean;
@@ -65,8 +83,7 @@ export function parseOptions(args: readonly string[]): Options {
     .parse(args, { from: 'user' })
     .opts<Flags>();
   const systems = SYSTEM_NAMES.filter((name) => flags.system?.includes(name) ?? true);
-  const quick = systems.every((name) => name === 'quorate') ? QUICK_ALONE : QUICK;
-  const pace = flags.quick ? quick : FULL;
+  const pace = flags.quick ? QUICK : FULL;
   return {
     isQuick: flags.quick ?? false,
     parts: PART_NAMES.filter((name) => (flags.part ?? ['scenarios']).includes(name)),

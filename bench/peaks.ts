@@ -6,6 +6,7 @@ import { warmUp } from './run.js';
 import type { Scenario } from './scenarios.js';
 import { Stage, type Trial } from './stage.js';
 import type { System } from './systems.js';
+import { deleteKeptTopics } from './topics.js';
 
 /** Warms the systems up, then saturates them in turns. Gives each one's median rate and cost. */
 export async function comparePeaks(
@@ -22,11 +23,12 @@ export async function comparePeaks(
   for (let round = 0; round < pace.runCount; round++) {
     for (const { system, trials } of sides) {
       const offer = { bytesPerSecond: Infinity, durationMs: pace.runMs };
-      const trial = await Stage.run(system, scenario, pace.leadInMs, (stage) => stage.trial(offer));
+      const trial = await Stage.run(system, scenario, pace, (stage) => stage.trial(offer));
       if (trial.laggard === undefined) trials.push(trial);
       else console.log(`${name}, ${system.name}: a run does not count: ${trial.laggard}`);
     }
   }
+  await deleteKeptTopics();
   const row = (unit: string, figure: (trial: Trial) => number): Row => ({
     name,
     unit,

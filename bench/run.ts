@@ -4,6 +4,7 @@ import { isSteady, LATENCY_MS_MAX, offeredShares, rateOf, type Window } from './
 import type { Scenario } from './scenarios.js';
 import { Stage, type Trial } from './stage.js';
 import type { System } from './systems.js';
+import { sum } from './usage.js';
 
 export interface Figures {
   /** The highest offered rate whose 99th percentile was in time, or else the lowest that was tried. */
@@ -26,10 +27,14 @@ export interface Run {
   laggard: string | undefined;
 }
 
+const warmed = new Set<string>();
+
 export function warmUp(system: System, scenario: Scenario, pace: Pace): Promise<Window[]> {
-  return Stage.run(system, scenario, 0, async (stage) => {
+  const msMax = system.name === 'quorate' || warmed.has(system.directory) ? pace.warmMsMax : pace.coldWarmMsMax;
+  warmed.add(system.directory);
+  return Stage.run(system, scenario, pace, async (stage) => {
     const windows: Window[] = [];
-    while (!isSteady(windows) && windows.length * pace.warmWindowMs < pace.warmMsMax) {
+    while (!isSteady(windows) && 1000 * sum(windows.map(({ seconds }) => seconds)) < msMax) {
       windows.push(await stage.trial({ bytesPerSecond: Infinity, durationMs: pace.warmWindowMs }));
     }
     return windows;
@@ -38,7 +43,7 @@ export function warmUp(system: System, scenario: Scenario, pace: Pace): Promise<
 
 export function measure(system: System, scenario: Scenario, pace: Pace, commonBytesPerSecond?: number): Promise<Run> {
   const durationMs = pace.runMs;
-  return Stage.run(system, scenario, pace.leadInMs, async (stage) => {
+  return Stage.run(system, scenario, pace, async (stage) => {
     const peak = await stage.trial({ bytesPerSecond: Infinity, durationMs });
     const gigabytes = peak.payloadBytes / 1e9;
     const bounded = await findBoundedRate(stage, rateOf([peak]), durationMs);

@@ -2,15 +2,13 @@
 import { loadCodecs } from '../wire/compression/index.js';
 import { Admin } from './driver/admin.js';
 import { Load } from './driver/load.js';
+import type { Pace } from './options.js';
 import { evictFromPageCache, touchFreeMemory } from './page-cache.js';
 import { findLaggard, LAG_MS_MAX, LATE_SHARE_MAX, type Window } from './rules.js';
 import type { Backlog, Scenario } from './scenarios.js';
 import type { System } from './systems.js';
-import { acquireTopics, type TopicLease } from './topics.js';
+import { acquireTopics, releaseTopics, TOPIC_BYTES_MAX, type TopicSet } from './topics.js';
 import { compilerSeconds, cpuSeconds, machineCpuSeconds, residentBytes, trafficBytes } from './usage.js';
-
-/** A trial ends early once it has produced this much, and the next gets new topics. The disk holds it three times. */
-const TOPIC_BYTES_MAX = 5e9;
 
 export interface Trial extends Window {
   p99Ms: number;
@@ -29,18 +27,18 @@ export interface Offer {
 
 export class Stage {
   #load!: Load;
-  #lease!: TopicLease;
+  #topics!: TopicSet;
   #trafficBefore: { read: number; stored: number }[] = [];
 
   private constructor(
     private readonly system: System,
     private readonly scenario: Scenario,
-    private readonly leadInMs: number,
+    private readonly pace: Pace,
   ) {}
 
   /** Afterwards the readers must have seen exactly what was acknowledged. A failure ends the whole benchmark. */
-  static async run<T>(system: System, scenario: Scenario, leadInMs: number, use: (stage: Stage) => Promise<T>) {
-    const stage = new Stage(system, scenario, leadInMs);
+  static async run<T>(system: System, scenario: Scenario, pace: Pace, use: (stage: Stage) => Promise<T>) {
+    const stage = new Stage(system, scenario, pace);
     try {
       await stage.#open();
       const result = await use(stage);
@@ -79,8 +77,12 @@ export class Stage {
         })),
         isInSync,
       });
+    const admin = new Admin(this.system.addresses, this.system.replicaCount);
     await load.runFor(LAG_MS_MAX, () => judge(true) === undefined);
-    return judge(true) ?? judge(await this.#lease.isInSync());
+    return (
+      judge(true) ??
+      judge((await Promise.all(this.#topics.topics.map((topic) => admin.isInSync(topic)))).every(Boolean))
+    );
   }
 
   get #storedBytes(): number {
@@ -89,21 +91,23 @@ export class Stage {
 
   async #open(): Promise<void> {
     const { system, scenario } = this;
-    this.#lease = await acquireTopics(system, scenario);
+    this.#topics = await acquireTopics(system, scenario);
     if (system.name !== 'quorate') touchFreeMemory(system.directory);
     this.#trafficBefore = system.brokerPids.map(trafficBytes);
     await loadCodecs();
     const load = (this.#load = new Load(scenario));
-    await load.start(new Admin(system.addresses), this.#lease.topics);
-    await load.runFor(this.leadInMs);
-    await load.until('the backlog was written', () => this.#storedBytes >= (scenario.backlog?.bytes ?? 0));
+    await load.start(new Admin(system.addresses), this.#topics.topics);
+    await load.runFor(this.pace.leadInMs);
+    const startedBytes = this.pace.leadInBatches * scenario.topicCount * scenario.partitionCount * load.storedBytes;
+    const neededBytes = scenario.backlog?.bytes ?? startedBytes - this.#topics.storedBytes;
+    await load.runFor(Infinity, () => this.#storedBytes >= neededBytes);
     await load.rest();
   }
 
   async #close(): Promise<void> {
     await this.#load.finish();
     this.#load.close();
-    await this.#lease.release();
+    await releaseTopics(this.#topics, this.#storedBytes);
   }
 
   #produce(offer: Offer): Promise<Window> {

@@ -13,44 +13,48 @@ const EMPTY_CLUSTER_BYTES_MAX = 4e9;
 const QUIET_WINDOW_MS = 300;
 const QUIET_CORES_MAX = 0.25;
 const CLEAN_UP_TIMEOUT_MS = 600_000;
-/** Kafka takes minutes to create and delete more than this, so such topics serve all of a scenario's runs. */
-const NEW_PARTITIONS_MAX = 5000;
+/** A run stops adding to its topics at this much, and they are replaced at half. The disk holds it three times. */
+export const TOPIC_BYTES_MAX = 4e9;
 
-export interface TopicLease {
-  readonly topics: readonly Topic[];
-  isInSync(): Promise<boolean>;
-  release(): Promise<void>;
+/** A cluster's topics for one scenario. They serve many runs, as Kafka takes minutes over 10,000 partitions. */
+export interface TopicSet {
+  readonly scenario: Scenario;
+  readonly topics: Topic[];
+  /** Whose settings they have. */
+  system: System;
+  /** By earlier runs. */
+  storedBytes: number;
 }
 
-/** By the cluster's directory, with the system that used them last. */
-const kept = new Map<string, { system: System; topics: Topic[] }>();
+/** By the cluster's directory. */
+const kept = new Map<string, TopicSet>();
 let topicsMade = 0;
 
-export async function acquireTopics(system: System, scenario: Scenario): Promise<TopicLease> {
+export async function acquireTopics(system: System, scenario: Scenario): Promise<TopicSet> {
+  if ([...kept.values()].some((set) => set.scenario !== scenario)) await deleteKeptTopics();
   const admin = new Admin(system.addresses, system.replicaCount);
-  const earlier = kept.get(system.directory);
-  const topics = earlier?.topics ?? [];
-  if (earlier !== undefined && earlier.system !== system) {
-    await admin.changeSettings(topics, earlier.system.topicSettings, system.topicSettings);
+  const set = kept.get(system.directory) ?? { scenario, topics: [], system, storedBytes: 0 };
+  kept.set(system.directory, set);
+  if (set.system !== system) {
+    await admin.changeSettings(set.topics, set.system.topicSettings, system.topicSettings);
+    set.system = system;
     await quiet(system);
   }
   const settings = { ...system.topicSettings, ...scenario.topicSettings };
-  while (topics.length < scenario.topicCount) {
-    topics.push(await admin.createTopic(`bench-${topicsMade++}`, scenario.partitionCount, settings));
+  while (set.topics.length < scenario.topicCount) {
+    set.topics.push(await admin.createTopic(`bench-${topicsMade++}`, scenario.partitionCount, settings));
   }
-  const isKept = scenario.topicCount * scenario.partitionCount > NEW_PARTITIONS_MAX;
-  if (isKept) kept.set(system.directory, { system, topics });
-  return {
-    topics,
-    isInSync: async () => (await Promise.all(topics.map((topic) => admin.isInSync(topic)))).every(Boolean),
-    release: () => (isKept ? quiet(system) : remove(system, topics)),
-  };
+  return set;
 }
 
-/** Call before anything else is measured. */
+export async function releaseTopics(set: TopicSet, addedBytes: number): Promise<void> {
+  set.storedBytes += addedBytes;
+  await (set.storedBytes >= TOPIC_BYTES_MAX / 2 ? remove(set) : quiet(set.system));
+}
+
+/** Call before anything else is measured, and before a cluster that others will follow is stopped. */
 export async function deleteKeptTopics(): Promise<void> {
-  for (const { system, topics } of kept.values()) await remove(system, topics);
-  kept.clear();
+  await Promise.all([...kept.values()].map(remove));
 }
 
 /** Waits until a system has freed its data, gone quiet and left no dirty pages. */
@@ -72,7 +76,8 @@ export function diskBytes(directory: string): number {
   return Number.parseInt(stdout, 10) * 1024;
 }
 
-async function remove(system: System, topics: readonly Topic[]): Promise<void> {
+async function remove({ system, topics }: TopicSet): Promise<void> {
+  kept.delete(system.directory);
   await new Admin(system.addresses).deleteTopics(topics.map(({ name }) => name));
   await settle(system);
 }

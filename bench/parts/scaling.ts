@@ -5,7 +5,6 @@ import { warmUp } from '../run.js';
 import { type Scenario, scenarioOf } from '../scenarios.js';
 import { Stage } from '../stage.js';
 import type { System } from '../systems.js';
-import { deleteKeptTopics } from '../topics.js';
 import type { Pace } from '../options.js';
 
 const CASES: Record<string, Scenario> = {
@@ -24,13 +23,12 @@ export const run: Part = async (context) => {
   for (const [name, scenario] of Object.entries(CASES)) {
     if (scenario.letter !== 'h') await warmUp(system, scenario, { ...pace, warmMsMax: 2 * pace.warmWindowMs });
     rows.push({ name, unit: 'broker CPU µs a record', quorate: await costOf(system, scenario, pace) });
-    await deleteKeptTopics();
   }
   return rows;
 };
 
 function costOf(system: System, scenario: Scenario, pace: Pace): Promise<number | null> {
-  return Stage.run(system, scenario, pace.leadInMs, async (stage) => {
+  return Stage.run(system, scenario, pace, async (stage) => {
     const costsUs: number[] = [];
     for (let round = 0; round < pace.runCount; round++) {
       const trial = await stage.trial({ bytesPerSecond: Infinity, durationMs: pace.runMs });

@@ -4,7 +4,7 @@ import { median } from '../report.js';
 import { type Scenario, scenarioOf } from '../scenarios.js';
 import { Stage } from '../stage.js';
 import { startSystems, type System } from '../systems.js';
-import { diskBytes } from '../topics.js';
+import { deleteKeptTopics, diskBytes } from '../topics.js';
 import { residentBytes } from '../usage.js';
 
 const STEADY_BYTES_PER_SECOND = 20e6;
@@ -26,7 +26,8 @@ export const run: Part = async (context) => {
   const settings = { 'log.retention.check.interval.ms': '5000' };
   const rows = new Map<string, Row>();
   for (const system of await startSystems({ ...context, options }, { settings })) {
-    const figures = await Stage.run(system, SCENARIO, 0, (stage) => soak(system, stage, windowMs));
+    const figures = await Stage.run(system, SCENARIO, options.pace, (stage) => soak(system, stage, windowMs));
+    await deleteKeptTopics();
     await system.stop();
     for (const [name, unit, value] of figures) rows.set(name, { ...rows.get(name), name, unit, [system.name]: value });
   }
