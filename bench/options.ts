@@ -70,7 +70,7 @@ interface Flags {
 export function parseOptions(args: readonly string[]): Options {
   const letters = SCENARIOS.map(({ letter }) => letter);
   const flags = new Command('npm run bench --')
-    .description('Compares Quorate with Apache Kafka under the same load. See docs/performance.md.')
+    .description('Compares Quorate with Apache Kafka under the same load. See docs/benchmark.md.')
     .option('--quick', 'one short run each, in place of the median of three')
     .option('--json <file>', 'also write the results to a file')
     .option('--chart <file>', 'also draw the scenarios as SVG')

@@ -2,7 +2,7 @@ import { createHistogram } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { runCommand } from '../../scripts/tools/command.js';
 import { Admin, type Topic } from '../driver/admin.js';
-import { findLaggard, LAG_MS_MAX } from '../rules.js';
+import { findLaggard } from '../rules.js';
 import type { System } from '../systems.js';
 import { compilerSeconds, cpuSeconds, trafficBytes } from '../usage.js';
 import { Ledger, RECORD_BYTES } from './ledger.js';
@@ -13,6 +13,8 @@ import type { Consumed, Produced, ProduceOrder, ReportOrder } from './protocol.j
 const RUN_RECORDS_MAX = 1e9 / RECORD_BYTES;
 /** Makes the peak a rate that the consumer sustains too. It is as much as the producers' own buffers hold. */
 const UNREAD_RECORDS_MAX = 32e6 / RECORD_BYTES;
+/** Real consumers wait up to this long in a fetch. */
+const LAG_MS_MAX = 500;
 const CATCH_UP_MS_MAX = 60_000;
 const POLL_MS = 25;
 
