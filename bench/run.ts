@@ -46,11 +46,12 @@ export function measure(system: System, scenario: Scenario, pace: Pace, commonBy
   return Stage.run(system, scenario, pace, async (stage) => {
     const peak = await stage.trial({ bytesPerSecond: Infinity, durationMs });
     const gigabytes = peak.payloadBytes / 1e9;
-    const bounded = await findBoundedRate(stage, rateOf([peak]), durationMs);
+    await stage.recover();
     const common =
       commonBytesPerSecond === undefined
         ? undefined
         : await stage.trial({ bytesPerSecond: commonBytesPerSecond, durationMs });
+    const bounded = await findBoundedRate(stage, rateOf([peak]), durationMs);
     const figures: Figures = {
       mbPerSecond: rateOf([bounded]) / 1e6,
       p99Ms: bounded.p99Ms,

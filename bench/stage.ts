@@ -7,14 +7,17 @@ import { evictFromPageCache, touchFreeMemory } from './page-cache.js';
 import { findLaggard, LAG_MS_MAX, LATE_SHARE_MAX, type Window } from './rules.js';
 import type { Backlog, Scenario } from './scenarios.js';
 import type { System } from './systems.js';
-import { acquireTopics, releaseTopics, TOPIC_BYTES_MAX, type TopicSet } from './topics.js';
+import { acquireTopics, quiet, releaseTopics, TOPIC_BYTES_MAX, type TopicSet } from './topics.js';
 import { compilerSeconds, cpuSeconds, machineCpuSeconds, residentBytes, trafficBytes } from './usage.js';
 
-export interface Trial extends Window {
-  p99Ms: number;
-  rssBytes: number;
+interface Outcome extends Window {
   /** Why the trial does not count. */
   laggard: string | undefined;
+}
+
+export interface Trial extends Outcome {
+  p99Ms: number;
+  rssBytes: number;
 }
 
 export interface Offer {
@@ -59,30 +62,48 @@ export class Stage {
       await this.#open();
     }
     const { backlog } = this.scenario;
-    const window = await (backlog === undefined ? this.#produce(offer) : this.#drain(offer, backlog));
+    const outcome = await (backlog === undefined ? this.#produce(offer) : this.#drain(offer, backlog));
     const p99Ms = this.#load.latenciesUs.percentile(99) / 1000;
-    return { ...window, p99Ms, rssBytes: residentBytes(this.system.pids), laggard: await this.findLaggard() };
+    return {
+      ...outcome,
+      p99Ms,
+      rssBytes: residentBytes(this.system.pids),
+      laggard: outcome.laggard ?? (await this.findStray()),
+    };
   }
 
-  /** Call once the producers have stopped. */
+  /** Writes out what earlier trials left in the page cache, so that the next does not pay for it. */
+  async recover(): Promise<void> {
+    await quiet(this.system);
+    this.#touchMemory();
+  }
+
+  /** Call once the producers have stopped. Waits a little for the readers and replicas. */
   async findLaggard(): Promise<string | undefined> {
-    const load = this.#load;
-    const judge = (isInSync: boolean) =>
-      findLaggard({
-        acknowledgedBytes: this.#storedBytes,
-        verifiedBytes: load.verifiedBatches * load.storedBytes,
-        nodes: this.system.brokerPids.map(trafficBytes).map(({ read, stored }, index) => ({
-          read: read - this.#trafficBefore[index]!.read,
-          stored: stored - this.#trafficBefore[index]!.stored,
-        })),
-        isInSync,
-      });
+    await this.#load.runFor(LAG_MS_MAX, () => this.#judge(true) === undefined);
+    return this.#judge(true);
+  }
+
+  /** Asks the leaders too. */
+  async findStray(): Promise<string | undefined> {
     const admin = new Admin(this.system.addresses, this.system.replicaCount);
-    await load.runFor(LAG_MS_MAX, () => judge(true) === undefined);
-    return (
-      judge(true) ??
-      judge((await Promise.all(this.#topics.topics.map((topic) => admin.isInSync(topic)))).every(Boolean))
-    );
+    return this.#judge((await Promise.all(this.#topics.topics.map((topic) => admin.isInSync(topic)))).every(Boolean));
+  }
+
+  #judge(isInSync: boolean): string | undefined {
+    return findLaggard({
+      acknowledgedBytes: this.#storedBytes,
+      verifiedBytes: this.#load.verifiedBatches * this.#load.storedBytes,
+      nodes: this.system.brokerPids.map(trafficBytes).map(({ read, stored }, index) => ({
+        read: read - this.#trafficBefore[index]!.read,
+        stored: stored - this.#trafficBefore[index]!.stored,
+      })),
+      isInSync,
+    });
+  }
+
+  #touchMemory(): void {
+    if (this.system.name !== 'quorate') touchFreeMemory(this.system.directory);
   }
 
   get #storedBytes(): number {
@@ -92,7 +113,7 @@ export class Stage {
   async #open(): Promise<void> {
     const { system, scenario } = this;
     this.#topics = await acquireTopics(system, scenario);
-    if (system.name !== 'quorate') touchFreeMemory(system.directory);
+    this.#touchMemory();
     this.#trafficBefore = system.brokerPids.map(trafficBytes);
     await loadCodecs();
     const load = (this.#load = new Load(scenario));
@@ -110,7 +131,7 @@ export class Stage {
     await releaseTopics(this.#topics, this.#storedBytes);
   }
 
-  #produce(offer: Offer): Promise<Window> {
+  #produce(offer: Offer): Promise<Outcome> {
     const load = this.#load;
     const endBytes = this.#storedBytes + TOPIC_BYTES_MAX;
     const progress = () => load.acknowledgedBatches * load.payloadBytes;
@@ -118,7 +139,7 @@ export class Stage {
   }
 
   /** The offer is for the reader of the backlog, while the producers keep their own rate. */
-  async #drain(offer: Offer, backlog: Backlog): Promise<Window> {
+  async #drain(offer: Offer, backlog: Backlog): Promise<Outcome> {
     const load = this.#load;
     await evictFromPageCache(this.system.directory);
     const reader = load.addReader();
@@ -133,7 +154,7 @@ export class Stage {
     return window;
   }
 
-  async #watch(offer: Offer, progressBytes: () => number, isDone: () => boolean): Promise<Window> {
+  async #watch(offer: Offer, progressBytes: () => number, isDone: () => boolean): Promise<Outcome> {
     const { pids } = this.system;
     const load = this.#load;
     const totals = (): Window => ({
@@ -150,8 +171,10 @@ export class Stage {
     load.offer(offer.bytesPerSecond);
     await load.runFor(offer.durationMs, () => isDone() || isLate());
     await load.rest(isLate() ? 'drop' : 'send');
+    // Quorate acknowledges without its third replica, whose work must be in the figures too.
+    const laggard = await this.findLaggard();
     const window = totals();
     for (const key of Object.keys(window) as (keyof Window)[]) window[key] -= before[key];
-    return window;
+    return { ...window, laggard };
   }
 }

@@ -82,7 +82,7 @@ async function remove({ system, topics }: TopicSet): Promise<void> {
   await settle(system);
 }
 
-async function quiet({ name, directory, pids }: System): Promise<void> {
+export async function quiet({ name, directory, pids }: System): Promise<void> {
   const isQuiet = async () => {
     const cpuBefore = cpuSeconds(pids);
     await sleep(QUIET_WINDOW_MS);

@@ -1,4 +1,4 @@
-import { readdir, writeFile } from 'node:fs/promises';
+import { readdir, readFile, rename, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { Kafka, logLevel } from 'kafkajs';
@@ -124,6 +124,22 @@ test('two cores serve kafkajs, and keep records and committed offsets through ki
   // As from a terminal, the signal reaches both processes.
   process.kill(secondCorePid(node), 'SIGTERM');
   expect(await node.terminate()).toEqual(CLEAN_EXIT);
+});
+
+test("a core's lost directory stops the start, and what merely has a core's name is left alone", async () => {
+  const { dataDir, launch, start, probe } = await prepareHost();
+  const node = await start(2);
+  const kept = await probe.createTopic('kept', 4);
+  await node.terminate();
+  await rename(join(dataDir, 'core-1'), join(dataDir, 'core-7'));
+  await writeFile(join(dataDir, 'core-4242'), 'a core dump');
+  await expectFailure(await launch(2), /directory of node 1000000 is missing or empty, but it should hold \d+ part/);
+
+  await removeDir(join(dataDir, 'core-1'));
+  await rename(join(dataDir, 'core-7'), join(dataDir, 'core-1'));
+  await start(2);
+  for (const to of await probe.partitionsOf(kept.topic)) await probe.append(to, batchOf(['written']));
+  expect(await readFile(join(dataDir, 'core-4242'), 'utf8')).toBe('a core dump');
 });
 
 test('a host grows under load, refuses to shrink until it is drained, and can grow again', async () => {

@@ -40,6 +40,7 @@ describe('a consumer that names its zone', () => {
     expect(await textsIn(batchesIn(await fetchAt(near, 0, { maxWaitMs: 600_000 })))).toEqual(['0']);
     expect((await fetchAt(far, 0)).errorCode).toBe(ErrorCode.NotLeaderOrFollower);
     expect((await fetchAt(near, 0, { rackId: '' })).errorCode).toBe(ErrorCode.NotLeaderOrFollower);
+    expect(await textsIn(batchesIn(await fetchAt(leader, 0, { version: 11 })))).toEqual(['0']);
     for (const rackId of [ZONES[leader.nodeId], 'elsewhere']) {
       expect(await textsIn(batchesIn(await fetchAt(leader, 0, { rackId })))).toEqual(['0']);
     }
@@ -65,23 +66,29 @@ describe('a consumer that names its zone', () => {
   });
 
   const CONSUMERS = {
-    kafkajs: (subscription, rackId) => startKafkajsConsumer(subscription, { ...BRISK_KAFKAJS, rackId }),
+    kafkajs: (subscription, rackId) =>
+      startKafkajsConsumer(subscription, { ...BRISK_KAFKAJS, sessionTimeout: 6000, rackId }),
     librdkafka: (subscription, rackId) => startLibrdkafkaConsumer(subscription, { 'client.rack': rackId }),
   };
 
-  test.each(Object.keys(CONSUMERS))('%s reads from it, and carries on when the leader dies', async (client) => {
-    const { probe, partition, leader, near, rackId } = await prepare();
+  test.each([
+    { client: 'librdkafka', source: 'near', victim: 'leader' },
+    { client: 'librdkafka', source: 'near', victim: 'near' },
+    { client: 'kafkajs', source: 'leader', victim: 'near' },
+  ])('$client reads from $source, and carries on when $victim dies', async ({ client, source, victim }) => {
+    const prepared = await prepare();
+    const { probe, partition, leader, near, rackId } = prepared;
     const before = await Promise.all([leader, near].map(fetchedBytes));
     const subscription = { addresses: deployment.addresses, topic: partition.topic, groupId: uniqueName(client) };
     const consumer = await CONSUMERS[client](subscription, rackId);
     const texts = () => consumer.messages.map(({ value }) => String(value));
     await probe.append(partition, batchOf(['1']));
     await waitFor('two records', () => texts().length >= 2);
-    expect(await fetchedBytes(leader)).toBe(before[0]);
-    expect(await fetchedBytes(near)).toBeGreaterThan(before[1]!);
+    const after = await Promise.all([leader, near].map(fetchedBytes));
+    expect(after.map((bytes, at) => bytes > before[at]!)).toEqual([source === 'leader', source === 'near']);
 
-    await leader.kill();
-    await waitFor('a new leader', async () => (await probe.produce(partition, batchOf(['2']))).errorCode === 0);
+    await prepared[victim].kill();
+    await waitFor('a leader', async () => (await probe.produce(partition, batchOf(['2']))).errorCode === 0);
     await waitFor('the third record', () => texts().includes('2'));
     // Offsets that were not committed yet may be read again.
     expect([...new Set(texts())]).toEqual(range(3).map(String));

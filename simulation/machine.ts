@@ -67,6 +67,7 @@ export class Machine {
       ...(store && {
         'etcd.endpoints': ['simulated'],
         'broker.rack': this.zone,
+        'follower.fetch.clients': 'all',
         'peer.listener': { host, port: PEER_PORT },
         'cluster.secret': CLUSTER_SECRET,
       }),

@@ -78,7 +78,7 @@ export async function openBroker(settings: Settings, logger: Logger): Promise<Br
     });
     const node = await Promise.race([opening, failed]);
     if (node instanceof Error) throw node;
-    await removeRetiredDirectories(dataDir, settings.cores);
+    await removeRetiredDirectories(settings, node.clusterId, logger);
     // All cores stop at the same time.
     teardown.add(() => void further?.stop());
     further?.open();

@@ -61,7 +61,7 @@ async function soak(system: System, stage: Stage, windowMs: number): Promise<[st
   const catchUpSeconds = (performance.now() - peakEndMs) / 1000;
   const catchUpP99Ms = load.latenciesUs.percentile(99) / 1000;
   await load.finish(staller);
-  const hasKeptUp = (await stage.findLaggard()) === undefined;
+  const hasKeptUp = ((await stage.findLaggard()) ?? (await stage.findStray())) === undefined;
   return [
     ['rate during the peak', 'MB/s', hasKeptUp ? writtenBytes / 1000 / (peakEndMs - startMs) : null],
     ['p99 of the median window', 'ms', median(windows.map(({ p99Ms }) => p99Ms))],

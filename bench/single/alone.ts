@@ -45,7 +45,7 @@ export async function startAlone(context: PartContext, name: 'quorate' | 'kafka'
   }
   const startMs = performance.now() - launchMs;
   const pids = withChildren(server.pid);
-  const stop = async () => void (await server.kill());
+  const stop = () => server.kill().then(() => {});
   return {
     name,
     startMs,

@@ -108,7 +108,7 @@ export const SCHEMA = {
   'journal.accept.loss': define(
     boolean,
     false,
-    'Lets a single node start with a damaged journal, without the records after the damage.',
+    'Lets a single node start with a damaged journal or a lost core, without the records that are gone.',
   ),
 
   'num.partitions': define(integer(1, INT_MAX), 1, 'Partitions of a topic that does not ask for a number.'),
@@ -139,6 +139,11 @@ export const SCHEMA = {
     size(1024, INT_MAX),
     55 * MiB,
     'Most data in one reply to a fetch, beyond its first batch.',
+  ),
+  'follower.fetch.clients': define(
+    oneOf('current', 'all', 'none'),
+    'current',
+    'Consumers that are sent to the replica in their zone. current leaves out kafkajs and librdkafka before 2.5.',
   ),
   'max.connections': define(integer(0, INT_MAX), INT_MAX, 'Most client connections to one core at one time.'),
   'connections.max.idle.ms': define(timerDelay, 10 * MINUTE_MS, 'Idle time after which a client connection is closed.'),

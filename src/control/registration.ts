@@ -6,7 +6,7 @@ import { checkStore, type Identity, writeIdentity } from './identity.js';
 import { forgetting } from './node-changes.js';
 import { type ClusterRecord, keys, METADATA_FORMAT_VERSION, type NodeRecord } from './records.js';
 import { type MetadataStore, StoreClosedError, StoreUnavailableError } from './store/store.js';
-import { surplusCores } from './surplus-cores.js';
+import { refuseLostCore, surplusCores } from './surplus-cores.js';
 import type { ClusterView } from './view.js';
 
 const RETRY_AFTER_MS = 200;
@@ -30,7 +30,11 @@ export class Registration {
   constructor(private readonly parts: RegistrationParts) {}
 
   /** Waits for the store for as long as it takes. A new directory adopts the store's cluster, or founds one. */
-  async findCluster(known: Identity | undefined, owner: Pick<Identity, 'nodeId' | 'store'>): Promise<Identity> {
+  async findCluster(
+    known: Identity | undefined,
+    owner: Pick<Identity, 'nodeId' | 'store'>,
+    acceptsLoss: boolean,
+  ): Promise<Identity> {
     const { store, view, disk, random } = this.parts;
     await this.persist(async () => {
       await store.sync();
@@ -43,6 +47,7 @@ export class Registration {
       return false;
     });
     if (known !== undefined) checkStore(known, view.cluster?.clusterId, view.revision);
+    else if (owner.store === 'embedded' && !acceptsLoss) refuseLostCore(view, owner.nodeId);
     const { clusterId, formatVersion } = view.cluster!;
     checkFormatVersion('the metadata store', formatVersion, METADATA_FORMAT_VERSION);
     const identity = known ?? { ...owner, clusterId, storeRevision: view.revision };

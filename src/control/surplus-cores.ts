@@ -9,10 +9,7 @@ export function surplusCores(view: ClusterView, hostId: number, coreCount: numbe
   const surplus = further.filter(({ value }) => value.nodeId >= nodeIdOfCore(hostId, coreCount));
   if (surplus.length === 0) return surplus;
 
-  const counts = new Map<number, number>();
-  for (const topic of view.allTopics())
-    for (const { assignment } of topic.partitions)
-      for (const nodeId of holdersOf(assignment)) counts.set(nodeId, (counts.get(nodeId) ?? 0) + 1);
+  const counts = replicaCounts(view);
   const busyIds = surplus.map(({ value }) => value.nodeId).filter((nodeId) => counts.has(nodeId));
   if (busyIds.length === 0) return surplus;
 
@@ -24,4 +21,22 @@ export function surplusCores(view: ClusterView, hostId: number, coreCount: numbe
     `cores cannot go down to ${coreCount} while ${holdings.join(' and ')}; start with --cores ${neededCount}, ` +
       `drain with PUT /v1/cluster/nodes/{id}/drain, and wait until GET /v1/cluster/nodes shows 0 replicas there`,
   );
+}
+
+/** Without etcd each replica is the only one, so a core that starts empty cannot be rebuilt. */
+export function refuseLostCore(view: ClusterView, nodeId: number): void {
+  const count = replicaCounts(view).get(nodeId);
+  if (count === undefined) return;
+  throw new Error(
+    `the data directory of node ${nodeId} is missing or empty, but it should hold ${count} partition(s); put it back, ` +
+      'or start with journal.accept.loss=true and delete the topics that have no leader',
+  );
+}
+
+function replicaCounts(view: ClusterView): Map<number, number> {
+  const counts = new Map<number, number>();
+  for (const topic of view.allTopics())
+    for (const { assignment } of topic.partitions)
+      for (const nodeId of holdersOf(assignment)) counts.set(nodeId, (counts.get(nodeId) ?? 0) + 1);
+  return counts;
 }

@@ -54,7 +54,7 @@ export async function openFoundation(parts: NodeParts): Promise<Foundation> {
   teardown.add(() => registration.close());
   teardown.add(() => space.close());
   store.watch(view);
-  const identity = await registration.findCluster(known, owner);
+  const identity = await registration.findCluster(known, owner, settings['journal.accept.loss']);
   lookAfterDisk(parts, space, storage);
   return { space, storage, store, view, registration, identity };
 }

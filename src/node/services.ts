@@ -71,7 +71,7 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     produce: new ProduceService(dataPath),
     fetch: new FetchService({
       ...dataPath,
-      zones: new ZoneRoutes({ ...dataPath, partitions, zone: settings['broker.rack'] }),
+      zones: new ZoneRoutes({ ...dataPath, partitions }),
       fetchBytesMax: settings['fetch.max.bytes'],
     }),
     offsets: new OffsetService(dataPath),

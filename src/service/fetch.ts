@@ -37,7 +37,11 @@ export interface FetchOptions {
 export type Deliver = (reads: readonly Read[]) => void;
 
 export class FetchService {
-  constructor(private readonly parts: FetchParts) {}
+  readonly zones: ZoneRoutes;
+
+  constructor(private readonly parts: FetchParts) {
+    this.zones = parts.zones;
+  }
 
   /** Calls `deliver` once, unless the fetch is cancelled first. */
   start(set: ReadSet, options: FetchOptions, deliver: Deliver): { cancel(): void } {

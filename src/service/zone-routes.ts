@@ -1,4 +1,5 @@
 import { ErrorCode } from '../../wire/errors.js';
+import type { Settings } from '../config/settings.js';
 import type { Partition } from '../partition/partition.js';
 import type { Locator, LocatorParts } from './locator.js';
 import type { Read } from './read-set.js';
@@ -10,12 +11,18 @@ export interface Redirect {
 
 export interface ZoneRouteParts extends LocatorParts {
   readonly locator: Locator;
-  readonly zone: string | undefined;
+  readonly settings: Pick<Settings, 'broker.rack' | 'follower.fetch.clients'>;
 }
 
 /** Lets a consumer that names its zone read from the replica there (KIP-392), which saves traffic between zones. */
 export class ZoneRoutes {
   constructor(private readonly parts: ZoneRouteParts) {}
+
+  /** The zone to serve a consumer for, or an empty one. */
+  zoneOf(namedZone: string, isCurrentClient: boolean): string {
+    const clients = this.parts.settings['follower.fetch.clients'];
+    return clients === 'all' || (clients === 'current' && isCurrentClient) ? namedZone : '';
+  }
 
   /** Revises what was found for a consumer without a zone. */
   route(
@@ -24,7 +31,7 @@ export class ZoneRoutes {
     found: Partition | ErrorCode,
     clientZone: string,
   ): Partition | ErrorCode | Redirect {
-    const isHere = clientZone === this.parts.zone;
+    const isHere = clientZone === this.parts.settings['broker.rack'];
     if (typeof found !== 'number') return (isHere ? undefined : this.nearer(found, read.offset, clientZone)) ?? found;
     return (isHere && found === ErrorCode.NotLeaderOrFollower ? this.asFollower(tenant, read) : undefined) ?? found;
   }

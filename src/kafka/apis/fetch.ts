@@ -6,6 +6,8 @@ import type { DataApi } from '../api.js';
 import { hintedEndpoints } from '../leader-hints.js';
 
 const FIRST_VERSION_WITH_STORAGE_ERROR = 6;
+/** kafkajs keeps asking a follower that has died, for five minutes. */
+const FIRST_VERSION_AFTER_KAFKAJS = 12;
 const READ_COMMITTED = 1;
 const PARTITION_REPLY_BYTES = 48;
 
@@ -43,10 +45,11 @@ export const fetch: DataApi<FetchRequest, FetchResponseInput> = {
       records,
     });
     const { minBytes, maxBytes } = request;
+    const zone = services.fetch.zones.zoneOf(request.rackId, version >= FIRST_VERSION_AFTER_KAFKAJS);
     const maxWaitMs = session.size === 0 ? 0 : request.maxWaitMs;
     const operation = services.fetch.start(
       session.reads,
-      { principal, zone: request.rackId, maxWaitMs, minBytes, maxBytes },
+      { principal, zone, maxWaitMs, minBytes, maxBytes },
       (reads) => {
         const news = session.takeNews(reads);
         const responses = runsOfOneTopic(news).map((run) => ({
