@@ -30,8 +30,12 @@ export class History {
     this.acknowledged.push({ ...identify(value, partition, offset), atMs: performance.now() });
   }
 
-  timesWorkedOn(groupId: string, { partition, offset }: Pick<Sighting, 'partition' | 'offset'>): number {
-    return this.worked.get(groupId)!.filter((done) => done.partition === partition && done.offset === offset).length;
+  /** Counts from now on. A search of the whole history would stall the proxies, which share this process. */
+  watchWork(groupId: string): (place: Pick<Sighting, 'partition' | 'offset'>) => number {
+    const worked = this.worked.get(groupId)!;
+    const fromIndex = worked.length;
+    return ({ partition, offset }) =>
+      worked.slice(fromIndex).filter((done) => done.partition === partition && done.offset === offset).length;
   }
 
   violated(kind: string, detail: string): void {

@@ -13,15 +13,16 @@ import type { Fault, Stage } from '../stage.js';
 function killing(death: Death): Fault['run'] {
   return async ({ groups, history }) => {
     const kill = async (group: Group) => {
+      const timesWorkedOn = history.watchWork(group.library);
       const place = await group.killMember(death);
-      const timesBefore = history.timesWorkedOn(group.library, place);
+      const timesBefore = timesWorkedOn(place);
       assert(death === 'before-effect' || timesBefore > 0, 'the member died before its side effect');
       await waitFor(`another ${group.library} member to work on the record`, () => {
         // A kafkajs member exits if its connection breaks while it starts.
         group.replenish();
-        return history.timesWorkedOn(group.library, place) > timesBefore;
+        return timesWorkedOn(place) > timesBefore;
       });
-      return `${history.timesWorkedOn(group.library, place)} in ${group.library}`;
+      return `${timesWorkedOn(place)} in ${group.library}`;
     };
     return `members died with a record in hand; its side effects: ${(await Promise.all(groups.map(kill))).join(', ')}`;
   };
