@@ -27,6 +27,10 @@ export class Liveness implements Membership {
     return nodeId === self.nodeId ? self.processId : peers.get(nodeId)?.heardProcessId;
   }
 
+  hears(nodeId: number): boolean {
+    return this.processOf(nodeId) !== undefined;
+  }
+
   reachesStore(nodeId: number): boolean {
     return this.standingOf(nodeId)?.reachesStore === true;
   }

@@ -9,6 +9,8 @@ export interface Membership {
   controllerId(): number;
   /** The partition's leader, if it has one and that process is alive. */
   leaderOf(partition: PartitionInfo): NodeRecord | undefined;
+  /** Whether this node itself hears the other. Until the rest agree that it does not, the other still counts as alive. */
+  hears(nodeId: number): boolean;
   /** False if the node's disk has reached its first watermark. */
   acceptsReplicas(nodeId: number): boolean;
   /** The live voters that are caught up. */

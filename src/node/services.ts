@@ -77,6 +77,7 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     offsets: new OffsetService(dataPath),
     groups,
   };
+  every(parts, REVIEW_MS, () => services.cluster.review());
   services.producers.start();
   teardown.add(() => services.producers.close());
   teardown.add(() => services.produce.close());

@@ -6,6 +6,7 @@ import type { Membership } from '../control/membership.js';
 import { Refusal } from '../control/refusal.js';
 import type { ClusterView } from '../control/view.js';
 import { assert } from '../platform/assert.js';
+import type { Clock } from '../platform/clock.js';
 import type { Metrics } from '../telemetry/metrics.js';
 import type { Principal } from '../tenancy/principal.js';
 import { AdminRefusals, RESOURCES_PER_REQUEST_MAX, TOO_MANY_RESOURCES } from './admin-refusals.js';
@@ -13,6 +14,12 @@ import { checkTopicName, UNKNOWN_NAME } from './topic-requests.js';
 
 /** Kafka's numbers for the things that have configs. */
 export const ConfigResourceType = { Topic: 2, Broker: 4 } as const;
+
+/**
+ * librdkafka drops the new leaders of a reply that also omits the old leader's node, and takes up to two seconds to
+ * ask again. So a node stays listed until clients have had time to move away from it.
+ */
+export const LISTED_AFTER_DEATH_MS = 3000;
 
 export interface ConfigResource {
   readonly resourceType: number;
@@ -26,6 +33,7 @@ export interface ClusterServiceParts {
   readonly syncView: () => Promise<void>;
   readonly settings: Settings;
   readonly metrics: Metrics;
+  readonly clock: Clock;
 }
 
 export interface NodeDescription {
@@ -34,6 +42,8 @@ export interface NodeDescription {
   readonly host: string;
   readonly port: number;
   readonly live: boolean;
+  /** Whether Metadata names it. */
+  readonly isListed: boolean;
 }
 
 export interface ClusterDescription {
@@ -46,21 +56,28 @@ export interface ClusterDescription {
 /** Describes the cluster's nodes and the configs in force. */
 export class ClusterService {
   private readonly refusals: AdminRefusals;
+  private readonly lastLiveMs = new Map<number, number>();
 
   constructor(private readonly parts: ClusterServiceParts) {
     this.refusals = new AdminRefusals(parts.metrics);
   }
 
+  /** Call a few times a second. */
+  review(): void {
+    const { membership, clock } = this.parts;
+    for (const { nodeId } of membership.liveNodes()) this.lastLiveMs.set(nodeId, clock.monotonicMs());
+  }
+
   /** Every tenant sees the same nodes. */
   describe(_principal: Principal, listenerIndex: number): ClusterDescription {
-    const { view, membership } = this.parts;
+    const { view, membership, clock } = this.parts;
     assert(view.cluster !== undefined, 'a client is served before the cluster has an id');
     const liveIds = new Set(membership.liveNodes().map((node) => node.nodeId));
     const nodes = [...view.nodes.values()].flatMap(({ value: { nodeId, zone, listeners } }) => {
       const address = listeners[listenerIndex];
-      return address === undefined
-        ? []
-        : { nodeId, zone, host: address.host, port: address.port, live: liveIds.has(nodeId) };
+      const live = liveIds.has(nodeId);
+      const isListed = live || clock.monotonicMs() - (this.lastLiveMs.get(nodeId) ?? -Infinity) < LISTED_AFTER_DEATH_MS;
+      return address === undefined ? [] : { nodeId, zone, host: address.host, port: address.port, live, isListed };
     });
     nodes.sort((a, b) => a.nodeId - b.nodeId);
     return { clusterId: view.cluster.clusterId, controllerId: membership.controllerId(), nodes };

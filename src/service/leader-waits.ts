@@ -1,5 +1,5 @@
 import type { Membership } from '../control/membership.js';
-import type { TopicRecord } from '../control/records.js';
+import type { NodeRecord, TopicRecord } from '../control/records.js';
 import type { ClusterView, PartitionInfo, TopicInfo } from '../control/view.js';
 import type { Clock } from '../platform/clock.js';
 import { ElectionHolds, noneLeft } from './election-holds.js';
@@ -22,11 +22,19 @@ export class LeaderWaits {
     await this.view.until(noneLeft(partitions, this.isElecting), timeoutMs);
   }
 
+  /** librdkafka asks as soon as a leader's connection breaks. Told of the same leader, it waits for a second. */
+  doubts(leader: NodeRecord | undefined): boolean {
+    return leader === undefined || !this.membership.hears(leader.nodeId);
+  }
+
   untilElected(topics: readonly TopicInfo[]): Promise<void> {
     const partitions = topics.flatMap((topic) => topic.partitions);
-    return this.holds.hold(partitions, this.isElecting, (isOver, timeoutMs) => this.view.until(isOver, timeoutMs));
+    return this.holds.hold(partitions, this.isInDoubt, (isOver, timeoutMs) => this.view.until(isOver, timeoutMs));
   }
 
   private readonly isElecting = (partition: PartitionInfo): boolean =>
     this.membership.leaderOf(partition) === undefined && this.view.holds(partition.topic);
+
+  private readonly isInDoubt = (partition: PartitionInfo): boolean =>
+    this.doubts(this.membership.leaderOf(partition)) && this.view.holds(partition.topic);
 }

@@ -158,7 +158,11 @@ export class TopicService {
     const listed = (): readonly TopicReference[] => wanted ?? [...view.topicsOf(principal.tenant)];
     // Nearly always every partition has a leader, and then one pass over them is enough.
     let answers = this.describeNow(principal, listed(), failures);
-    const electing = answers.filter(lacksLeader).flatMap((answer) => this.find(principal, answer) ?? []);
+    const electing = answers
+      .filter(
+        ({ outcome }) => !(outcome instanceof Refusal) && outcome.some(({ leader }) => this.leaders.doubts(leader)),
+      )
+      .flatMap((answer) => this.find(principal, answer) ?? []);
     if (electing.length > 0) {
       await this.leaders.untilElected(electing);
       answers = this.describeNow(principal, listed(), failures);
@@ -268,10 +272,6 @@ function lastingRefusal(outcome: TopicRecord | Refusal): Refusal | undefined {
     ErrorCode.TopicAlreadyExists,
   ];
   return outcome instanceof Refusal && !passing.includes(outcome.errorCode) ? outcome : undefined;
-}
-
-function lacksLeader({ outcome }: TopicAnswer<PartitionState[]>): boolean {
-  return !(outcome instanceof Refusal) && outcome.some(({ leader }) => leader === undefined);
 }
 
 function referenceKey({ name, topicId }: TopicReference): string {

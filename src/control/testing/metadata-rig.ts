@@ -12,6 +12,7 @@ export const CLUSTER_ID = 'Y2x1c3Rlci1pZC0xNi1ieQ';
 export class MetadataRig {
   readonly clock = new ManualClock();
   readonly server = new MemoryServer();
+  readonly unheardNodeIds = new Set<number>();
   readonly deadNodeIds = new Set<number>();
   /** Past their first disk watermark. */
   readonly fullNodeIds = new Set<number>();
@@ -37,6 +38,7 @@ export class MetadataRig {
       liveNodes,
       controllerId: () => liveNodes()[0]?.nodeId ?? -1,
       leaderOf: ({ assignment }) => liveNodes().find(({ nodeId }) => nodeId === assignment.leader?.nodeId),
+      hears: (nodeId) => !this.deadNodeIds.has(nodeId) && !this.unheardNodeIds.has(nodeId),
       acceptsReplicas: (nodeId) => !this.fullNodeIds.has(nodeId),
       inSyncNodeIds: ({ assignment }) =>
         assignment.voters.map(({ nodeId }) => nodeId).filter((id) => !this.deadNodeIds.has(id)),

@@ -2,6 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { ErrorCode } from '../../../wire/errors.js';
 import { Metadata } from '../../../wire/generated/metadata.js';
 import { CLUSTER_ID } from '../../control/testing/metadata-rig.js';
+import { LISTED_AFTER_DEATH_MS } from '../../service/cluster.js';
 import { ELECTION_HOLD_MS } from '../../service/election-holds.js';
 import { metadata } from './metadata.js';
 import { AdminRig, STRANGER, versionsOf } from './testing/admin-rig.js';
@@ -119,6 +120,25 @@ describe('Metadata', () => {
     await rig.elect(partition, { leader: null, epoch: 9 });
     rig.clock.after(300, () => void rig.elect(partition));
     expect(await ask()).toEqual([ErrorCode.None, 1, 300]);
+  });
+
+  it('waits for the successor of a leader that it no longer hears, and lists the old one a little longer', async () => {
+    const rig = new AdminRig();
+    const node = rig.node(2);
+    await node.create('a');
+    const ask = async () => {
+      const { brokers, topics } = await node.client(Metadata, metadata)(named('a'));
+      return [topics[0]!.partitions[0]!.leaderId, brokers.map(({ nodeId }) => nodeId)];
+    };
+    node.services.cluster.review();
+    rig.unheardNodeIds.add(0);
+    rig.clock.after(100, () => {
+      rig.deadNodeIds.add(0);
+      void rig.elect(node.view.topic('default', 'a')!.partitions[0]!);
+    });
+    expect(await ask()).toEqual([1, [0, 1, 2]]);
+    await rig.clock.advance(LISTED_AFTER_DEATH_MS);
+    expect(await ask()).toEqual([1, [1, 2]]);
   });
 
   it('answers error 5 for a topic that it cannot create yet, soon once it knows that the store is away', async () => {

@@ -21,7 +21,7 @@ export const metadata = defineApi(Metadata, async (request, context) => {
   );
   return {
     brokers: nodes
-      .filter(({ live }) => live)
+      .filter(({ isListed }) => isListed)
       .map(({ nodeId, host, port, zone }) => ({ nodeId, host, port, rack: zone })),
     clusterId,
     controllerId,
