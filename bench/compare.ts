@@ -1,6 +1,6 @@
 import type { Pace } from './options.js';
 import { formatNumber, formatRun, type ScenarioResult, summarize } from './report.js';
-import { isSteady, lastThird, rateOf, type Window } from './rules.js';
+import { isSteady, lastThird, orderInRound, rateOf, type Window } from './rules.js';
 import { measure, type Run, warmUp } from './run.js';
 import { type Scenario, scenarioName } from './scenarios.js';
 import type { System } from './systems.js';
@@ -24,9 +24,7 @@ export async function compare(systems: readonly System[], scenario: Scenario, pa
 
   const sides = systems.map((system) => ({ system, runs: [] as Run[] }));
   for (let round = 0; round < pace.runCount; round++) {
-    // Each round starts with another system, so that none always goes first.
-    const shift = round % sides.length;
-    for (const { system, runs } of [...sides.slice(shift), ...sides.slice(0, shift)]) {
+    for (const { system, runs } of orderInRound(sides, round)) {
       process.stdout.write(`${name}, ${system.name}, run ${round + 1}: `);
       // With a sync for each write, Kafka may not reach that rate at all.
       const run = await measure(system, scenario, pace, system.name === 'kafkaSync' ? undefined : commonBytesPerSecond);

@@ -30,9 +30,13 @@ export function touchFreeMemory(directory: string): void {
   touchedMs = performance.now();
 }
 
+export async function syncFileSystem(directory: string): Promise<void> {
+  await runCommand('sync', ['--file-system', directory]);
+}
+
 /** Writes out and drops whatever the cache holds of the large files in a directory. */
 export async function evictFromPageCache(directory: string): Promise<void> {
-  await runCommand('sync', ['--file-system', directory]);
+  await syncFileSystem(directory);
   const drop = ['dd', 'if={}', 'iflag=nocache', 'count=0', 'status=none'];
   const isLarge = ['-type', 'f', '-size', '+20M'];
   await runCommand('find', [directory, '-ignore_readdir_race', ...isLarge, '-exec', ...drop, ';']);

@@ -30,6 +30,12 @@ export function lastThird(windows: readonly Window[]): Window[] {
   return windows.slice(-Math.max(1, Math.floor(windows.length / 3)));
 }
 
+/** Each round starts with another system, so that none always goes first. */
+export function orderInRound<T>(sides: readonly T[], round: number): T[] {
+  const shift = round % sides.length;
+  return [...sides.slice(shift), ...sides.slice(0, shift)];
+}
+
 /** The shares of its own peak that a system is offered, until it sustains one. */
 export function offeredShares(): number[] {
   return [0.95, 0.88, 0.8, 0.72, 0.64, 0.56, 0.48, 0.4, 0.32, 0.24, 0.16];

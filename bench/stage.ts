@@ -8,7 +8,7 @@ import { findLaggard, LAG_MS_MAX, LATE_SHARE_MAX, type Window } from './rules.js
 import type { Backlog, Scenario } from './scenarios.js';
 import type { System } from './systems.js';
 import { acquireTopics, quiet, releaseTopics, TOPIC_BYTES_MAX, type TopicSet } from './topics.js';
-import { compilerSeconds, cpuSeconds, machineCpuSeconds, residentBytes, trafficBytes } from './usage.js';
+import { compilerSeconds, cpuSeconds, machineCpuSeconds, residentBytes, type Traffic, watchTraffic } from './usage.js';
 
 interface Outcome extends Window {
   /** Why the trial does not count. */
@@ -31,7 +31,7 @@ export interface Offer {
 export class Stage {
   #load!: Load;
   #topics!: TopicSet;
-  #trafficBefore: { read: number; stored: number }[] = [];
+  #traffic!: () => Traffic[];
 
   private constructor(
     private readonly system: System,
@@ -94,10 +94,7 @@ export class Stage {
     return findLaggard({
       acknowledgedBytes: this.#storedBytes,
       verifiedBytes: this.#load.verifiedBatches * this.#load.storedBytes,
-      nodes: this.system.brokerPids.map(trafficBytes).map(({ read, stored }, index) => ({
-        read: read - this.#trafficBefore[index]!.read,
-        stored: stored - this.#trafficBefore[index]!.stored,
-      })),
+      nodes: this.#traffic(),
       isInSync,
     });
   }
@@ -114,7 +111,7 @@ export class Stage {
     const { system, scenario } = this;
     this.#topics = await acquireTopics(system, scenario);
     this.#touchMemory();
-    this.#trafficBefore = system.brokerPids.map(trafficBytes);
+    this.#traffic = watchTraffic(system.brokerPids);
     await loadCodecs();
     const load = (this.#load = new Load(scenario));
     await load.start(new Admin(system.addresses), this.#topics.topics);

@@ -2,8 +2,8 @@
 import { spawnSync } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { waitFor } from '../scripts/cluster/wait.js';
-import { runCommand } from '../scripts/tools/command.js';
 import { Admin, type Topic } from './driver/admin.js';
+import { syncFileSystem } from './page-cache.js';
 import type { Scenario } from './scenarios.js';
 import type { System } from './systems.js';
 import { cpuSeconds } from './usage.js';
@@ -89,5 +89,5 @@ export async function quiet({ name, directory, pids }: System): Promise<void> {
     return (cpuSeconds(pids) - cpuBefore) / (QUIET_WINDOW_MS / 1000) <= QUIET_CORES_MAX;
   };
   await waitFor(`${name} to go quiet`, isQuiet, CLEAN_UP_TIMEOUT_MS);
-  await runCommand('sync', ['--file-system', directory]);
+  await syncFileSystem(directory);
 }

@@ -36,7 +36,22 @@ export function withChildren(pid: number): number[] {
 }
 
 /** Bytes that a process and its children read from anywhere, sockets included, and wrote to storage. */
-export function trafficBytes(pid: number): { read: number; stored: number } {
+export interface Traffic {
+  read: number;
+  stored: number;
+}
+
+/** The result tells each process's traffic since this call. */
+export function watchTraffic(pids: readonly number[]): () => Traffic[] {
+  const before = pids.map(trafficBytes);
+  return () =>
+    pids.map(trafficBytes).map(({ read, stored }, index) => ({
+      read: read - before[index]!.read,
+      stored: stored - before[index]!.stored,
+    }));
+}
+
+function trafficBytes(pid: number): Traffic {
   const texts = withChildren(pid).map((each) => readFileSync(`/proc/${each}/io`, 'utf8'));
   const total = (name: string) => sum(texts.map((text) => field(text, name)));
   return { read: total('rchar'), stored: total('write_bytes') };

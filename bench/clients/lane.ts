@@ -1,10 +1,10 @@
 import { createHistogram } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { runCommand } from '../../scripts/tools/command.js';
 import { Admin, type Topic } from '../driver/admin.js';
+import { syncFileSystem } from '../page-cache.js';
 import { findLaggard } from '../rules.js';
 import type { System } from '../systems.js';
-import { compilerSeconds, cpuSeconds, trafficBytes } from '../usage.js';
+import { compilerSeconds, cpuSeconds, type Traffic, watchTraffic } from '../usage.js';
 import { Ledger, RECORD_BYTES } from './ledger.js';
 import type { Program } from './program.js';
 import type { Consumed, Produced, ProduceOrder, ReportOrder } from './protocol.js';
@@ -58,7 +58,7 @@ export class Lane {
   async run({ durationMs, recordsPerSecond = 0 }: Load): Promise<Run> {
     const firstSequence = this.#ledger.recordCount;
     const dueCount = recordsPerSecond > 0 ? Math.ceil((recordsPerSecond * durationMs) / 1000) : Infinity;
-    const trafficBefore = this.system.brokerPids.map(trafficBytes);
+    const traffic = watchTraffic(this.system.brokerPids);
     const before = this.#cpuSeconds();
     const produced = await this.#clients.producer.ask({
       topic: this.#topic.name,
@@ -70,14 +70,14 @@ export class Lane {
       unreadRecordsMax: UNREAD_RECORDS_MAX,
     });
     if (produced.recordCount === 0) throw new Error('nothing was acknowledged');
-    const laggard = await this.#findLaggard(produced, trafficBefore);
+    const laggard = await this.#findLaggard(produced, traffic());
     await this.#awaitConsumer(firstSequence + produced.recordCount);
     const after = this.#cpuSeconds();
 
     this.#ledger.acknowledge(produced.recordCount);
     await this.verify();
     // So that the next run does not pay for this one's dirty pages.
-    await runCommand('sync', ['--file-system', this.system.directory]);
+    await syncFileSystem(this.system.directory);
     const gigabytes = (produced.recordCount * RECORD_BYTES) / 1e9;
     return {
       mbPerSecond: (gigabytes * 1000) / produced.seconds,
@@ -94,11 +94,7 @@ export class Lane {
   }
 
   /** The load has just ended, so everyone must by now hold all but its last `LAG_MS_MAX`. */
-  async #findLaggard({ recordCount, seconds }: Produced, trafficBefore: ReturnType<typeof trafficBytes>[]) {
-    const nodes = this.system.brokerPids.map(trafficBytes).map(({ read, stored }, index) => ({
-      read: read - trafficBefore[index]!.read,
-      stored: stored - trafficBefore[index]!.stored,
-    }));
+  async #findLaggard({ recordCount, seconds }: Produced, nodes: Traffic[]) {
     const consumed = await this.#consumed();
     return findLaggard({
       acknowledgedBytes: recordCount * RECORD_BYTES * (1 - LAG_MS_MAX / 1000 / seconds),

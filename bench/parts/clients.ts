@@ -6,6 +6,7 @@ import { ensureLibraries } from '../clients/libraries.js';
 import type { Options, SystemName } from '../options.js';
 import type { Part, Row } from '../part.js';
 import { formatNumber, median } from '../report.js';
+import { orderInRound } from '../rules.js';
 
 const FULL = { runMs: 3000, warmMs: 1500, coldMs: 8000 };
 const QUICK = { runMs: 2000, warmMs: 750, coldMs: 4000 };
@@ -64,9 +65,7 @@ async function compare(library: string, lanes: readonly Lane[], { isQuick, pace 
 async function alternate(title: string, lanes: readonly Lane[], runCount: number, load: Load): Promise<Results> {
   const results: Results = new Map(lanes.map(({ system }) => [system.name, []]));
   for (let round = 0; round < runCount; round++) {
-    // Each round starts with another system, so that none always goes first.
-    const shift = round % lanes.length;
-    for (const lane of [...lanes.slice(shift), ...lanes.slice(0, shift)]) {
+    for (const lane of orderInRound(lanes, round)) {
       process.stdout.write(`${title}, ${lane.system.name}, run ${round + 1}: `);
       const result = await lane.run(load);
       console.log(describe(result));
