@@ -65,8 +65,9 @@ export class Probe {
     throw new Error('no node accepts connections');
   }
 
+  /** A test may end with a request in flight, as one that checks for silence does. Nothing is left to hear it fail. */
   close(): void {
-    for (const client of this.#opened.splice(0)) client.close();
+    for (const client of this.#opened.splice(0)) client.abandon();
     this.#shared.clear();
   }
 

@@ -1,5 +1,6 @@
 import { once } from 'node:events';
-import { type AddressInfo, createServer } from 'node:net';
+import { type AddressInfo, createServer, type Socket } from 'node:net';
+import { setImmediate } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { Heartbeat } from '../../wire/generated/heartbeat.js';
 import { LOOPBACK } from './ports.js';
@@ -14,12 +15,17 @@ function reply(correlationId: number, strayBytes = 0): Buffer {
   return frame;
 }
 
-/** Pipelines two requests to a server that sends `replies` and hangs up. */
-async function exchange(...replies: Buffer[]) {
-  const server = createServer((socket) => socket.once('data', () => socket.end(Buffer.concat(replies))));
+async function listen(serve: (socket: Socket) => void) {
+  const server = createServer(serve);
   onTestFinished(() => void server.close());
   await once(server.listen(0, LOOPBACK), 'listening');
-  const client = await WireClient.connect(`${LOOPBACK}:${(server.address() as AddressInfo).port}`);
+  return (server.address() as AddressInfo).port;
+}
+
+/** Pipelines two requests to a server that sends `replies` and hangs up. */
+async function exchange(...replies: Buffer[]) {
+  const port = await listen((socket) => socket.once('data', () => socket.end(Buffer.concat(replies))));
+  const client = await WireClient.connect(`${LOOPBACK}:${port}`);
   return Promise.all([client.send(Heartbeat, 0, {}), client.send(Heartbeat, 0, {})]);
 }
 
@@ -37,4 +43,17 @@ test('a reply longer than its version allows is an error', async () => {
 
 test('a connection that ends in the middle of a reply fails the request', async () => {
   await expect(exchange(reply(1), reply(2).subarray(0, 7))).rejects.toThrow(ConnectionClosedError);
+});
+
+test('closing fails a request in flight, and abandoning leaves it unsettled', async () => {
+  const port = await listen((socket) => socket.on('error', () => {}).resume());
+  const outcomes: string[] = [];
+  for (const end of ['close', 'abandon'] as const) {
+    const client = await WireClient.connect(`${LOOPBACK}:${port}`);
+    client.send(Heartbeat, 0, {}).catch(() => outcomes.push(end));
+    client[end]();
+    await client.closed;
+    await setImmediate();
+  }
+  expect(outcomes).toEqual(['close']);
 });

@@ -118,6 +118,12 @@ export class WireClient {
     this.#socket.destroy();
   }
 
+  /** Closes, for a caller that has lost interest: requests still in flight neither resolve nor reject. */
+  abandon(): void {
+    this.#pending.length = 0;
+    this.close();
+  }
+
   #receive(chunk: Buffer): void {
     this.#chunks.push(chunk);
     this.#bufferedBytes += chunk.length;
