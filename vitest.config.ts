@@ -17,12 +17,24 @@ export default defineConfig({
         test: {
           name: 'compat',
           include: ['compat-tests/**/*.test.ts'],
+          exclude: ['compat-tests/kafka/**'],
           globalSetup: ['compat-tests/support/global-setup.ts'],
           // After the unit tests, so that their CPU-bound simulations do not starve a cluster into a failover.
           sequence: { groupOrder: 1 },
           testTimeout: 180_000,
           hookTimeout: 120_000,
           env: { KAFKAJS_NO_PARTITIONER_WARNING: '1' },
+        },
+      },
+      {
+        test: {
+          // Everything that needs Java.
+          name: 'kafka',
+          include: ['compat-tests/kafka/**/*.test.ts'],
+          globalSetup: ['compat-tests/support/global-setup.ts', 'compat-tests/kafka/global-setup.ts'],
+          sequence: { groupOrder: 2 },
+          testTimeout: 180_000,
+          hookTimeout: 180_000,
         },
       },
     ],

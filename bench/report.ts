@@ -1,7 +1,7 @@
 import { arch, cpus, release, totalmem, type } from 'node:os';
 import { runCommand } from '../scripts/tools/command.js';
 import { ensureEtcd } from '../scripts/tools/index.js';
-import { KAFKA_VERSION } from './kafka.js';
+import { KAFKA_VERSION } from '../scripts/tools/kafka.js';
 import type { Mean } from './means.js';
 import { type Options, SYSTEM_NAMES, type SystemName } from './options.js';
 import type { Row } from './part.js';

@@ -1,7 +1,7 @@
 import { mkdtemp } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { startCluster } from '../scripts/cluster/cluster.js';
-import { startKafka } from './kafka.js';
+import { startKafka } from '../scripts/cluster/kafka.js';
 import type { SystemName } from './options.js';
 import type { PartContext } from './part.js';
 

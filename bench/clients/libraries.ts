@@ -1,7 +1,7 @@
 // How each client library is started and set up. Every system gets the same settings.
 import { fileURLToPath } from 'node:url';
 import { ensureLibrdkafkaPython } from '../../scripts/tools/index.js';
-import { ensureKafka } from '../kafka.js';
+import { ensureKafka } from '../../scripts/tools/kafka.js';
 import type { Role, Setup } from './protocol.js';
 
 export interface Library {

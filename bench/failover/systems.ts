@@ -5,7 +5,9 @@ import { Network, partyOf, runningParties } from '../../compat-tests/chaos/rig/n
 import { prepareProxiedCluster } from '../../compat-tests/chaos/rig/proxied-cluster.js';
 import { freePort, LOOPBACK, makeScratchDir, removeDir, startCluster } from '../../scripts/cluster/index.js';
 import type { Server } from '../../scripts/cluster/server.js';
-import { ensureKafka, KafkaNode, startKafka } from '../kafka.js';
+import { KafkaNode, startKafka } from '../../scripts/cluster/kafka.js';
+import { ensureJava } from '../../scripts/tools/java.js';
+import { ensureKafka } from '../../scripts/tools/kafka.js';
 
 export const SYSTEM_NAMES = ['quorate', 'kafka'] as const;
 export type SystemName = (typeof SYSTEM_NAMES)[number];
@@ -53,7 +55,7 @@ async function startProxiedKafka(): Promise<System> {
       `log.dirs=${join(directory, `node-${nodeId}`)}`,
     ];
     await writeFile(file, properties.join('\n'));
-    nodes.push(new KafkaNode(classPath, file));
+    nodes.push(new KafkaNode(classPath, file, { java: await ensureJava() }));
   }
   const clusterId = randomBytes(16).toString('base64url');
   await Promise.all(nodes.map((node) => node.format(clusterId)));

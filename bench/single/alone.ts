@@ -10,7 +10,7 @@ import { prepareNode } from '../../scripts/cluster/node.js';
 import { freePort } from '../../scripts/cluster/ports.js';
 import type { Server } from '../../scripts/cluster/server.js';
 import { Metadata } from '../../wire/generated/metadata.js';
-import { prepareKafka } from '../kafka.js';
+import { prepareKafka } from '../../scripts/cluster/kafka.js';
 import type { PartContext } from '../part.js';
 import { PROMPT_DELETION, type System } from '../systems.js';
 import { withChildren } from '../usage.js';

@@ -11,7 +11,14 @@ export function findOnPath(name: string): string | undefined {
 }
 
 /** Resolves to the command's output. A failure's message includes the command and what it wrote to stderr. */
-export async function runCommand(command: string, args: readonly string[]): Promise<string> {
-  const { stdout } = await promisify(execFile)(command, args, { maxBuffer: 16 * 1024 * 1024 });
+export async function runCommand(
+  command: string,
+  args: readonly string[],
+  env: Record<string, string> = {},
+): Promise<string> {
+  const { stdout } = await promisify(execFile)(command, args, {
+    env: { ...process.env, ...env },
+    maxBuffer: 16 * 1024 * 1024,
+  });
   return stdout;
 }

@@ -1,12 +1,16 @@
 // Unpacks Debian packages into .tools/. It needs no root and leaves the system's own apt state alone.
-import { existsSync } from 'node:fs';
-import { mkdir, readdir, rm, writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
+import { existsSync, lstatSync } from 'node:fs';
+import { mkdir, readdir, readlink, rm, symlink, writeFile } from 'node:fs/promises';
+import { join, relative, resolve } from 'node:path';
 import { findOnPath, runCommand } from './command.js';
 import { ensureFolder } from './folder.js';
 
-/** Resolves to a directory laid out like `/`, holding the package and whatever it needs that the system lacks. */
-export function ensureDebianPackage(packageName: string, program: string): Promise<string> {
+/** Resolves to a directory laid out like `/`, holding the packages and whatever they need that the system lacks. */
+export function ensureDebianPackage(
+  packageName: string,
+  program: string,
+  companions: readonly string[] = [],
+): Promise<string> {
   return ensureFolder(`${packageName}-${process.arch}`, async (root) => {
     if (findOnPath('apt-get') === undefined || findOnPath('dpkg') === undefined) {
       throw new Error(
@@ -15,9 +19,24 @@ export function ensureDebianPackage(packageName: string, program: string): Promi
       );
     }
     const aptDir = join(root, 'apt');
-    for (const archive of await download(packageName, aptDir)) await runCommand('dpkg', ['-x', archive, root]);
+    for (const archive of await download([packageName, ...companions], aptDir))
+      await runCommand('dpkg', ['-x', archive, root]);
     await rm(aptDir, { recursive: true });
+    await repairLinks(root);
   });
+}
+
+/** Packages link to one another's files as if installed. Each link is pointed to our copy, or else to the system's. */
+async function repairLinks(root: string, directory = '/'): Promise<void> {
+  for (const entry of await readdir(join(root, directory), { withFileTypes: true })) {
+    if (entry.isDirectory()) await repairLinks(root, join(directory, entry.name));
+    if (!entry.isSymbolicLink()) continue;
+    const link = join(root, directory, entry.name);
+    const target = resolve(directory, await readlink(link));
+    const isOurs = lstatSync(join(root, target), { throwIfNoEntry: false }) !== undefined;
+    await rm(link);
+    await symlink(isOurs ? relative(directory, target) || '.' : target, link);
+  }
 }
 
 /** The directories under `root` that hold its shared libraries, such as usr/lib/aarch64-linux-gnu. */
@@ -30,7 +49,7 @@ export async function libraryDirs(root: string): Promise<string[]> {
   return found;
 }
 
-async function download(packageName: string, aptDir: string): Promise<string[]> {
+async function download(packageNames: readonly string[], aptDir: string): Promise<string[]> {
   const archivesDir = join(aptDir, 'archives');
   await mkdir(join(aptDir, 'lists/partial'), { recursive: true });
   await mkdir(join(archivesDir, 'partial'), { recursive: true });
@@ -41,9 +60,11 @@ async function download(packageName: string, aptDir: string): Promise<string[]> 
   // One broken third-party source fails the whole update, though the lists that we need may have arrived.
   const updateFailure = await apt('update').then(() => '', String);
   try {
-    await apt('install', '--download-only', '--reinstall', '--no-install-recommends', packageName);
+    await apt('install', '--download-only', '--reinstall', '--no-install-recommends', ...packageNames);
   } catch (error) {
-    throw new Error(`apt could not download ${packageName}.\n${String(error)}\n${updateFailure}`, { cause: error });
+    throw new Error(`apt could not download ${packageNames.join(', ')}.\n${String(error)}\n${updateFailure}`, {
+      cause: error,
+    });
   }
   const names = await readdir(archivesDir);
   return names.filter((name) => name.endsWith('.deb')).map((name) => join(archivesDir, name));

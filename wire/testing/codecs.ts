@@ -1,4 +1,4 @@
-import type { ApiCodec } from '../codec.js';
+import type { ApiCodec, ApiIdentity } from '../codec.js';
 import { Reader } from '../reader.js';
 import { Writer } from '../writer.js';
 
@@ -19,6 +19,6 @@ export function decodeWhole(codec: AnyCodec, side: Side, bytes: Buffer, version:
   return message;
 }
 
-export function versionsOf({ versions }: AnyCodec): number[] {
+export function versionsOf({ versions }: ApiIdentity): number[] {
   return Array.from({ length: versions.max - versions.min + 1 }, (_, index) => versions.min + index);
 }

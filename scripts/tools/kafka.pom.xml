@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Lists the jars of the Apache Kafka that the benchmark compares against. Nothing is built from it. -->
+<!-- Lists the jars of the Apache Kafka that the tests and the benchmark use. Nothing is built from it. -->
 <project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>quorate</groupId>
@@ -15,6 +15,11 @@
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka-tools</artifactId>
+      <version>${kafka.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.kafka</groupId>
+      <artifactId>kafka-streams</artifactId>
       <version>${kafka.version}</version>
     </dependency>
     <!-- Kafka's release adds this binding. Without it the broker logs nothing, not even why it failed to start. -->

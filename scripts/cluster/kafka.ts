@@ -1,15 +1,14 @@
-// Obtains Apache Kafka and runs it in KRaft mode on loopback, as the reference that Quorate is compared with.
+// Runs Apache Kafka in KRaft mode on loopback, as the reference that Quorate is compared with.
 import { randomBytes } from 'node:crypto';
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
-import { freePort, LOOPBACK } from '../scripts/cluster/ports.js';
-import { makeScratchDir, removeDir } from '../scripts/cluster/scratch.js';
-import { Server } from '../scripts/cluster/server.js';
-import { runCommand } from '../scripts/tools/command.js';
-import { ensureFolder } from '../scripts/tools/folder.js';
-
-export const KAFKA_VERSION = '4.4.0';
+import { runCommand } from '../tools/command.js';
+import type { Tool } from '../tools/index.js';
+import { ensureJava } from '../tools/java.js';
+import { ensureKafka } from '../tools/kafka.js';
+import { freePort, LOOPBACK } from './ports.js';
+import { makeScratchDir, removeDir } from './scratch.js';
+import { Server } from './server.js';
 
 // The heap of kafka-server-start.sh and the performance options of kafka-run-class.sh.
 const JVM_FLAGS = [
@@ -24,6 +23,9 @@ const JVM_FLAGS = [
   '-Djava.awt.headless=true',
 ];
 
+/** For a JVM whose life is short, or whose speed is not measured. */
+export const QUICK_START_FLAGS = ['-XX:TieredStopAtLevel=1', '-XX:+UseSerialGC'];
+
 export interface KafkaOptions {
   nodeCount: 1 | 3;
   /** Broker properties, over Kafka's defaults. */
@@ -32,6 +34,8 @@ export interface KafkaOptions {
   directory?: string;
   /** A program that replaces itself with each JVM. */
   commandPrefix?: readonly string[] | undefined;
+  /** In place of those that Kafka's own scripts use. */
+  jvmFlags?: readonly string[];
 }
 
 export interface KafkaCluster {
@@ -41,38 +45,31 @@ export interface KafkaCluster {
   stop(): Promise<void>;
 }
 
-/** Returns a class path with the broker, the Java client and the command-line tools. */
-export async function ensureKafka(): Promise<string> {
-  const folder = await ensureFolder(`kafka-${KAFKA_VERSION}`, async (directory) => {
-    await runCommand('mvn', [
-      '--batch-mode',
-      '--quiet',
-      `--file=${fileURLToPath(new URL('kafka.pom.xml', import.meta.url))}`,
-      `-Dkafka.version=${KAFKA_VERSION}`,
-      '-DincludeScope=runtime',
-      `-DoutputDirectory=${directory}`,
-      'dependency:copy-dependencies',
-    ]);
-  });
-  return join(folder, '*');
+interface Launch extends Pick<KafkaOptions, 'commandPrefix' | 'jvmFlags'> {
+  java: Tool;
 }
 
 /** One JVM that is both a broker and a controller. */
 export class KafkaNode extends Server {
   readonly #classPath: string;
   readonly #propertiesFile: string;
-  readonly #commandPrefix: readonly string[];
+  readonly #launch: Launch;
 
-  constructor(classPath: string, propertiesFile: string, commandPrefix: readonly string[] = []) {
+  constructor(classPath: string, propertiesFile: string, launch: Launch) {
     super();
-    this.#commandPrefix = commandPrefix;
+    this.#launch = launch;
     this.#classPath = classPath;
     this.#propertiesFile = propertiesFile;
   }
 
   async format(clusterId: string): Promise<void> {
     const args = ['format', `--cluster-id=${clusterId}`, `--config=${this.#propertiesFile}`];
-    await runCommand('java', ['-cp', this.#classPath, 'kafka.tools.StorageTool', ...args]);
+    const { java } = this.#launch;
+    await runCommand(
+      java.command,
+      [...QUICK_START_FLAGS, '-cp', this.#classPath, 'kafka.tools.StorageTool', ...args],
+      java.env,
+    );
   }
 
   ready(): Promise<void> {
@@ -81,8 +78,12 @@ export class KafkaNode extends Server {
   }
 
   protected command() {
-    const flags = [...JVM_FLAGS, '-Dlog4j2.level=INFO', '-cp', this.#classPath];
-    return { commandLine: [...this.#commandPrefix, 'java', ...flags, 'kafka.Kafka', this.#propertiesFile] };
+    const { java, commandPrefix = [], jvmFlags = JVM_FLAGS } = this.#launch;
+    const flags = [...jvmFlags, '-Dlog4j2.level=INFO', '-cp', this.#classPath];
+    return {
+      commandLine: [...commandPrefix, java.command, ...flags, 'kafka.Kafka', this.#propertiesFile],
+      env: java.env,
+    };
   }
 }
 
@@ -101,6 +102,7 @@ export async function startKafka(options: KafkaOptions): Promise<KafkaCluster> {
 /** Formats the nodes' directories, but launches none. */
 export async function prepareKafka(options: KafkaOptions): Promise<KafkaCluster> {
   const { nodeCount, overrides } = options;
+  const java = await ensureJava();
   const classPath = await ensureKafka();
   const directory = options.directory ?? (await makeScratchDir('kafka'));
   await mkdir(directory, { recursive: true });
@@ -129,7 +131,7 @@ export async function prepareKafka(options: KafkaOptions): Promise<KafkaCluster>
         'transaction.state.log.min.isr': Math.min(2, nodeCount),
         ...overrides,
       });
-      nodes.push(new KafkaNode(classPath, file, options.commandPrefix));
+      nodes.push(new KafkaNode(classPath, file, { ...options, java }));
     }
     const clusterId = randomBytes(16).toString('base64url');
     await Promise.all(nodes.map((node) => node.format(clusterId)));
