@@ -14,6 +14,7 @@ const EPOCH_MAX = 2 ** 31 - 1;
 /** A read, and what the client was last told about its partition. */
 class SessionRead extends Read {
   sentHighWatermark = NaN;
+  sentLastStableOffset = NaN;
   sentLogStartOffset = NaN;
 }
 
@@ -53,8 +54,12 @@ export class FetchSession {
   /** Of the reads that a fetch looked at, those that the client must be told of. At first that is all of them. */
   takeNews(reads: readonly Read[]): Read[] {
     return (reads as readonly SessionRead[]).filter((read) => {
-      const hasMoved = read.highWatermark !== read.sentHighWatermark || read.logStartOffset !== read.sentLogStartOffset;
+      const hasMoved =
+        read.highWatermark !== read.sentHighWatermark ||
+        read.lastStableOffset !== read.sentLastStableOffset ||
+        read.logStartOffset !== read.sentLogStartOffset;
       read.sentHighWatermark = read.highWatermark;
+      read.sentLastStableOffset = read.lastStableOffset;
       read.sentLogStartOffset = read.logStartOffset;
       return hasMoved || read.records.length > 0 || !read.isServed;
     });

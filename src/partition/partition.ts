@@ -57,6 +57,14 @@ export class Partition implements ReplicaObserver {
     return this.log.state.derived;
   }
 
+  /** The last stable offset: below it everything is committed, and every transaction is decided. */
+  get stableOffset(): number {
+    const { commitOffset, state } = this.log;
+    const { transactions } = state.derived;
+    if (transactions === undefined) return commitOffset;
+    return Math.min(Math.max(transactions.stableOffset(commitOffset), state.startOffset), commitOffset);
+  }
+
   get isInternal(): boolean {
     return this.info.topic.tenant === SYSTEM_TENANT;
   }

@@ -1,14 +1,17 @@
 import {
   batchBaseOffset,
   batchBaseSequence,
+  batchIsControl,
+  batchIsTransactional,
+  batchLastOffsetDelta,
   batchProducerEpoch,
   batchProducerId,
-  batchRecordCount,
 } from '../../wire/batch.js';
 import { ErrorCode } from '../../wire/errors.js';
 import type { Clock } from '../platform/clock.js';
 import { checkFormatVersion } from '../storage/errors.js';
 import type { DerivedState } from '../storage/log-state.js';
+import { TransactionState } from './transaction-state.js';
 
 const FORMAT_VERSION = 1;
 /** As many as a client may have in flight, and so may send again. */
@@ -17,6 +20,10 @@ const BATCHES_KEPT = 5;
 export const PRODUCERS_PER_PARTITION_MAX = 50_000;
 const SURPLUS_SHARE = 8;
 const SEQUENCE_MODULUS = 2 ** 31;
+/** In the row of a marker from a producer that was unknown. */
+const ANY_SEQUENCE = -1;
+/** Stands in place of a producer id, before the encoded transactions. */
+const TRANSACTIONS_FOLLOW = -1;
 
 /**
  * A producer is one flat array: these two numbers, then a row for each batch. With many producers and partitions an
@@ -28,7 +35,8 @@ const SEEN_MS = 0;
 /** Where the rows end. The array itself never shrinks, which would have it allocated anew. */
 const END = 1;
 const FIRST_ROW = 2;
-const Column = { Epoch: 0, Sequence: 1, Offset: 2, RecordCount: 3 } as const;
+/** A span counts offsets, of which compaction may have emptied some. A marker has the next sequence and no span. */
+const Column = { Epoch: 0, Sequence: 1, Offset: 2, Span: 3 } as const;
 const COLUMNS = 4;
 
 export type SequenceVerdict =
@@ -36,16 +44,42 @@ export type SequenceVerdict =
   | { readonly kind: 'duplicate'; readonly baseOffset: number }
   | { readonly kind: 'refused'; readonly errorCode: ErrorCode; readonly message: string };
 
+export interface ProducerSummary {
+  readonly producerId: number;
+  readonly producerEpoch: number;
+  /** -1 if it has sent nothing in this epoch. */
+  readonly lastSequence: number;
+  readonly seenMs: number;
+}
+
 const NEXT: SequenceVerdict = { kind: 'next' };
 
 /** The recent batches of each idempotent producer. Every replica derives it from its log, so failover keeps it. */
 export class ProducerState implements DerivedState {
+  /** Undefined until the log has a transaction. */
+  transactions: TransactionState | undefined;
   private readonly producers = new Map<number, Producer>();
 
   constructor(private readonly clock: Clock) {}
 
+  /** Whether the producer's next sequence is known. */
   knows(producerId: number): boolean {
-    return this.producers.has(producerId);
+    const rows = this.producers.get(producerId);
+    return rows !== undefined && nextSequence(rows, lastEpochOf(rows)) !== ANY_SEQUENCE;
+  }
+
+  /** -1 for a producer that is unknown. */
+  epochOf(producerId: number): number {
+    const rows = this.producers.get(producerId);
+    return rows === undefined ? -1 : lastEpochOf(rows);
+  }
+
+  summarize(): ProducerSummary[] {
+    return Array.from(this.producers, ([producerId, rows]) => {
+      const producerEpoch = lastEpochOf(rows);
+      const lastSequence = Math.max(nextSequence(rows, producerEpoch) - 1, -1);
+      return { producerId, producerEpoch, lastSequence, seenMs: rows[SEEN_MS]! };
+    });
   }
 
   /** A producer that is unknown may have been forgotten, so it may start at any sequence. */
@@ -61,11 +95,11 @@ export class ProducerState implements DerivedState {
       const message = `Producer ${producerId} sent epoch ${epoch}, but has moved on to ${lastEpoch}`;
       return { kind: 'refused', errorCode: ErrorCode.InvalidProducerEpoch, message };
     }
-    const expected =
-      epoch > lastEpoch ? 0 : (rows[last + Column.Sequence]! + rows[last + Column.RecordCount]!) % SEQUENCE_MODULUS;
-    if (sequence === expected) return NEXT;
+    const expected = nextSequence(rows, epoch);
+    if (sequence === expected || expected === ANY_SEQUENCE) return NEXT;
+    const span = batchLastOffsetDelta(batch, 0) + 1;
     for (let row = last; row >= FIRST_ROW && rows[row + Column.Epoch] === epoch; row -= COLUMNS) {
-      if (rows[row + Column.Sequence] === sequence && rows[row + Column.RecordCount] === batchRecordCount(batch, 0)) {
+      if (rows[row + Column.Sequence] === sequence && rows[row + Column.Span] === span) {
         return { kind: 'duplicate', baseOffset: rows[row + Column.Offset]! };
       }
     }
@@ -78,6 +112,17 @@ export class ProducerState implements DerivedState {
     if (producerId < 0) return;
     const rows = this.producers.get(producerId) ?? this.add(producerId);
     let end = rows[END]!;
+    let epoch = batchProducerEpoch(buffer, at);
+    let sequence = batchBaseSequence(buffer, at);
+    let span = batchLastOffsetDelta(buffer, at) + 1;
+    if (batchIsTransactional(buffer, at)) {
+      (this.transactions ??= new TransactionState()).append(buffer, at, commitOffset);
+      if (batchIsControl(buffer, at)) {
+        if (end > FIRST_ROW) epoch = Math.max(epoch, lastEpochOf(rows));
+        sequence = end > FIRST_ROW ? nextSequence(rows, epoch) : ANY_SEQUENCE;
+        span = 0;
+      }
+    }
     // Enough committed batches stay for a truncation to leave the last five.
     const firstSpare = FIRST_ROW + BATCHES_KEPT * COLUMNS;
     let surplus = 0;
@@ -87,15 +132,16 @@ export class ProducerState implements DerivedState {
       end -= surplus;
       for (let index = FIRST_ROW; index < end; index++) rows[index] = rows[index + surplus]!;
     }
-    rows[end + Column.Epoch] = batchProducerEpoch(buffer, at);
-    rows[end + Column.Sequence] = batchBaseSequence(buffer, at);
+    rows[end + Column.Epoch] = epoch;
+    rows[end + Column.Sequence] = sequence;
     rows[end + Column.Offset] = batchBaseOffset(buffer, at);
-    rows[end + Column.RecordCount] = batchRecordCount(buffer, at);
+    rows[end + Column.Span] = span;
     rows[END] = end + COLUMNS;
     rows[SEEN_MS] = this.clock.wallMs();
   }
 
   truncate(endOffset: number): void {
+    this.transactions = this.transactions?.below(endOffset);
     for (const [producerId, rows] of this.producers) {
       rows[END] = endBelow(rows, endOffset);
       if (rows[END] === FIRST_ROW) this.producers.delete(producerId);
@@ -103,12 +149,19 @@ export class ProducerState implements DerivedState {
   }
 
   forgetBefore(wallMs: number): void {
-    for (const [producerId, rows] of this.producers) if (rows[SEEN_MS]! < wallMs) this.producers.delete(producerId);
+    const busy = this.transactions?.busyProducers();
+    for (const [producerId, rows] of this.producers) {
+      if (rows[SEEN_MS]! < wallMs && !busy?.has(producerId)) this.forget(producerId);
+    }
   }
 
-  /** Big-endian doubles: the version, then for each producer its id, when it was seen, a count and that many numbers. */
+  /**
+   * Big-endian doubles: the version, then for each producer its id, when it was seen, a count and that many numbers.
+   * The transactions follow, if there are any, as counted lists.
+   */
   encode(endOffset: number): Buffer {
-    let count = 1;
+    const lists = this.transactions?.below(endOffset).encode() ?? [];
+    let count = lists.reduce((sum, list) => sum + 1 + list.length, 2);
     for (const rows of this.producers.values()) count += 1 + rows[END]!;
     const view = new DataView(new ArrayBuffer(count * 8));
     let at = 0;
@@ -125,6 +178,11 @@ export class ProducerState implements DerivedState {
       put(end - FIRST_ROW);
       for (let index = FIRST_ROW; index < end; index++) put(rows[index]!);
     }
+    if (lists.length > 0) put(TRANSACTIONS_FOLLOW);
+    for (const list of lists) {
+      put(list.length);
+      for (const value of list) put(value);
+    }
     return Buffer.from(view.buffer, 0, at);
   }
 
@@ -133,8 +191,13 @@ export class ProducerState implements DerivedState {
     const next = (): number => encoded.readDoubleBE((at += 8) - 8);
     checkFormatVersion('the stored producer state', next(), FORMAT_VERSION);
     this.producers.clear();
+    this.transactions = undefined;
     while (at < encoded.length) {
       const producerId = next();
+      if (producerId === TRANSACTIONS_FOLLOW) {
+        this.transactions = TransactionState.load(() => Array.from({ length: next() }, next));
+        return;
+      }
       const rows = [next(), FIRST_ROW + next()];
       while (rows.length < rows[END]!) rows.push(next());
       this.producers.set(producerId, rows);
@@ -143,13 +206,31 @@ export class ProducerState implements DerivedState {
 
   private add(producerId: number): Producer {
     if (this.producers.size >= PRODUCERS_PER_PARTITION_MAX) {
-      const quietFirst = [...this.producers].sort(([, a], [, b]) => a[SEEN_MS]! - b[SEEN_MS]!);
-      for (const [quietId] of quietFirst.slice(0, PRODUCERS_PER_PARTITION_MAX / 10)) this.producers.delete(quietId);
+      const busy = this.transactions?.busyProducers();
+      const idle = [...this.producers].filter(([id]) => !busy?.has(id));
+      const quietFirst = idle.sort(([, a], [, b]) => a[SEEN_MS]! - b[SEEN_MS]!);
+      for (const [quietId] of quietFirst.slice(0, PRODUCERS_PER_PARTITION_MAX / 10)) this.forget(quietId);
     }
     const producer: Producer = [this.clock.wallMs(), FIRST_ROW];
     this.producers.set(producerId, producer);
     return producer;
   }
+
+  private forget(producerId: number): void {
+    this.producers.delete(producerId);
+    this.transactions?.forget(producerId);
+  }
+}
+
+function lastEpochOf(rows: Producer): number {
+  return rows[rows[END]! - COLUMNS + Column.Epoch]!;
+}
+
+/** For an epoch that is not before the last. */
+function nextSequence(rows: Producer, epoch: number): number {
+  const last = rows[END]! - COLUMNS;
+  if (epoch > rows[last + Column.Epoch]!) return 0;
+  return (rows[last + Column.Sequence]! + rows[last + Column.Span]!) % SEQUENCE_MODULUS;
 }
 
 function endBelow(rows: Producer, endOffset: number): number {

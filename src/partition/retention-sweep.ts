@@ -19,10 +19,11 @@ export async function sweepRetention(
   for (const partition of partitions) {
     if (++count % PARTITIONS_PER_TURN === 0) await nextTurn(clock);
     const { log, config } = partition;
+    partition.producers.transactions?.tidy(log.state.startOffset, log.commitOffset);
     partition.producers.forgetBefore(clock.wallMs() - producerExpiryMs);
     if (partition.leader === undefined || (config.retentionMs < 0 && config.retentionBytes < 0)) continue;
     // A quiet partition's records could otherwise stay in the journal, out of retention's sight.
     if (log.state.flushedOffset < log.state.endOffset) await storage.flush(log);
-    partition.leader?.trim(retentionOffset(log.state.segments, config, clock.wallMs(), log.commitOffset));
+    partition.leader?.trim(retentionOffset(log.state.segments, config, clock.wallMs(), partition.stableOffset));
   }
 }

@@ -1,4 +1,7 @@
 import { ErrorCode } from '../../wire/errors.js';
+import type { AbortedTransaction } from '../partition/aborted-index.js';
+import { abortedAmong, abortedBetween, abortedInMemory, NONE_ABORTED } from '../partition/aborted-reads.js';
+import type { Partition } from '../partition/partition.js';
 import { bufferPool } from '../platform/buffer-pool.js';
 import type { Clock, Timer } from '../platform/clock.js';
 import { DamageError } from '../storage/errors.js';
@@ -6,7 +9,7 @@ import type { Slice } from '../storage/tail.js';
 import type { Logger } from '../telemetry/logger.js';
 import type { Principal } from '../tenancy/principal.js';
 import type { Locator } from './locator.js';
-import { NO_RECORDS, type Read, type ReadSet } from './read-set.js';
+import type { Read, ReadSet } from './read-set.js';
 import type { TrafficCounters } from './traffic-counters.js';
 import type { ZoneRoutes } from './zone-routes.js';
 
@@ -28,6 +31,8 @@ export interface FetchOptions {
   readonly principal: Principal;
   /** Empty if the consumer names none. */
   readonly zone: string;
+  /** Whether to stop at the last stable offset, and name the aborted transactions. */
+  readonly readsCommitted: boolean;
   readonly maxWaitMs: number;
   readonly minBytes: number;
   readonly maxBytes: number;
@@ -97,7 +102,7 @@ class FetchOperation {
       const led = locator.find(principal.tenant, read, read.clientEpoch);
       const readable = typeof led === 'number' || led.isReadable ? led : ErrorCode.NotLeaderOrFollower;
       const found = zone === '' ? readable : zones.route(principal.tenant, read, readable, zone);
-      read.records = NO_RECORDS;
+      read.clear();
       read.currentLeader =
         typeof led === 'number' && found === led ? locator.hint(principal.tenant, read, led) : undefined;
       if (typeof found === 'number') read.fail(found);
@@ -114,21 +119,26 @@ class FetchOperation {
     this.attempt();
   }
 
+  private endOffsetOf(read: Read): number {
+    return this.options.readsCommitted ? read.lastStableOffset : read.highWatermark;
+  }
+
   /** How much of a partition may be read now, or undefined if nothing. Only the reply's first batch may exceed it. */
   private allowance(read: Read): number | undefined {
-    if (read.errorCode !== ErrorCode.None || read.offset >= read.highWatermark) return undefined;
+    if (read.errorCode !== ErrorCode.None || read.offset >= this.endOffsetOf(read)) return undefined;
     const bytes = Math.min(read.maxBytes, this.maxBytes - this.recordBytes);
     if ((bytes > 0 && !this.isClosed) || this.recordBytes === 0) return bytes;
     this.isFull = true;
     return undefined;
   }
 
-  private take(read: Read, slice: Slice, allowance: number): void {
+  private take(read: Read, slice: Slice, aborted: readonly AbortedTransaction[], allowance: number): void {
     const fits = slice.sizeBytes <= allowance || this.recordBytes === 0;
-    if (!fits || slice.endOffset < read.highWatermark) this.isFull = true;
+    if (!fits || slice.endOffset < this.endOffsetOf(read)) this.isFull = true;
     if (!fits && allowance < read.maxBytes) this.isClosed = true;
     if (!fits) return;
     read.records = slice.chunks;
+    read.aborted = abortedAmong(slice.chunks, aborted);
     this.recordBytes += slice.sizeBytes;
   }
 
@@ -141,9 +151,12 @@ class FetchOperation {
       if (read.errorCode === ErrorCode.OffsetOutOfRange) return false;
       const allowance = this.allowance(read);
       if (allowance === undefined) continue;
-      const slice = read.partition!.log.tail.read(read.offset, read.highWatermark, allowance);
+      const { log } = read.partition!;
+      const slice = log.tail.read(read.offset, this.endOffsetOf(read), allowance);
       if (slice === undefined) return false;
-      this.take(read, slice, allowance);
+      const aborted = this.options.readsCommitted ? abortedInMemory(log, read.offset, slice.endOffset) : NONE_ABORTED;
+      if (aborted === undefined) return false;
+      this.take(read, slice, aborted, allowance);
     }
     return true;
   }
@@ -153,7 +166,7 @@ class FetchOperation {
     let heldBytes = 0;
     this.recordBytes = 0;
     this.isFull = this.isClosed = false;
-    for (const read of this.reads) read.records = NO_RECORDS;
+    for (const read of this.reads) read.clear();
     await Promise.all(
       this.reads.filter(({ errorCode }) => errorCode === ErrorCode.OffsetOutOfRange).map(confirmOutOfRange),
     );
@@ -161,7 +174,8 @@ class FetchOperation {
       const allowance = this.isCancelled ? undefined : this.allowance(read);
       const slice = allowance === undefined ? undefined : await this.readSlice(read, allowance);
       if (slice === undefined) continue;
-      this.take(read, slice, allowance!);
+      const aborted = this.options.readsCommitted ? await this.readAborted(read, slice) : NONE_ABORTED;
+      if (aborted !== undefined) this.take(read, slice, aborted, allowance!);
       if (slice.pooled !== undefined) pooled.push(slice.pooled);
       heldBytes += slice.pooled?.length ?? slice.sizeBytes;
       if (heldBytes >= READ_BYTES_MAX) this.isClosed = true;
@@ -172,15 +186,32 @@ class FetchOperation {
     for (const buffer of pooled) bufferPool.give(buffer);
   }
 
-  private async readSlice(read: Read, allowance: number): Promise<Slice | undefined> {
+  private readSlice(read: Read, allowance: number): Promise<Slice | undefined> {
+    return this.fromLog(read, (log) => log.read(read.offset, this.endOffsetOf(read), allowance));
+  }
+
+  private async readAborted(read: Read, slice: Slice): Promise<readonly AbortedTransaction[] | undefined> {
+    const aborted = await this.fromLog(read, (log) => abortedBetween(log, read.offset, slice.endOffset));
+    // The index goes with the records, so it may have lost entries that the slice needs.
+    return aborted === undefined || this.isOvertaken(read) ? undefined : aborted;
+  }
+
+  /** Retention or a deletion may have got there during an earlier read. The next fetch is told which. */
+  private isOvertaken(read: Read): boolean {
+    const { log } = read.partition!;
+    if (!log.deleted && read.offset >= log.state.startOffset) return false;
+    this.isFull = true;
+    return true;
+  }
+
+  private async fromLog<Result>(
+    read: Read,
+    get: (log: Partition['log']) => Promise<Result>,
+  ): Promise<Result | undefined> {
     const { log, info } = read.partition!;
-    // Retention or a deletion may have got there during an earlier read. The next fetch is told which.
-    if (log.deleted || read.offset < log.state.startOffset) {
-      this.isFull = true;
-      return undefined;
-    }
+    if (this.isOvertaken(read)) return undefined;
     try {
-      return await log.read(read.offset, read.highWatermark, allowance);
+      return await get(log);
     } catch (error) {
       const { tenant, name } = info.topic;
       // Damage has been reported already, once rather than at every fetch.

@@ -35,14 +35,19 @@ export interface OffsetParts {
 export class OffsetService {
   constructor(private readonly parts: OffsetParts) {}
 
-  find(principal: Principal, queries: readonly OffsetQuery<OffsetTarget>[]): Promise<OffsetAnswer[]> {
-    return this.answerAll(principal, queries, async ({ log }, target) => {
-      const { state, commitOffset } = log;
+  find(
+    principal: Principal,
+    queries: readonly OffsetQuery<OffsetTarget>[],
+    readsCommitted = false,
+  ): Promise<OffsetAnswer[]> {
+    return this.answerAll(principal, queries, async ({ log, stableOffset }, target) => {
+      const { state } = log;
+      const endOffset = readsCommitted ? stableOffset : log.commitOffset;
       let found: TimedOffset | undefined;
-      if (typeof target === 'number') found = await seekTime(log, target, commitOffset);
-      else if (target === 'latestTimestamp') found = await seekLatestTime(log, commitOffset);
+      if (typeof target === 'number') found = await seekTime(log, target, endOffset);
+      else if (target === 'latestTimestamp') found = await seekLatestTime(log, endOffset);
       else if (target !== 'none')
-        found = { offset: target === 'earliest' ? state.startOffset : commitOffset, timestampMs: -1 };
+        found = { offset: target === 'earliest' ? state.startOffset : endOffset, timestampMs: -1 };
       return found && { ...NO_OFFSET, ...found, epoch: epochOfRecord(state.markers, found.offset) };
     });
   }

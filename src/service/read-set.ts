@@ -1,8 +1,10 @@
 import { ErrorCode } from '../../wire/errors.js';
+import type { AbortedTransaction } from '../partition/aborted-index.js';
+import { NONE_ABORTED } from '../partition/aborted-reads.js';
 import type { Partition, PartitionWatcher } from '../partition/partition.js';
 import type { LeaderHint, PartitionName } from './locator.js';
 
-export const NO_RECORDS: readonly Buffer[] = [];
+const NO_RECORDS: readonly Buffer[] = [];
 
 /** One partition that a consumer reads, and the result of looking at it. */
 export class Read implements PartitionName, PartitionWatcher {
@@ -11,12 +13,15 @@ export class Read implements PartitionName, PartitionWatcher {
   maxBytes = 0;
   errorCode: ErrorCode = ErrorCode.None;
   highWatermark = -1;
+  lastStableOffset = -1;
   logStartOffset = -1;
   currentLeader: LeaderHint | undefined;
   /** Where the consumer should read instead, or -1. */
   preferredNodeId = -1;
   /** Whole batches. The memory is good only during the call that delivers it. */
   records: readonly Buffer[] = NO_RECORDS;
+  /** Among the records, for a consumer that reads only committed transactions. */
+  aborted: readonly AbortedTransaction[] = NONE_ABORTED;
   /** Undefined after an error or a redirect. */
   partition: Partition | undefined;
   /** Belong to the set. */
@@ -42,13 +47,19 @@ export class Read implements PartitionName, PartitionWatcher {
     this.partition = partition;
     this.errorCode = isInRange ? ErrorCode.None : ErrorCode.OffsetOutOfRange;
     this.highWatermark = commitOffset;
+    this.lastStableOffset = partition.stableOffset;
     this.logStartOffset = state.startOffset;
     this.preferredNodeId = -1;
   }
 
+  clear(): void {
+    this.records = NO_RECORDS;
+    this.aborted = NONE_ABORTED;
+  }
+
   fail(errorCode: ErrorCode): void {
     this.errorCode = errorCode;
-    this.highWatermark = this.logStartOffset = this.preferredNodeId = -1;
+    this.highWatermark = this.lastStableOffset = this.logStartOffset = this.preferredNodeId = -1;
     this.partition = undefined;
   }
 
@@ -67,7 +78,9 @@ export class Read implements PartitionName, PartitionWatcher {
   }
 
   changed(partition: Partition): void {
-    const newBytes = partition.isReadable ? partition.committedBytes - this.seenBytes : Infinity;
+    // A small marker can release any amount of records.
+    const isReleased = this.lastStableOffset < this.highWatermark && partition.stableOffset > this.lastStableOffset;
+    const newBytes = partition.isReadable && !isReleased ? partition.committedBytes - this.seenBytes : Infinity;
     this.seenBytes = partition.committedBytes;
     this.set.activate(this);
     this.set.onChange?.(newBytes);
@@ -100,7 +113,7 @@ export class ReadSet {
     const unserved: Read[] = [];
     for (const read of this.active) {
       const { partition, offset, highWatermark, records } = read;
-      read.records = NO_RECORDS;
+      read.clear();
       const isQuiet =
         partition?.isReadable === true && offset >= highWatermark && partition.log.commitOffset === highWatermark;
       if (isQuiet) read.watch(partition);

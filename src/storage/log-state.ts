@@ -22,9 +22,12 @@ export interface Segment {
   readonly writtenMs: number;
 }
 
+/** As much of a batch as the journal always has: the header, and the fields of a transaction marker. */
+export const BATCH_HEAD_BYTES = 128;
+
 /** State that higher layers compute from the batches of a log, and that storage keeps in step with it. */
 export interface DerivedState {
-  /** Only the batch's header may be read. No truncation will reach below `commitOffset`. */
+  /** Only the batch's first `BATCH_HEAD_BYTES` may be read. No truncation will reach below `commitOffset`. */
   append(buffer: Buffer, at: number, commitOffset: number): void;
   truncate(endOffset: number): void;
   /** The part of the state that comes from batches below `endOffset`. */

@@ -1,4 +1,4 @@
-import { BATCH_HEADER_BYTES, batchBaseOffset, batchSizeBytes } from '../../wire/batch.js';
+import { batchBaseOffset, batchSizeBytes } from '../../wire/batch.js';
 import { assert } from '../platform/assert.js';
 import { comparePositions, epochOfRecord, ORIGIN, type Position } from './epochs.js';
 import { SegmentDamageError } from './errors.js';
@@ -6,7 +6,14 @@ import type { ActiveSegment } from './extent.js';
 import type { Committer, GroupCommit } from './group-commit.js';
 import type { Journal } from './journal.js';
 import { RecordKind } from './journal-format.js';
-import type { DerivedState, LogChange, LogStart, LogState, Segment } from './log-state.js';
+import {
+  BATCH_HEAD_BYTES,
+  type DerivedState,
+  type LogChange,
+  type LogStart,
+  type LogState,
+  type Segment,
+} from './log-state.js';
 import type { MemoryRing } from './memory-ring.js';
 import type { SegmentIndex } from './segment-index.js';
 import type { SegmentReader } from './segment-reader.js';
@@ -71,7 +78,7 @@ export class Log<Derived extends DerivedState = DerivedState> implements Committ
     const sizeBytes = batchSizeBytes(source, at);
     if (host.ring.isDirect(sizeBytes)) {
       this.directOffsets.push(state.endOffset);
-      host.journal.add(RecordKind.BatchHeader, state.identity.logId, source, at, BATCH_HEADER_BYTES);
+      host.journal.add(RecordKind.BatchHeader, state.identity.logId, source, at, Math.min(sizeBytes, BATCH_HEAD_BYTES));
     } else {
       host.journal.add(RecordKind.Batch, state.identity.logId, source, at, sizeBytes);
       host.commit.request(this);

@@ -8,7 +8,7 @@ import { hintedEndpoints } from '../leader-hints.js';
 const FIRST_VERSION_WITH_STORAGE_ERROR = 6;
 /** kafkajs keeps asking a follower that has died, for five minutes. */
 const FIRST_VERSION_AFTER_KAFKAJS = 12;
-const READ_COMMITTED = 1;
+export const READ_COMMITTED = 1;
 const PARTITION_REPLY_BYTES = 48;
 
 export const fetch: DataApi<FetchRequest, FetchResponseInput> = {
@@ -20,11 +20,13 @@ export const fetch: DataApi<FetchRequest, FetchResponseInput> = {
       exchange.reply({ errorCode: session });
       return;
     }
-    const abortedTransactions = request.isolationLevel === READ_COMMITTED ? [] : null;
+    const readsCommitted = request.isolationLevel === READ_COMMITTED;
     const describe = ({
       index,
       errorCode,
       highWatermark,
+      lastStableOffset,
+      aborted,
       logStartOffset,
       currentLeader,
       preferredNodeId,
@@ -36,11 +38,10 @@ export const fetch: DataApi<FetchRequest, FetchResponseInput> = {
           ? ErrorCode.NotLeaderOrFollower
           : errorCode,
       highWatermark,
-      // Without transactions, everything that is committed is stable.
-      lastStableOffset: highWatermark,
+      lastStableOffset,
       logStartOffset,
       currentLeader,
-      abortedTransactions,
+      abortedTransactions: readsCommitted ? aborted : null,
       preferredReadReplica: preferredNodeId,
       records,
     });
@@ -49,7 +50,7 @@ export const fetch: DataApi<FetchRequest, FetchResponseInput> = {
     const maxWaitMs = session.size === 0 ? 0 : request.maxWaitMs;
     const operation = services.fetch.start(
       session.reads,
-      { principal, zone, maxWaitMs, minBytes, maxBytes },
+      { principal, zone, readsCommitted, maxWaitMs, minBytes, maxBytes },
       (reads) => {
         const news = session.takeNews(reads);
         const responses = runsOfOneTopic(news).map((run) => ({

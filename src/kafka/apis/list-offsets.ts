@@ -3,6 +3,7 @@ import { ErrorCode } from '../../../wire/errors.js';
 import { ListOffsets } from '../../../wire/generated/list-offsets.js';
 import { NO_OFFSET, type OffsetQuery, type OffsetTarget } from '../../service/offsets.js';
 import { defineApi } from '../api.js';
+import { READ_COMMITTED } from './fetch.js';
 
 /** What each negative timestamp asks for, and from which version. Nothing is tiered, so all data is local. */
 const LANDMARKS = new Map<number, { target: OffsetTarget; fromVersion: number }>([
@@ -37,7 +38,7 @@ export const listOffsets = defineApi(ListOffsets, async (request, { version, pri
       query: ask(name, p.partitionIndex, p.currentLeaderEpoch, p.timestamp),
     })),
   }));
-  const answers = await services.offsets.find(principal, queries);
+  const answers = await services.offsets.find(principal, queries, request.isolationLevel === READ_COMMITTED);
   return {
     topics: asked.map(({ name, partitions }) => ({
       name,
