@@ -7,6 +7,7 @@ import { ErrorCode } from '../../wire/errors.js';
 import { AlterPartitionReassignments } from '../../wire/generated/alter-partition-reassignments.js';
 import { ApiVersions } from '../../wire/generated/api-versions.js';
 import { CreateTopics } from '../../wire/generated/create-topics.js';
+import { DeleteGroups } from '../../wire/generated/delete-groups.js';
 import { DeleteTopics } from '../../wire/generated/delete-topics.js';
 import { DescribeCluster } from '../../wire/generated/describe-cluster.js';
 import { DescribeConfigs } from '../../wire/generated/describe-configs.js';
@@ -23,6 +24,7 @@ import { ListOffsets } from '../../wire/generated/list-offsets.js';
 import { ListPartitionReassignments } from '../../wire/generated/list-partition-reassignments.js';
 import { Metadata } from '../../wire/generated/metadata.js';
 import { OffsetCommit } from '../../wire/generated/offset-commit.js';
+import { OffsetDelete } from '../../wire/generated/offset-delete.js';
 import { OffsetFetch } from '../../wire/generated/offset-fetch.js';
 import { OffsetForLeaderEpoch } from '../../wire/generated/offset-for-leader-epoch.js';
 import { Produce } from '../../wire/generated/produce.js';
@@ -30,7 +32,7 @@ import { SyncGroup } from '../../wire/generated/sync-group.js';
 import { uniqueName } from './deployment.js';
 import { describeGroup, Member } from './member.js';
 import type { Probe } from './probe.js';
-import { batchesIn, listOffset, SpecialTime, textsIn, type TopicPartition } from './requests.js';
+import { batchesIn, commitOffset, listOffset, SpecialTime, textsIn, type TopicPartition } from './requests.js';
 import { batchOf, first } from './values.js';
 
 /** A single node with a topic of one record, and a stable group of one member that has committed offset 1. */
@@ -215,6 +217,28 @@ export const EXERCISES: Exercise[] = [
           },
         ],
       });
+    },
+  },
+  {
+    api: DeleteGroups,
+    async run(version, { probe, client, to, groupId }) {
+      const idle = uniqueName('versions-group');
+      await commitOffset(client, idle, to, 1);
+      expect((await client.send(DeleteGroups, version, { groupsNames: [idle, groupId] })).results).toMatchObject([
+        { groupId: idle, ...OK },
+        { groupId, errorCode: ErrorCode.NonEmptyGroup },
+      ]);
+      expect(await probe.committedOffset(idle, to)).toBe(-1);
+    },
+  },
+  {
+    api: OffsetDelete,
+    async run(version, { probe, client, to, topic }) {
+      const groupId = uniqueName('versions-group');
+      await commitOffset(client, groupId, to, 1);
+      const reply = await client.send(OffsetDelete, version, { groupId, topics: [{ ...topic, partitions: [{}] }] });
+      expect(reply).toMatchObject({ ...OK, topics: [{ name: topic.name, partitions: [OK] }] });
+      expect(await probe.committedOffset(groupId, to)).toBe(-1);
     },
   },
   {

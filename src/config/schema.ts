@@ -183,6 +183,12 @@ export const SCHEMA = {
     12,
     'Partitions that groups and their offsets are spread over. Read when they are first created.',
   ),
+  'offsets.retention.minutes': define(
+    integer(1, INT_MAX),
+    7 * 24 * 60,
+    'How long committed offsets are kept once their group has no members, or no longer subscribes to their topic.',
+  ),
+  'offsets.retention.check.interval.ms': define(timerDelay, MINUTE_MS, 'How often expired offsets are looked for.'),
   'offset.metadata.max.bytes': define(size(0, 32_767), 4096, 'Longest metadata that a committed offset may carry.'),
   'group.initial.rebalance.delay.ms': define(
     duration(0, INT_MAX),

@@ -2,6 +2,7 @@ import type { Api, DataApi } from './api.js';
 import { alterPartitionReassignments } from './apis/alter-partition-reassignments.js';
 import { apiVersions } from './apis/api-versions.js';
 import { createTopics } from './apis/create-topics.js';
+import { deleteGroups } from './apis/delete-groups.js';
 import { deleteTopics } from './apis/delete-topics.js';
 import { describeCluster } from './apis/describe-cluster.js';
 import { describeConfigs } from './apis/describe-configs.js';
@@ -18,6 +19,7 @@ import { listOffsets } from './apis/list-offsets.js';
 import { listPartitionReassignments } from './apis/list-partition-reassignments.js';
 import { metadata } from './apis/metadata.js';
 import { offsetCommit } from './apis/offset-commit.js';
+import { offsetDelete } from './apis/offset-delete.js';
 import { offsetFetch } from './apis/offset-fetch.js';
 import { offsetForLeaderEpoch } from './apis/offset-for-leader-epoch.js';
 import { produce } from './apis/produce.js';
@@ -37,6 +39,8 @@ const APIS: (Api | DataApi)[] = [
   syncGroup,
   describeGroups,
   listGroups,
+  deleteGroups,
+  offsetDelete,
   createTopics,
   deleteTopics,
   initProducerId,

@@ -3,6 +3,7 @@ import type { Settings } from '../config/settings.js';
 import type { Membership } from '../control/membership.js';
 import type { NodeRecord } from '../control/records.js';
 import type { ClusterView, PartitionInfo } from '../control/view.js';
+import { type OffsetDeleteReply, type TopicDeletion, UNFINISHED } from '../coordinator/groups/deletion.js';
 import { describeRefusal, type GroupDescription, type GroupSummary } from '../coordinator/groups/describe.js';
 import { fitsIdLimit, REQUEST_GROUPS_MAX } from '../coordinator/groups/limits.js';
 import { GroupMachine } from '../coordinator/groups/machine.js';
@@ -43,6 +44,8 @@ export const OFFSETS_TOPIC = '__consumer_offsets';
 
 /** Covers an election, and spends less of a client's patience than the retries it saves. */
 const LEADER_WAIT_MS = 3000;
+/** Groups whose deletions share a commit. Each may write thousands of records in that turn of the event loop. */
+const DELETIONS_AT_ONCE = 16;
 
 export interface GroupServiceOptions {
   readonly view: ClusterView;
@@ -83,7 +86,7 @@ export class GroupService {
     this.runtime = new CoordinatorRuntime({
       topicName: OFFSETS_TOPIC,
       codec: groupRecordCodec,
-      createMachine: (time) => new GroupMachine(time, { view, settings, random, events: this.telemetry }),
+      createMachine: (time) => new GroupMachine(time, { view, settings, clock, random, events: this.telemetry }),
       isElected: (index) => this.leaderOf(this.partitions()[index])?.nodeId === settings['node.id'],
       limits: options.limits ?? RUNTIME_LIMITS,
       clock,
@@ -215,6 +218,57 @@ export class GroupService {
     const errorCode = listings.find((listing) => typeof listing === 'number');
     if (errorCode !== undefined) return this.counted(tenant, { errorCode, groups: [] });
     return { errorCode: ErrorCode.None, groups: listings.filter((listing) => typeof listing !== 'number').flat() };
+  }
+
+  /** A group that is named twice is answered once. */
+  async deleteGroups(
+    { tenant }: Principal,
+    groupIds: readonly string[],
+  ): Promise<{ groupId: string; errorCode: ErrorCode }[]> {
+    const results = [];
+    const unique = [...new Set(groupIds)];
+    for (let start = 0; start < unique.length; start += DELETIONS_AT_ONCE) {
+      const deletions = unique.slice(start, start + DELETIONS_AT_ONCE).map(async (groupId) => {
+        const key = { tenant, groupId };
+        const errorCode =
+          groupIds.length > REQUEST_GROUPS_MAX
+            ? ErrorCode.InvalidRequest
+            : await this.writeInSteps(
+                key,
+                (machine) => machine.deleteGroup(key),
+                (refused) => refused,
+              );
+        return this.counted(tenant, { groupId, errorCode });
+      });
+      results.push(...(await Promise.all(deletions)));
+    }
+    return results;
+  }
+
+  async deleteOffsets(
+    { tenant }: Principal,
+    groupId: string,
+    deletions: readonly TopicDeletion[],
+  ): Promise<OffsetDeleteReply> {
+    const { view, syncView } = this.options;
+    const key = { tenant, groupId };
+    const refusal = (errorCode: ErrorCode): OffsetDeleteReply => ({ errorCode, topics: [] });
+    if (groupId === '') return this.counted(tenant, refusal(ErrorCode.InvalidGroupId));
+    if (deletions.some(({ name }) => view.topic(tenant, name) === undefined)) await syncView();
+    const reply = await this.writeInSteps(key, (machine) => machine.deleteOffsets(key, deletions), refusal);
+    for (const { partitions } of reply.topics) for (const partition of partitions) this.counted(tenant, partition);
+    return this.counted(tenant, reply);
+  }
+
+  private async writeInSteps<Reply>(
+    key: GroupKey,
+    operation: (machine: GroupMachine) => Decision<GroupRecord, Reply | typeof UNFINISHED>,
+    refusal: (errorCode: ErrorCode) => Reply,
+  ): Promise<Reply> {
+    for (;;) {
+      const reply = await this.write(key, operation, refusal);
+      if (reply !== UNFINISHED) return reply;
+    }
   }
 
   /** The empty group id can hold offsets, as in Kafka, but not members. */

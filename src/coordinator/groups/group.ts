@@ -1,3 +1,4 @@
+import { CONSUMER_PROTOCOL_TYPE, readSubscription } from '../../../wire/consumer-protocol.js';
 import { ErrorCode } from '../../../wire/errors.js';
 import type { Settings } from '../../config/settings.js';
 import { assert } from '../../platform/assert.js';
@@ -9,7 +10,7 @@ import { type Member, Roster } from './roster.js';
 export interface GroupEvents {
   rebalanced(key: GroupKey, generationId: number, memberCount: number): void;
   memberExpired(key: GroupKey, memberId: string, timeout: 'session' | 'rebalance' | 'sync'): void;
-  offsetDropped(key: GroupKey): void;
+  offsetDropped(key: GroupKey, reason: 'topic_deleted' | 'expired'): void;
 }
 
 /** All that a group can reach beyond itself. */
@@ -17,6 +18,8 @@ export interface GroupContext extends Timers {
   readonly settings: Settings;
   readonly events: GroupEvents;
   newUuid(): string;
+  /** Unix time, for what must keep counting across coordinators. */
+  wallMs(): number;
   /** Adds a record to those that the running operation returns. */
   write(record: GroupRecord): void;
 }
@@ -36,7 +39,8 @@ export class Group {
   readonly pending = new Map<string, Deadline>();
   /** Set while the first rebalance of an empty group waits for more members. */
   gathering: { sawNewMember: boolean } | undefined;
-  emptySinceMs: number;
+  /** When its header was last stored, in Unix time. For an empty group, that is when its last member went. */
+  changedAtMs: number;
   private phaseDeadline: Deadline | undefined;
 
   constructor(
@@ -44,7 +48,7 @@ export class Group {
     readonly context: GroupContext,
   ) {
     this.members = new Roster(key);
-    this.emptySinceMs = context.nowMs();
+    this.changedAtMs = context.wallMs();
   }
 
   /** The member behind a request that is valid in this generation, or why it is not. */
@@ -99,7 +103,27 @@ export class Group {
 
   storeHeader(): void {
     const { key, state, generationId, protocolType, protocolName, leaderId } = this;
-    this.context.write({ kind: 'header', key, value: { state, generationId, protocolType, protocolName, leaderId } });
+    const changedAtMs = (this.changedAtMs = this.context.wallMs());
+    const value = { state, generationId, protocolType, protocolName, leaderId, changedAtMs };
+    this.context.write({ kind: 'header', key, value });
+  }
+
+  /** Ends an empty group. Its offsets are not its own to delete. */
+  dissolve(): void {
+    for (const memberId of this.pending.keys()) this.forgetPending(memberId);
+    this.context.write({ kind: 'header', key: this.key, value: null });
+  }
+
+  /** Whether a member reads a topic. Members whose subscriptions we cannot read may read any. */
+  subscriptionTest(): (topicName: string) => boolean {
+    const names = new Set<string>();
+    for (const { profile } of this.members) {
+      const metadata = this.protocolType === CONSUMER_PROTOCOL_TYPE ? profile.protocols[0]?.metadata : undefined;
+      const subscription = metadata && readSubscription(metadata);
+      if (subscription === undefined) return () => true;
+      for (const name of subscription.topics) names.add(name);
+    }
+    return (name) => names.has(name);
   }
 
   storeMember(member: Member): void {

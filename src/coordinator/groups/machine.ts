@@ -1,8 +1,10 @@
 import { ErrorCode } from '../../../wire/errors.js';
 import type { Settings } from '../../config/settings.js';
 import type { ClusterView } from '../../control/view.js';
+import type { Clock } from '../../platform/clock.js';
 import { type Random, randomUuid } from '../../platform/random.js';
 import type { Decision, MachineTime, Parked, StateMachine } from '../state-machine.js';
+import { deleteOffsets, eraseGroup, type OffsetDeleteReply, type TopicDeletion, UNFINISHED } from './deletion.js';
 import { describeGroup, type GroupDescription, type GroupSummary, summarizeGroup } from './describe.js';
 import { GroupMap } from './group-map.js';
 import { Group, type GroupContext, type GroupEvents } from './group.js';
@@ -29,6 +31,7 @@ import { sync } from './sync.js';
 export interface GroupMachineOptions {
   readonly view: ClusterView;
   readonly settings: Settings;
+  readonly clock: Clock;
   readonly random: Random;
   readonly events: GroupEvents;
 }
@@ -42,13 +45,14 @@ export class GroupMachine implements StateMachine<GroupRecord> {
   /** Written by the running operation. */
   private readonly written: GroupRecord[] = [];
 
-  constructor(time: MachineTime<GroupRecord>, { view, settings, random, events }: GroupMachineOptions) {
+  constructor(time: MachineTime<GroupRecord>, { view, settings, clock, random, events }: GroupMachineOptions) {
     this.view = view;
     this.context = {
       settings,
       events,
       newUuid: () => randomUuid(random),
       write: (record) => this.written.push(record),
+      wallMs: () => clock.wallMs(),
       nowMs: () => time.nowMs(),
       after: (delayMs, run) => time.after(delayMs, () => this.decide(run()).records),
     };
@@ -72,11 +76,11 @@ export class GroupMachine implements StateMachine<GroupRecord> {
     const errorCode = checkJoin(request, this.context.settings);
     if (errorCode !== ErrorCode.None) return this.decide(joinRefusal(errorCode, memberId));
     const group = this.groups.get(key) ?? (memberId === '' ? this.create(key) : ErrorCode.UnknownMemberId);
-    return this.decide<JoinReply>(typeof group === 'number' ? joinRefusal(group, memberId) : join(group, request));
+    return this.decide(typeof group === 'number' ? joinRefusal(group, memberId) : join(group, request));
   }
 
   sync(key: GroupKey, request: SyncRequest): Decision<GroupRecord, SyncReply> {
-    return this.decide<SyncReply>(sync(this.groups.get(key), request));
+    return this.decide(sync(this.groups.get(key), request));
   }
 
   heartbeat(key: GroupKey, claim: MemberClaim): Decision<GroupRecord, ErrorCode> {
@@ -99,6 +103,24 @@ export class GroupMachine implements StateMachine<GroupRecord> {
     return fetchOffsets(this.view, key.tenant, this.store.get(key), queries);
   }
 
+  deleteGroup(key: GroupKey): Decision<GroupRecord, ErrorCode | typeof UNFINISHED> {
+    const group = this.groups.get(key);
+    if (group === undefined) return this.decide(ErrorCode.GroupIdNotFound);
+    if (group.state !== 'Empty') return this.decide(ErrorCode.NonEmptyGroup);
+    if (!eraseGroup(group, this.store.get(key))) return this.decide(UNFINISHED);
+    this.groups.delete(key);
+    return this.decide(ErrorCode.None);
+  }
+
+  deleteOffsets(
+    key: GroupKey,
+    deletions: readonly TopicDeletion[],
+  ): Decision<GroupRecord, OffsetDeleteReply | typeof UNFINISHED> {
+    const group = this.groups.get(key);
+    if (group === undefined) return this.decide({ errorCode: ErrorCode.GroupIdNotFound, topics: [] });
+    return this.decide(deleteOffsets(group, this.store.get(key), this.view, deletions));
+  }
+
   describe(key: GroupKey): GroupDescription {
     return describeGroup(key.groupId, this.groups.get(key));
   }
@@ -112,7 +134,7 @@ export class GroupMachine implements StateMachine<GroupRecord> {
     return this.groups.set(key, new Group(key, this.context));
   }
 
-  private decide<Reply>(reply: Reply | Parked<Reply>): Decision<GroupRecord, Reply> {
+  private decide<Reply>(reply: NoInfer<Reply | Parked<Reply>>): Decision<GroupRecord, Reply> {
     return { records: this.written.splice(0), reply };
   }
 }

@@ -8,7 +8,9 @@ import { offsetFetch } from '../../kafka/apis/offset-fetch.js';
 import { commitError, NO_MEMBER, TestGroup } from '../testing/test-group.js';
 import { TestNode } from '../testing/test-node.js';
 import { TENANT_GROUPS_MAX } from './limits.js';
-import { EMPTY_GROUP_GRACE_MS, SWEEP_INTERVAL_MS } from './sweep.js';
+import { EMPTY_GROUP_GRACE_MS } from './sweep.js';
+
+const SWEEP_INTERVAL_MS = 60_000;
 
 async function commit(group: TestGroup, topics: OffsetCommitRequestInput['topics'], version = 9): Promise<number[]> {
   const pending = group.node.send(offsetCommit, OffsetCommit, { groupId: group.groupId, topics }, { version });
@@ -147,7 +149,9 @@ describe('topics that come and go', () => {
     node.createTopic('orders', 4);
     expect(await group.committed()).toBe(-1);
     await node.clock.advance(SWEEP_INTERVAL_MS);
-    expect(await node.metrics.render()).toContain('quorate_group_offsets_dropped_total{tenant="default"} 2501');
+    expect(await node.metrics.render()).toContain(
+      'quorate_group_offsets_dropped_total{tenant="default",reason="topic_deleted"} 2501',
+    );
     await node.failOver();
     expect((await group.describe()).groupState).toBe('Dead');
   });

@@ -87,7 +87,6 @@ function becomeEmpty(group: Group): void {
   group.generationId += 1;
   group.protocolName = null;
   group.leaderId = null;
-  group.emptySinceMs = group.context.nowMs();
   group.storeHeader();
 }
 

@@ -83,6 +83,7 @@ function writeHeader(writer: Writer, header: GroupHeader): void {
   writer.string(header.protocolType, COMPACT);
   writer.nullableString(header.protocolName, COMPACT);
   writer.nullableString(header.leaderId, COMPACT);
+  writer.int64(header.changedAtMs);
 }
 
 function readHeader(reader: Reader): GroupHeader {
@@ -92,6 +93,7 @@ function readHeader(reader: Reader): GroupHeader {
     protocolType: reader.string(COMPACT),
     protocolName: reader.nullableString(COMPACT),
     leaderId: reader.nullableString(COMPACT),
+    changedAtMs: reader.int64(),
   };
 }
 

@@ -17,11 +17,12 @@ export interface GroupHeader {
   readonly protocolType: string;
   readonly protocolName: string | null;
   readonly leaderId: string | null;
+  readonly changedAtMs: number;
 }
 
 export interface Protocol {
   readonly name: string;
-  /** Never parsed here: consumers, Connect and Streams each have their own format. */
+  /** Consumers, Connect and Streams each have their own format, and a rebalance rests on none of them. */
   readonly metadata: Buffer;
 }
 

@@ -67,6 +67,8 @@ function removeLeaver(group: Group, leaver: MemberIdentity): ErrorCode {
 export function restoreGroup(stored: StoredGroup, context: GroupContext): Group {
   const group = new Group(stored.key, context);
   const { header } = stored;
+  // A group that has never had members is as old as its offsets.
+  group.changedAtMs = header?.changedAtMs ?? 0;
   if (header === null) return group;
   group.generationId = header.generationId;
   group.protocolType = header.protocolType;

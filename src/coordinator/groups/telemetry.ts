@@ -26,8 +26,8 @@ export class GroupTelemetry implements GroupEvents {
     ]);
     this.droppedOffsets = metrics.counter(
       'quorate_group_offsets_dropped_total',
-      'Committed offsets dropped because their topic was deleted.',
-      ['tenant'],
+      'Committed offsets dropped because they expired or their topic was deleted.',
+      ['tenant', 'reason'],
     );
   }
 
@@ -47,7 +47,7 @@ export class GroupTelemetry implements GroupEvents {
     this.logger.info({ ...key, memberId, timeout }, 'group member expired');
   }
 
-  offsetDropped(key: GroupKey): void {
-    this.droppedOffsets.cell(key.tenant).value += 1;
+  offsetDropped(key: GroupKey, reason: string): void {
+    this.droppedOffsets.cell(key.tenant, reason).value += 1;
   }
 }
