@@ -1,38 +1,95 @@
-import type { Pace } from './options.js';
-import { formatNumber, formatRun, type ScenarioResult, summarize } from './report.js';
-import { isSteady, lastThird, orderInRound, rateOf, type Window } from './rules.js';
-import { measure, type Run, warmUp } from './run.js';
+import type { Fleet } from './fleet.js';
+import type { Options, SystemName } from './options.js';
+import { describeError, formatNumber, formatRun, median, type ScenarioResult, summarize } from './report.js';
+import { isSteady, orderInRound, rateOf } from './rules.js';
+import { measure, measureAtRate, type Run } from './run.js';
 import { type Scenario, scenarioName } from './scenarios.js';
 import type { System } from './systems.js';
 import { sum } from './usage.js';
+import { warmUp } from './warm-up.js';
 
-/** Warms the systems up, then runs them in turns. */
-export async function compare(systems: readonly System[], scenario: Scenario, pace: Pace): Promise<ScenarioResult> {
-  const name = scenarioName(scenario);
-  const warmUps = new Map<string, Window[]>();
-  for (const system of systems) {
-    if (warmUps.has(system.directory)) continue;
-    process.stdout.write(`${name}, ${system.name}, warm-up: `);
-    const windows = await warmUp(system, scenario, pace);
-    const seconds = sum(windows.map((window) => window.seconds)).toFixed(0);
-    const rates = windows.map((window) => formatNumber(rateOf([window]) / 1e6)).join(' ');
-    console.log(`${isSteady(windows) ? 'steady' : 'not steady'} after ${seconds} s (${rates} MB/s)`);
-    warmUps.set(system.directory, windows);
+interface Side {
+  name: SystemName;
+  runs: Run[];
+  commonP99sMs: number[];
+  isWarm: boolean;
+  failure?: string;
+}
+
+/** Warms the systems up, then runs them in turns. `onProgress` gets the result so far after every run. */
+export async function compare(
+  fleet: Fleet,
+  scenario: Scenario,
+  { systems, pace }: Options,
+  onProgress: (result: ScenarioResult) => void,
+): Promise<void> {
+  const title = scenarioName(scenario);
+  const sides = systems.map((name): Side => ({ name, runs: [], commonP99sMs: [], isWarm: true }));
+  const steadyByDirectory = new Map<string, boolean>();
+  let commonMbPerSecond: number | undefined;
+
+  /** A side that fails takes no more turns. The other side of its cluster goes on with a new one, warmed anew. */
+  async function takeTurn(side: Side, use?: (system: System) => Promise<void>): Promise<void> {
+    if (side.failure !== undefined) return;
+    try {
+      const system = await fleet.get(side.name);
+      if (!steadyByDirectory.has(system.directory)) {
+        const windows = await warmUp(system, scenario, pace);
+        const verdict = isSteady(windows) ? 'steady' : 'not steady';
+        const seconds = sum(windows.map((window) => window.seconds)).toFixed(0);
+        const rates = windows.map((window) => formatNumber(rateOf([window]) / 1e6)).join(' ');
+        console.log(`${title}, ${side.name}, warm-up: ${verdict} after ${seconds} s (${rates} MB/s)`);
+        steadyByDirectory.set(system.directory, isSteady(windows));
+      }
+      side.isWarm &&= steadyByDirectory.get(system.directory)!;
+      await use?.(system);
+    } catch (error) {
+      side.failure = describeError(error);
+      console.log(`${title}, ${side.name} failed: ${side.failure}`);
+      await fleet.discard(side.name);
+    }
+    onProgress(resultOf(title, sides, commonMbPerSecond));
   }
-  const reference = systems.find((system) => system.name === 'kafka') ?? systems[0]!;
-  const commonBytesPerSecond = rateOf(lastThird(warmUps.get(reference.directory)!)) / 2;
 
-  const sides = systems.map((system) => ({ system, runs: [] as Run[] }));
+  for (const side of sides) await takeTurn(side);
   for (let round = 0; round < pace.runCount; round++) {
-    for (const { system, runs } of orderInRound(sides, round)) {
-      process.stdout.write(`${name}, ${system.name}, run ${round + 1}: `);
-      // With a sync for each write, Kafka may not reach that rate at all.
-      const run = await measure(system, scenario, pace, system.name === 'kafkaSync' ? undefined : commonBytesPerSecond);
-      console.log(formatRun(run));
-      runs.push(run);
+    for (const side of orderInRound(sides, round)) {
+      await takeTurn(side, async (system) => {
+        const run = await measure(system, scenario, pace);
+        console.log(`${title}, ${side.name}, run ${round + 1}: ${formatRun(run)}`);
+        side.runs.push(run);
+      });
     }
   }
-  const result: ScenarioResult = { name, commonMbPerSecond: commonBytesPerSecond / 1e6 };
-  for (const { system, runs } of sides) result[system.name] = summarize(runs, isSteady(warmUps.get(system.directory)!));
+
+  const reference = summaryOf(sides.find(({ name }) => name === 'kafka') ?? sides[0]!);
+  if (reference === null) return;
+  const mbPerSecond = (commonMbPerSecond = reference.peakMbPerSecond / 2);
+  // With a sync for each write, Kafka may not reach that rate at all.
+  const offered = sides.filter(({ name }) => name !== 'kafkaSync');
+  for (let round = 0; round < pace.runCount; round++) {
+    for (const side of orderInRound(offered, round)) {
+      await takeTurn(side, async (system) => {
+        const { p99Ms, laggard } = await measureAtRate(system, scenario, pace, mbPerSecond * 1e6);
+        const outcome = laggard === undefined ? `${formatNumber(p99Ms)} ms p99` : `does not count: ${laggard}`;
+        console.log(`${title}, ${side.name}, run ${round + 1} at ${formatNumber(mbPerSecond)} MB/s: ${outcome}`);
+        if (laggard === undefined) side.commonP99sMs.push(p99Ms);
+      });
+    }
+  }
+}
+
+/** A failure voids a side's earlier runs too: it may be a failed verification. */
+function summaryOf({ runs, commonP99sMs, isWarm, failure }: Side) {
+  const summary = failure === undefined ? summarize(runs, isWarm) : null;
+  return summary && commonP99sMs.length > 0 ? { ...summary, commonP99Ms: median(commonP99sMs) } : summary;
+}
+
+function resultOf(name: string, sides: readonly Side[], commonMbPerSecond: number | undefined): ScenarioResult {
+  const result: ScenarioResult = { name, ...(commonMbPerSecond !== undefined && { commonMbPerSecond }) };
+  for (const side of sides) {
+    if (side.failure !== undefined) result.failures = { ...result.failures, [side.name]: side.failure };
+    if (side.failure !== undefined || side.runs.length > 0) result[side.name] = summaryOf(side);
+  }
   return result;
 }

@@ -17,9 +17,12 @@ export interface Pace {
   /** And for each new partition. Kafka makes a partition's indexes only at its first few batches. */
   leadInBatches: number;
   warmWindowMs: number;
+  /** By the clock, so with the pauses between windows. */
   warmMsMax: number;
-  /** For a JVM's first warm-up, in which it has all of its code to compile. */
-  coldWarmMsMax: number;
+  /** For a JVM's first load, in which it has all of its code to compile. */
+  primeMsMax: number;
+  /** The shares of its own peak that a system is offered, until it sustains one. */
+  offeredShares: readonly number[];
 }
 
 const FULL: Pace = {
@@ -27,18 +30,20 @@ const FULL: Pace = {
   runMs: 3000,
   leadInMs: 500,
   leadInBatches: 8,
-  warmWindowMs: 1500,
-  warmMsMax: 45_000,
-  coldWarmMsMax: 120_000,
+  warmWindowMs: 1200,
+  warmMsMax: 35_000,
+  primeMsMax: 100_000,
+  offeredShares: [0.95, 0.88, 0.8, 0.72, 0.64, 0.56, 0.48, 0.4, 0.32, 0.24, 0.16],
 };
 const QUICK: Pace = {
   runCount: 1,
-  runMs: 1200,
+  runMs: 1000,
   leadInMs: 200,
-  leadInBatches: 0,
-  warmWindowMs: 600,
-  warmMsMax: 6000,
-  coldWarmMsMax: 35_000,
+  leadInBatches: 4,
+  warmWindowMs: 400,
+  warmMsMax: 4500,
+  primeMsMax: 40_000,
+  offeredShares: [0.9, 0.72, 0.56, 0.36, 0.16],
 };
 
 export interface Options {

@@ -2,24 +2,22 @@
 import { closeSync, ftruncateSync, openSync, readFileSync, readSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { runCommand } from '../scripts/tools/command.js';
+import type { System } from './systems.js';
 import { field } from './usage.js';
 
-/** About what a run writes to all replicas. */
-const TOUCHED_BYTES_MAX = 10e9;
 const TOUCHED_SHARE_MAX = 0.8;
-/** Pages stay with a virtual machine for a while after they were last used. */
-const TOUCH_LASTS_MS = 15_000;
-
-let touchedMs = -Infinity;
+/** A run may well be faster than those before it. */
+const TOUCH_MARGIN = 1.3;
 
 /**
  * Reads a file of holes into the cache and deletes it, so that the next pages to be handed out have just been in use.
  * Many virtual machines return free memory to their host, and charge thirty times as much for touching it again.
+ * They do so within seconds, so call this right before each run, with what its producers are expected to write.
  */
-export function touchFreeMemory(directory: string): void {
-  if (performance.now() - touchedMs < TOUCH_LASTS_MS) return;
+export function touchFreeMemory({ name, directory, replicaCount }: System, expectedBytes: number): void {
+  if (name === 'quorate') return; // Its writes are direct.
   const freeBytes = field(readFileSync('/proc/meminfo', 'utf8'), 'MemFree') * 1024;
-  const sizeBytes = Math.floor(Math.min(TOUCHED_BYTES_MAX, TOUCHED_SHARE_MAX * freeBytes));
+  const sizeBytes = Math.floor(Math.min(TOUCH_MARGIN * replicaCount * expectedBytes, TOUCHED_SHARE_MAX * freeBytes));
   const path = join(directory, 'holes');
   const chunk = Buffer.allocUnsafe(1024 * 1024);
   const file = openSync(path, 'w+');
@@ -27,7 +25,6 @@ export function touchFreeMemory(directory: string): void {
   while (readSync(file, chunk) > 0);
   closeSync(file);
   rmSync(path);
-  touchedMs = performance.now();
 }
 
 export async function syncFileSystem(directory: string): Promise<void> {

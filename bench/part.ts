@@ -12,7 +12,9 @@ export interface PartContext {
   readonly cli: string;
   /** The three-node clusters that all parts share, started at the first call. A part leaves them without topics. */
   systems(): Promise<System[]>;
+  /** Reports that some of the part failed, and ends the shared clusters. The next call of `systems` starts new ones. */
+  fail(what: string, error: unknown): Promise<void>;
 }
 
-/** What each file in `parts/` exports as `run`. */
-export type Part = (context: PartContext) => Promise<Row[]>;
+/** What each file in `parts/` exports as `run`. It may hand over its rows so far, to be saved in case it fails. */
+export type Part = (context: PartContext, onProgress: (rows: Row[]) => void) => Promise<Row[]>;

@@ -1,12 +1,12 @@
 import type { Pace } from './options.js';
 import type { Row } from './part.js';
 import { median } from './report.js';
-import { rateOf } from './rules.js';
-import { warmUp } from './run.js';
+import { orderInRound, rateOf } from './rules.js';
 import type { Scenario } from './scenarios.js';
 import { Stage, type Trial } from './stage.js';
 import type { System } from './systems.js';
 import { deleteKeptTopics } from './topics.js';
+import { warmUp } from './warm-up.js';
 
 /** Warms the systems up, then saturates them in turns. Gives each one's median rate and cost. */
 export async function comparePeaks(
@@ -21,7 +21,7 @@ export async function comparePeaks(
   }
   const sides = systems.map((system) => ({ system, trials: [] as Trial[] }));
   for (let round = 0; round < pace.runCount; round++) {
-    for (const { system, trials } of sides) {
+    for (const { system, trials } of orderInRound(sides, round)) {
       const offer = { bytesPerSecond: Infinity, durationMs: pace.runMs };
       const trial = await Stage.run(system, scenario, pace, (stage) => stage.trial(offer));
       if (trial.laggard === undefined) trials.push(trial);

@@ -13,8 +13,13 @@ export interface Summary extends Figures {
   isWarm: boolean;
 }
 
-/** A system is absent if it was not asked for, and null if none of its runs counted. */
-export type ScenarioResult = { name: string; commonMbPerSecond: number } & { [Name in SystemName]?: Summary | null };
+/** A system is absent until it has run, and null if it failed or none of its runs counted. */
+export type ScenarioResult = {
+  name: string;
+  commonMbPerSecond?: number;
+  /** Why a system failed. */
+  failures?: { [Name in SystemName]?: string };
+} & { [Name in SystemName]?: Summary | null };
 
 const LABELS: Record<keyof Figures, string> = {
   mbPerSecond: 'MB/s',
@@ -79,7 +84,13 @@ export function formatTable(result: ScenarioResult): string {
     ['  runs that count', ...cells(({ countedRuns }) => String(countedRuns))],
     ['  steady after warm-up', ...cells(({ isWarm }) => (isWarm ? 'yes' : 'no'))],
   ];
-  return align(rows);
+  const failures = Object.entries(result.failures ?? {}).map(([name, reason]) => `  ${name} failed: ${reason}`);
+  return [align(rows), ...failures].join('\n');
+}
+
+export function describeError(error: unknown): string {
+  if (!(error instanceof Error)) return String(error);
+  return error.cause === undefined ? error.message : `${error.message}: ${describeError(error.cause)}`;
 }
 
 export function formatMeans(means: readonly Mean[]): string {

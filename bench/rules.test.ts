@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { findLaggard, isSteady, type Window } from './rules.js';
 
-function windows(change: (index: number) => Partial<Window> = () => ({}), length = 6): Window[] {
+function windows(change: (index: number) => Partial<Window> = () => ({}), length = 10): Window[] {
   const level = { seconds: 1, payloadBytes: 100, cpuSeconds: 2, compilerSeconds: 0 };
   return Array.from({ length }, (_, index) => ({
     ...level,
@@ -11,15 +11,22 @@ function windows(change: (index: number) => Partial<Window> = () => ({}), length
   }));
 }
 
+function atRates(...rates: number[]): Window[] {
+  return windows((index) => ({ payloadBytes: rates[index]! }), rates.length);
+}
+
 describe('a warm-up', () => {
   it('ends once the rate has levelled off', () => {
     expect(isSteady(windows((index) => ({ payloadBytes: index < 2 ? 10 : 100 })))).toBe(true);
   });
 
   it.each([
-    ['it has barely begun', windows(undefined, 5)],
+    ['it has barely begun', windows(undefined, 9)],
+    ['the rate is falling', atRates(245, 245, 245, 245, 245, 245, 245, 233, 124, 118)],
+    ['the rate has fallen and stays low', atRates(245, 245, 245, 120, 120, 120, 120, 120, 120, 120)],
+    ['a climb has only paused', atRates(63, 58, 60, 62, 73, 92, 80, 89, 81, 78)],
     ['the rate is climbing', windows((index) => ({ payloadBytes: 100 + 5 * index, cpuSeconds: 2 + index }))],
-    ['the cost is falling', windows((index) => ({ cpuSeconds: 2 - 0.1 * index }))],
+    ['the cost is falling', windows((index) => ({ cpuSeconds: 2 - 0.05 * index }))],
     ['the compiler is busy', windows(() => ({ compilerSeconds: 0.5 }))],
     ['nothing is acknowledged', windows(() => ({ payloadBytes: 0 }))],
   ])('goes on while %s', (_, seen) => {

@@ -7,8 +7,9 @@ export const LAG_MS_MAX = 250;
 export const LATENCY_MS_MAX = 50;
 export const LATE_SHARE_MAX = 0.01;
 
-const WARM_WINDOWS_MIN = 6;
+const WARM_WINDOWS_MIN = 9;
 const WARM_GAIN_MAX = 1.03;
+const WARM_SHARE_OF_BEST_MIN = 0.9;
 const WARM_COMPILER_SHARE_MAX = 0.05;
 
 /** What happened during a stretch of load. */
@@ -26,7 +27,7 @@ export function rateOf(windows: readonly Window[]): number {
   return sum(windows.map(({ payloadBytes }) => payloadBytes)) / sum(windows.map(({ seconds }) => seconds));
 }
 
-export function lastThird(windows: readonly Window[]): Window[] {
+function lastThird(windows: readonly Window[]): Window[] {
   return windows.slice(-Math.max(1, Math.floor(windows.length / 3)));
 }
 
@@ -36,26 +37,32 @@ export function orderInRound<T>(sides: readonly T[], round: number): T[] {
   return [...sides.slice(shift), ...sides.slice(0, shift)];
 }
 
-/** The shares of its own peak that a system is offered, until it sustains one. */
-export function offeredShares(): number[] {
-  return [0.95, 0.88, 0.8, 0.72, 0.64, 0.56, 0.48, 0.4, 0.32, 0.24, 0.16];
+export function isCompiled({ compilerSeconds, cpuSeconds }: Pick<Window, 'compilerSeconds' | 'cpuSeconds'>): boolean {
+  return compilerSeconds <= WARM_COMPILER_SHARE_MAX * cpuSeconds;
+}
+
+/** A climb has landings, so a warm-up must look level twice running. */
+export function isSteady(windows: readonly Window[]): boolean {
+  return isLevel(windows) && isLevel(windows.slice(0, -1));
 }
 
 /**
- * Whether the last third of a warm-up was no faster and no cheaper than the third before. A JVM short of cores can
- * stay level for a while with much still to compile, so its compiler must have gone quiet too.
+ * Whether the last third was no faster and no cheaper than the third before, nor much slower than the best stretch of
+ * its length. A JVM short of cores can stay level with much still to compile, so its compiler must be quiet too.
  */
-export function isSteady(windows: readonly Window[]): boolean {
+function isLevel(windows: readonly Window[]): boolean {
   if (windows.length < WARM_WINDOWS_MIN) return false;
   const last = lastThird(windows);
   const before = windows.slice(-2 * last.length, -last.length);
-  const ratio = (part: Window[], above: keyof Window, below: keyof Window) =>
-    sum(part.map((window) => window[above])) / sum(part.map((window) => window[below]));
-  const gain = (per: keyof Window) => ratio(last, 'payloadBytes', per) / ratio(before, 'payloadBytes', per);
+  const total = (part: Window[], key: keyof Window) => sum(part.map((window) => window[key]));
+  const bytesPer = (part: Window[], key: keyof Window) => total(part, 'payloadBytes') / total(part, key);
+  const gain = (per: keyof Window) => bytesPer(last, per) / bytesPer(before, per);
+  const stretchRates = windows.slice(last.length - 1).map((_, at) => rateOf(windows.slice(at, at + last.length)));
   return (
     gain('seconds') <= WARM_GAIN_MAX &&
     gain('cpuSeconds') <= WARM_GAIN_MAX &&
-    ratio(last, 'compilerSeconds', 'cpuSeconds') <= WARM_COMPILER_SHARE_MAX
+    rateOf(last) >= WARM_SHARE_OF_BEST_MIN * Math.max(...stretchRates) &&
+    isCompiled({ compilerSeconds: total(last, 'compilerSeconds'), cpuSeconds: total(last, 'cpuSeconds') })
   );
 }
 

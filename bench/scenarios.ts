@@ -87,7 +87,17 @@ export const SCENARIOS: readonly Scenario[] = [
     title: 'draining a backlog',
     backlog: { bytes: 1.2e9, producedBytesPerSecond: 50e6 },
   },
-  { ...KEYED, letter: 'h', title: '10,000 partitions', topicCount: 10, partitionCount: 1000, connectionCount: 15 },
+  {
+    ...KEYED,
+    letter: 'h',
+    title: '10,000 partitions',
+    topicCount: 10,
+    partitionCount: 1000,
+    connectionCount: 15,
+    // Kafka maps two sparse indexes of 10 MiB for each replica, and Linux fills a whole read-ahead window of each at
+    // its first entry: 30 GB of page cache at 512 KiB. These hold the entries for 5 MB, ten times what a partition gets.
+    topicSettings: { 'segment.index.bytes': '16384' },
+  },
 ];
 
 export function scenarioOf(letter: string): Scenario {

@@ -4,7 +4,7 @@ import { Admin } from './driver/admin.js';
 import { Load } from './driver/load.js';
 import type { Pace } from './options.js';
 import { evictFromPageCache, touchFreeMemory } from './page-cache.js';
-import { findLaggard, LAG_MS_MAX, LATE_SHARE_MAX, type Window } from './rules.js';
+import { findLaggard, LAG_MS_MAX, LATE_SHARE_MAX, rateOf, type Window } from './rules.js';
 import type { Backlog, Scenario } from './scenarios.js';
 import type { System } from './systems.js';
 import { acquireTopics, quiet, releaseTopics, TOPIC_BYTES_MAX, type TopicSet } from './topics.js';
@@ -28,6 +28,12 @@ export interface Offer {
   endsIfLate?: boolean;
 }
 
+/** How long the slowest system may take to fill new partitions or a backlog. */
+const LEAD_IN_TIMEOUT_MS = 300_000;
+
+/** By the cluster's directory and the scenario, the highest rate so far, in bytes as they are stored. */
+const storedRates = new Map<string, number>();
+
 export class Stage {
   #load!: Load;
   #topics!: TopicSet;
@@ -39,7 +45,7 @@ export class Stage {
     private readonly pace: Pace,
   ) {}
 
-  /** Afterwards the readers must have seen exactly what was acknowledged. A failure ends the whole benchmark. */
+  /** Afterwards the readers must have seen exactly what was acknowledged. */
   static async run<T>(system: System, scenario: Scenario, pace: Pace, use: (stage: Stage) => Promise<T>) {
     const stage = new Stage(system, scenario, pace);
     try {
@@ -62,7 +68,14 @@ export class Stage {
       await this.#open();
     }
     const { backlog } = this.scenario;
+    const rateKey = `${this.system.directory} ${this.scenario.letter}`;
+    const highestRate = storedRates.get(rateKey) ?? 0;
+    const storedShare = this.#load.storedBytes / this.#load.payloadBytes;
+    const offeredRate = storedShare * (backlog?.producedBytesPerSecond ?? offer.bytesPerSecond);
+    const expectedRate = offeredRate === Infinity ? highestRate : offeredRate;
+    touchFreeMemory(this.system, Math.min(TOPIC_BYTES_MAX, (expectedRate * offer.durationMs) / 1000));
     const outcome = await (backlog === undefined ? this.#produce(offer) : this.#drain(offer, backlog));
+    storedRates.set(rateKey, Math.max(highestRate, storedShare * rateOf([outcome])));
     const p99Ms = this.#load.latenciesUs.percentile(99) / 1000;
     return {
       ...outcome,
@@ -73,9 +86,8 @@ export class Stage {
   }
 
   /** Writes out what earlier trials left in the page cache, so that the next does not pay for it. */
-  async recover(): Promise<void> {
-    await quiet(this.system);
-    this.#touchMemory();
+  recover(): Promise<void> {
+    return quiet(this.system);
   }
 
   /** Call once the producers have stopped. Waits a little for the readers and replicas. */
@@ -99,10 +111,6 @@ export class Stage {
     });
   }
 
-  #touchMemory(): void {
-    if (this.system.name !== 'quorate') touchFreeMemory(this.system.directory);
-  }
-
   get #storedBytes(): number {
     return this.#load.acknowledgedBatches * this.#load.storedBytes;
   }
@@ -110,7 +118,6 @@ export class Stage {
   async #open(): Promise<void> {
     const { system, scenario } = this;
     this.#topics = await acquireTopics(system, scenario);
-    this.#touchMemory();
     this.#traffic = watchTraffic(system.brokerPids);
     await loadCodecs();
     const load = (this.#load = new Load(scenario));
@@ -118,7 +125,7 @@ export class Stage {
     await load.runFor(this.pace.leadInMs);
     const startedBytes = this.pace.leadInBatches * scenario.topicCount * scenario.partitionCount * load.storedBytes;
     const neededBytes = scenario.backlog?.bytes ?? startedBytes - this.#topics.storedBytes;
-    await load.runFor(Infinity, () => this.#storedBytes >= neededBytes);
+    await load.until('the lead-in was written', () => this.#storedBytes >= neededBytes, LEAD_IN_TIMEOUT_MS);
     await load.rest();
   }
 

@@ -2,6 +2,7 @@ import { mkdtemp } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { startCluster } from '../scripts/cluster/cluster.js';
 import { startKafka } from '../scripts/cluster/kafka.js';
+import type { Server } from '../scripts/cluster/server.js';
 import type { SystemName } from './options.js';
 import type { PartContext } from './part.js';
 
@@ -31,7 +32,7 @@ export interface Variation {
   settings?: Record<string, string>;
 }
 
-type Context = Omit<PartContext, 'systems'>;
+export type Context = Pick<PartContext, 'options' | 'workDir' | 'cli'>;
 
 export async function startSystems(context: Context, variation: Variation = {}): Promise<System[]> {
   const wanted = context.options.systems;
@@ -64,14 +65,18 @@ async function startQuorate({ options, workDir, cli }: Context, variation: Varia
     directory,
     topicSettings: TOPIC_SETTINGS,
     async stop() {
-      for (const node of cluster.nodes.filter(({ isRunning }) => !isRunning)) {
-        console.error(`Quorate node ${node.nodeId} ended early:\n${node.child.tail()}`);
-      }
+      reportEnded('Quorate', cluster.nodes);
       // Node writes a profile only when it exits by itself.
       if (profileDir !== undefined) await Promise.all(cluster.nodes.map((node) => node.terminate()));
       await cluster.stop();
     },
   };
+}
+
+function reportEnded(name: string, nodes: readonly Server[]): void {
+  for (const node of nodes.filter(({ isRunning }) => !isRunning)) {
+    console.error(`A node of ${name} ended early:\n${node.child.tail()}`);
+  }
 }
 
 function profileFlags(directory: string, nodeId: number): string[] {
@@ -94,7 +99,10 @@ async function startKafkas({ workDir }: Context, { commandPrefix, settings }: Va
     brokerPids: pids,
     pids,
     directory,
-    stop: () => cluster.stop(),
+    stop() {
+      reportEnded('Kafka', cluster.nodes);
+      return cluster.stop();
+    },
   };
   return [
     { ...shared, name: 'kafka', topicSettings: TOPIC_SETTINGS },

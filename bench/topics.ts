@@ -12,7 +12,7 @@ import { cpuSeconds } from './usage.js';
 const EMPTY_CLUSTER_BYTES_MAX = 4e9;
 const QUIET_WINDOW_MS = 300;
 const QUIET_CORES_MAX = 0.25;
-const CLEAN_UP_TIMEOUT_MS = 600_000;
+const CLEAN_UP_TIMEOUT_MS = 300_000;
 /** A run stops adding to its topics at this much, and they are replaced at half. The disk holds it three times. */
 export const TOPIC_BYTES_MAX = 4e9;
 
@@ -31,7 +31,7 @@ const kept = new Map<string, TopicSet>();
 let topicsMade = 0;
 
 export async function acquireTopics(system: System, scenario: Scenario): Promise<TopicSet> {
-  if ([...kept.values()].some((set) => set.scenario !== scenario)) await deleteKeptTopics();
+  if (kept.get(system.directory)?.scenario !== scenario) await deleteTopicsOf(system);
   const admin = new Admin(system.addresses, system.replicaCount);
   const set = kept.get(system.directory) ?? { scenario, topics: [], system, storedBytes: 0 };
   kept.set(system.directory, set);
@@ -43,6 +43,8 @@ export async function acquireTopics(system: System, scenario: Scenario): Promise
   const settings = { ...system.topicSettings, ...scenario.topicSettings };
   while (set.topics.length < scenario.topicCount) {
     set.topics.push(await admin.createTopic(`bench-${topicsMade++}`, scenario.partitionCount, settings));
+    // Kafka lists a follower as in sync before it has made its log. A broker with too many to make misses heartbeats.
+    await quiet(system);
   }
   return set;
 }
@@ -55,6 +57,17 @@ export async function releaseTopics(set: TopicSet, addedBytes: number): Promise<
 /** Call before anything else is measured, and before a cluster that others will follow is stopped. */
 export async function deleteKeptTopics(): Promise<void> {
   await Promise.all([...kept.values()].map(remove));
+}
+
+/** For one cluster, whose failure then says nothing about another. */
+export async function deleteTopicsOf({ directory }: System): Promise<void> {
+  const set = kept.get(directory);
+  if (set !== undefined) await remove(set);
+}
+
+/** For a cluster that is gone. */
+export function forgetTopicsOf({ directory }: System): void {
+  kept.delete(directory);
 }
 
 /** Waits until a system has freed its data, gone quiet and left no dirty pages. */
@@ -83,11 +96,13 @@ async function remove({ system, topics }: TopicSet): Promise<void> {
 }
 
 export async function quiet({ name, directory, pids }: System): Promise<void> {
-  const isQuiet = async () => {
+  // Not `waitFor`, which would sit out the error of a process that has died.
+  for (const deadlineMs = performance.now() + CLEAN_UP_TIMEOUT_MS; ;) {
     const cpuBefore = cpuSeconds(pids);
     await sleep(QUIET_WINDOW_MS);
-    return (cpuSeconds(pids) - cpuBefore) / (QUIET_WINDOW_MS / 1000) <= QUIET_CORES_MAX;
-  };
-  await waitFor(`${name} to go quiet`, isQuiet, CLEAN_UP_TIMEOUT_MS);
+    const cores = (cpuSeconds(pids) - cpuBefore) / (QUIET_WINDOW_MS / 1000);
+    if (cores <= QUIET_CORES_MAX) break;
+    if (performance.now() > deadlineMs) throw new Error(`${name} still uses ${cores.toFixed(2)} cores without load`);
+  }
   await syncFileSystem(directory);
 }

@@ -1,7 +1,7 @@
 import { createHistogram } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Admin, type Topic } from '../driver/admin.js';
-import { syncFileSystem } from '../page-cache.js';
+import { syncFileSystem, touchFreeMemory } from '../page-cache.js';
 import { findLaggard } from '../rules.js';
 import type { System } from '../systems.js';
 import { compilerSeconds, cpuSeconds, type Traffic, watchTraffic } from '../usage.js';
@@ -47,6 +47,7 @@ export class Lane {
   readonly #topic: Topic;
   readonly #clients: Clients;
   readonly #ledger = new Ledger();
+  #highestRecordsPerSecond = 0;
 
   constructor(system: System, topic: Topic, clients: Clients) {
     this.system = system;
@@ -54,10 +55,17 @@ export class Lane {
     this.#clients = clients;
   }
 
+  /** The system's and the clients'. */
+  get pids(): number[] {
+    return [...this.system.pids, ...this.#clientPids];
+  }
+
   /** Throws if the consumer does not read exactly what was acknowledged. */
   async run({ durationMs, recordsPerSecond = 0 }: Load): Promise<Run> {
     const firstSequence = this.#ledger.recordCount;
     const dueCount = recordsPerSecond > 0 ? Math.ceil((recordsPerSecond * durationMs) / 1000) : Infinity;
+    const expectedCount = ((recordsPerSecond || this.#highestRecordsPerSecond) * durationMs) / 1000;
+    touchFreeMemory(this.system, Math.min(expectedCount, RUN_RECORDS_MAX) * RECORD_BYTES);
     const traffic = watchTraffic(this.system.brokerPids);
     const before = this.#cpuSeconds();
     const produced = await this.#clients.producer.ask({
@@ -70,10 +78,11 @@ export class Lane {
       unreadRecordsMax: UNREAD_RECORDS_MAX,
     });
     if (produced.recordCount === 0) throw new Error('nothing was acknowledged');
-    const laggard = await this.#findLaggard(produced, traffic());
+    const laggard = await this.#findLaggard(produced, traffic);
     await this.#awaitConsumer(firstSequence + produced.recordCount);
     const after = this.#cpuSeconds();
 
+    this.#highestRecordsPerSecond = Math.max(this.#highestRecordsPerSecond, produced.recordCount / produced.seconds);
     this.#ledger.acknowledge(produced.recordCount);
     await this.verify();
     // So that the next run does not pay for this one's dirty pages.
@@ -93,15 +102,19 @@ export class Lane {
     this.#ledger.verify(await this.#consumed());
   }
 
-  /** The load has just ended, so everyone must by now hold all but its last `LAG_MS_MAX`. */
-  async #findLaggard({ recordCount, seconds }: Produced, nodes: Traffic[]) {
-    const consumed = await this.#consumed();
-    return findLaggard({
-      acknowledgedBytes: recordCount * RECORD_BYTES * (1 - LAG_MS_MAX / 1000 / seconds),
-      verifiedBytes: (consumed.recordCount - this.#ledger.recordCount) * RECORD_BYTES,
-      nodes,
-      isInSync: await new Admin(this.system.addresses).isInSync(this.#topic),
-    });
+  /** Waits a little for everyone to hold everything, so that the work of Quorate's third replica is in its CPU. */
+  async #findLaggard({ recordCount }: Produced, traffic: () => Traffic[]): Promise<string | undefined> {
+    const deadlineMs = performance.now() + LAG_MS_MAX;
+    const judge = async (isInSync: boolean) =>
+      findLaggard({
+        acknowledgedBytes: recordCount * RECORD_BYTES,
+        verifiedBytes: ((await this.#consumed()).recordCount - this.#ledger.recordCount) * RECORD_BYTES,
+        nodes: traffic(),
+        isInSync,
+      });
+    let laggard: string | undefined;
+    while ((laggard = await judge(true)) !== undefined && performance.now() < deadlineMs) await sleep(POLL_MS);
+    return laggard ?? judge(await new Admin(this.system.addresses).isInSync(this.#topic));
   }
 
   /** Running out of time is no error here, because `verify` then says how much is missing. */
@@ -114,12 +127,15 @@ export class Lane {
     return this.#clients.consumer.ask({ topic: this.#topic.name });
   }
 
+  get #clientPids(): number[] {
+    return [this.#clients.producer.pid, this.#clients.consumer.pid];
+  }
+
   #cpuSeconds() {
-    const clientPids = [this.#clients.producer.pid, this.#clients.consumer.pid];
     return {
       broker: cpuSeconds(this.system.pids),
-      client: cpuSeconds(clientPids),
-      compiler: compilerSeconds([...this.system.pids, ...clientPids]),
+      client: cpuSeconds(this.#clientPids),
+      compiler: compilerSeconds(this.pids),
     };
   }
 }

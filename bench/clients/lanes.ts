@@ -13,7 +13,7 @@ const PARTITION_COUNT = 24;
 /**
  * Connects one producer process and one consumer process to a new topic on every system. They last through all of
  * `use`, so that compiling their code and joining a group, which takes 3 s, are paid for once. A failure leaves the
- * topics behind, because it ends the whole benchmark.
+ * topics behind, because the clusters are then replaced.
  */
 export async function withLanes<T>(
   library: Library,

@@ -141,9 +141,11 @@ async function call<Request, Response>(
   request: NoInfer<Request>,
 ): Promise<Response> {
   const client = await WireClient.connect(address);
+  const timer = setTimeout(() => client.close(), TIMEOUT_MS);
   try {
     return await client.send(codec, version, request);
   } finally {
+    clearTimeout(timer);
     client.close();
   }
 }

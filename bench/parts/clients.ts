@@ -7,33 +7,46 @@ import type { Options, SystemName } from '../options.js';
 import type { Part, Row } from '../part.js';
 import { formatNumber, median } from '../report.js';
 import { orderInRound } from '../rules.js';
+import { prime, untilCompiled } from '../warm-up.js';
 
-const FULL = { runMs: 3000, warmMs: 1500, coldMs: 8000 };
-const QUICK = { runMs: 2000, warmMs: 750, coldMs: 4000 };
+const FULL = { runMs: 3000, warmMs: 1500, warmMsMax: 20_000 };
+const QUICK = { runMs: 2000, warmMs: 750, warmMsMax: 3000 };
 /** Makes many small requests, and leaves the compilers a core. */
 const WARM_RECORDS_PER_SECOND = 5000;
+const SATURATED_WARM_RUNS = 2;
 
 type Figure = Exclude<keyof Run, 'laggard'>;
 /** The runs that count. */
 type Results = Map<SystemName, Run[]>;
 
-export const run: Part = async (context) => {
+export const run: Part = async (context, onProgress) => {
   const { options } = context;
-  const libraries = await ensureLibraries();
-  const systems = await context.systems();
-  const { warmMs, coldMs } = options.isQuick ? QUICK : FULL;
-  const hasColdJvms = !options.parts.includes('scenarios') && systems.some(({ name }) => name !== 'quorate');
   const rows: Row[] = [];
-  for (const [index, library] of libraries.entries()) {
-    const gentleMs = warmMs + (hasColdJvms && index === 0 ? coldMs : 0);
-    await withLanes(library, systems, context.workDir, async (lanes) => {
-      for (const lane of lanes) await lane.run({ durationMs: gentleMs, recordsPerSecond: WARM_RECORDS_PER_SECOND });
-      for (const lane of lanes) await lane.run({ durationMs: warmMs });
-      rows.push(...(await compare(library.name, lanes, options)));
-    });
+  for (const library of await ensureLibraries()) {
+    try {
+      const systems = await context.systems();
+      for (const system of systems) await prime(system, options.pace);
+      const compared = await withLanes(library, systems, context.workDir, async (lanes) => {
+        for (const lane of lanes) await warmUp(lane, options);
+        return compare(library.name, lanes, options);
+      });
+      rows.push(...compared);
+      onProgress(rows);
+    } catch (error) {
+      await context.fail(`clients, ${library.name}`, error);
+    }
   }
   return rows;
 };
+
+/** A library has request versions and a group of its own for the brokers to compile, and Java's client is a JVM too. */
+async function warmUp(lane: Lane, { isQuick }: Options): Promise<void> {
+  const { warmMs: durationMs, warmMsMax } = isQuick ? QUICK : FULL;
+  const watched = { name: `${lane.system.name} and its clients`, pids: lane.pids };
+  await untilCompiled(watched, warmMsMax, () => lane.run({ durationMs, recordsPerSecond: WARM_RECORDS_PER_SECOND }));
+  // Not until compiled, since the topic keeps all that is written.
+  for (let count = 0; count < SATURATED_WARM_RUNS; count++) await lane.run({ durationMs });
+}
 
 async function compare(library: string, lanes: readonly Lane[], { isQuick, pace }: Options): Promise<Row[]> {
   const durationMs = (isQuick ? QUICK : FULL).runMs;

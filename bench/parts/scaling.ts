@@ -1,11 +1,11 @@
 // What ten times the partitions or connections does to the cost of a record.
 import type { Part, Row } from '../part.js';
 import { median } from '../report.js';
-import { warmUp } from '../run.js';
 import { type Scenario, scenarioOf } from '../scenarios.js';
 import { Stage } from '../stage.js';
 import type { System } from '../systems.js';
 import type { Pace } from '../options.js';
+import { warmUp } from '../warm-up.js';
 
 const CASES: Record<string, Scenario> = {
   '(b) with 100 partitions': { ...scenarioOf('b'), partitionCount: 100 },
@@ -15,7 +15,7 @@ const CASES: Record<string, Scenario> = {
   '(c) with 5,000 connections': { ...scenarioOf('c'), connectionCount: 5000 },
 };
 
-export const run: Part = async (context) => {
+export const run: Part = async (context, onProgress) => {
   const system = (await context.systems()).find(({ name }) => name === 'quorate');
   if (system === undefined) return [];
   const { pace } = context.options;
@@ -23,6 +23,7 @@ export const run: Part = async (context) => {
   for (const [name, scenario] of Object.entries(CASES)) {
     if (scenario.letter !== 'h') await warmUp(system, scenario, { ...pace, warmMsMax: 2 * pace.warmWindowMs });
     rows.push({ name, unit: 'broker CPU µs a record', quorate: await costOf(system, scenario, pace) });
+    onProgress(rows);
   }
   return rows;
 };

@@ -5,6 +5,7 @@ import { Admin } from '../driver/admin.js';
 import { median } from '../report.js';
 import type { System } from '../systems.js';
 import { compilerSeconds, cpuSeconds } from '../usage.js';
+import { untilCompiled } from '../warm-up.js';
 import { type Connect, findCoordinators, withConnections } from './connections.js';
 import { expectCode, expectEqual, only } from './replies.js';
 import { type Effort, type Figure, formatCount } from './timing.js';
@@ -12,10 +13,8 @@ import { type Effort, type Figure, formatCount } from './timing.js';
 const TOPIC = 'timings-commits';
 const CONNECTION_COUNT = 100;
 const GROUPS_PER_CONNECTION = 10;
-/** The JVM compiles slowly while the load takes every core. */
-const WARM_WINDOWS_MAX = 15;
-const WARM_WINDOWS_MIN = 2;
-const WARM_COMPILER_SHARE_MAX = 0.05;
+/** Few enough to leave the compilers some of a small machine, which all connections together do not. */
+const GENTLE_CONNECTION_COUNT = 4;
 
 interface Committer {
   client: WireClient;
@@ -26,18 +25,19 @@ interface Committer {
 interface Window {
   perSecond: number;
   cpuUs: number;
+  compilerUs: number;
 }
 
-export function timeCommits(system: System, { warmMs, measureMs, roundCount }: Effort): Promise<Figure[]> {
+export function timeCommits(system: System, { warmMs, warmMsMax, measureMs, roundCount }: Effort): Promise<Figure[]> {
   return withConnections(async (connect) => {
     const admin = new Admin(system.addresses);
     await admin.createTopic(TOPIC, 1, system.topicSettings);
     const manyGroups = await connectCommitters(system, connect);
     const fewGroups = manyGroups.map(({ client, groups }) => ({ client, groups: groups.slice(0, 1) }));
     const alone = fewGroups.slice(0, 1);
-    if (!(await warmUp(system, manyGroups, warmMs)))
-      console.log(`${system.name} was still compiling after its warm-up`);
-    await commitFor(system, alone, warmMs);
+    for (const committers of [manyGroups.slice(0, GENTLE_CONNECTION_COUNT), manyGroups, alone]) {
+      await untilCompiled(system, warmMsMax, () => commitFor(system, committers, warmMs));
+    }
     const rounds: Record<'alone' | 'few' | 'many', Window>[] = [];
     while (rounds.length < roundCount) {
       rounds.push({
@@ -64,6 +64,11 @@ export function timeCommits(system: System, { warmMs, measureMs, roundCount }: E
       rate(`${CONNECTION_COUNT} connections`, 'few'),
       cost(CONNECTION_COUNT, 'few'),
       cost(CONNECTION_COUNT * GROUPS_PER_CONNECTION, 'many'),
+      {
+        name: `JVM compilers within the CPU per commit, ${CONNECTION_COUNT} groups`,
+        unit: 'µs',
+        value: median(rounds.map(({ few }) => few.compilerUs)),
+      },
     ];
   });
 }
@@ -84,20 +89,9 @@ async function connectCommitters({ addresses }: System, connect: Connect): Promi
   return committers;
 }
 
-/** Resolves to whether the JVMs' compilers went quiet. */
-async function warmUp(system: System, committers: readonly Committer[], windowMs: number): Promise<boolean> {
-  const { pids } = system;
-  for (let windowCount = 1; windowCount <= WARM_WINDOWS_MAX; windowCount++) {
-    const [compilerBefore, cpuBefore] = [compilerSeconds(pids), cpuSeconds(pids)];
-    await commitFor(system, committers, windowMs);
-    const compilerShare = (compilerSeconds(pids) - compilerBefore) / (cpuSeconds(pids) - cpuBefore);
-    if (windowCount >= WARM_WINDOWS_MIN && compilerShare <= WARM_COMPILER_SHARE_MAX) return true;
-  }
-  return false;
-}
-
 async function commitFor({ pids }: System, committers: readonly Committer[], durationMs: number): Promise<Window> {
   const cpuSecondsBefore = cpuSeconds(pids);
+  const compilerSecondsBefore = compilerSeconds(pids);
   const startMs = performance.now();
   let commitCount = 0;
   const commitInTurn = async ({ client, groups }: Committer) => {
@@ -113,6 +107,7 @@ async function commitFor({ pids }: System, committers: readonly Committer[], dur
   return {
     perSecond: commitCount / ((performance.now() - startMs) / 1000),
     cpuUs: ((cpuSeconds(pids) - cpuSecondsBefore) * 1e6) / commitCount,
+    compilerUs: ((compilerSeconds(pids) - compilerSecondsBefore) * 1e6) / commitCount,
   };
 }
 

@@ -7,16 +7,16 @@ const GROUP_ID = 'timings-rebalance';
 const SMALL_SIZE = 20;
 const LARGE_SIZE = 200;
 
-export function timeRebalances({ addresses }: System, effort: Effort): Promise<Figure[]> {
+export function timeRebalances(system: System, effort: Effort): Promise<Figure[]> {
   return withConnections(async (connect) => {
-    const coordinator = (await findCoordinators(addresses[0]!, [GROUP_ID])).get(GROUP_ID)!;
+    const coordinator = (await findCoordinators(system.addresses[0]!, [GROUP_ID])).get(GROUP_ID)!;
     const group = new Group(GROUP_ID);
     // Growing by one member at a time sits out the initial delay, and is most of the warm-up.
     while (group.size < LARGE_SIZE) await group.add(await connect(coordinator));
     const newcomer = await connect(coordinator);
     const timeAt = async (size: number): Promise<Figure> => {
       if (group.size > size) await group.shrinkTo(size);
-      const value = await medianMs(effort, async () => {
+      const value = await medianMs(system, effort, async () => {
         const startMs = performance.now();
         await group.add(newcomer);
         const elapsedMs = performance.now() - startMs;

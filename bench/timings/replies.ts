@@ -1,4 +1,4 @@
-// A wrong answer ends the benchmark: it would be easy to be fast otherwise.
+// A wrong answer fails the timing: it would be easy to be fast otherwise.
 import { ErrorCode, errorName } from '../../wire/errors.js';
 
 export function expectCode(api: string, { errorCode }: { errorCode: number }, due: ErrorCode = ErrorCode.None): void {

@@ -27,16 +27,20 @@ interface Timeline {
   firstMs: number;
 }
 
-export function timeSeeks({ addresses, topicSettings }: System, effort: Effort): Promise<Figure[]> {
+export function timeSeeks(system: System, effort: Effort): Promise<Figure[]> {
   return withConnections(async (connect) => {
-    const admin = new Admin(addresses);
+    const admin = new Admin(system.addresses);
     const figures: Figure[] = [];
     for (const { label, recordCount } of SIZES) {
-      const { name, leaders } = await admin.createTopic(`timings-seek-${recordCount}`, 1, topicSettings);
+      const { name, leaders } = await admin.createTopic(`timings-seek-${recordCount}`, 1, system.topicSettings);
       const leader = await connect(only('leaders', leaders).address);
       const timeline = { name, leader, recordCount, firstMs: Date.now() - recordCount * RECORD_INTERVAL_MS };
       await fill(timeline);
-      figures.push({ name: `seek by time, ${label}`, unit: 'ms', value: await medianMs(effort, () => seek(timeline)) });
+      figures.push({
+        name: `seek by time, ${label}`,
+        unit: 'ms',
+        value: await medianMs(system, effort, () => seek(timeline)),
+      });
       await admin.deleteTopics([name]);
     }
     return figures;

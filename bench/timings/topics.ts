@@ -21,7 +21,7 @@ export function timeOneTopic(system: System, effort: Effort): Promise<Figure[]> 
     const names = topicNames('one', WARM_TOPIC_COUNT + TIMED_TOPIC_COUNT);
     const timesMs: number[] = [];
     for (const name of names) timesMs.push(await maker.create([name]));
-    const describeMs = await medianMs(effort, () => describe(maker.controller, names.slice(0, 1), 'named'));
+    const describeMs = await medianMs(system, effort, () => describe(maker.controller, names.slice(0, 1), 'named'));
     await new Admin(system.addresses).deleteTopics(names);
     return [
       { name: 'create 1 topic', unit: 'ms', value: median(timesMs.slice(WARM_TOPIC_COUNT)) },
@@ -35,7 +35,7 @@ export function timeManyTopics(system: System, effort: Effort): Promise<Figure[]
     const maker = await TopicMaker.connect(system, connect);
     const names = topicNames('many', LARGE_TOPIC_COUNT);
     const createMs = await maker.create(names);
-    const describeMs = await medianMs(effort, () => describe(maker.controller, names, 'all'));
+    const describeMs = await medianMs(system, effort, () => describe(maker.controller, names, 'all'));
     await new Admin(system.addresses).deleteTopics(names);
     const partitionCount = names.length * PARTITIONS_PER_TOPIC;
     return [
