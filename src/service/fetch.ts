@@ -17,6 +17,8 @@ import type { ZoneRoutes } from './zone-routes.js';
 const REPLY_BYTES_MAX = 7 * 1024 * 1024;
 /** Reading from disk stops once it has taken this much memory, counting what turned out not to fit the reply. */
 const READ_BYTES_MAX = 4 * REPLY_BYTES_MAX;
+/** However little a partition is allowed, its read takes a whole batch, which by default can be this large. */
+const WAVE_SHARE_BYTES_MIN = 1024 * 1024;
 
 export interface FetchParts {
   readonly locator: Locator;
@@ -40,6 +42,13 @@ export interface FetchOptions {
 
 /** Is given the reads that were looked at, with their results. */
 export type Deliver = (reads: readonly Read[]) => void;
+
+interface Found {
+  readonly read: Read;
+  readonly slice: Slice;
+  /** Undefined if they could not be read, which makes the slice useless. */
+  readonly aborted: readonly AbortedTransaction[] | undefined;
+}
 
 export class FetchService {
   readonly zones: ZoneRoutes;
@@ -170,14 +179,24 @@ class FetchOperation {
     await Promise.all(
       this.reads.filter(({ errorCode }) => errorCode === ErrorCode.OffsetOutOfRange).map(confirmOutOfRange),
     );
-    for (const read of this.reads) {
-      const allowance = this.isCancelled ? undefined : this.allowance(read);
-      const slice = allowance === undefined ? undefined : await this.readSlice(read, allowance);
-      if (slice === undefined) continue;
-      const aborted = this.options.readsCommitted ? await this.readAborted(read, slice) : NONE_ABORTED;
-      if (aborted !== undefined) this.take(read, slice, aborted, allowance!);
-      if (slice.pooled !== undefined) pooled.push(slice.pooled);
-      heldBytes += slice.pooled?.length ?? slice.sizeBytes;
+    for (let next = 0; next < this.reads.length && !this.isCancelled;) {
+      // As many are read together as cannot overfill the reply, so that the disk works while batches are verified.
+      const wave: Promise<Found | undefined>[] = [];
+      for (let roomBytes = this.maxBytes - this.recordBytes; next < this.reads.length; next++) {
+        const read = this.reads[next]!;
+        const allowance = this.allowance(read);
+        if (allowance === undefined) continue;
+        roomBytes -= Math.max(allowance, WAVE_SHARE_BYTES_MIN);
+        if (roomBytes < 0 && wave.length > 0) break;
+        wave.push(this.find(read, allowance));
+      }
+      for (const found of await Promise.all(wave)) {
+        if (found === undefined) continue;
+        const { read, slice, aborted } = found;
+        if (aborted !== undefined) this.take(read, slice, aborted, this.allowance(read) ?? 0);
+        if (slice.pooled !== undefined) pooled.push(slice.pooled);
+        heldBytes += slice.pooled?.length ?? slice.sizeBytes;
+      }
       if (heldBytes >= READ_BYTES_MAX) this.isClosed = true;
     }
     const hasErrors = this.reads.some(({ isServed }) => !isServed);
@@ -186,8 +205,10 @@ class FetchOperation {
     for (const buffer of pooled) bufferPool.give(buffer);
   }
 
-  private readSlice(read: Read, allowance: number): Promise<Slice | undefined> {
-    return this.fromLog(read, (log) => log.read(read.offset, this.endOffsetOf(read), allowance));
+  private async find(read: Read, allowance: number): Promise<Found | undefined> {
+    const slice = await this.fromLog(read, (log) => log.read(read.offset, this.endOffsetOf(read), allowance));
+    if (slice === undefined) return undefined;
+    return { read, slice, aborted: this.options.readsCommitted ? await this.readAborted(read, slice) : NONE_ABORTED };
   }
 
   private async readAborted(read: Read, slice: Slice): Promise<readonly AbortedTransaction[] | undefined> {
