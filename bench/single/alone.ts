@@ -30,7 +30,9 @@ export async function startAlone(context: PartContext, name: 'quorate' | 'kafka'
   if (name === 'quorate') {
     const args = context.options.settings.flatMap((setting) => ['--set', setting]);
     const port = await freePort(cores);
-    const node = await prepareNode({ port, cli: context.cli, dataDir: directory, settings: { cores }, args });
+    // Node parses the certificates that this names before it runs any program, which can take longer than its own start.
+    const env = { NODE_EXTRA_CA_CERTS: '' };
+    const node = await prepareNode({ port, cli: context.cli, dataDir: directory, settings: { cores }, args, env });
     [server, address] = [node, node.address];
   } else {
     const { nodes, addresses } = await prepareKafka({ nodeCount: 1, overrides: PROMPT_DELETION, directory });
