@@ -29,6 +29,7 @@ import { OffsetFetch } from '../../wire/generated/offset-fetch.js';
 import { OffsetForLeaderEpoch } from '../../wire/generated/offset-for-leader-epoch.js';
 import { Produce } from '../../wire/generated/produce.js';
 import { SyncGroup } from '../../wire/generated/sync-group.js';
+import { ADMIN_EXERCISES } from './admin-exercises.js';
 import { uniqueName } from './deployment.js';
 import { describeGroup, Member } from './member.js';
 import type { Probe } from './probe.js';
@@ -65,12 +66,13 @@ export async function prepareFixture(probe: Probe): Promise<Fixture> {
 const OK = { errorCode: ErrorCode.None };
 const newMember = (probe: Probe) => Member.connect(probe, uniqueName('versions-group'));
 
-interface Exercise {
+export interface Exercise {
   api: ApiIdentity;
   run(this: void, version: number, fixture: Fixture): Promise<void>;
 }
 
 export const EXERCISES: Exercise[] = [
+  ...ADMIN_EXERCISES,
   {
     api: ApiVersions,
     async run(version, { client }) {

@@ -2,6 +2,7 @@ import { readFile } from 'node:fs/promises';
 import { fileURLToPath } from 'node:url';
 import { format } from 'prettier';
 import { expect, test } from 'vitest';
+import { THROTTLES } from './dynamic.js';
 import type { Quantity } from './quantities.js';
 import { SCHEMA, type Definition } from './schema.js';
 import { FIXED, HONOURED, WITHOUT_EFFECT } from './topic-schema.js';
@@ -40,6 +41,12 @@ function reference(): string {
     table(['Config', 'Allowed'], fixed),
     '### Accepted without effect',
     definitionTable('Config', WITHOUT_EFFECT),
+    '## Dynamic broker configs',
+    'The settings under [Honoured](#honoured) can be [changed while the cluster runs](operations.md#changing-configs), and so can these. Any other name is refused.',
+    table(
+      ['Config', 'Meaning'],
+      Object.entries(THROTTLES).map(([name, { description }]) => [code(name), description]),
+    ),
   ].join('\n\n');
 }
 

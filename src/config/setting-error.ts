@@ -10,3 +10,8 @@ export function quote(text: string): string {
   const shown = text.replace(/^(\w+:\/\/)?.*@/s, '$1***@');
   return JSON.stringify(shown.length > QUOTED_LENGTH_MAX ? `${shown.slice(0, QUOTED_LENGTH_MAX)}...` : shown);
 }
+
+/** As `quote`, for the messages that follow Kafka's wording, which has no quotation marks. */
+export function bare(text: string): string {
+  return quote(text).slice(1, -1);
+}

@@ -38,9 +38,9 @@ test('each honoured config overrides its setting', () => {
 });
 
 test.each([
-  ['cleanup.policy', 'compact', 'cleanup.policy cannot be "compact"; allowed: delete, as compaction is not supported'],
+  ['cleanup.policy', 'compact', 'for configuration cleanup.policy: allowed: delete, as compaction is not supported'],
   ['cleanup.policy', 'delete,compact', 'compaction'],
-  ['compression.type', 'gzip', 'allowed: producer'],
+  ['compression.type', 'brotli', 'Invalid value brotli for configuration compression.type'],
   ['unclean.leader.election.enable', 'true', 'lose acknowledged records'],
   ['remote.storage.enable', 'true', 'tiered storage'],
   ['retention.ms', '-2', 'or -1 for no limit'],
@@ -50,7 +50,7 @@ test.each([
   ['max.message.bytes', '100MiB', 'needs memory.budget.bytes=400MiB'],
   ['retension.ms', '1', 'did you mean retention.ms?'],
   ['message.max.bytes', '1', 'did you mean max.message.bytes?'],
-  ['__proto__', '1', '"__proto__" is not a topic config'],
+  ['__proto__', '1', 'Unknown topic config name: __proto__'],
   ['retention.ms', '1'.repeat(20_000), 'longer than the limit'],
 ])('%s is refused (%#)', (name, text, message) => {
   const check = () => checkTopicOverrides({ [name]: text }, settings);

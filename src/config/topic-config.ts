@@ -1,13 +1,13 @@
 import { batchBytesCeiling, checkBatchLimit } from './cross-checks.js';
-import { describeSetting, type ConfigDescription, type ConfigSynonym } from './description.js';
+import { describeSetting, type ConfigDescription, type ConfigSynonym, synonymsIn } from './description.js';
+import { NOTHING_DYNAMIC, type Overrides } from './dynamic.js';
 import { nearestName } from './nearest.js';
 import { SCHEMA, type Definition, type Settings } from './schema.js';
-import { quote, SettingError } from './setting-error.js';
-import { HONOURED, TOPIC_SCHEMA } from './topic-schema.js';
-import { parseValue, type ValueType } from './values.js';
+import { bare, SettingError } from './setting-error.js';
+import { BROKER_NAMES, HONOURED, TOPIC_SCHEMA } from './topic-schema.js';
+import { parseConfig, parseValue } from './values.js';
 
-/** What a topic's creator set, by Kafka's config name. */
-export type TopicOverrides = Readonly<Record<string, string>>;
+export type TopicOverrides = Overrides;
 
 export interface TopicConfig {
   /** -1 for no limit. */
@@ -29,8 +29,9 @@ export function checkTopicOverrides(overrides: TopicOverrides, settings: Setting
   for (const [name, text] of Object.entries(overrides)) {
     const definition = TOPIC_SCHEMA.get(name);
     if (definition === undefined) throw unknownConfig(name);
-    parseValue(definition.type, text, name);
+    parseConfig(definition.type, text, name);
   }
+  if (overrides['max.message.bytes'] === undefined) return;
   checkBatchLimit('max.message.bytes', valueOf('max.message.bytes', overrides, settings), settings);
 }
 
@@ -50,16 +51,24 @@ export function resolveTopicConfig(overrides: TopicOverrides, settings: Settings
   };
 }
 
-export function describeTopicConfig(overrides: TopicOverrides, settings: Settings): ConfigDescription[] {
-  return [...TOPIC_SCHEMA].map(([name, { type, fallback, description, inheritsFrom }]) => {
-    const inherited = inheritsFrom && describeSetting(inheritsFrom, settings);
-    const beneath: ConfigSynonym = inherited ?? { name, value: type.format(fallback), source: 'default' };
-    const text = overrides[name];
-    const own: ConfigSynonym[] =
-      text === undefined ? [] : [{ name, value: canonical(type, text, name), source: 'topic' }];
-    const { value, source } = own[0] ?? beneath;
-    const synonyms = [...own, ...(inherited?.synonyms ?? [beneath])];
-    return { name, value, source, type: type.configType, sensitive: false, documentation: description, synonyms };
+export function describeTopicConfig(
+  overrides: TopicOverrides,
+  settings: Settings,
+  dynamic = NOTHING_DYNAMIC,
+): ConfigDescription[] {
+  return [...TOPIC_SCHEMA].map(([name, { type, fallback, description: documentation, inheritsFrom }]) => {
+    const builtIn: ConfigSynonym = {
+      name: BROKER_NAMES[name] ?? name,
+      value: type.format(fallback),
+      source: 'default',
+    };
+    const beneath = name in BROKER_NAMES ? [builtIn] : [];
+    const synonyms = [
+      ...synonymsIn(overrides, name, type, 'topic'),
+      ...(inheritsFrom ? describeSetting(inheritsFrom, settings, dynamic).synonyms : beneath),
+    ];
+    const { value, source } = synonyms[0] ?? builtIn;
+    return { name, value, source, type: type.configType, sensitive: false, readOnly: false, documentation, synonyms };
   });
 }
 
@@ -74,14 +83,9 @@ function valueOf<Name extends keyof typeof HONOURED>(
   return text === undefined ? settings[setting] : (parseValue(type, text, name) as Settings[typeof setting]);
 }
 
-/** Clients parse what they are told, so `7d` comes back in milliseconds. Digits come back as they are, unrounded. */
-function canonical(type: ValueType<unknown>, text: string, name: string): string {
-  return type.configType === 'long' && /^\d+$/.test(text) ? text : type.format(parseValue(type, text, name));
-}
-
 function unknownConfig(name: string): SettingError {
   const intended =
     Object.entries(HONOURED).find(([, setting]) => setting === name)?.[0] ??
     nearestName(name, [...TOPIC_SCHEMA.keys()]);
-  return new SettingError(`${quote(name)} is not a topic config${intended ? `; did you mean ${intended}?` : ''}`);
+  return new SettingError(`Unknown topic config name: ${bare(name)}${intended ? `; did you mean ${intended}?` : ''}`);
 }

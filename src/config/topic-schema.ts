@@ -24,7 +24,6 @@ function fixed<T>(type: ValueType<T>, value: T, reason: string): Definition<T> {
 
 export const FIXED: Readonly<Record<string, Definition<unknown>>> = {
   'cleanup.policy': fixed(listOf(oneOf('compact', 'delete'), 0), ['delete'], 'compaction is not supported'),
-  'compression.type': fixed(oneOf('producer'), 'producer', 'batches are stored as the producer compressed them'),
   'errors.deadletterqueue.group.enable': fixed(boolean, false, 'share groups are not supported'),
   'max.decompressed.message.bytes': fixed(
     size(1, INT_MAX),
@@ -47,6 +46,7 @@ const replicaList = listOf(matching(/^(\*|\d+:\d+)$/, 'PARTITION:NODE, or *'), 0
 
 /** Checked as Kafka 4 checks them and described back, so that existing topic definitions apply unchanged. */
 export const WITHOUT_EFFECT: Readonly<Record<string, Definition<unknown>>> = {
+  'compression.type': define(oneOf('uncompressed', 'zstd', 'lz4', 'snappy', 'gzip', 'producer'), 'producer', AS_SENT),
   'compression.gzip.level': define(gzipLevel, -1, AS_SENT),
   'compression.lz4.level': define(integer(1, 17), 9, AS_SENT),
   'compression.zstd.level': define(integer(-131_072, 22), 3, AS_SENT),
@@ -69,6 +69,30 @@ export const WITHOUT_EFFECT: Readonly<Record<string, Definition<unknown>>> = {
   'remote.copy.lag.ms': define(duration(-1, LONG_MAX), 0, NO_TIERING),
   'remote.log.copy.disable': define(boolean, false, NO_TIERING),
   'remote.log.delete.on.disable': define(boolean, false, NO_TIERING),
+};
+
+/** Kafka's broker-wide names for the configs that inherit from no setting here. They are described as read-only. */
+export const BROKER_NAMES: Readonly<Record<string, string>> = {
+  'cleanup.policy': 'log.cleanup.policy',
+  'compression.gzip.level': 'compression.gzip.level',
+  'compression.lz4.level': 'compression.lz4.level',
+  'compression.type': 'compression.type',
+  'compression.zstd.level': 'compression.zstd.level',
+  'delete.retention.ms': 'log.cleaner.delete.retention.ms',
+  'file.delete.delay.ms': 'log.segment.delete.delay.ms',
+  'flush.messages': 'log.flush.interval.messages',
+  'index.interval.bytes': 'log.index.interval.bytes',
+  'local.retention.bytes': 'log.local.retention.bytes',
+  'local.retention.ms': 'log.local.retention.ms',
+  'max.compaction.lag.ms': 'log.cleaner.max.compaction.lag.ms',
+  'max.decompressed.message.bytes': 'max.decompressed.message.bytes',
+  'min.cleanable.dirty.ratio': 'log.cleaner.min.cleanable.ratio',
+  'min.compaction.lag.ms': 'log.cleaner.min.compaction.lag.ms',
+  preallocate: 'log.preallocate',
+  'remote.copy.lag.bytes': 'log.remote.copy.lag.bytes',
+  'remote.copy.lag.ms': 'log.remote.copy.lag.ms',
+  'segment.index.bytes': 'log.index.size.max.bytes',
+  'unclean.leader.election.enable': 'unclean.leader.election.enable',
 };
 
 export interface TopicDefinition extends Definition<unknown> {

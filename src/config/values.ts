@@ -1,4 +1,4 @@
-import { quote, SettingError } from './setting-error.js';
+import { bare, quote, SettingError } from './setting-error.js';
 
 /** Kafka's names for the types of configs. */
 export type ConfigType = 'boolean' | 'string' | 'int' | 'long' | 'double' | 'list' | 'password';
@@ -25,6 +25,13 @@ export function parseValue<T>(type: ValueType<T>, text: string, subject: string)
   if (value !== undefined) return value;
   const shown = type.configType === 'password' ? 'the given value' : quote(text);
   throw new SettingError(`${subject} cannot be ${shown}; allowed: ${type.allowed}`);
+}
+
+/** As `parseValue`, for a config that a client sets. The message begins as Kafka's does, which programs look for. */
+export function parseConfig<T>(type: ValueType<T>, text: string, name: string): T {
+  const value = text.length > VALUE_LENGTH_MAX ? parseValue(type, text, name) : type.parse(text.trim());
+  if (value !== undefined) return value;
+  throw new SettingError(`Invalid value ${bare(text)} for configuration ${name}: allowed: ${type.allowed}`);
 }
 
 const BOOLEANS = new Map([

@@ -51,7 +51,8 @@ export class Load {
 }
 
 /**
- * Places a new topic. It is spread over the nodes first and evens out `load` second, so that an empty new node is
+ * Places a new topic, or the partitions that are added to its `existing` ones.
+ * It is spread over the nodes first and evens out `load` second, so that an empty new node is
  * not handed the whole of the next topic.
  */
 export function placeTopic(
@@ -59,6 +60,7 @@ export function placeTopic(
   load: Load,
   partitionCount: number,
   replicaCount: number,
+  existing: Placement = [],
 ): Placement | Refusal {
   const problem = findShortage(nodes, replicaCount);
   if (problem !== undefined) {
@@ -70,6 +72,7 @@ export function placeTopic(
   const perZoneMax = replicasPerZoneMax(nodes, replicaCount);
   const usable = nodes.filter(isOpen);
   const own = new Load();
+  for (const nodeIds of existing) own.add(nodeIds);
   const byReplicas = (a: PlacementNode, b: PlacementNode): number =>
     own.replicasOn(a.nodeId) - own.replicasOn(b.nodeId) || load.replicasOn(a.nodeId) - load.replicasOn(b.nodeId);
   const byLeaders = (a: PlacementNode, b: PlacementNode): number =>

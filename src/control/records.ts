@@ -33,13 +33,27 @@ export interface TopicRecord {
   readonly name: string;
   /** Only what was set on the topic itself. */
   readonly config: Readonly<Record<string, string>>;
-  /** Partition `i` is log `firstLogId + i`. Log ids are never reused, and name a partition on disk and between nodes. */
+  /** Partition `i` is log `firstLogId + i`, unless it was added later. Log ids are never reused, and name a partition on disk and between nodes. */
   readonly firstLogId: number;
   /** Where each partition was first placed, preferred leader first. */
   readonly placement: readonly (readonly number[])[];
   /** The client chose the placement, so every partition starts out pinned. */
   readonly pinned?: boolean;
+  /** Oldest first. */
+  readonly growths?: readonly Growth[];
 }
+
+/** Partitions that were added together. It covers those from `firstIndex` up to the next growth. */
+export interface Growth {
+  /** Random, so that whoever asked for it can recognise it after an unknown outcome. */
+  readonly id: number;
+  readonly firstIndex: number;
+  readonly firstLogId: number;
+  readonly pinned?: boolean;
+}
+
+/** The dynamic configs of one node, or the defaults of all. */
+export type ConfigRecord = Readonly<Record<string, string>>;
 
 /** Absent until the partition's first election, so that creating a topic is one write whatever its size. */
 export type PartitionRecord = Assignment;
@@ -67,5 +81,7 @@ export const keys = {
   partitionsOf: (topicId: string): string => `partitions/${topicId}/`,
   partition: (topicId: string, index: number): string => `partitions/${topicId}/${index}`,
   tombstone: (topicId: string): string => `tombstones/${topicId}`,
+  clusterConfig: 'configs/cluster',
+  brokerConfig: (nodeId: number): string => `configs/brokers/${nodeId}`,
   counter: (name: 'log-id' | 'producer-id'): string => `counters/${name}`,
 } as const;

@@ -1,7 +1,7 @@
 import { ErrorCode } from '../../wire/errors.js';
 import { SYSTEM_TENANT } from '../tenancy/principal.js';
-import { checkPlacement, Load, type Placement, type PlacementNode, placeTopic } from './placement.js';
-import { type CounterRecord, keys, type TombstoneRecord, type TopicRecord } from './records.js';
+import { checkPlacement, checkReplicas, Load, type Placement, type PlacementNode, placeTopic } from './placement.js';
+import { type ConfigRecord, type CounterRecord, keys, type TombstoneRecord, type TopicRecord } from './records.js';
 import { Refusal } from './refusal.js';
 import { type StoreOperation, type StoreTransaction, TRANSACTION_OPERATIONS_MAX } from './store/store.js';
 import { collisionKey, type TopicIndex } from './topic-index.js';
@@ -11,12 +11,21 @@ export const PARTITIONS_PER_TOPIC_MAX = 25_000;
 export const REPLICAS_PER_TOPIC_MAX = 75_000;
 export const PARTITIONS_PER_CLUSTER_MAX = 200_000;
 export const TOPIC_CONFIG_BYTES_MAX = 32 * 1024;
+export const GROWTHS_PER_TOPIC_MAX = 1000;
 const LOG_ID_LIMIT = 2 ** 32;
 
 /** The limits above keep a topic's record under 1 MiB, so one more always fits into a transaction of this size. */
 const DRAFT_BYTES_MAX = 256 * 1024;
 /** A deletion's three operations, and the counter. */
 const SPARE_OPERATIONS = 4;
+
+const TOO_MANY_REPLICAS = new Refusal(
+  ErrorCode.InvalidPartitions,
+  `A topic can have at most ${REPLICAS_PER_TOPIC_MAX} replicas in all.`,
+);
+
+/** A topic, or the key of a record of dynamic configs. */
+export type Subject = { readonly tenant: string; readonly name: string } | string;
 
 export interface TopicSpec {
   readonly tenant: string;
@@ -28,8 +37,16 @@ export interface TopicSpec {
   readonly placement?: Placement;
 }
 
+export interface GrowthSpec {
+  readonly topic: TopicInfo;
+  /** The new total. */
+  readonly partitionCount: number;
+  /** Of the added partitions, if the client chose their nodes. */
+  readonly placement: Placement | undefined;
+}
+
 /**
- * Creations and deletions, decided against the view and gathered into one transaction. Every creation moves the
+ * Changes to topics and configs, decided against the view and gathered into one transaction. Every new partition moves the
  * log id counter, so the transaction fails if the view had missed one: names, collisions and limits hold exactly.
  */
 export class TopicDraft {
@@ -42,7 +59,7 @@ export class TopicDraft {
   private sizeBytes = 0;
 
   constructor(
-    view: ClusterView,
+    private readonly view: ClusterView,
     private readonly index: TopicIndex,
     private readonly nodes: readonly PlacementNode[],
   ) {
@@ -55,15 +72,19 @@ export class TopicDraft {
   }
 
   /** A second change to the same name has to wait for the outcome of the first. */
-  touches(topic: { tenant: string; name: string }): boolean {
-    return this.touched.has(collisionKey(topic.tenant, topic.name));
+  touches(subject: Subject): boolean {
+    return this.touched.has(typeof subject === 'string' ? subject : collisionKey(subject.tenant, subject.name));
   }
 
   create(spec: TopicSpec, topicId: string): TopicRecord | Refusal {
-    const placement = this.checkName(spec) ?? this.checkLimits(spec) ?? this.place(spec);
+    const placement =
+      this.checkName(spec) ??
+      checkConfigSize(spec.config) ??
+      this.checkLimits(spec, spec.partitionCount) ??
+      this.place(spec);
     if (placement instanceof Refusal) return placement;
     const { tenant, name, config } = spec;
-    const firstLogId = this.logIds.value + this.addedPartitions;
+    const firstLogId = this.reserve(placement);
     const record: TopicRecord = {
       topicId,
       tenant,
@@ -73,11 +94,52 @@ export class TopicDraft {
       placement,
       ...(spec.placement && { pinned: true }),
     };
-    for (const nodeIds of placement) this.load.add(nodeIds);
-    this.addedPartitions += placement.length;
     this.claim(spec, 0);
     this.put(keys.topic(tenant, name), record);
     return record;
+  }
+
+  /** The added partitions have as many replicas as the first is meant to have. */
+  grow(spec: GrowthSpec, id: number): TopicRecord | Refusal {
+    const { topic, partitionCount } = spec;
+    const { placement: before, growths = [] } = topic.record;
+    const replicaCount = topic.partitions[0]!.assignment.nodeIds.length;
+    const addedCount = partitionCount - before.length;
+    const added =
+      checkGrowth(spec) ??
+      this.checkLimits({ partitionCount, replicaCount }, addedCount) ??
+      this.checkAdded(spec.placement ?? [], before.length, replicaCount) ??
+      spec.placement ??
+      placeTopic(
+        this.nodes,
+        this.load,
+        addedCount,
+        replicaCount,
+        topic.partitions.map(({ assignment }) => assignment.nodeIds),
+      );
+    if (added instanceof Refusal) return added;
+    const placement = [...before, ...added];
+    // Partitions may have been given fewer replicas since they were placed, and the record keeps the first placement.
+    if (placement.reduce((sum, nodeIds) => sum + nodeIds.length, 0) > REPLICAS_PER_TOPIC_MAX) return TOO_MANY_REPLICAS;
+    const growth = {
+      id,
+      firstIndex: before.length,
+      firstLogId: this.reserve(added),
+      ...(spec.placement && { pinned: true }),
+    };
+    return this.replace(topic, { ...topic.record, placement, growths: [...growths, growth] });
+  }
+
+  /** Even an unchanged config is written, which proves that the view it was derived from was current. */
+  configure(target: TopicInfo | string, config: ConfigRecord): Refusal | undefined {
+    const refusal = checkConfigSize(config);
+    if (refusal !== undefined) return refusal;
+    if (typeof target === 'string') {
+      this.touched.add(target);
+      this.expect.push({ key: target, revision: this.view.config(target).revision });
+      this.put(target, config);
+    } else this.replace(target, { ...target.record, config });
+    return undefined;
   }
 
   delete(topic: TopicInfo): void {
@@ -109,7 +171,10 @@ export class TopicDraft {
     );
   }
 
-  private checkLimits({ partitionCount, replicaCount, config }: TopicSpec): Refusal | undefined {
+  private checkLimits(
+    { partitionCount, replicaCount }: Pick<TopicSpec, 'partitionCount' | 'replicaCount'>,
+    addedCount: number,
+  ): Refusal | undefined {
     if (partitionCount > PARTITIONS_PER_TOPIC_MAX) {
       return new Refusal(
         ErrorCode.InvalidPartitions,
@@ -117,19 +182,9 @@ export class TopicDraft {
       );
     }
     // With more replicas than nodes, placement has the better explanation.
-    if (replicaCount <= this.nodes.length && partitionCount * replicaCount > REPLICAS_PER_TOPIC_MAX) {
-      return new Refusal(
-        ErrorCode.InvalidPartitions,
-        `A topic can have at most ${REPLICAS_PER_TOPIC_MAX} replicas in all.`,
-      );
-    }
-    if (Buffer.byteLength(JSON.stringify(config)) > TOPIC_CONFIG_BYTES_MAX) {
-      return new Refusal(
-        ErrorCode.InvalidConfig,
-        `A topic's configs can take at most ${TOPIC_CONFIG_BYTES_MAX} bytes.`,
-      );
-    }
-    const added = this.addedPartitions + partitionCount;
+    if (replicaCount <= this.nodes.length && partitionCount * replicaCount > REPLICAS_PER_TOPIC_MAX)
+      return TOO_MANY_REPLICAS;
+    const added = this.addedPartitions + addedCount;
     if (this.index.partitionCount + added > PARTITIONS_PER_CLUSTER_MAX) {
       return new Refusal(
         ErrorCode.PolicyViolation,
@@ -154,14 +209,64 @@ export class TopicDraft {
     return placeTopic(opened, this.load, partitionCount, replicaCount);
   }
 
+  private checkAdded(placement: Placement, firstIndex: number, replicaCount: number): Refusal | undefined {
+    for (const [at, nodeIds] of placement.entries()) {
+      const refusal = checkReplicas(this.nodes, firstIndex + at, nodeIds);
+      if (refusal !== undefined) return refusal;
+      if (nodeIds.length === replicaCount) continue;
+      return new Refusal(
+        ErrorCode.InvalidReplicaAssignment,
+        `The assignment of partition ${firstIndex + at} has ${nodeIds.length} replica(s), but partition 0 has ${replicaCount}.`,
+      );
+    }
+    return undefined;
+  }
+
+  /** Returns the first of the log ids that the partitions take. */
+  private reserve(placement: Placement): number {
+    const firstLogId = this.logIds.value + this.addedPartitions;
+    for (const nodeIds of placement) this.load.add(nodeIds);
+    this.addedPartitions += placement.length;
+    return firstLogId;
+  }
+
+  private replace(topic: TopicInfo, record: TopicRecord): TopicRecord {
+    this.claim(topic, topic.revision);
+    this.put(keys.topic(topic.tenant, topic.name), record);
+    return record;
+  }
+
   private claim({ tenant, name }: { tenant: string; name: string }, revision: number): void {
     this.touched.add(collisionKey(tenant, name));
     this.expect.push({ key: keys.topic(tenant, name), revision });
   }
 
-  private put(key: string, record: TopicRecord | TombstoneRecord): void {
+  private put(key: string, record: TopicRecord | TombstoneRecord | ConfigRecord): void {
     const value = JSON.stringify(record);
     this.sizeBytes += Buffer.byteLength(value);
     this.apply.push({ put: key, value });
   }
+}
+
+function checkConfigSize(config: ConfigRecord): Refusal | undefined {
+  if (Buffer.byteLength(JSON.stringify(config)) <= TOPIC_CONFIG_BYTES_MAX) return undefined;
+  return new Refusal(ErrorCode.InvalidConfig, `A resource's configs can take at most ${TOPIC_CONFIG_BYTES_MAX} bytes.`);
+}
+
+function checkGrowth({ topic, partitionCount, placement }: GrowthSpec): Refusal | undefined {
+  const invalid = (message: string): Refusal => new Refusal(ErrorCode.InvalidPartitions, message);
+  const { length } = topic.partitions;
+  if (partitionCount === length) return invalid(`Topic already has ${length} partition(s).`);
+  if (partitionCount < length) {
+    return invalid(
+      `The topic ${topic.name} currently has ${length} partition(s); ${partitionCount} would not be an increase.`,
+    );
+  }
+  if ((topic.record.growths?.length ?? 0) >= GROWTHS_PER_TOPIC_MAX)
+    return invalid(`Partitions can be added to a topic at most ${GROWTHS_PER_TOPIC_MAX} times.`);
+  if (placement === undefined || placement.length === partitionCount - length) return undefined;
+  return new Refusal(
+    ErrorCode.InvalidReplicaAssignment,
+    `Attempted to add ${partitionCount - length} additional partition(s), but only ${placement.length} assignment(s) were specified.`,
+  );
 }

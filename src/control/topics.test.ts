@@ -119,7 +119,7 @@ describe('TopicCatalog', () => {
     await node.create(spec('a', 8));
     expect(new Set(node.view.topic('t', 'a')?.record.placement.flat())).toEqual(new Set([1, 2, 3]));
     rig.fullNodeIds.add(3);
-    expect(node.catalog.rehearse([spec('b')])).toMatchObject([
+    expect(await node.catalog.create([spec('b')], 'rehearse')).toMatchObject([
       {
         errorCode: ErrorCode.InvalidReplicationFactor,
         message: expect.stringContaining('broker 0 is being drained and broker 3 is past its first disk watermark'),

@@ -1,13 +1,13 @@
 import { ErrorCode } from '../../wire/errors.js';
 import { type Clock, nextTurn } from '../platform/clock.js';
-import { type Random, randomUuid } from '../platform/random.js';
+import { type Random, randomId, randomUuid } from '../platform/random.js';
 import type { Membership } from './membership.js';
 import { placementNodes } from './placement-nodes.js';
-import type { TopicRecord } from './records.js';
+import type { ConfigRecord, TopicRecord } from './records.js';
 import { Refusal } from './refusal.js';
 import { Signal } from './signal.js';
 import { type MetadataStore, StoreClosedError, StoreUnavailableError } from './store/store.js';
-import { TopicDraft, type TopicSpec } from './topic-draft.js';
+import { type GrowthSpec, type Subject, TopicDraft, type TopicSpec } from './topic-draft.js';
 import { TopicIndex } from './topic-index.js';
 import type { ClusterView, TopicInfo } from './view.js';
 
@@ -18,6 +18,8 @@ const TIMED_OUT = new Refusal(
   'The metadata store did not confirm the change in time. It may still take effect.',
 );
 
+const DELETED_MEANWHILE = new Refusal(ErrorCode.UnknownTopicOrPartition, 'The topic has been deleted.');
+
 export interface TopicCatalogParts {
   readonly view: ClusterView;
   readonly membership: Membership;
@@ -26,24 +28,36 @@ export interface TopicCatalogParts {
   readonly random: Random;
 }
 
-type Outcome = TopicRecord | Refusal;
-
-/** Either the outcome is clear from the view, or it holds once the draft has been committed. */
-type Decision = { readonly now: Outcome } | { readonly onceCommitted: TopicRecord };
-
-interface Change {
-  readonly topic: { readonly tenant: string; readonly name: string };
-  /** Called again with a new draft after a conflict or an unknown outcome. */
-  decide(draft: TopicDraft): Decision;
+export interface Reconfiguration {
+  /** A topic, or the key of a record of dynamic configs. */
+  readonly target: TopicInfo | string;
+  /** Called again with the newer configs after a conflict, so that no change is lost. */
+  readonly revise: (before: ConfigRecord) => ConfigRecord | Refusal;
 }
 
-/** Creates and deletes topics by compare-and-swap, from any node. Concurrent changes share transactions. */
+/** A rehearsal gives the outcomes and changes nothing. */
+export type TimeoutOrRehearsal = number | 'rehearse';
+
+type Outcome<Value = TopicRecord> = Value | Refusal;
+
+/** Either the outcome is clear from the view, or it holds once the draft has been committed. */
+type Decision<Value = TopicRecord> = { readonly now: Outcome<Value> } | { readonly onceCommitted: Value };
+
+interface Change<Value = TopicRecord> {
+  readonly subject: Subject;
+  /** Called again with a new draft after a conflict or an unknown outcome. */
+  decide(draft: TopicDraft): Decision<Value>;
+}
+
+type Settlement = [change: Change<unknown>, outcome: unknown];
+
+/** Changes topics and dynamic configs by compare-and-swap, from any node. Concurrent changes share transactions. */
 export class TopicCatalog {
   /** Whether the last attempt failed to reach the store. */
   storeIsAway = false;
   private readonly index: TopicIndex;
   private readonly signal: Signal;
-  private readonly queue = new Map<Change, (outcome: Outcome) => void>();
+  private readonly queue = new Map<Change<unknown>, (outcome: unknown) => void>();
   private draining = false;
 
   constructor(private readonly parts: TopicCatalogParts) {
@@ -52,23 +66,33 @@ export class TopicCatalog {
   }
 
   /** One outcome for each spec, in order. */
-  create(specs: readonly TopicSpec[], timeoutMs: number): Promise<Outcome[]> {
+  create(specs: readonly TopicSpec[], timeoutMs: TimeoutOrRehearsal): Promise<Outcome[]> {
     return this.submit(
       specs.map((spec) => this.creation(spec)),
       timeoutMs,
     );
   }
 
-  /** What `create` would answer. */
-  rehearse(specs: readonly TopicSpec[]): Outcome[] {
-    const draft = this.newDraft();
-    return specs.map((spec) => draft.create(spec, randomUuid(this.parts.random)));
-  }
-
   /** One outcome for each topic, in order. A topic that someone else deletes meanwhile counts as deleted. */
   delete(topics: readonly TopicInfo[], timeoutMs: number): Promise<Outcome[]> {
     return this.submit(
       topics.map((topic) => this.deletion(topic)),
+      timeoutMs,
+    );
+  }
+
+  /** One outcome for each spec, in order. */
+  grow(specs: readonly GrowthSpec[], timeoutMs: TimeoutOrRehearsal): Promise<Outcome[]> {
+    return this.submit(
+      specs.map((spec) => this.growth(spec)),
+      timeoutMs,
+    );
+  }
+
+  /** The new configs of each target, in order. */
+  reconfigure(changes: readonly Reconfiguration[], timeoutMs: TimeoutOrRehearsal): Promise<Outcome<ConfigRecord>[]> {
+    return this.submit(
+      changes.map((change) => this.reconfiguration(change)),
       timeoutMs,
     );
   }
@@ -84,7 +108,7 @@ export class TopicCatalog {
       attemptedIds.add(outcome.topicId);
       return { onceCommitted: outcome };
     };
-    return { topic: spec, decide };
+    return { subject: spec, decide };
   }
 
   private deletion(topic: TopicInfo): Change {
@@ -93,12 +117,44 @@ export class TopicCatalog {
       draft.delete(topic);
       return { onceCommitted: topic.record };
     };
-    return { topic, decide };
+    return { subject: topic, decide };
   }
 
-  private async submit(changes: readonly Change[], timeoutMs: number): Promise<Outcome[]> {
-    const outcomes = new Map<Change, Outcome>();
-    for (const change of changes) this.queue.set(change, (outcome) => outcomes.set(change, outcome));
+  private growth(spec: GrowthSpec): Change {
+    const { topic } = spec;
+    const id = randomId(this.parts.random);
+    const decide = (draft: TopicDraft): Decision => {
+      if (topic.record.growths?.some((growth) => growth.id === id)) return { now: topic.record };
+      const outcome = this.parts.view.holds(topic) ? draft.grow(spec, id) : DELETED_MEANWHILE;
+      return outcome instanceof Refusal ? { now: outcome } : { onceCommitted: outcome };
+    };
+    return { subject: topic, decide };
+  }
+
+  private reconfiguration({ target, revise }: Reconfiguration): Change<ConfigRecord> {
+    const { view } = this.parts;
+    const decide = (draft: TopicDraft): Decision<ConfigRecord> => {
+      if (typeof target !== 'string' && !view.holds(target)) return { now: DELETED_MEANWHILE };
+      const config = revise(typeof target === 'string' ? view.config(target).value : target.record.config);
+      if (config instanceof Refusal) return { now: config };
+      const refusal = draft.configure(target, config);
+      return refusal === undefined ? { onceCommitted: config } : { now: refusal };
+    };
+    return { subject: target, decide };
+  }
+
+  private async submit<Value>(
+    changes: readonly Change<Value>[],
+    timeoutMs: TimeoutOrRehearsal,
+  ): Promise<Outcome<Value>[]> {
+    if (timeoutMs === 'rehearse') {
+      const draft = this.newDraft();
+      return changes
+        .map((change) => change.decide(draft))
+        .map((each) => ('now' in each ? each.now : each.onceCommitted));
+    }
+    const outcomes = new Map<Change<Value>, Outcome<Value>>();
+    for (const change of changes) this.queue.set(change, (outcome) => outcomes.set(change, outcome as Outcome<Value>));
     if (!this.draining) void this.drain();
     await this.signal.until(() => outcomes.size === changes.length, timeoutMs);
     for (const change of changes) this.queue.delete(change);
@@ -129,11 +185,11 @@ export class TopicCatalog {
   private async attempt(): Promise<void> {
     const { store, view } = this.parts;
     const draft = this.newDraft();
-    const decided: [Change, Outcome][] = [];
-    const drafted: [Change, Outcome][] = [];
+    const decided: Settlement[] = [];
+    const drafted: Settlement[] = [];
     for (const change of this.queue.keys()) {
       if (draft.isFull) break;
-      if (draft.touches(change.topic)) continue;
+      if (draft.touches(change.subject)) continue;
       const decision = change.decide(draft);
       if ('now' in decision) decided.push([change, decision.now]);
       else drafted.push([change, decision.onceCommitted]);
@@ -151,7 +207,7 @@ export class TopicCatalog {
     }
   }
 
-  private settle(outcomes: readonly [Change, Outcome][]): void {
+  private settle(outcomes: readonly Settlement[]): void {
     for (const [change, outcome] of outcomes) {
       this.queue.get(change)?.(outcome);
       this.queue.delete(change);

@@ -2,6 +2,7 @@ import type { Clock } from '../platform/clock.js';
 import { type Assignment, initialAssignment } from '../replication/assignment.js';
 import type {
   ClusterRecord,
+  ConfigRecord,
   DrainRecord,
   NodeRecord,
   PartitionRecord,
@@ -36,6 +37,8 @@ export interface PartitionInfo {
 /** What one batch of store changes touched. */
 export interface ViewChange {
   readonly nodesChanged: boolean;
+  /** Dynamic broker configs. A change to a topic's own configs shows in `partitions`. */
+  readonly configsChanged: boolean;
   /** New partitions, and those with a new assignment or a changed topic. */
   readonly partitions: ReadonlySet<PartitionInfo>;
   readonly removedTopics: readonly TopicInfo[];
@@ -43,6 +46,7 @@ export interface ViewChange {
 
 interface PendingChange {
   nodesChanged: boolean;
+  configsChanged: boolean;
   readonly partitions: Set<PartitionInfo>;
   readonly removedTopics: TopicInfo[];
 }
@@ -57,6 +61,7 @@ export class ClusterView implements StoreObserver {
   readonly drains = new Map<number, Stored<DrainRecord>>();
   readonly tombstones = new Map<string, Stored<TombstoneRecord>>();
   private readonly counters = new Map<string, Stored<number>>();
+  private readonly configs = new Map<string, Stored<ConfigRecord>>();
   private readonly topicsById = new Map<string, TopicInfo>();
   private readonly topicsByTenant = new Map<string, Map<string, TopicInfo>>();
   private readonly revisionsByKey = new Map<string, number>();
@@ -89,6 +94,10 @@ export class ClusterView implements StoreObserver {
 
   counter(name: string): Stored<number> {
     return this.counters.get(name) ?? { value: 0, revision: 0 };
+  }
+
+  config(key: string): Stored<ConfigRecord> {
+    return this.configs.get(key) ?? { value: {}, revision: 0 };
   }
 
   /** Listeners run in the order in which they subscribed. Returns the function that unsubscribes. */
@@ -129,7 +138,12 @@ export class ClusterView implements StoreObserver {
   }
 
   private apply(changes: readonly StoreChange[], revision: number): void {
-    const pending: PendingChange = { nodesChanged: false, partitions: new Set(), removedTopics: [] };
+    const pending: PendingChange = {
+      nodesChanged: false,
+      configsChanged: false,
+      partitions: new Set(),
+      removedTopics: [],
+    };
     for (const change of changes) this.applyOne(change, pending);
     this.revision = revision;
     if (pending.partitions.size > 0 || pending.removedTopics.length > 0) this.placementRevision = revision;
@@ -157,6 +171,10 @@ export class ClusterView implements StoreObserver {
         break;
       case 'counters':
         setOrDelete(this.counters, first, (value as { next: number } | undefined)?.next, revision);
+        break;
+      case 'configs':
+        setOrDelete(this.configs, key, value as ConfigRecord | undefined, revision);
+        pending.configsChanged = true;
         break;
       case 'topics':
         this.applyTopic(first, second, value as TopicRecord | undefined, revision, pending);
@@ -191,20 +209,30 @@ export class ClusterView implements StoreObserver {
     topic ??= this.addTopic(record);
     topic.record = record;
     topic.revision = revision;
+    addPartitions(topic);
     for (const partition of topic.partitions) pending.partitions.add(partition);
   }
 
   private addTopic(record: TopicRecord): TopicInfo {
     const { topicId, tenant, name } = record;
     const topic: TopicInfo = { topicId, tenant, name, record, revision: 0, partitions: [] };
-    for (const [index, nodeIds] of record.placement.entries()) {
-      const assignment = record.pinned ? { ...initialAssignment(nodeIds), pinned: true } : initialAssignment(nodeIds);
-      topic.partitions.push({ topic, index, logId: record.firstLogId + index, assignment, revision: 0 });
-    }
     this.topicsById.set(topicId, topic);
     const topics = this.topicsByTenant.get(tenant) ?? new Map<string, TopicInfo>();
     this.topicsByTenant.set(tenant, topics.set(name, topic));
     return topic;
+  }
+}
+
+/** Gives the topic the partitions that its record has gained. */
+function addPartitions(topic: TopicInfo): void {
+  const { record, partitions } = topic;
+  const runs = [{ ...record, firstIndex: 0 }, ...(record.growths ?? [])];
+  for (const [at, { firstIndex, firstLogId, pinned }] of runs.entries()) {
+    const endIndex = runs[at + 1]?.firstIndex ?? record.placement.length;
+    for (let index = partitions.length; index < endIndex; index++) {
+      const assignment = { ...initialAssignment(record.placement[index]!), ...(pinned && { pinned }) };
+      partitions.push({ topic, index, logId: firstLogId + index - firstIndex, assignment, revision: 0 });
+    }
   }
 }
 

@@ -2,7 +2,13 @@
 import type { ConfigSource } from '../config/description.js';
 import type { ConfigType } from '../config/values.js';
 
-export const CONFIG_SOURCE_CODES: Record<ConfigSource, number> = { topic: 1, static: 4, default: 5 };
+export const CONFIG_SOURCE_CODES: Record<ConfigSource, number> = {
+  topic: 1,
+  broker: 2,
+  cluster: 3,
+  static: 4,
+  default: 5,
+};
 
 export const CONFIG_TYPE_CODES: Record<ConfigType, number> = {
   boolean: 1,

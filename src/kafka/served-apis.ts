@@ -1,12 +1,17 @@
 import type { Api, DataApi } from './api.js';
+import { alterConfigs, incrementalAlterConfigs } from './apis/alter-configs.js';
 import { alterPartitionReassignments } from './apis/alter-partition-reassignments.js';
 import { apiVersions } from './apis/api-versions.js';
+import { createPartitions } from './apis/create-partitions.js';
 import { createTopics } from './apis/create-topics.js';
 import { deleteGroups } from './apis/delete-groups.js';
+import { deleteRecords } from './apis/delete-records.js';
 import { deleteTopics } from './apis/delete-topics.js';
 import { describeCluster } from './apis/describe-cluster.js';
 import { describeConfigs } from './apis/describe-configs.js';
 import { describeGroups } from './apis/describe-groups.js';
+import { describeLogDirs } from './apis/describe-log-dirs.js';
+import { describeTopicPartitions } from './apis/describe-topic-partitions.js';
 import { electLeaders } from './apis/elect-leaders.js';
 import { fetch } from './apis/fetch.js';
 import { findCoordinator } from './apis/find-coordinator.js';
@@ -14,6 +19,7 @@ import { heartbeat } from './apis/heartbeat.js';
 import { initProducerId } from './apis/init-producer-id.js';
 import { joinGroup } from './apis/join-group.js';
 import { leaveGroup } from './apis/leave-group.js';
+import { listConfigResources } from './apis/list-config-resources.js';
 import { listGroups } from './apis/list-groups.js';
 import { listOffsets } from './apis/list-offsets.js';
 import { listPartitionReassignments } from './apis/list-partition-reassignments.js';
@@ -46,6 +52,13 @@ const APIS: (Api | DataApi)[] = [
   initProducerId,
   offsetForLeaderEpoch,
   describeConfigs,
+  alterConfigs,
+  incrementalAlterConfigs,
+  listConfigResources,
+  createPartitions,
+  deleteRecords,
+  describeLogDirs,
+  describeTopicPartitions,
   electLeaders,
   alterPartitionReassignments,
   listPartitionReassignments,

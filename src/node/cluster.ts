@@ -1,5 +1,6 @@
 import { AssignmentWriter } from '../control/assignment-writer.js';
 import { Controller } from '../control/controller.js';
+import { settingsInForce } from '../control/dynamic-configs.js';
 import { Isolation } from '../control/isolation.js';
 import { Liveness } from '../control/liveness.js';
 import { StoreContact } from '../control/store-contact.js';
@@ -97,8 +98,10 @@ export class Cluster {
           ),
         ),
       );
+    let inForce = settingsInForce(view, settings);
     teardown.add(
-      view.subscribe(({ nodesChanged, partitions }) => {
+      view.subscribe(({ nodesChanged, configsChanged, partitions }) => {
+        if (configsChanged) inForce = settingsInForce(view, settings);
         if (nodesChanged) introduce();
         this.isolation.reassess(partitions);
       }),
@@ -106,7 +109,7 @@ export class Cluster {
     introduce();
     every(parts, REVIEW_MS, () => {
       this.isolation.reassess();
-      replicas.review(REVIEW_MS, settings['replica.lag.time.max.ms'], settings['replica.move.bytes.per.second']);
+      replicas.review(REVIEW_MS, settings['replica.lag.time.max.ms'], inForce['replica.move.bytes.per.second']);
       const lagging = replicas.takeLaggingNews();
       if (lagging !== undefined) for (const to of view.nodes.keys()) this.send(to, lagging);
     });

@@ -1,4 +1,5 @@
 import { BALANCE_EVERY_MS, Balancer } from '../control/balancer.js';
+import { TopicCatalog } from '../control/topics.js';
 import { depart } from '../partition/departure.js';
 import { exportPartitionMetrics } from '../partition/partition-metrics.js';
 import { PartitionSet } from '../partition/partition-set.js';
@@ -7,14 +8,17 @@ import { Steward } from '../partition/steward.js';
 import { honourTombstones } from '../partition/tombstones.js';
 import { holdersOf } from '../replication/assignment.js';
 import { ClusterService } from '../service/cluster.js';
+import { ConfigService } from '../service/configs.js';
 import { FetchService } from '../service/fetch.js';
 import { GroupService, OFFSETS_TOPIC } from '../service/groups.js';
 import { Locator } from '../service/locator.js';
+import { LogDirService } from '../service/log-dirs.js';
 import { MoveService } from '../service/moves.js';
 import { NodeService } from '../service/nodes.js';
 import { OffsetService } from '../service/offsets.js';
 import { ProduceService } from '../service/produce.js';
 import { ProducerService } from '../service/producers.js';
+import { RecordDeletionService } from '../service/record-deletion.js';
 import type { Services } from '../service/services.js';
 import { TopicService } from '../service/topics.js';
 import { TrafficCounters } from '../service/traffic-counters.js';
@@ -62,9 +66,13 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     locator: new Locator({ ...shared, partitions }),
     counters: new TrafficCounters(metrics),
   };
+  const catalog = new TopicCatalog(shared);
   const services: Services = {
     cluster: new ClusterService(shared),
-    topics: new TopicService(shared),
+    topics: new TopicService({ ...shared, catalog }),
+    configs: new ConfigService({ ...shared, catalog }),
+    logDirs: new LogDirService({ ...shared, partitions }),
+    recordDeletion: new RecordDeletionService(dataPath),
     moves: new MoveService(shared),
     nodes: new NodeService(shared),
     producers: new ProducerService(shared),

@@ -1,5 +1,6 @@
 import type { Settings } from '../config/settings.js';
 import { resolveTopicConfig, type TopicConfig } from '../config/topic-config.js';
+import { settingsInForce } from '../control/dynamic-configs.js';
 import type { TopicRecord } from '../control/records.js';
 import { Signal } from '../control/signal.js';
 import type { ClusterView, PartitionInfo, ViewChange } from '../control/view.js';
@@ -30,7 +31,8 @@ export class PartitionSet implements PartitionHost {
   readonly byLogId = new Map<number, Partition>();
   /** Notified when a partition's record or leadership changes. */
   readonly changes: Signal;
-  private readonly configs = new WeakMap<TopicRecord, TopicConfig>();
+  private inForce: Settings;
+  private configs = new WeakMap<TopicRecord, TopicConfig>();
   /** The internal partitions whose coordinator has been told that it leads. */
   private readonly lent = new Set<Partition>();
   private unsubscribe: (() => void) | undefined;
@@ -38,6 +40,7 @@ export class PartitionSet implements PartitionHost {
 
   constructor(private readonly parts: PartitionSetParts) {
     this.changes = new Signal(parts.clock);
+    this.inForce = settingsInForce(parts.view, parts.settings);
   }
 
   get isDiskFull(): boolean {
@@ -81,7 +84,8 @@ export class PartitionSet implements PartitionHost {
     this.notifySoon();
   }
 
-  private apply({ partitions, removedTopics }: ViewChange): void {
+  private apply({ partitions, removedTopics, configsChanged }: ViewChange): void {
+    if (configsChanged) this.reconfigureAll();
     for (const topic of removedTopics) for (const { logId } of topic.partitions) this.drop(logId);
     for (const info of partitions) this.reconcile(info);
     this.notifySoon();
@@ -113,8 +117,14 @@ export class PartitionSet implements PartitionHost {
     this.byLogId.delete(logId);
   }
 
+  private reconfigureAll(): void {
+    this.inForce = settingsInForce(this.parts.view, this.parts.settings);
+    this.configs = new WeakMap();
+    for (const partition of this.byLogId.values()) partition.configure(this.configOf(partition.info.topic.record));
+  }
+
   private configOf(record: TopicRecord): TopicConfig {
-    const config = this.configs.get(record) ?? resolveTopicConfig(record.config, this.parts.settings);
+    const config = this.configs.get(record) ?? resolveTopicConfig(record.config, this.inForce);
     this.configs.set(record, config);
     return config;
   }

@@ -59,6 +59,12 @@ export class Partition implements ReplicaObserver {
 
   /** The last stable offset: below it everything is committed, and every transaction is decided. */
   get stableOffset(): number {
+    // As in Kafka, it is never below the first offset, where a consumer that resets to it would be out of range.
+    return Math.min(Math.max(this.decidedOffset, this.log.state.firstOffset), this.log.commitOffset);
+  }
+
+  /** The same, but an open transaction holds it back even if a client has deleted its first records. */
+  get decidedOffset(): number {
     const { commitOffset, state } = this.log;
     const { transactions } = state.derived;
     if (transactions === undefined) return commitOffset;

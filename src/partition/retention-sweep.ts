@@ -21,9 +21,20 @@ export async function sweepRetention(
     const { log, config } = partition;
     partition.producers.transactions?.tidy(log.state.startOffset, log.commitOffset);
     partition.producers.forgetBefore(clock.wallMs() - producerExpiryMs);
+    trimDeleted(partition);
     if (partition.leader === undefined || (config.retentionMs < 0 && config.retentionBytes < 0)) continue;
     // A quiet partition's records could otherwise stay in the journal, out of retention's sight.
     if (log.state.flushedOffset < log.state.endOffset) await storage.flush(log);
-    partition.leader?.trim(retentionOffset(log.state.segments, config, clock.wallMs(), partition.stableOffset));
+    partition.leader?.trim(retentionOffset(log.state.segments, config, clock.wallMs(), partition.decidedOffset));
   }
+}
+
+/** Frees the space of records that a client has deleted. A log can start only where a batch is known to. */
+export function trimDeleted(partition: Partition): void {
+  const { leader, log } = partition;
+  const { deletedOffset, startOffset, segments } = log.state;
+  if (leader === undefined || deletedOffset <= startOffset) return;
+  const limitOffset = Math.min(deletedOffset, partition.decidedOffset);
+  const wholeSegments = segments.findLast(({ endOffset }) => endOffset <= limitOffset)?.endOffset ?? 0;
+  leader.trim(limitOffset === log.commitOffset ? limitOffset : wholeSegments);
 }

@@ -15,6 +15,7 @@ export interface Lead {
   /** A follower's progress has changed. */
   progressed(): void;
   caughtUpChanged(): void;
+  spreadDeletion(offset: number): void;
   /** There may be something to review. */
   stir(): void;
 }
@@ -47,6 +48,7 @@ export class Follower implements Progress {
   replicaId: number | undefined;
   matchedOffset = -1;
   confirmedRound = -1;
+  deletedOffset = 0;
   connected = false;
   caughtUp = false;
   /** The end of what has been sent. Undefined until the follower has said what it has. */
@@ -103,6 +105,7 @@ export class Follower implements Progress {
     if (this.next !== undefined) return;
     if (replicaId !== this.replicaId) {
       this.matchedOffset = this.confirmedRound = -1;
+      this.deletedOffset = 0;
       this.joinOffset = this.lead.log.state.endOffset;
       this.lead.caughtUpChanged();
     }
@@ -118,13 +121,16 @@ export class Follower implements Progress {
     this.next = undefined;
   }
 
-  acknowledged({ replicaId, durable, confirmRound, hasReaders }: Acknowledgement): void {
+  acknowledged({ replicaId, durable, deletedOffset, confirmRound, hasReaders }: Acknowledgement): void {
     if (replicaId !== this.replicaId) return;
     this.confirmedRound = Math.max(this.confirmedRound, confirmRound);
     // Only a position in this epoch is known to match the leader's log.
     if (durable.epoch === this.lead.epoch) this.matchedOffset = Math.max(this.matchedOffset, durable.offset);
     if (!this.caughtUp && this.matchedOffset >= this.lead.log.commitOffset) this.setCaughtUp(true);
     this.hasReaders = hasReaders;
+    this.deletedOffset = deletedOffset;
+    // An earlier leader may have acknowledged a deletion that never reached this one.
+    if (deletedOffset > this.lead.log.state.deletedOffset) this.lead.spreadDeletion(deletedOffset);
     this.lead.progressed();
     this.tellCommit();
   }
@@ -177,6 +183,7 @@ export class Follower implements Progress {
       batchEpoch,
       commitOffset: log.commitOffset,
       startOffset,
+      deletedOffset: log.state.deletedOffset,
       confirmRound,
       batchBytes: batches?.sizeBytes ?? 0,
       batches,

@@ -4,6 +4,7 @@ import { type Assignment, holdersOf, voterSets } from './assignment.js';
 import { Follower, type Lead, type Outlet } from './follower.js';
 import {
   confirmedRoundOf,
+  deletedOffsetOf,
   isInSync,
   matchedOffsetOf,
   type Progress,
@@ -40,6 +41,7 @@ export class Leader implements Lead {
   readonly self: Progress;
   private seats: Seat[][] = [];
   private confirmations: { readonly round: number; readonly resolve: (confirmed: boolean) => void }[] = [];
+  private deletions: { readonly offset: number; readonly resolve: (isDurable: boolean) => void }[] = [];
   private isRestless = false;
   private hasEnded = false;
 
@@ -56,6 +58,7 @@ export class Leader implements Lead {
       replicaId,
       matchedOffset: -1,
       confirmedRound: 0,
+      deletedOffset: 0,
       connected: true,
       hasRoom: true,
       caughtUp: true,
@@ -139,6 +142,23 @@ export class Leader implements Lead {
     if (this.log.state.startOffset > before) for (const follower of this.followers) follower.wake();
   }
 
+  /** Deletes committed records. Resolves to true once a majority holds that durably, so every later leader learns of it. */
+  deleteBefore(offset: number): Promise<boolean> {
+    if (this.hasEnded) return Promise.resolve(false);
+    return new Promise((resolve) => {
+      this.stir();
+      this.deletions.push({ offset, resolve });
+      this.spreadDeletion(offset);
+      this.progressed();
+    });
+  }
+
+  spreadDeletion(offset: number): void {
+    const before = this.log.state.deletedOffset;
+    this.log.deleteRecords(offset);
+    if (this.log.state.deletedOffset > before) for (const follower of this.followers) follower.wake();
+  }
+
   /** Resolves to true once a majority has honoured this epoch since the call, so no later leader had committed by then. */
   confirm(): Promise<boolean> {
     if (this.hasEnded || !this.hasQuorum) return Promise.resolve(false);
@@ -155,11 +175,15 @@ export class Leader implements Lead {
     const { durable } = this.log;
     if (durable.epoch !== this.epoch) return;
     this.self.matchedOffset = durable.offset;
+    this.self.deletedOffset = this.log.durableDeletedOffset;
     this.progressed();
   }
 
   progressed(): void {
     if (this.confirmations.length > 0) this.settleConfirmations(quorumValue(this.seats, confirmedRoundOf), true);
+    if (this.deletions.length > 0) this.settleDeletions(quorumValue(this.seats, deletedOffsetOf), true);
+    // A change of voters finishes once the epoch is established, so by then the new ones must hold every deletion too.
+    if (!this.isEstablished && quorumValue(this.seats, deletedOffsetOf) < this.log.state.deletedOffset) return;
     // Copies count only from this epoch's marker on, so an older entry commits only together with the marker.
     const offset = this.offsetHeldBy(0);
     if (offset < 0) return;
@@ -189,7 +213,9 @@ export class Leader implements Lead {
   /** Drops out of reviews until something stirs it, unless anything is under way. An idle partition then costs nothing. */
   restIfQuiet(): void {
     const isQuiet =
-      this.isEstablished && this.confirmations.length === 0 && this.followers.every((follower) => follower.isAtRest);
+      this.isEstablished &&
+      this.confirmations.length + this.deletions.length === 0 &&
+      this.followers.every((follower) => follower.isAtRest);
     if (!isQuiet) return;
     this.isRestless = false;
     this.host.restless.delete(this);
@@ -197,15 +223,25 @@ export class Leader implements Lead {
 
   review(elapsedMs: number, lagMsMax: number): void {
     for (const follower of this.followers) follower.review(elapsedMs, lagMsMax);
-    if (!this.hasQuorum) this.settleConfirmations(Infinity, false);
+    if (!this.hasQuorum) this.failWaiters();
   }
 
   end(): void {
     this.hasEnded = true;
     this.host.restless.delete(this);
     for (const follower of this.followers) follower.outlet.detach(follower);
-    this.settleConfirmations(Infinity, false);
+    this.failWaiters();
     this.host.caughtUpChanged();
+  }
+
+  private failWaiters(): void {
+    this.settleConfirmations(Infinity, false);
+    this.settleDeletions(Infinity, false);
+  }
+
+  private settleDeletions(offset: number, isDurable: boolean): void {
+    for (const deletion of this.deletions) if (deletion.offset <= offset) deletion.resolve(isDurable);
+    this.deletions = this.deletions.filter((deletion) => deletion.offset > offset);
   }
 
   private settleConfirmations(round: number, confirmed: boolean): void {

@@ -121,6 +121,7 @@ export interface AppendHeader {
   readonly batchEpoch: number;
   readonly commitOffset: number;
   readonly startOffset: number;
+  readonly deletedOffset: number;
   /** Echoed in the acknowledgement, to show that the follower still honoured the epoch after it was raised. */
   readonly confirmRound: number;
   readonly batchBytes: number;
@@ -135,13 +136,15 @@ export interface Acknowledgement {
   readonly epoch: number;
   readonly replicaId: number;
   readonly durable: Position;
+  /** As far as it is durable. */
+  readonly deletedOffset: number;
   readonly confirmRound: number;
   /** Consumers read from the follower, so it wants to hear of each commit without waiting for the next append. */
   readonly hasReaders: boolean;
 }
 
-export const APPEND_HEADER_BYTES = 52;
-export const ACKNOWLEDGEMENT_BYTES = 37;
+export const APPEND_HEADER_BYTES = 60;
+export const ACKNOWLEDGEMENT_BYTES = 45;
 const FRAME_HEADER_BYTES = FRAME_PREFIX_BYTES + 1;
 
 function viewOf(buffer: Buffer): DataView {
@@ -177,6 +180,7 @@ export function sendAppends(link: Link, appends: readonly Append[]): void {
     view.setFloat64(at + 32, append.startOffset);
     view.setFloat64(at + 40, append.confirmRound);
     view.setUint32(at + 48, append.batchBytes);
+    view.setFloat64(at + 52, append.deletedOffset);
     at += APPEND_HEADER_BYTES;
     if (append.batches === undefined) continue;
     for (const chunk of append.batches.chunks) {
@@ -202,6 +206,7 @@ export function sendAcknowledgements(link: Link, acknowledgements: readonly Ackn
     view.setFloat64(at + 20, acknowledgement.durable.offset);
     view.setFloat64(at + 28, acknowledgement.confirmRound);
     view.setUint8(at + 36, acknowledgement.hasReaders ? 1 : 0);
+    view.setFloat64(at + 37, acknowledgement.deletedOffset);
     at += ACKNOWLEDGEMENT_BYTES;
   }
   sendFrame(link, FrameKind.Acknowledgements, memory, at);
@@ -226,6 +231,7 @@ export class EntryReader {
       startOffset: view.getFloat64(at + 32),
       confirmRound: view.getFloat64(at + 40),
       batchBytes: view.getUint32(at + 48),
+      deletedOffset: view.getFloat64(at + 52),
     };
   }
 
@@ -238,6 +244,7 @@ export class EntryReader {
       durable: { epoch: view.getInt32(at + 16), offset: view.getFloat64(at + 20) },
       confirmRound: view.getFloat64(at + 28),
       hasReaders: view.getUint8(at + 36) === 1,
+      deletedOffset: view.getFloat64(at + 37),
     };
   }
 }

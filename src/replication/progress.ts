@@ -8,6 +8,8 @@ export interface Progress {
   /** How far the copy is durable in the leader's epoch; -1 while it lacks the epoch's marker. */
   matchedOffset: number;
   confirmedRound: number;
+  /** How far the copy has durably deleted records at a client's request. */
+  deletedOffset: number;
   connected: boolean;
   readonly hasRoom: boolean;
   /** Whether it keeps up. This is for clients and for changing voters, never for committing. */
@@ -26,6 +28,10 @@ export function matchedOffsetOf({ replicaId, progress }: Seat): number {
 
 export function confirmedRoundOf({ replicaId, progress }: Seat): number {
   return progress.replicaId === replicaId ? progress.confirmedRound : -1;
+}
+
+export function deletedOffsetOf({ replicaId, progress }: Seat): number {
+  return progress.replicaId === replicaId ? progress.deletedOffset : -1;
 }
 
 /** 1 if the seat's holder may still answer, else 0. */

@@ -114,7 +114,7 @@ export class Replica {
     return true;
   }
 
-  finishAppend({ commitOffset, startOffset, confirmRound, batchBytes }: AppendHeader): void {
+  finishAppend({ commitOffset, startOffset, deletedOffset, confirmRound, batchBytes }: AppendHeader): void {
     const { log } = this;
     const knownOffset = Math.min(commitOffset, log.state.endOffset);
     if (knownOffset > log.commitOffset) {
@@ -122,6 +122,7 @@ export class Replica {
       this.observer.learntCommit();
     }
     if (startOffset > this.leaderStartOffset) this.followStart(startOffset);
+    log.deleteRecords(deletedOffset);
     // Batches are acknowledged when they become durable. A question is answered at once.
     const isQuestion = batchBytes === 0 || confirmRound > this.confirmRound;
     this.confirmRound = confirmRound;
@@ -133,7 +134,8 @@ export class Replica {
     const hasReaders = (this.hasReaders = this.wasRead || this.observer.isWatched);
     this.wasRead = false;
     const { promisedEpoch: epoch, confirmRound } = this;
-    return { logId, epoch, replicaId, durable: this.log.durable, confirmRound, hasReaders };
+    const { durable, durableDeletedOffset: deletedOffset } = this.log;
+    return { logId, epoch, replicaId, durable, deletedOffset, confirmRound, hasReaders };
   }
 
   stepDown(): void {

@@ -8,7 +8,7 @@ export const RESOURCES_PER_REQUEST_MAX = 20_000;
 
 export const TOO_MANY_RESOURCES = new Refusal(
   ErrorCode.PolicyViolation,
-  `One request can create or describe at most ${RESOURCES_PER_REQUEST_MAX} resources.`,
+  `One request can create, change or describe at most ${RESOURCES_PER_REQUEST_MAX} resources.`,
 );
 
 export class AdminRefusals {

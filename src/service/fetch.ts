@@ -220,7 +220,7 @@ class FetchOperation {
   /** Retention or a deletion may have got there during an earlier read. The next fetch is told which. */
   private isOvertaken(read: Read): boolean {
     const { log } = read.partition!;
-    if (!log.deleted && read.offset >= log.state.startOffset) return false;
+    if (!log.deleted && read.offset >= log.state.firstOffset) return false;
     this.isFull = true;
     return true;
   }

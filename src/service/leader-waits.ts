@@ -16,9 +16,12 @@ export class LeaderWaits {
     this.holds = new ElectionHolds(clock);
   }
 
-  /** Waits for the first leaders of topics that have just been created. */
+  /** Waits for the first leaders of the partitions that topics have just been given. */
   async untilLed(records: readonly TopicRecord[], timeoutMs: number): Promise<void> {
-    const partitions = records.flatMap(({ tenant, topicId }) => this.view.topicById(tenant, topicId)?.partitions ?? []);
+    const partitions = records.flatMap(
+      ({ tenant, topicId, growths }) =>
+        this.view.topicById(tenant, topicId)?.partitions.slice(growths?.at(-1)?.firstIndex) ?? [],
+    );
     await this.view.until(noneLeft(partitions, this.isElecting), timeoutMs);
   }
 

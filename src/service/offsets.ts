@@ -47,7 +47,7 @@ export class OffsetService {
       if (typeof target === 'number') found = await seekTime(log, target, endOffset);
       else if (target === 'latestTimestamp') found = await seekLatestTime(log, endOffset);
       else if (target !== 'none')
-        found = { offset: target === 'earliest' ? state.startOffset : endOffset, timestampMs: -1 };
+        found = { offset: target === 'earliest' ? state.firstOffset : endOffset, timestampMs: -1 };
       return found && { ...NO_OFFSET, ...found, epoch: epochOfRecord(state.markers, found.offset) };
     });
   }
@@ -57,7 +57,7 @@ export class OffsetService {
     return this.answerAll(principal, queries, ({ log: { state, commitOffset } }, epoch) => {
       if (epoch < 0 || epoch > state.lastEpoch) return undefined;
       const known = state.markers.findLast((marker) => marker.epoch <= epoch && marker.epoch !== ORIGIN.epoch);
-      const offset = Math.max(markerAfter(state.markers, epoch)?.offset ?? commitOffset, state.startOffset);
+      const offset = Math.max(markerAfter(state.markers, epoch)?.offset ?? commitOffset, state.firstOffset);
       return { ...NO_OFFSET, offset, epoch: known?.epoch ?? epoch };
     });
   }

@@ -181,7 +181,7 @@ export class ProduceOperation {
     const { batch } = write;
     const { config, log } = partition;
     const verdict = partition.producers.judge(batch);
-    write.logStartOffset = log.state.startOffset;
+    write.logStartOffset = log.state.firstOffset;
     if (verdict.kind === 'refused') {
       this.refuse(write, verdict.errorCode, verdict.message);
       return;

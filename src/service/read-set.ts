@@ -43,12 +43,12 @@ export class Read implements PartitionName, PartitionWatcher {
 
   serveFrom(partition: Partition): void {
     const { state, commitOffset } = partition.log;
-    const isInRange = this.offset >= state.startOffset && this.offset <= state.endOffset;
+    const isInRange = this.offset >= state.firstOffset && this.offset <= state.endOffset;
     this.partition = partition;
     this.errorCode = isInRange ? ErrorCode.None : ErrorCode.OffsetOutOfRange;
     this.highWatermark = commitOffset;
     this.lastStableOffset = partition.stableOffset;
-    this.logStartOffset = state.startOffset;
+    this.logStartOffset = state.firstOffset;
     this.preferredNodeId = -1;
   }
 

@@ -1,17 +1,23 @@
 import type { ClusterService } from './cluster.js';
+import type { ConfigService } from './configs.js';
 import type { FetchService } from './fetch.js';
 import type { GroupService } from './groups.js';
+import type { LogDirService } from './log-dirs.js';
 import type { MoveService } from './moves.js';
 import type { NodeService } from './nodes.js';
 import type { OffsetService } from './offsets.js';
 import type { ProduceService } from './produce.js';
 import type { ProducerService } from './producers.js';
+import type { RecordDeletionService } from './record-deletion.js';
 import type { TopicService } from './topics.js';
 
 /** Every operation of the broker. Each front door calls these, so the rules and the counting exist once. */
 export interface Services {
   readonly cluster: ClusterService;
   readonly topics: TopicService;
+  readonly configs: ConfigService;
+  readonly logDirs: LogDirService;
+  readonly recordDeletion: RecordDeletionService;
   readonly moves: MoveService;
   readonly nodes: NodeService;
   readonly producers: ProducerService;

@@ -1,11 +1,12 @@
 // Checks on what a client asks for that need no knowledge of the cluster.
 import { ZERO_UUID } from '../../wire/codec.js';
 import { ErrorCode } from '../../wire/errors.js';
-import { quote, SettingError } from '../config/setting-error.js';
+import { bare } from '../config/setting-error.js';
 import type { Settings } from '../config/settings.js';
 import { checkTopicOverrides } from '../config/topic-config.js';
 import { Refusal } from '../control/refusal.js';
 import type { TopicSpec } from '../control/topic-draft.js';
+import { unlessInvalid } from './config-requests.js';
 
 export const TOPIC_NAME_LENGTH_MAX = 249;
 /** For automatic creation, and for clients that give no timeout. */
@@ -32,6 +33,14 @@ export interface NewTopic {
   readonly configs: readonly { readonly name: string; readonly value: string | null }[];
 }
 
+export interface MorePartitions {
+  readonly name: string;
+  /** The new total. */
+  readonly count: number;
+  /** One for each added partition, or null to have them placed. */
+  readonly assignments: readonly { readonly brokerIds: readonly number[] }[] | null;
+}
+
 /** A topic by name, with the zero id, or by id, with a null name. */
 export interface TopicReference {
   readonly name: string | null;
@@ -49,20 +58,6 @@ export function withDefaults(name: string): NewTopic {
 /** librdkafka sends 0 by default, and still expects the change to be made. */
 export function boundTimeout(timeoutMs: number): number {
   return timeoutMs > 0 ? Math.min(timeoutMs, TIMEOUT_MS_MAX) : DEFAULT_TIMEOUT_MS;
-}
-
-/** The first item for each key, and whether the key came again. */
-export function distinct<Item>(
-  items: readonly Item[],
-  keyOf: (item: Item) => string,
-): { item: Item; repeated: boolean }[] {
-  const found = new Map<string, { item: Item; repeated: boolean }>();
-  for (const item of items) {
-    const first = found.get(keyOf(item));
-    if (first === undefined) found.set(keyOf(item), { item, repeated: false });
-    else first.repeated = true;
-  }
-  return [...found.values()];
 }
 
 export function checkTopicName(name: string): Refusal | undefined {
@@ -92,17 +87,14 @@ function toConfig({ configs }: NewTopic, settings: Settings): TopicSpec['config'
   const entries: [string, string][] = [];
   for (const { name, value } of configs) {
     if (value === null)
-      return new Refusal(ErrorCode.InvalidConfig, `Null value not supported for topic configs: ${quote(name)}`);
+      return new Refusal(ErrorCode.InvalidConfig, `Null value not supported for topic configs: ${bare(name)}`);
     entries.push([name, value]);
   }
   const config = Object.fromEntries(entries);
-  try {
+  return unlessInvalid(ErrorCode.InvalidConfig, () => {
     checkTopicOverrides(config, settings);
     return config;
-  } catch (error) {
-    if (!(error instanceof SettingError)) throw error;
-    return new Refusal(ErrorCode.InvalidConfig, error.message);
-  }
+  });
 }
 
 function automaticShape({ numPartitions, replicationFactor }: NewTopic, settings: Settings): Shape | Refusal {

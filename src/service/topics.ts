@@ -2,23 +2,26 @@ import { ZERO_UUID } from '../../wire/codec.js';
 import { ErrorCode } from '../../wire/errors.js';
 import type { ConfigDescription, Settings } from '../config/settings.js';
 import { describeTopicConfig } from '../config/topic-config.js';
+import { dynamicConfigsOf, settingsInForce } from '../control/dynamic-configs.js';
 import type { NodeRecord, TopicRecord } from '../control/records.js';
 import { Refusal } from '../control/refusal.js';
 import type { TopicSpec } from '../control/topic-draft.js';
-import { TopicCatalog, type TopicCatalogParts } from '../control/topics.js';
+import type { TopicCatalog, TopicCatalogParts } from '../control/topics.js';
 import type { TopicInfo } from '../control/view.js';
-import { assert } from '../platform/assert.js';
 import { holdersOf } from '../replication/assignment.js';
 import type { Logger } from '../telemetry/logger.js';
 import type { Metrics } from '../telemetry/metrics.js';
 import { type Principal, SYSTEM_TENANT } from '../tenancy/principal.js';
 import { AdminRefusals, RESOURCES_PER_REQUEST_MAX, TOO_MANY_RESOURCES } from './admin-refusals.js';
+import { carryOut, distinct } from './bulk-requests.js';
 import { LeaderWaits } from './leader-waits.js';
+import { checkCursor, type PageCursor, pageOf } from './topic-pages.js';
 import {
   boundTimeout,
+  byName,
   checkTopicName,
   DEFAULT_TIMEOUT_MS,
-  distinct,
+  type MorePartitions,
   type NewTopic,
   RESERVED_NAMES,
   type TopicReference,
@@ -42,7 +45,8 @@ const NO_NODES: readonly number[] = [];
 
 const NOT_CREATED_YET = new Refusal(ErrorCode.LeaderNotAvailable, 'The topic could not be created yet.');
 
-export interface TopicServiceParts extends TopicCatalogParts {
+export interface TopicServiceParts extends Pick<TopicCatalogParts, 'view' | 'membership' | 'clock'> {
+  readonly catalog: TopicCatalog;
   /** Catches the view up with the store, as far as the store can be reached. */
   readonly syncView: () => Promise<void>;
   readonly settings: Settings;
@@ -68,14 +72,14 @@ export interface TopicAnswer<Value> extends TopicReference {
   readonly outcome: Value | Refusal;
 }
 
-/** Creates, deletes and describes the caller's tenant's topics. */
+/** Creates, grows, deletes and describes the caller's tenant's topics. */
 export class TopicService {
   private readonly catalog: TopicCatalog;
   private readonly leaders: LeaderWaits;
   private readonly refusals: AdminRefusals;
 
   constructor(private readonly parts: TopicServiceParts) {
-    this.catalog = new TopicCatalog(parts);
+    this.catalog = parts.catalog;
     this.leaders = new LeaderWaits(parts.view, parts.membership, parts.clock);
     this.refusals = new AdminRefusals(parts.metrics);
   }
@@ -86,15 +90,19 @@ export class TopicService {
     topics: readonly NewTopic[],
     { timeoutMs, validateOnly }: { timeoutMs: number; validateOnly: boolean },
   ): Promise<{ name: string; outcome: CreatedTopic | Refusal }[]> {
+    const { view, settings, syncView } = this.parts;
+    await syncView();
+    const inForce = settingsInForce(view, settings);
     const wanted = distinct(topics, (topic) => topic.name);
     const specs = wanted.map(({ item, repeated }) => {
       if (wanted.length > RESOURCES_PER_REQUEST_MAX) return TOO_MANY_RESOURCES;
       if (repeated) return new Refusal(ErrorCode.InvalidRequest, 'Duplicate topic name.');
-      return toSpec(principal.tenant, item, this.parts.settings);
+      return toSpec(principal.tenant, item, inForce);
     });
-    await this.parts.syncView();
     const outcomes = await carryOut(specs, async (valid) =>
-      validateOnly ? this.catalog.rehearse(valid) : this.createAndAwaitLeaders(valid, boundTimeout(timeoutMs)),
+      validateOnly
+        ? this.catalog.create(valid, 'rehearse')
+        : this.createAndAwaitLeaders(valid, boundTimeout(timeoutMs)),
     );
     // Topics that are created together tend to have the same configs.
     const descriptions = new Map<string, ConfigDescription[]>();
@@ -102,9 +110,36 @@ export class TopicService {
       const outcome = this.refusals.count(principal, outcomes(at));
       if (outcome instanceof Refusal) return { name, outcome };
       const key = JSON.stringify(outcome.config);
-      const configs = descriptions.get(key) ?? describeTopicConfig(outcome.config, this.parts.settings);
+      const configs =
+        descriptions.get(key) ?? describeTopicConfig(outcome.config, settings, dynamicConfigsOf(view, settings));
       descriptions.set(key, configs);
       return { name, outcome: { record: outcome, configs } };
+    });
+  }
+
+  /** One answer for each distinct name. Like `create`, it waits for leaders. */
+  async grow(
+    principal: Principal,
+    topics: readonly MorePartitions[],
+    { timeoutMs, validateOnly }: { timeoutMs: number; validateOnly: boolean },
+  ): Promise<{ name: string; refusal: Refusal | undefined }[]> {
+    await this.parts.syncView();
+    const wanted = distinct(topics, (topic) => topic.name);
+    const specs = wanted.map(({ item: { name, count, assignments }, repeated }) => {
+      if (wanted.length > RESOURCES_PER_REQUEST_MAX) return TOO_MANY_RESOURCES;
+      if (repeated) return new Refusal(ErrorCode.InvalidRequest, 'Duplicate topic name.');
+      const topic = this.find(principal, byName(name));
+      if (topic === undefined) return UNKNOWN_NAME;
+      return { topic, partitionCount: count, placement: assignments?.map(({ brokerIds }) => brokerIds) };
+    });
+    const outcomes = await carryOut(specs, (valid) =>
+      validateOnly
+        ? this.catalog.grow(valid, 'rehearse')
+        : this.awaitLeaders('partitions added', boundTimeout(timeoutMs), (ms) => this.catalog.grow(valid, ms)),
+    );
+    return wanted.map(({ item: { name } }, at) => {
+      const outcome = this.refusals.count(principal, outcomes(at));
+      return { name, refusal: outcome instanceof Refusal ? outcome : undefined };
     });
   }
 
@@ -171,6 +206,32 @@ export class TopicService {
     return answers;
   }
 
+  /** At most `limit` partitions from the cursor on, of the named topics or with no names of every topic. */
+  async describePage(
+    principal: Principal,
+    names: readonly string[],
+    cursor: PageCursor | null,
+    limit: number,
+  ): Promise<{ answers: TopicAnswer<PartitionState[]>[]; next: PageCursor | null } | Refusal> {
+    const { view, syncView } = this.parts;
+    const refusal = checkCursor(names, cursor);
+    if (refusal !== undefined) return this.refusals.count(principal, refusal);
+    await syncView();
+    const listed = names.length > 0 ? names : Array.from(view.topicsOf(principal.tenant), ({ name }) => name);
+    const countOf = (name: string): number => view.topic(principal.tenant, name)?.partitions.length ?? 0;
+    const { topics, next } = pageOf(listed, countOf, cursor, limit);
+    const whole = await this.describe(
+      principal,
+      topics.map(({ name }) => byName(name)),
+      false,
+    );
+    const answers = whole.map(({ outcome, ...topic }, at) => {
+      const { fromIndex, toIndex } = topics[at]!;
+      return { ...topic, outcome: outcome instanceof Refusal ? outcome : outcome.slice(fromIndex, toIndex) };
+    });
+    return { answers, next };
+  }
+
   /** Resolves once the topic exists. Rejects if it cannot be created yet. */
   async ensureInternal(name: string, partitionCount: number): Promise<void> {
     const { view, settings } = this.parts;
@@ -203,16 +264,22 @@ export class TopicService {
     });
   }
 
-  private async createAndAwaitLeaders(
-    specs: readonly TopicSpec[],
+  private createAndAwaitLeaders(specs: readonly TopicSpec[], timeoutMs: number): Promise<(TopicRecord | Refusal)[]> {
+    return this.awaitLeaders('topic created', timeoutMs, (ms) => this.catalog.create(specs, ms));
+  }
+
+  /** Makes a change that adds partitions, and spends what is left of the time waiting for their leaders. */
+  private async awaitLeaders(
+    event: string,
     timeoutMs: number,
+    change: (timeoutMs: number) => Promise<(TopicRecord | Refusal)[]>,
   ): Promise<(TopicRecord | Refusal)[]> {
     const { clock, logger } = this.parts;
     const deadlineMs = clock.monotonicMs() + timeoutMs;
-    const outcomes = await this.catalog.create(specs, timeoutMs);
+    const outcomes = await change(timeoutMs);
     const records = outcomes.filter((outcome): outcome is TopicRecord => !(outcome instanceof Refusal));
     for (const { tenant, name, topicId, placement } of records) {
-      logger.info({ tenant, topic: name, topicId, partitions: placement.length }, 'topic created');
+      logger.info({ tenant, topic: name, topicId, partitions: placement.length }, event);
     }
     await this.leaders.untilLed(records, Math.max(0, deadlineMs - clock.monotonicMs()));
     return outcomes;
@@ -247,21 +314,6 @@ export class TopicService {
       };
     });
   }
-}
-
-/** Runs `act` once on the items that were not refused. Gives each item's outcome by its position. */
-async function carryOut<Item, Value>(
-  items: readonly (Item | Refusal)[],
-  act: (accepted: Item[]) => Promise<(Value | Refusal)[]>,
-): Promise<(at: number) => Value | Refusal> {
-  const accepted = items.filter((item): item is Item => !(item instanceof Refusal));
-  const results = (accepted.length === 0 ? [] : await act(accepted)).values();
-  const outcomes = items.map((item) => (item instanceof Refusal ? item : results.next().value));
-  return (at) => {
-    const outcome = outcomes[at];
-    assert(outcome !== undefined, 'an item has no outcome');
-    return outcome;
-  };
 }
 
 /** A refusal that will not pass. The others are reported as error 5, the only one on which kafkajs asks again. */

@@ -40,7 +40,7 @@ export class TrafficCounters {
     return counters;
   }
 
-  refused(tenant: string, operation: 'produce' | 'fetch' | 'offsets', errorCode: ErrorCode): void {
+  refused(tenant: string, operation: 'produce' | 'fetch' | 'offsets' | 'delete', errorCode: ErrorCode): void {
     this.refusals.cell(tenant, operation, errorName(errorCode)).value++;
   }
 

@@ -37,7 +37,7 @@ export class ZoneRoutes {
   }
 
   private nearer({ leader, log }: Partition, offset: number, clientZone: string): Redirect | undefined {
-    if (offset < log.state.startOffset) return undefined;
+    if (offset < log.state.firstOffset) return undefined;
     const near = leader!.followers.find(
       (follower) =>
         this.parts.view.nodes.get(follower.nodeId)?.value.zone === clientZone &&
@@ -61,7 +61,7 @@ export class ZoneRoutes {
     const mayRead =
       partition !== undefined &&
       partition.replica.isLed &&
-      read.offset >= partition.log.state.startOffset &&
+      read.offset >= partition.log.state.firstOffset &&
       read.offset <= partition.log.state.endOffset &&
       mayServe() &&
       membership.inSyncNodeIds(info).includes(nodeId);

@@ -22,12 +22,29 @@ export interface CheckpointEntry<Derived extends DerivedState> {
 
 type EntryFields = Pick<
   LogState,
-  'identity' | 'promisedEpoch' | 'markers' | 'segments' | 'startOffset' | 'flushedOffset' | 'endOffset'
+  | 'identity'
+  | 'promisedEpoch'
+  | 'markers'
+  | 'segments'
+  | 'startOffset'
+  | 'deletedOffset'
+  | 'flushedOffset'
+  | 'endOffset'
 > & { journalPosition: number };
 
 export function encodeEntry(state: LogState, journalPosition: number): Buffer {
-  const { identity, promisedEpoch, markers, segments, startOffset, flushedOffset, endOffset } = state;
-  const fields = { identity, promisedEpoch, markers, segments, startOffset, flushedOffset, endOffset, journalPosition };
+  const { identity, promisedEpoch, markers, segments, startOffset, deletedOffset, flushedOffset, endOffset } = state;
+  const fields = {
+    identity,
+    promisedEpoch,
+    markers,
+    segments,
+    startOffset,
+    deletedOffset,
+    flushedOffset,
+    endOffset,
+    journalPosition,
+  };
   return encodeParts(fields satisfies EntryFields, state.derived.encode(endOffset));
 }
 

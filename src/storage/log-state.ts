@@ -51,6 +51,7 @@ export type LogChange =
   | { readonly kind: 'repaired'; readonly serial: number; readonly segment: Segment }
   | { readonly kind: 'truncate'; readonly to: Position }
   | { readonly kind: 'trim'; readonly startOffset: number }
+  | { readonly kind: 'deleteRecords'; readonly offset: number }
   | { readonly kind: 'restart'; readonly start: LogStart };
 
 /** All that is known of a log apart from its bytes. Live traffic and recovery change it through the same two calls. */
@@ -60,6 +61,8 @@ export class LogState<Derived extends DerivedState = DerivedState> {
   markers: Position[] = [ORIGIN];
   segments: Segment[] = [];
   startOffset = 0;
+  /** A client has deleted the records below this. Unlike the start offset it can lie inside a batch. */
+  deletedOffset = 0;
   /** Records below this are in segments. */
   flushedOffset = 0;
   endOffset = 0;
@@ -71,6 +74,11 @@ export class LogState<Derived extends DerivedState = DerivedState> {
 
   get lastEpoch(): number {
     return this.markers[this.markers.length - 1]!.epoch;
+  }
+
+  /** The first offset that clients may read. */
+  get firstOffset(): number {
+    return Math.max(this.startOffset, this.deletedOffset);
   }
 
   get end(): Position {
@@ -111,7 +119,11 @@ export class LogState<Derived extends DerivedState = DerivedState> {
         return this.truncate(change.to);
       case 'trim':
         return this.trim(change.startOffset);
+      case 'deleteRecords':
+        this.deletedOffset = change.offset;
+        return [];
       case 'restart':
+        this.deletedOffset = Math.min(this.deletedOffset, change.start.offset);
         this.markers = [change.start.marker];
         this.startOffset = this.flushedOffset = this.endOffset = change.start.offset;
         this.derived.load(Buffer.from(change.start.derivedBase64, 'base64'));
@@ -122,6 +134,8 @@ export class LogState<Derived extends DerivedState = DerivedState> {
   private truncate({ epoch, offset }: Position): Segment[] {
     this.markers = this.markers.filter((marker) => marker.epoch <= epoch);
     this.endOffset = offset;
+    // After a loss of data these offsets are used again, by records that nobody has deleted.
+    this.deletedOffset = Math.min(this.deletedOffset, offset);
     this.flushedOffset = Math.min(this.flushedOffset, offset);
     this.derived.truncate(offset);
     const dropped = this.segments.splice(this.segments.findLastIndex((segment) => segment.baseOffset < offset) + 1);

@@ -44,6 +44,7 @@ export class Log<Derived extends DerivedState = DerivedState> implements Committ
   /** Everything up to here survives a power failure. */
   durable: Position;
   durablePromisedEpoch: number;
+  durableDeletedOffset: number;
   /** Set by replication: no truncation will reach below it. */
   commitOffset = 0;
   roll: RollPolicy = { segmentBytes: 1024 ** 3, segmentMs: Infinity };
@@ -61,6 +62,7 @@ export class Log<Derived extends DerivedState = DerivedState> implements Committ
   /** What the journal write that is under way will make durable. */
   private writing: Position;
   private writingPromisedEpoch: number;
+  private writingDeletedOffset: number;
 
   constructor(
     readonly state: LogState<Derived>,
@@ -69,6 +71,15 @@ export class Log<Derived extends DerivedState = DerivedState> implements Committ
     this.tail = new Tail(host.ring);
     this.durable = this.writing = state.end;
     this.durablePromisedEpoch = this.writingPromisedEpoch = state.promisedEpoch;
+    this.durableDeletedOffset = this.writingDeletedOffset = state.deletedOffset;
+  }
+
+  /** Roughly what the batches take, without the files' headers and padding. */
+  get sizeBytes(): number {
+    const { segments, startOffset, endOffset } = this.state;
+    return startOffset === endOffset
+      ? 0
+      : segments.reduce((sum, { dataBytes }) => sum + dataBytes, this.unflushedBytes);
   }
 
   /** Copies in one batch, already stamped. The caller has asked the storage for room. */
@@ -115,6 +126,12 @@ export class Log<Derived extends DerivedState = DerivedState> implements Committ
   trim(startOffset: number): void {
     const offset = Math.min(startOffset, this.durable.offset);
     if (offset > this.state.startOffset) this.record({ kind: 'trim', startOffset: offset });
+  }
+
+  /** Hides the committed records below `offset` from clients. A copy that lacks some of them is told again later. */
+  deleteRecords(offset: number): void {
+    const { deletedOffset, endOffset } = this.state;
+    if (offset > deletedOffset && offset <= endOffset) this.record({ kind: 'deleteRecords', offset });
   }
 
   describeStart(): LogStart {
@@ -175,11 +192,13 @@ export class Log<Derived extends DerivedState = DerivedState> implements Committ
     const offset = this.directOffsets[0];
     this.writing = offset === undefined ? state.end : { epoch: epochOfRecord(state.markers, offset), offset };
     this.writingPromisedEpoch = state.promisedEpoch;
+    this.writingDeletedOffset = Math.min(state.deletedOffset, this.writing.offset);
   }
 
   writeFinished(): void {
     this.durable = this.writing;
     this.durablePromisedEpoch = this.writingPromisedEpoch;
+    this.durableDeletedOffset = this.writingDeletedOffset;
     this.onDurable?.();
   }
 
@@ -199,6 +218,8 @@ export class Log<Derived extends DerivedState = DerivedState> implements Committ
   private cutBack(to: Position): void {
     if (comparePositions(this.durable, to) > 0) this.durable = to;
     if (comparePositions(this.writing, to) > 0) this.writing = to;
+    this.durableDeletedOffset = Math.min(this.durableDeletedOffset, to.offset);
+    this.writingDeletedOffset = Math.min(this.writingDeletedOffset, to.offset);
     while (this.directOffsets.length > 0 && this.directOffsets.at(-1)! >= to.offset) this.directOffsets.pop();
     this.tail.truncate(to.offset);
     this.sealActive();

@@ -1,6 +1,6 @@
 // Finding records by time. Every function looks only at the records from the log's start to `endOffset`.
-import { batchMaxTimestamp } from '../../wire/batch.js';
-import { findRecordByTime, splitBatches } from '../../wire/records.js';
+import { batchBaseOffset, batchMaxTimestamp } from '../../wire/batch.js';
+import { decodeBatch, findRecordByTime, splitBatches } from '../../wire/records.js';
 import { bufferPool } from '../platform/buffer-pool.js';
 import type { Log } from './log.js';
 import type { Segment } from './log-state.js';
@@ -39,7 +39,7 @@ export async function seekLatestTime(log: Log, endOffset: number): Promise<Timed
 }
 
 async function seekInSegment(log: Log, segment: Segment, timestampMs: number, endOffset: number) {
-  if (segment.endOffset <= log.state.startOffset || segment.baseOffset >= endOffset || log.deleted) return undefined;
+  if (segment.endOffset <= log.state.firstOffset || segment.baseOffset >= endOffset || log.deleted) return undefined;
   const from = await log.offsetBefore(segment, timestampMs);
   return seekBetween(log, timestampMs, from, Math.min(segment.endOffset, endOffset));
 }
@@ -47,7 +47,7 @@ async function seekInSegment(log: Log, segment: Segment, timestampMs: number, en
 async function seekBetween(log: Log, timestampMs: number, from: number, to: number) {
   for await (const batch of batchesBetween(log, from, to)) {
     if (batchMaxTimestamp(batch, 0) < timestampMs) continue;
-    const found = await findRecordByTime(batch, timestampMs, log.state.startOffset);
+    const found = await findRecordByTime(batch, timestampMs, log.state.firstOffset);
     if (found !== undefined) return found;
   }
   return undefined;
@@ -55,14 +55,22 @@ async function seekBetween(log: Log, timestampMs: number, from: number, to: numb
 
 async function latestBetween(log: Log, from: number, to: number): Promise<number> {
   let latestMs = -1;
-  for await (const batch of batchesBetween(log, from, to)) latestMs = Math.max(latestMs, batchMaxTimestamp(batch, 0));
+  for await (const batch of batchesBetween(log, from, to)) {
+    const { firstOffset } = log.state;
+    if (batchBaseOffset(batch, 0) >= firstOffset) latestMs = Math.max(latestMs, batchMaxTimestamp(batch, 0));
+    else {
+      // The batch's own figure may come from a record that has been deleted.
+      for (const { offset, timestampMs } of await decodeBatch(batch))
+        if (offset >= firstOffset) latestMs = Math.max(latestMs, timestampMs);
+    }
+  }
   return latestMs;
 }
 
 /** A batch is valid only until the next is asked for or the loop ends. */
 async function* batchesBetween(log: Log, from: number, to: number): AsyncGenerator<Buffer> {
   // Retention may move the start at any pause.
-  for (let offset = from; (offset = Math.max(offset, log.state.startOffset)) < to && !log.deleted;) {
+  for (let offset = from; (offset = Math.max(offset, log.state.firstOffset)) < to && !log.deleted;) {
     const slice = await log.read(offset, to, SCAN_BYTES);
     try {
       for (const chunk of slice.chunks) yield* splitBatches(chunk);

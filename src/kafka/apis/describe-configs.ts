@@ -1,11 +1,10 @@
 import { DescribeConfigs } from '../../../wire/generated/describe-configs.js';
 import { Refusal } from '../../control/refusal.js';
-import { ConfigResourceType } from '../../service/cluster.js';
 import { defineApi } from '../api.js';
 import { CONFIG_SOURCE_CODES, CONFIG_TYPE_CODES } from '../config-codes.js';
 
 export const describeConfigs = defineApi(DescribeConfigs, async (request, { principal, services }) => {
-  const answers = await services.cluster.describeConfigs(principal, request.resources);
+  const answers = await services.configs.describe(principal, request.resources);
   const results = answers.map(({ resource: { resourceType, resourceName, configurationKeys }, outcome }) => {
     if (outcome instanceof Refusal) {
       return { resourceType, resourceName, errorCode: outcome.errorCode, errorMessage: outcome.message };
@@ -17,7 +16,7 @@ export const describeConfigs = defineApi(DescribeConfigs, async (request, { prin
       .map((config) => ({
         name: config.name,
         value: config.value,
-        readOnly: resourceType === ConfigResourceType.Broker,
+        readOnly: config.readOnly,
         configSource: CONFIG_SOURCE_CODES[config.source],
         isSensitive: config.sensitive,
         synonyms: request.includeSynonyms

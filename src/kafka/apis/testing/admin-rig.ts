@@ -4,8 +4,10 @@ import { Writer } from '../../../../wire/writer.js';
 import { defaultSettings, type Settings } from '../../../config/settings.js';
 import { AssignmentWriter } from '../../../control/assignment-writer.js';
 import { MetadataRig } from '../../../control/testing/metadata-rig.js';
+import { TopicCatalog } from '../../../control/topics.js';
 import type { PartitionInfo } from '../../../control/view.js';
 import { ClusterService } from '../../../service/cluster.js';
+import { ConfigService } from '../../../service/configs.js';
 import { MoveService } from '../../../service/moves.js';
 import { NodeService } from '../../../service/nodes.js';
 import { ProducerService } from '../../../service/producers.js';
@@ -44,10 +46,12 @@ export class AdminRig extends MetadataRig {
     const writer = new AssignmentWriter(parts.store, parts.view, this.clock, (error) => {
       throw error;
     });
+    const catalog = new TopicCatalog(parts);
     const services = {
       moves: new MoveService({ ...parts, writer, requestHandover: this.electSoon, isStopped: () => false }),
       nodes: new NodeService(parts),
-      topics: new TopicService(parts),
+      topics: new TopicService({ ...parts, catalog }),
+      configs: new ConfigService({ ...parts, catalog }),
       cluster: new ClusterService(parts),
       producers: new ProducerService(parts),
     };

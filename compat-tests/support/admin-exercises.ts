@@ -1,0 +1,74 @@
+import { expect } from 'vitest';
+import { ErrorCode } from '../../wire/errors.js';
+import { AlterConfigs } from '../../wire/generated/alter-configs.js';
+import { CreatePartitions } from '../../wire/generated/create-partitions.js';
+import { DeleteRecords } from '../../wire/generated/delete-records.js';
+import { DescribeLogDirs } from '../../wire/generated/describe-log-dirs.js';
+import { DescribeTopicPartitions } from '../../wire/generated/describe-topic-partitions.js';
+import { IncrementalAlterConfigs } from '../../wire/generated/incremental-alter-configs.js';
+import { ListConfigResources } from '../../wire/generated/list-config-resources.js';
+import { deleteRecords, describeConfig, setConfigs, topicResource } from './admin-requests.js';
+import type { Exercise } from './exercises.js';
+import { batchOf } from './values.js';
+
+const OK = { errorCode: ErrorCode.None };
+
+export const ADMIN_EXERCISES: Exercise[] = [
+  {
+    api: CreatePartitions,
+    async run(version, { probe, client, to: { topic: name } }) {
+      const topics = [{ name, count: version + 2, assignments: null }];
+      expect((await client.send(CreatePartitions, version, { topics })).results).toMatchObject([{ ...OK, name }]);
+      expect(await probe.partitionsOf(name)).toHaveLength(version + 2);
+    },
+  },
+  {
+    api: DeleteRecords,
+    async run(version, { probe, client, to }) {
+      await probe.append(to, batchOf(['more']));
+      expect(await deleteRecords(client, to, -1, { version })).toMatchObject({ ...OK, lowWatermark: version + 2 });
+    },
+  },
+  {
+    api: AlterConfigs,
+    async run(version, { client, to }) {
+      const value = String(1e9 + version);
+      const resources = [{ ...topicResource(to.topic), configs: [{ name: 'retention.ms', value }] }];
+      expect((await client.send(AlterConfigs, version, { resources })).responses).toMatchObject([OK]);
+      expect(await describeConfig(client, topicResource(to.topic), 'retention.ms')).toMatchObject({ value });
+    },
+  },
+  {
+    api: IncrementalAlterConfigs,
+    async run(version, { client, to }) {
+      const value = String(1e9 + version);
+      expect(await setConfigs(client, topicResource(to.topic), { 'retention.ms': value }, version)).toMatchObject(OK);
+      expect(await describeConfig(client, topicResource(to.topic), 'retention.ms')).toMatchObject({ value });
+    },
+  },
+  {
+    api: ListConfigResources,
+    async run(version, { client }) {
+      const reply = await client.send(ListConfigResources, version, { resourceTypes: [4] });
+      const configResources = version === 0 ? [] : [{ resourceType: 4, resourceName: '0' }];
+      expect(reply).toMatchObject({ ...OK, configResources });
+    },
+  },
+  {
+    api: DescribeLogDirs,
+    async run(version, { client, to: { topic } }) {
+      const { results } = await client.send(DescribeLogDirs, version, { topics: [{ topic, partitions: [0, 7] }] });
+      const partitions = [{ partitionIndex: 0, partitionSize: batchOf(['first']).length }];
+      expect(results).toMatchObject([{ ...OK, topics: [{ name: topic, partitions }] }]);
+    },
+  },
+  {
+    api: DescribeTopicPartitions,
+    async run(version, { client, topic: { name, topicId } }) {
+      expect(await client.send(DescribeTopicPartitions, version, { topics: [{ name }] })).toMatchObject({
+        topics: [{ ...OK, name, topicId, partitions: [{ leaderId: 0, isrNodes: [0] }] }],
+        nextCursor: null,
+      });
+    },
+  },
+];

@@ -1,0 +1,115 @@
+import { describe, expect, it } from 'vitest';
+import { ErrorCode } from '../../../wire/errors.js';
+import { AlterConfigs } from '../../../wire/generated/alter-configs.js';
+import { DescribeConfigs } from '../../../wire/generated/describe-configs.js';
+import { IncrementalAlterConfigs } from '../../../wire/generated/incremental-alter-configs.js';
+import { settingsInForce } from '../../control/dynamic-configs.js';
+import { ANONYMOUS } from '../../tenancy/principal.js';
+import { alterConfigs, incrementalAlterConfigs } from './alter-configs.js';
+import { describeConfigs } from './describe-configs.js';
+import { AdminRig, STRANGER } from './testing/admin-rig.js';
+
+const [SET, DELETE, APPEND, SUBTRACT] = [0, 1, 2, 3];
+const LIST = 'leader.replication.throttled.replicas';
+
+type Edit = [configOperation: number, name: string, value: string | null];
+
+function resource(resourceType: number, resourceName: string, ...edits: Edit[]) {
+  return {
+    resourceType,
+    resourceName,
+    configs: edits.map(([configOperation, name, value]) => ({ configOperation, name, value })),
+  };
+}
+
+async function setUp() {
+  const node = new AdminRig().node(0, { 'log.retention.ms': 4000 });
+  await node.create('a', 1, ANONYMOUS, { 'segment.ms': '5000', [LIST]: '0:1' });
+  await node.create('theirs', 1, STRANGER);
+  const alter = node.client(IncrementalAlterConfigs, incrementalAlterConfigs);
+  return { node, alter, stored: () => node.view.topic('default', 'a')?.record.config };
+}
+
+describe('altering configs', () => {
+  it('sets, deletes, appends and subtracts, unless it only validates', async () => {
+    const { alter, stored } = await setUp();
+    const resources = [
+      resource(2, 'a', [SET, 'retention.ms', '7'], [DELETE, 'segment.ms', null], [APPEND, LIST, '0:1, 0:2']),
+    ];
+
+    expect((await alter({ resources, validateOnly: true })).responses).toMatchObject([{ errorCode: 0 }]);
+    expect(stored()).toEqual({ 'segment.ms': '5000', [LIST]: '0:1' });
+    expect((await alter({ resources })).responses).toMatchObject([{ errorCode: 0, errorMessage: null }]);
+    expect(stored()).toEqual({ 'retention.ms': '7', [LIST]: '0:1,0:2' });
+    await alter({ resources: [resource(2, 'a', [SUBTRACT, LIST, '0:1,9:9'], [DELETE, 'no.such.key', null])] });
+    expect(stored()).toEqual({ 'retention.ms': '7', [LIST]: '0:2' });
+  });
+
+  it('replaces every config in the older API', async () => {
+    const { node, stored } = await setUp();
+    await node.client(AlterConfigs, alterConfigs)({ resources: [resource(2, 'a', [SET, 'compression.type', 'lz4'])] });
+    expect(stored()).toEqual({ 'compression.type': 'lz4' });
+  });
+
+  const { InvalidConfig, InvalidRequest, UnknownTopicOrPartition } = ErrorCode;
+  it.each<[number, string, Edit, ErrorCode, string]>([
+    [2, 'a', [SET, 'retension.ms', '1'], InvalidConfig, 'Unknown topic config name: retension.ms'],
+    [2, 'a', [SET, 'retention.ms', 'soon'], InvalidConfig, 'Invalid value soon for configuration retention.ms'],
+    [2, 'a', [APPEND, 'retention.ms', '1'], InvalidConfig, 'its type is not LIST'],
+    [2, 'a', [SET, 'retention.ms', null], InvalidRequest, 'Null value'],
+    [2, 'a', [4, 'retention.ms', '1'], InvalidRequest, 'Unknown operations type 4'],
+    [2, 'a', [SET, 'segment.ms', '1'], InvalidRequest, 'duplicate config keys'],
+    [2, 'theirs', [SET, 'retention.ms', '1'], UnknownTopicOrPartition, ''],
+    [4, '1', [SET, 'log.retention.ms', '1'], InvalidRequest, 'expected 0'],
+    [4, '', [SET, 'num.io.threads', '1'], InvalidRequest, 'dynamically: [num.io.threads]'],
+    [4, '0', [SET, 'message.max.bytes', '1GiB'], InvalidRequest, 'memory.budget.bytes'],
+    [8, '0', [SET, 'kafka.log', 'DEBUG'], InvalidRequest, 'BrokerLogger'],
+  ])('refuses resource %i %j with %j, and changes nothing', async (type, name, edit, errorCode, message) => {
+    const { node, alter } = await setUp();
+    const { revision } = node.view;
+    const { responses } = await alter({ resources: [resource(type, name, [DELETE, 'segment.ms', null], edit)] });
+    expect(responses).toMatchObject([{ errorCode, errorMessage: expect.stringContaining(message) }]);
+    expect(node.view.revision).toBe(revision);
+  });
+
+  it('refuses each mention of a repeated resource, and no other', async () => {
+    const { alter } = await setUp();
+    const { responses } = await alter({ resources: [resource(2, 'a'), resource(4, ''), resource(2, 'a')] });
+    expect(responses.map(({ errorCode }) => errorCode)).toEqual([InvalidRequest, 0, InvalidRequest]);
+  });
+
+  it('ranks the topic, the broker, the cluster, the setting and the default in that order', async () => {
+    const { node, alter } = await setUp();
+    await alter({
+      resources: [
+        resource(2, 'a', [SET, 'retention.ms', '1s']),
+        resource(4, '0', [SET, 'log.retention.ms', '2s'], [SET, 'leader.replication.throttled.rate', '4096']),
+        resource(4, '', [SET, 'log.retention.ms', '3s']),
+      ],
+    });
+    const configurationKeys = ['retention.ms', 'log.retention.ms', 'num.partitions'];
+    const resources = [resource(2, 'a'), resource(4, '0'), resource(4, '')].map((each) => ({
+      ...each,
+      configurationKeys,
+    }));
+    const { results } = await node.client(DescribeConfigs, describeConfigs)({ resources, includeSynonyms: true });
+
+    expect(results[0]?.configs[0]?.synonyms.map(({ value, source }) => `${source}:${value}`)).toEqual([
+      '1:1000',
+      '2:2000',
+      '3:3000',
+      '4:4000',
+      '5:86400000',
+    ]);
+    expect(results[1]?.configs).toMatchObject([
+      { name: 'num.partitions', readOnly: true },
+      { value: '2000', readOnly: false },
+    ]);
+    expect(results[2]?.configs).toMatchObject([{ value: '3000', configSource: 3 }]);
+    expect(settingsInForce(node.view, node.settings)).toMatchObject({
+      'log.retention.ms': 2000,
+      'replica.move.bytes.per.second': 4096,
+    });
+    expect(settingsInForce(node.view, { ...node.settings, 'node.id': 1 })['log.retention.ms']).toBe(3000);
+  });
+});

@@ -1,0 +1,168 @@
+import { ErrorCode } from '../../wire/errors.js';
+import { applyEdits, type ConfigEdit } from '../config/config-edits.js';
+import { checkBrokerOverrides, DYNAMIC_SCHEMA, type Overrides } from '../config/dynamic.js';
+import { describeClusterDefaults } from '../config/description.js';
+import { bare } from '../config/setting-error.js';
+import { type ConfigDescription, describeSettings, type Settings } from '../config/settings.js';
+import { checkTopicOverrides, describeTopicConfig } from '../config/topic-config.js';
+import { TOPIC_SCHEMA } from '../config/topic-schema.js';
+import { dynamicConfigsOf, settingsInForce } from '../control/dynamic-configs.js';
+import { keys } from '../control/records.js';
+import { Refusal } from '../control/refusal.js';
+import type { Reconfiguration, TopicCatalog } from '../control/topics.js';
+import type { ClusterView } from '../control/view.js';
+import type { Logger } from '../telemetry/logger.js';
+import type { Metrics } from '../telemetry/metrics.js';
+import type { Principal } from '../tenancy/principal.js';
+import { AdminRefusals, RESOURCES_PER_REQUEST_MAX, TOO_MANY_RESOURCES } from './admin-refusals.js';
+import { carryOut, distinct } from './bulk-requests.js';
+import {
+  type ConfigAlteration,
+  type ConfigResource,
+  ConfigResourceType,
+  invalidRequest,
+  toEdits,
+  unlessInvalid,
+} from './config-requests.js';
+import { checkTopicName, UNKNOWN_NAME } from './topic-requests.js';
+
+/** The requests carry no timeout, and clients give up after 30 s. */
+const ALTER_TIMEOUT_MS = 15_000;
+
+export interface ConfigServiceParts {
+  readonly view: ClusterView;
+  readonly catalog: TopicCatalog;
+  readonly syncView: () => Promise<void>;
+  readonly settings: Settings;
+  readonly metrics: Metrics;
+  readonly logger: Logger;
+}
+
+/** Describes and changes configs. Each call first catches up with the store, so it sees changes made through any node. */
+export class ConfigService {
+  private readonly refusals: AdminRefusals;
+
+  constructor(private readonly parts: ConfigServiceParts) {
+    this.refusals = new AdminRefusals(parts.metrics);
+  }
+
+  /** One answer for each resource, in order. */
+  async describe<Resource extends ConfigResource>(
+    principal: Principal,
+    resources: readonly Resource[],
+  ): Promise<{ resource: Resource; outcome: ConfigDescription[] | Refusal }[]> {
+    await this.parts.syncView();
+    const descriptions = new Map<string, ConfigDescription[]>();
+    // Most topics have the same few configs.
+    const once = (key: string, describe: () => ConfigDescription[]): ConfigDescription[] =>
+      descriptions.get(key) ?? descriptions.set(key, describe()).get(key)!;
+    const { view, settings } = this.parts;
+    const dynamic = dynamicConfigsOf(view, settings);
+    const configsOf = ({ resourceType, resourceName }: ConfigResource): ConfigDescription[] | Refusal => {
+      if (resources.length > RESOURCES_PER_REQUEST_MAX) return TOO_MANY_RESOURCES;
+      if (resourceType === ConfigResourceType.Topic) {
+        const config = view.topic(principal.tenant, resourceName)?.record.config;
+        if (config === undefined) return checkTopicName(resourceName) ?? UNKNOWN_NAME;
+        return once(JSON.stringify(config), () => describeTopicConfig(config, settings, dynamic));
+      }
+      if (resourceType !== ConfigResourceType.Broker) return unsupported(resourceType);
+      const key = this.brokerKey(resourceName);
+      if (key instanceof Refusal) return key;
+      return once(key, () =>
+        key === keys.clusterConfig ? describeClusterDefaults(dynamic.cluster) : describeSettings(settings, dynamic),
+      );
+    };
+    return resources.map((resource) => ({ resource, outcome: this.refusals.count(principal, configsOf(resource)) }));
+  }
+
+  /** One answer for each resource, in order. With `replaces`, the configs that a resource does not name are deleted. */
+  async alter(
+    principal: Principal,
+    resources: readonly ConfigAlteration[],
+    { validateOnly, replaces }: { validateOnly: boolean; replaces: boolean },
+  ): Promise<(Refusal | undefined)[]> {
+    const { catalog, logger, syncView } = this.parts;
+    await syncView();
+    const keyOf = ({ resourceType, resourceName }: ConfigResource): string => `${resourceType}/${resourceName}`;
+    const repeats = new Set(distinct(resources, keyOf).flatMap(({ item, repeated }) => (repeated ? keyOf(item) : [])));
+    const inForce = settingsInForce(this.parts.view, this.parts.settings);
+    const changes = resources.map((resource) => {
+      if (resources.length > RESOURCES_PER_REQUEST_MAX) return TOO_MANY_RESOURCES;
+      if (repeats.has(keyOf(resource))) return invalidRequest('Each resource must appear at most once.');
+      const edits = toEdits(resource);
+      return edits instanceof Refusal ? edits : this.toChange(principal, resource, edits, replaces, inForce);
+    });
+    const outcomes = await carryOut(changes, (valid) =>
+      catalog.reconfigure(valid, validateOnly ? 'rehearse' : ALTER_TIMEOUT_MS),
+    );
+    return resources.map(({ resourceType, resourceName }, at) => {
+      const outcome = this.refusals.count(principal, outcomes(at));
+      if (outcome instanceof Refusal) return outcome;
+      if (!validateOnly) logger.info({ ...principal, resourceType, resourceName, configs: outcome }, 'configs altered');
+      return undefined;
+    });
+  }
+
+  /** With no types, the resources of every type. */
+  async list(principal: Principal, types: readonly number[]): Promise<ConfigResource[] | Refusal> {
+    const { view, syncView } = this.parts;
+    const known: readonly number[] = Object.values(ConfigResourceType);
+    const unknown = types.find((type) => !known.includes(type));
+    if (unknown !== undefined)
+      return this.refusals.count(principal, new Refusal(ErrorCode.UnsupportedVersion, `Unknown type ${unknown}.`));
+    await syncView();
+    const listed = (resourceType: number, names: Iterable<string>): ConfigResource[] =>
+      types.length > 0 && !types.includes(resourceType)
+        ? []
+        : Array.from(names, (resourceName) => ({ resourceType, resourceName }));
+    return [
+      ...listed(ConfigResourceType.Broker, Array.from(view.nodes.keys(), String)),
+      ...listed(
+        ConfigResourceType.Topic,
+        Array.from(view.topicsOf(principal.tenant), ({ name }) => name),
+      ),
+    ];
+  }
+
+  private toChange(
+    { tenant }: Principal,
+    { resourceType, resourceName }: ConfigResource,
+    edits: readonly ConfigEdit[],
+    replaces: boolean,
+    settings: Settings,
+  ): Reconfiguration | Refusal {
+    const revising =
+      (errorCode: ErrorCode, schema: typeof DYNAMIC_SCHEMA, check: (config: Overrides, settings: Settings) => void) =>
+      (before: Overrides): Overrides | Refusal =>
+        unlessInvalid(errorCode, () => {
+          const after = applyEdits(replaces ? {} : before, edits, schema);
+          check(after, settings);
+          return after;
+        });
+    if (resourceType === ConfigResourceType.Topic) {
+      if (resourceName === '') return invalidRequest('Default configs are not supported for topic entities.');
+      const target = checkTopicName(resourceName) ?? this.parts.view.topic(tenant, resourceName) ?? UNKNOWN_NAME;
+      if (target instanceof Refusal) return target;
+      return { target, revise: revising(ErrorCode.InvalidConfig, TOPIC_SCHEMA, checkTopicOverrides) };
+    }
+    const target =
+      resourceType === ConfigResourceType.Broker ? this.brokerKey(resourceName) : unsupported(resourceType);
+    if (target instanceof Refusal) return target;
+    return { target, revise: revising(ErrorCode.InvalidRequest, DYNAMIC_SCHEMA, checkBrokerOverrides) };
+  }
+
+  /** The empty name stands for the defaults of all nodes. Only a node itself knows its settings. */
+  private brokerKey(name: string): string | Refusal {
+    const nodeId = this.parts.settings['node.id'];
+    if (name === '') return keys.clusterConfig;
+    if (name === String(nodeId)) return keys.brokerConfig(nodeId);
+    return invalidRequest(`Unexpected broker id, expected ${nodeId} or empty string, but received ${bare(name)}`);
+  }
+}
+
+function unsupported(resourceType: number): Refusal {
+  const name = Object.entries(ConfigResourceType).find(([, type]) => type === resourceType)?.[0] ?? 'unknown';
+  return invalidRequest(
+    `Resource type ${resourceType} (${name}) is not supported: only topics and brokers have configs.`,
+  );
+}
