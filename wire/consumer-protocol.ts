@@ -1,6 +1,8 @@
 // What consumers put inside JoinGroup and SyncGroup when the protocol type is `consumer`. Each version only adds
 // fields at the end, so a version that is newer than ours is read as far as we know it.
+import { EMPTY_BYTES } from './codec.js';
 import { MalformedMessageError, Reader } from './reader.js';
+import { Writer } from './writer.js';
 
 export const CONSUMER_PROTOCOL_TYPE = 'consumer';
 
@@ -25,11 +27,36 @@ export function readSubscription(bytes: Buffer): EmbeddedSubscription | undefine
     const version = reader.int16();
     const topics = readArray(reader, () => reader.string(COMPACT));
     reader.nullableBytes(COMPACT);
-    const ownedPartitions = version >= OWNED_PARTITIONS_FROM ? readPartitions(reader) : [];
+    // Some assignors for kafkajs put their own version here, and always write the first layout.
+    if (version < OWNED_PARTITIONS_FROM || reader.remaining === 0) return { topics, ownedPartitions: [], rackId: null };
+    const ownedPartitions = readPartitions(reader);
     if (version < RACK_FROM) return { topics, ownedPartitions, rackId: null };
     reader.int32();
     return { topics, ownedPartitions, rackId: reader.nullableString(COMPACT) };
   });
+}
+
+/** No bytes at all are an empty assignment. */
+export function readAssignment(bytes: Buffer): { partitions: NamedPartitions[]; hasUserData: boolean } | undefined {
+  if (bytes.length === 0) return { partitions: [], hasUserData: false };
+  return tolerantly(bytes, (reader) => {
+    reader.int16();
+    return { partitions: readPartitions(reader), hasUserData: (reader.nullableBytes(COMPACT)?.length ?? 0) > 0 };
+  });
+}
+
+/** In version 0, which every client reads and no later version adds to. */
+export function writeAssignment(assigned: readonly NamedPartitions[]): Buffer {
+  const writer = new Writer();
+  writer.int16(0);
+  writer.arrayLength(assigned.length, COMPACT);
+  for (const { topic, partitions } of assigned) {
+    writer.string(topic, COMPACT);
+    writer.arrayLength(partitions.length, COMPACT);
+    for (const index of partitions) writer.int32(index);
+  }
+  writer.bytes(EMPTY_BYTES, COMPACT);
+  return writer.finish();
 }
 
 function tolerantly<Value>(bytes: Buffer, read: (reader: Reader) => Value): Value | undefined {

@@ -6,6 +6,8 @@ import type { ApiIdentity } from '../../wire/codec.js';
 import { ErrorCode } from '../../wire/errors.js';
 import { AlterPartitionReassignments } from '../../wire/generated/alter-partition-reassignments.js';
 import { ApiVersions } from '../../wire/generated/api-versions.js';
+import { ConsumerGroupDescribe } from '../../wire/generated/consumer-group-describe.js';
+import { ConsumerGroupHeartbeat } from '../../wire/generated/consumer-group-heartbeat.js';
 import { CreateTopics } from '../../wire/generated/create-topics.js';
 import { DeleteGroups } from '../../wire/generated/delete-groups.js';
 import { DeleteTopics } from '../../wire/generated/delete-topics.js';
@@ -65,6 +67,11 @@ export async function prepareFixture(probe: Probe): Promise<Fixture> {
 
 const OK = { errorCode: ErrorCode.None };
 const newMember = (probe: Probe) => Member.connect(probe, uniqueName('versions-group'));
+
+function joinAlone({ client, topic }: Fixture, groupId: string, version = 1) {
+  const joining = { memberId: 'only', rebalanceTimeoutMs: 60_000, topicPartitions: [] };
+  return client.send(ConsumerGroupHeartbeat, version, { ...joining, groupId, subscribedTopicNames: [topic.name] });
+}
 
 export interface Exercise {
   api: ApiIdentity;
@@ -219,6 +226,23 @@ export const EXERCISES: Exercise[] = [
           },
         ],
       });
+    },
+  },
+  {
+    api: ConsumerGroupHeartbeat,
+    async run(version, fixture) {
+      const assignment = { topicPartitions: [{ topicId: fixture.topic.topicId, partitions: [0] }] };
+      expect(await joinAlone(fixture, uniqueName('versions-group'), version)).toMatchObject({ ...OK, assignment });
+    },
+  },
+  {
+    api: ConsumerGroupDescribe,
+    async run(version, fixture) {
+      const groupId = uniqueName('versions-group');
+      await joinAlone(fixture, groupId);
+      const { groups } = await fixture.client.send(ConsumerGroupDescribe, version, { groupIds: [groupId] });
+      const members = [{ memberId: 'only', subscribedTopicNames: [fixture.topic.name] }];
+      expect(groups).toMatchObject([{ ...OK, groupState: 'Stable', assignorName: 'uniform', members }]);
     },
   },
   {

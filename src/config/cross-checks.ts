@@ -18,6 +18,13 @@ export function checkTogether(settings: Settings, given: Partial<Settings>): voi
       `group.min.session.timeout.ms cannot be ${minMs}; allowed: at most group.max.session.timeout.ms, which is ${maxMs}`,
     );
   }
+  const { 'group.consumer.heartbeat.interval.ms': intervalMs, 'group.consumer.session.timeout.ms': sessionMs } =
+    settings;
+  if (intervalMs >= sessionMs) {
+    throw new SettingError(
+      `group.consumer.heartbeat.interval.ms cannot be ${intervalMs}; allowed: less than group.consumer.session.timeout.ms, which is ${sessionMs}`,
+    );
+  }
 }
 
 const BATCHES_PER_BUDGET = 4;

@@ -201,7 +201,22 @@ export const SCHEMA = {
     30 * MINUTE_MS,
     'Longest session timeout that a member may ask for.',
   ),
-  'group.max.size': define(integer(1, INT_MAX), INT_MAX, 'Most members in one group.'),
+  'group.max.size': define(integer(1, INT_MAX), INT_MAX, 'Most members in one classic group.'),
+  'group.consumer.max.size': define(
+    integer(1, INT_MAX),
+    INT_MAX,
+    'Most members in one group of the consumer protocol.',
+  ),
+  'group.consumer.session.timeout.ms': define(
+    timerDelay,
+    45_000,
+    'How long a member that uses the consumer protocol may be silent.',
+  ),
+  'group.consumer.heartbeat.interval.ms': define(
+    timerDelay,
+    1000,
+    'How often such a member heartbeats while its group is stable, and so how soon it learns of a rebalance.',
+  ),
 };
 
 export type SettingName = keyof typeof SCHEMA;

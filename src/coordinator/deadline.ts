@@ -19,6 +19,10 @@ export class Deadline {
     private readonly expire: () => void,
   ) {}
 
+  get isRunning(): boolean {
+    return this.timer !== undefined;
+  }
+
   set(delayMs: number): void {
     this.dueMs = this.timers.nowMs() + delayMs;
     if (this.timer === undefined || this.dueMs < this.wakeMs) this.sleep(delayMs);

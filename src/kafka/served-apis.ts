@@ -2,6 +2,8 @@ import type { Api, DataApi } from './api.js';
 import { alterConfigs, incrementalAlterConfigs } from './apis/alter-configs.js';
 import { alterPartitionReassignments } from './apis/alter-partition-reassignments.js';
 import { apiVersions } from './apis/api-versions.js';
+import { consumerGroupDescribe } from './apis/consumer-group-describe.js';
+import { consumerGroupHeartbeat } from './apis/consumer-group-heartbeat.js';
 import { createPartitions } from './apis/create-partitions.js';
 import { createTopics } from './apis/create-topics.js';
 import { deleteGroups } from './apis/delete-groups.js';
@@ -47,6 +49,8 @@ const APIS: (Api | DataApi)[] = [
   listGroups,
   deleteGroups,
   offsetDelete,
+  consumerGroupHeartbeat,
+  consumerGroupDescribe,
   createTopics,
   deleteTopics,
   initProducerId,

@@ -3,11 +3,19 @@ import type { Settings } from '../config/settings.js';
 import type { Membership } from '../control/membership.js';
 import type { NodeRecord } from '../control/records.js';
 import type { ClusterView, PartitionInfo } from '../control/view.js';
+import type { ConsumerGroupDescription } from '../coordinator/groups/consumer/describe.js';
+import {
+  checkHeartbeat,
+  type ConsumerHeartbeat,
+  type ConsumerHeartbeatReply,
+} from '../coordinator/groups/consumer/messages.js';
 import { type OffsetDeleteReply, type TopicDeletion, UNFINISHED } from '../coordinator/groups/deletion.js';
 import { describeRefusal, type GroupDescription, type GroupSummary } from '../coordinator/groups/describe.js';
 import { fitsIdLimit, REQUEST_GROUPS_MAX } from '../coordinator/groups/limits.js';
 import { GroupMachine } from '../coordinator/groups/machine.js';
 import {
+  type CommitClaim,
+  type FetchClaim,
   type JoinReply,
   joinRefusal,
   type JoinRequest,
@@ -68,7 +76,7 @@ export interface CoordinatorLookup {
   readonly node: NodeRecord | undefined;
 }
 
-export interface GroupQuery {
+export interface GroupQuery extends FetchClaim {
   readonly groupId: string;
   /** Null asks for every committed offset. */
   readonly topics: readonly TopicQuery[] | null;
@@ -144,10 +152,23 @@ export class GroupService {
     return this.counted(tenant, reply);
   }
 
+  async consumerHeartbeat(
+    { tenant }: Principal,
+    groupId: string,
+    request: ConsumerHeartbeat,
+  ): Promise<ConsumerHeartbeatReply> {
+    const key = { tenant, groupId };
+    const refusal = (errorCode: ErrorCode): ConsumerHeartbeatReply => ({ errorCode });
+    const reply =
+      checkHeartbeat(groupId, request) ??
+      (await this.write(key, (machine) => machine.consumerHeartbeat(key, request), refusal));
+    return this.counted(tenant, reply);
+  }
+
   async commitOffsets(
     { tenant }: Principal,
     groupId: string,
-    claim: MemberClaim,
+    claim: CommitClaim,
     commits: readonly TopicCommit[],
   ): Promise<TopicCommitReply[]> {
     const { view, syncView, settings, clock } = this.options;
@@ -175,33 +196,32 @@ export class GroupService {
     let syncing: Promise<void> | undefined;
     const syncOnce = (): Promise<void> => (syncing ??= syncView());
     const refusal = (errorCode: ErrorCode): FetchReply => ({ errorCode, topics: [] });
-    const fetchGroup = async (key: GroupKey, topics: GroupQuery['topics']): Promise<FetchReply> => {
+    const fetchGroup = async (key: GroupKey, { topics, ...claim }: GroupQuery): Promise<FetchReply> => {
       if (queries.length > REQUEST_GROUPS_MAX) return refusal(ErrorCode.InvalidRequest);
       if (topics?.some(({ topic }) => findTopic(view, tenant, topic) === undefined)) await syncOnce();
       const attempt = (): Promise<FetchReply | undefined> =>
-        this.read(key, (machine) => machine.fetch(key, topics), refusal);
+        this.read(key, (machine) => machine.fetch(key, claim, topics), refusal);
       return (await attempt()) ?? (await syncOnce().then(attempt)) ?? refusal(ErrorCode.CoordinatorLoadInProgress);
     };
-    const topicsByGroup = new Map(queries.map(({ groupId, topics }) => [groupId, topics]));
+    const queriesByGroup = new Map(queries.map((query) => [query.groupId, query]));
     return Promise.all(
-      Array.from(topicsByGroup, async ([groupId, topics]) => {
-        const reply = await fetchGroup({ tenant, groupId }, topics);
+      Array.from(queriesByGroup, async ([groupId, query]) => {
+        const reply = await fetchGroup({ tenant, groupId }, query);
         for (const { partitions } of reply.topics) for (const partition of partitions) this.counted(tenant, partition);
         return this.counted(tenant, { groupId, ...reply });
       }),
     );
   }
 
-  /** A group that is named twice is answered once. */
   describe({ tenant }: Principal, groupIds: readonly string[]): Promise<GroupDescription[]> {
-    return Promise.all(
-      Array.from(new Set(groupIds), async (groupId) => {
-        const key = { tenant, groupId };
-        const refusal = (errorCode: ErrorCode): GroupDescription => describeRefusal(errorCode, groupId);
-        if (groupIds.length > REQUEST_GROUPS_MAX) return this.counted(tenant, refusal(ErrorCode.InvalidRequest));
-        return this.counted(tenant, await this.read(key, (machine) => machine.describe(key), refusal));
-      }),
-    );
+    return this.readEach(tenant, groupIds, (machine, key) => machine.describe(key), describeRefusal);
+  }
+
+  describeConsumerGroups({ tenant }: Principal, groupIds: readonly string[]): Promise<ConsumerGroupDescription[]> {
+    const refusal = (errorCode: ErrorCode, groupId: string): ConsumerGroupDescription => ({ errorCode, groupId });
+    const describe = (machine: GroupMachine, key: GroupKey): ConsumerGroupDescription =>
+      key.groupId === '' ? refusal(ErrorCode.InvalidGroupId, '') : machine.describeConsumerGroup(key);
+    return this.readEach(tenant, groupIds, describe, refusal);
   }
 
   /** The tenant's groups that this node coordinates. Clients ask every node. */
@@ -258,6 +278,23 @@ export class GroupService {
     const reply = await this.writeInSteps(key, (machine) => machine.deleteOffsets(key, deletions), refusal);
     for (const { partitions } of reply.topics) for (const partition of partitions) this.counted(tenant, partition);
     return this.counted(tenant, reply);
+  }
+
+  /** A group that is named twice is answered once. */
+  private readEach<Reply extends { readonly errorCode: ErrorCode }>(
+    tenant: string,
+    groupIds: readonly string[],
+    query: (machine: GroupMachine, key: GroupKey) => Reply,
+    refusalOf: (errorCode: ErrorCode, groupId: string) => Reply,
+  ): Promise<Reply[]> {
+    return Promise.all(
+      Array.from(new Set(groupIds), async (groupId) => {
+        const key = { tenant, groupId };
+        const refusal = (errorCode: ErrorCode): Reply => refusalOf(errorCode, groupId);
+        if (groupIds.length > REQUEST_GROUPS_MAX) return this.counted(tenant, refusal(ErrorCode.InvalidRequest));
+        return this.counted(tenant, await this.read(key, (machine) => query(machine, key), refusal));
+      }),
+    );
   }
 
   private async writeInSteps<Reply>(

@@ -2,7 +2,7 @@
 import { CONSUMER_PROTOCOL_TYPE } from '../../../wire/consumer-protocol.js';
 import { ErrorCode } from '../../../wire/errors.js';
 import type { ClusterView } from '../../control/view.js';
-import type { Group } from './group.js';
+import type { AnyGroup } from './any-group.js';
 import type { StoredGroup } from './store.js';
 
 /** An operation that gives this has deleted as much as one turn of the event loop should, and is to be run again. */
@@ -22,7 +22,7 @@ export interface OffsetDeleteReply {
 type OffsetPlace = readonly [topicId: string, partitionIndex: number];
 
 /** Takes everything that an empty group has out of the log. Returns whether that is done. */
-export function eraseGroup(group: Group, stored: StoredGroup | undefined): boolean {
+export function eraseGroup(group: AnyGroup, stored: StoredGroup | undefined): boolean {
   function* places(): Generator<OffsetPlace> {
     for (const [topicId, offsets] of stored?.offsets ?? []) for (const index of offsets.keys()) yield [topicId, index];
   }
@@ -32,7 +32,7 @@ export function eraseGroup(group: Group, stored: StoredGroup | undefined): boole
 }
 
 export function deleteOffsets(
-  group: Group,
+  group: AnyGroup,
   stored: StoredGroup | undefined,
   view: ClusterView,
   deletions: readonly TopicDeletion[],
@@ -59,7 +59,7 @@ export function deleteOffsets(
   return eraseOffsets(group, places) ? { errorCode: ErrorCode.None, topics } : UNFINISHED;
 }
 
-function eraseOffsets({ key, context }: Group, places: Iterable<OffsetPlace>): boolean {
+function eraseOffsets({ key, context }: AnyGroup, places: Iterable<OffsetPlace>): boolean {
   let count = 0;
   for (const [topicId, partitionIndex] of places) {
     if (count++ === OFFSETS_PER_OPERATION) return false;

@@ -1,6 +1,7 @@
 import { EMPTY_BYTES } from '../../../wire/codec.js';
 import { ErrorCode } from '../../../wire/errors.js';
-import type { Group } from './group.js';
+import type { AnyGroup } from './any-group.js';
+import { Group } from './group.js';
 import type { MemberIdentity } from './messages.js';
 import type { GroupState } from './records.js';
 
@@ -14,7 +15,9 @@ export interface MemberDescription extends MemberIdentity {
 export interface GroupDescription {
   readonly errorCode: ErrorCode;
   readonly groupId: string;
-  /** `Dead` if there is no such group, and empty beside an error. */
+  /** Why a group is called `Dead`. */
+  readonly absence?: string;
+  /** `Dead` if there is no such classic group, and empty beside an error. */
   readonly groupState: GroupState | 'Dead' | '';
   readonly protocolType: string;
   readonly protocolName: string;
@@ -23,7 +26,8 @@ export interface GroupDescription {
 
 export interface GroupSummary {
   readonly groupId: string;
-  readonly groupState: GroupState;
+  readonly groupState: AnyGroup['state'];
+  readonly groupType: 'classic' | 'consumer';
   readonly protocolType: string;
 }
 
@@ -32,11 +36,16 @@ export function describeRefusal(errorCode: ErrorCode, groupId: string): GroupDes
 }
 
 /** The protocol, metadata and assignments are shown only for a stable group, since a rebalance is replacing them. */
-export function describeGroup(groupId: string, group: Group | undefined): GroupDescription {
-  if (group === undefined) return { ...describeRefusal(ErrorCode.None, groupId), groupState: 'Dead' };
+export function describeGroup(groupId: string, group: AnyGroup | undefined): GroupDescription {
+  if (!(group instanceof Group)) {
+    const absence = group === undefined ? `Group ${groupId} not found.` : `Group ${groupId} is not a classic group.`;
+    return { ...describeRefusal(ErrorCode.None, groupId), groupState: 'Dead', absence };
+  }
   const isStable = group.state === 'Stable';
   return {
-    ...summarizeGroup(group),
+    groupId,
+    groupState: group.state,
+    protocolType: group.protocolType,
     errorCode: ErrorCode.None,
     protocolName: isStable ? (group.protocolName ?? '') : '',
     members: Array.from(group.members, (member) => ({
@@ -50,6 +59,7 @@ export function describeGroup(groupId: string, group: Group | undefined): GroupD
   };
 }
 
-export function summarizeGroup({ key, state, protocolType }: Group): GroupSummary {
-  return { groupId: key.groupId, groupState: state, protocolType };
+export function summarizeGroup(group: AnyGroup): GroupSummary {
+  const groupType = group instanceof Group ? 'classic' : 'consumer';
+  return { groupId: group.key.groupId, groupState: group.state, groupType, protocolType: group.protocolType };
 }

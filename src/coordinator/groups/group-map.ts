@@ -10,7 +10,7 @@ export class GroupMap<Value> {
     return this.tenants.get(tenant)?.get(groupId);
   }
 
-  set({ tenant, groupId }: GroupKey, value: Value): Value {
+  set<Given extends Value>({ tenant, groupId }: GroupKey, value: Given): Given {
     this.tenants.set(tenant, (this.tenants.get(tenant) ?? new Map<string, Value>()).set(groupId, value));
     return value;
   }

@@ -1,8 +1,10 @@
 import { CONSUMER_PROTOCOL_TYPE, readSubscription } from '../../../wire/consumer-protocol.js';
 import { ErrorCode } from '../../../wire/errors.js';
 import type { Settings } from '../../config/settings.js';
+import type { ClusterView } from '../../control/view.js';
 import { assert } from '../../platform/assert.js';
 import { Deadline, type Timers } from '../deadline.js';
+import type { Pacer } from './consumer/pacer.js';
 import { type JoinReply, joinRefusal, type MemberClaim, syncRefusal } from './messages.js';
 import type { GroupKey, GroupRecord, GroupState } from './records.js';
 import { type Member, Roster } from './roster.js';
@@ -11,12 +13,17 @@ export interface GroupEvents {
   rebalanced(key: GroupKey, generationId: number, memberCount: number): void;
   memberExpired(key: GroupKey, memberId: string, timeout: 'session' | 'rebalance' | 'sync'): void;
   offsetDropped(key: GroupKey, reason: 'topic_deleted' | 'expired'): void;
+  topicsLeftOut(key: GroupKey, topicCount: number): void;
 }
 
 /** All that a group can reach beyond itself. */
 export interface GroupContext extends Timers {
   readonly settings: Settings;
+  readonly view: ClusterView;
   readonly events: GroupEvents;
+  readonly pacer: Pacer;
+  /** For members that use the consumer protocol. */
+  timingOf(key: GroupKey): { readonly sessionTimeoutMs: number; readonly heartbeatIntervalMs: number };
   newUuid(): string;
   /** Unix time, for what must keep counting across coordinators. */
   wallMs(): number;
@@ -25,7 +32,7 @@ export interface GroupContext extends Timers {
 }
 
 /**
- * A group's membership as it is right now, with waiting requests and timeouts. The log holds the part that clients
+ * A classic group's membership as it is right now, with waiting requests and timeouts. The log holds the part that clients
  * have been told of, and the next coordinator starts from there.
  */
 export class Group {
@@ -108,8 +115,9 @@ export class Group {
     this.context.write({ kind: 'header', key, value });
   }
 
-  /** Ends an empty group. Its offsets are not its own to delete. */
+  /** Ends a group that has no members left. Its offsets are not its own to delete. */
   dissolve(): void {
+    this.cancelPhaseTimeout();
     for (const memberId of this.pending.keys()) this.forgetPending(memberId);
     this.context.write({ kind: 'header', key: this.key, value: null });
   }

@@ -4,7 +4,7 @@ import { Deadline } from '../deadline.js';
 import { Parked } from '../state-machine.js';
 import type { Group } from './group.js';
 import {
-  CLIENT_ID_BYTES_MAX,
+  clientLabel,
   fitsIdLimit,
   GROUP_RECORDS_BYTES_MAX,
   MEMBER_METADATA_BYTES_MAX,
@@ -83,7 +83,7 @@ function profileOf(request: JoinRequest): MemberProfile {
   const { groupInstanceId, clientHost, sessionTimeoutMs, protocols } = request;
   return {
     groupInstanceId,
-    clientId: Buffer.from(request.clientId).toString('utf8', 0, CLIENT_ID_BYTES_MAX),
+    clientId: clientLabel(request.clientId),
     clientHost,
     sessionTimeoutMs,
     // The first version of the request has one timeout for both.

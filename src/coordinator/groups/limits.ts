@@ -3,7 +3,7 @@ import { RECORD_OVERHEAD_BYTES } from '../state-machine.js';
 /** Group ids, group instance ids, protocol types and protocol names. */
 export const ID_BYTES_MAX = 1024;
 /** A longer client id is cut short, since it is only a label. */
-export const CLIENT_ID_BYTES_MAX = 255;
+const CLIENT_ID_BYTES_MAX = 255;
 export const MEMBER_PROTOCOLS_MAX = 32;
 /** One member's metadata, over all its protocols. */
 export const MEMBER_METADATA_BYTES_MAX = 1024 * 1024;
@@ -12,6 +12,10 @@ export const MEMBER_METADATA_BYTES_MAX = 1024 * 1024;
  * the one member and the one header that an operation may write beside them.
  */
 export const GROUP_RECORDS_BYTES_MAX = 6 * 1024 * 1024;
+/** The distinct subscriptions of a consumer group, in characters. */
+export const GROUP_SUBSCRIPTIONS_LENGTH_MAX = 32 * 1024 * 1024;
+/** Partitions that the coordinator assigns in one group. One member's record can hold them all. */
+export const GROUP_PARTITIONS_MAX = 200_000;
 /** Member ids that have been handed out and not yet used to join. */
 export const PENDING_MEMBERS_MAX = 10_000;
 /** For each partition of the offsets topic. */
@@ -24,6 +28,14 @@ const FIXED_FIELDS_BYTES = 56;
 
 export function fitsIdLimit(id: string): boolean {
   return Buffer.byteLength(id) <= ID_BYTES_MAX;
+}
+
+export function fitsSubscriptionLimit(topicNames: readonly string[]): boolean {
+  return topicNames.reduce((sum, name) => sum + 1 + Buffer.byteLength(name), 0) <= MEMBER_METADATA_BYTES_MAX;
+}
+
+export function clientLabel(clientId: string): string {
+  return Buffer.from(clientId).toString('utf8', 0, CLIENT_ID_BYTES_MAX);
 }
 
 /** An upper bound on the size of a record that holds these strings and no bytes. */

@@ -3,7 +3,18 @@ import type { Settings } from '../../config/settings.js';
 import type { ClusterView } from '../../control/view.js';
 import type { Clock } from '../../platform/clock.js';
 import { type Random, randomUuid } from '../../platform/random.js';
+import type { Timers } from '../deadline.js';
 import type { Decision, MachineTime, Parked, StateMachine } from '../state-machine.js';
+import type { AnyGroup } from './any-group.js';
+import { classicHeartbeat, classicJoin, classicLeave, classicSync } from './consumer/classic-members.js';
+import { downgrade, upgrade } from './consumer/conversion.js';
+import { type ConsumerGroupDescription, describeConsumerGroup } from './consumer/describe.js';
+import { ConsumerGroup } from './consumer/group.js';
+import { checkPattern, consumerHeartbeat } from './consumer/heartbeat.js';
+import { type ConsumerHeartbeat, type ConsumerHeartbeatReply, refusal } from './consumer/messages.js';
+import { admitConsumerFetch } from './consumer/offset-access.js';
+import { Pacer } from './consumer/pacer.js';
+import { JOIN_EPOCH } from './consumer/records.js';
 import { deleteOffsets, eraseGroup, type OffsetDeleteReply, type TopicDeletion, UNFINISHED } from './deletion.js';
 import { describeGroup, type GroupDescription, type GroupSummary, summarizeGroup } from './describe.js';
 import { GroupMap } from './group-map.js';
@@ -11,6 +22,8 @@ import { Group, type GroupContext, type GroupEvents } from './group.js';
 import { checkJoin, join } from './join.js';
 import { TENANT_GROUPS_MAX } from './limits.js';
 import {
+  type CommitClaim,
+  type FetchClaim,
   type JoinReply,
   joinRefusal,
   type JoinRequest,
@@ -39,7 +52,7 @@ export interface GroupMachineOptions {
 /** The groups of one partition of the offsets topic. */
 export class GroupMachine implements StateMachine<GroupRecord> {
   private readonly store = new GroupStore();
-  private readonly groups = new GroupMap<Group>();
+  private readonly groups = new GroupMap<AnyGroup>();
   private readonly view: ClusterView;
   private readonly context: GroupContext;
   /** Written by the running operation. */
@@ -47,14 +60,24 @@ export class GroupMachine implements StateMachine<GroupRecord> {
 
   constructor(time: MachineTime<GroupRecord>, { view, settings, clock, random, events }: GroupMachineOptions) {
     this.view = view;
+    const timers: Timers = {
+      nowMs: () => time.nowMs(),
+      after: (delayMs, run) => time.after(delayMs, () => this.decide(run()).records),
+    };
+    const timing = {
+      sessionTimeoutMs: settings['group.consumer.session.timeout.ms'],
+      heartbeatIntervalMs: settings['group.consumer.heartbeat.interval.ms'],
+    };
     this.context = {
+      ...timers,
+      view,
+      pacer: new Pacer(timers),
+      timingOf: () => timing,
       settings,
       events,
       newUuid: () => randomUuid(random),
       write: (record) => this.written.push(record),
       wallMs: () => clock.wallMs(),
-      nowMs: () => time.nowMs(),
-      after: (delayMs, run) => time.after(delayMs, () => this.decide(run()).records),
     };
   }
 
@@ -63,7 +86,14 @@ export class GroupMachine implements StateMachine<GroupRecord> {
   }
 
   loaded(): void {
-    for (const stored of this.store.all()) this.groups.set(stored.key, restoreGroup(stored, this.context));
+    const { context } = this;
+    for (const stored of this.store.all()) {
+      const header = stored.consumerHeader;
+      this.groups.set(
+        stored.key,
+        header ? ConsumerGroup.restore(stored, header, context) : restoreGroup(stored, context),
+      );
+    }
     startSweeping(this.groups, this.store, this.view, this.context);
   }
 
@@ -75,31 +105,60 @@ export class GroupMachine implements StateMachine<GroupRecord> {
     const { memberId } = request;
     const errorCode = checkJoin(request, this.context.settings);
     if (errorCode !== ErrorCode.None) return this.decide(joinRefusal(errorCode, memberId));
-    const group = this.groups.get(key) ?? (memberId === '' ? this.create(key) : ErrorCode.UnknownMemberId);
+    const found = this.groups.get(key);
+    if (found instanceof Group) return this.decide(join(found, request));
+    if (found !== undefined && found.state !== 'Empty') return this.decide(classicJoin(found, request));
+    if (memberId !== '') return this.decide(joinRefusal(ErrorCode.UnknownMemberId, memberId));
+    const group = found === undefined ? this.create(key) : this.groups.set(key, downgrade(found));
     return this.decide(typeof group === 'number' ? joinRefusal(group, memberId) : join(group, request));
   }
 
   sync(key: GroupKey, request: SyncRequest): Decision<GroupRecord, SyncReply> {
-    return this.decide(sync(this.groups.get(key), request));
+    const group = this.groups.get(key);
+    return this.decide(group instanceof ConsumerGroup ? classicSync(group, request) : sync(group, request));
   }
 
   heartbeat(key: GroupKey, claim: MemberClaim): Decision<GroupRecord, ErrorCode> {
-    return this.decide(heartbeat(this.groups.get(key), claim));
+    const group = this.groups.get(key);
+    return this.decide(group instanceof ConsumerGroup ? classicHeartbeat(group, claim) : heartbeat(group, claim));
   }
 
   leave(key: GroupKey, leavers: readonly MemberIdentity[]): Decision<GroupRecord, LeaveReply> {
-    return this.decide(leave(this.groups.get(key), leavers));
+    const group = this.groups.get(key);
+    return this.decide(group instanceof ConsumerGroup ? classicLeave(group, leavers) : leave(group, leavers));
+  }
+
+  /** Takes a request that has passed `checkHeartbeat`. */
+  consumerHeartbeat(key: GroupKey, request: ConsumerHeartbeat): Decision<GroupRecord, ConsumerHeartbeatReply> {
+    const found = this.groups.get(key);
+    const pattern = checkPattern(request, found instanceof ConsumerGroup ? found : undefined);
+    if (pattern !== undefined && 'errorCode' in pattern) return this.decide(pattern);
+    if (found instanceof ConsumerGroup) return this.decide(consumerHeartbeat(found, request, pattern));
+    if (request.memberEpoch !== JOIN_EPOCH) return this.decide(noConsumerGroup(key, found));
+    if (found === undefined && this.isFull(key)) {
+      return this.decide(refusal(ErrorCode.PolicyViolation, 'The tenant has as many groups as it may.'));
+    }
+    const group = found === undefined ? new ConsumerGroup(key, this.context) : upgrade(found);
+    if (typeof group === 'string') {
+      const message = `Classic group ${key.groupId} cannot change to the consumer protocol while it has members: ${group}.`;
+      return this.decide(refusal(ErrorCode.GroupIdNotFound, message));
+    }
+    this.groups.set(key, group);
+    return this.decide(consumerHeartbeat(group, request, pattern));
   }
 
   /** Takes the records of a `CommitPlan`, and writes all of them or none. */
-  commit(key: GroupKey, claim: MemberClaim, records: readonly GroupRecord[]): Decision<GroupRecord, ErrorCode> {
+  commit(key: GroupKey, claim: CommitClaim, records: readonly GroupRecord[]): Decision<GroupRecord, ErrorCode> {
     const group = this.groups.get(key) ?? (claim.generationId < 0 ? this.create(key) : ErrorCode.GroupIdNotFound);
-    const reply = typeof group === 'number' ? group : admitCommit(group, claim);
+    const reply = typeof group === 'number' ? group : admitCommit(group, claim, records);
     return { records: reply === ErrorCode.None ? records : [], reply };
   }
 
   /** Undefined while the view is too far behind to answer. */
-  fetch(key: GroupKey, queries: readonly TopicQuery[] | null): FetchReply | undefined {
+  fetch(key: GroupKey, claim: FetchClaim, queries: readonly TopicQuery[] | null): FetchReply | undefined {
+    const group = this.groups.get(key);
+    const errorCode = group instanceof ConsumerGroup ? admitConsumerFetch(group, claim) : ErrorCode.None;
+    if (errorCode !== ErrorCode.None) return { errorCode, topics: [] };
     return fetchOffsets(this.view, key.tenant, this.store.get(key), queries);
   }
 
@@ -125,16 +184,30 @@ export class GroupMachine implements StateMachine<GroupRecord> {
     return describeGroup(key.groupId, this.groups.get(key));
   }
 
+  describeConsumerGroup(key: GroupKey): ConsumerGroupDescription {
+    const group = this.groups.get(key);
+    if (group instanceof ConsumerGroup) return describeConsumerGroup(group);
+    return { ...noConsumerGroup(key, group), groupId: key.groupId };
+  }
+
   list(tenant: string): GroupSummary[] {
     return Array.from(this.groups.ofTenant(tenant).values(), summarizeGroup);
   }
 
   private create(key: GroupKey): Group | ErrorCode {
-    if (this.groups.ofTenant(key.tenant).size >= TENANT_GROUPS_MAX) return ErrorCode.PolicyViolation;
-    return this.groups.set(key, new Group(key, this.context));
+    return this.isFull(key) ? ErrorCode.PolicyViolation : this.groups.set(key, new Group(key, this.context));
+  }
+
+  private isFull({ tenant }: GroupKey): boolean {
+    return this.groups.ofTenant(tenant).size >= TENANT_GROUPS_MAX;
   }
 
   private decide<Reply>(reply: NoInfer<Reply | Parked<Reply>>): Decision<GroupRecord, Reply> {
     return { records: this.written.splice(0), reply };
   }
+}
+
+function noConsumerGroup({ groupId }: GroupKey, found: Group | undefined): ConsumerHeartbeatReply {
+  const message = found === undefined ? `Group ${groupId} not found.` : `Group ${groupId} is not a consumer group.`;
+  return refusal(ErrorCode.GroupIdNotFound, message);
 }

@@ -14,6 +14,18 @@ export interface MemberClaim extends MemberIdentity {
   readonly generationId: number;
 }
 
+/** In a consumer group, the generation is the member's epoch. */
+export interface CommitClaim extends MemberClaim {
+  /** The request's version cannot carry STALE_MEMBER_EPOCH. */
+  readonly predatesMemberEpochs?: boolean;
+}
+
+/** Who asks for offsets. Only consumer groups check. */
+export interface FetchClaim {
+  readonly memberId: string | null;
+  readonly memberEpoch: number;
+}
+
 export interface JoinRequest extends MemberProfile {
   readonly memberId: string;
   readonly protocolType: string;

@@ -1,9 +1,11 @@
 import { ErrorCode } from '../../../wire/errors.js';
 import type { Settings } from '../../config/settings.js';
 import type { ClusterView, TopicInfo } from '../../control/view.js';
-import type { Group } from './group.js';
+import type { AnyGroup } from './any-group.js';
+import { ConsumerGroup } from './consumer/group.js';
+import { admitConsumerCommit } from './consumer/offset-access.js';
 import { GROUP_RECORDS_BYTES_MAX, recordBytes } from './limits.js';
-import type { MemberClaim } from './messages.js';
+import type { CommitClaim } from './messages.js';
 import type { GroupKey, GroupRecord } from './records.js';
 import { findTopic, type TopicRef } from './topics.js';
 
@@ -78,10 +80,16 @@ export function refuseAccepted(topics: readonly TopicCommitReply[], errorCode: E
   }
 }
 
-/** Whether the caller may commit for the group now. A member's commit counts as a heartbeat. */
-export function admitCommit(group: Group, claim: MemberClaim): ErrorCode {
+/** Whether the caller may commit these records for the group now. A classic member's commit counts as a heartbeat. */
+export function admitCommit(group: AnyGroup, claim: CommitClaim, records: readonly GroupRecord[]): ErrorCode {
   // Tools, and consumers that assign themselves partitions, have no generation.
   if (claim.generationId < 0 && group.state === 'Empty') return ErrorCode.None;
+  if (group instanceof ConsumerGroup)
+    return admitConsumerCommit(
+      group,
+      claim,
+      records.filter((record) => 'partitionIndex' in record),
+    );
   const member = group.validate(claim);
   if (typeof member === 'number') return member;
   if (member.isNew) return ErrorCode.IllegalGeneration;

@@ -3,6 +3,14 @@ import { Reader } from '../../../wire/reader.js';
 import { Writer } from '../../../wire/writer.js';
 import type { KeyValue, RecordCodec } from '../state-machine.js';
 import {
+  readConsumer,
+  readConsumerHeader,
+  readHolding,
+  writeConsumer,
+  writeConsumerHeader,
+  writeHolding,
+} from './consumer/record-codec.js';
+import {
   GROUP_STATES,
   type GroupHeader,
   type GroupRecord,
@@ -14,7 +22,7 @@ import {
 const FORMAT_VERSION = 1;
 const COMPACT = true;
 /** The position in this list is stored. */
-const KINDS = ['header', 'member', 'assignment', 'offset'] as const;
+const KINDS = ['header', 'member', 'assignment', 'offset', 'consumerHeader', 'consumer', 'holding'] as const;
 
 const scratch = Buffer.allocUnsafeSlow(16 * 1024);
 
@@ -29,7 +37,7 @@ function encode(record: GroupRecord): KeyValue {
   if (record.kind === 'offset') {
     writer.uuid(record.topicId);
     writer.int32(record.partitionIndex);
-  } else if (record.kind !== 'header') {
+  } else if ('memberId' in record) {
     writer.string(record.memberId, COMPACT);
   }
   const keyBytes = writer.position;
@@ -39,6 +47,9 @@ function encode(record: GroupRecord): KeyValue {
   if (record.kind === 'offset') writeOffset(writer, record.value);
   else if (record.kind === 'member') writeProfile(writer, record.value);
   else if (record.kind === 'header') writeHeader(writer, record.value);
+  else if (record.kind === 'consumerHeader') writeConsumerHeader(writer, record.value);
+  else if (record.kind === 'consumer') writeConsumer(writer, record.value);
+  else if (record.kind === 'holding') writeHolding(writer, record.value);
   else writer.bytes(record.value, COMPACT);
   const both = Buffer.from(writer.finish());
   return { key: both.subarray(0, keyBytes), value: both.subarray(keyBytes) };
@@ -56,6 +67,12 @@ function decode(stored: KeyValue): GroupRecord {
       return { kind, key, memberId: reader.string(COMPACT), value: value && readProfile(value) };
     case 'assignment':
       return { kind, key, memberId: reader.string(COMPACT), value: value && ownCopy(value.bytes(COMPACT)) };
+    case 'consumerHeader':
+      return { kind, key, value: value && readConsumerHeader(value) };
+    case 'consumer':
+      return { kind, key, memberId: reader.string(COMPACT), value: value && readConsumer(value) };
+    case 'holding':
+      return { kind, key, memberId: reader.string(COMPACT), value: value && readHolding(value) };
     case 'offset':
       return { kind, key, topicId: reader.uuid(), partitionIndex: reader.int32(), value: value && readOffset(value) };
   }

@@ -1,6 +1,7 @@
 // What the offsets topic holds. Members and assignments have keys of their own, so that one member coming or going
 // costs a record or two however large its group is.
 import { EMPTY_BYTES } from '../../../wire/codec.js';
+import type { ConsumerRecord } from './consumer/records.js';
 
 export interface GroupKey {
   readonly tenant: string;
@@ -48,6 +49,7 @@ export interface StoredOffset {
 
 /** A null value deletes the entity. */
 export type GroupRecord = { readonly key: GroupKey } & (
+  | ConsumerRecord
   | { readonly kind: 'header'; readonly value: GroupHeader | null }
   | { readonly kind: 'member'; readonly memberId: string; readonly value: MemberProfile | null }
   | { readonly kind: 'assignment'; readonly memberId: string; readonly value: Buffer | null }

@@ -1,7 +1,8 @@
-import { ErrorCode } from '../../../wire/errors.js';
+import type { ErrorCode } from '../../../wire/errors.js';
 import { assert } from '../../platform/assert.js';
 import type { Deadline } from '../deadline.js';
 import type { Parked } from '../state-machine.js';
+import { identify } from './identity.js';
 import { recordBytes } from './limits.js';
 import type { JoinReply, MemberIdentity, SyncReply } from './messages.js';
 import type { GroupKey, MemberProfile, Protocol } from './records.js';
@@ -49,11 +50,8 @@ export class Roster {
     return groupInstanceId === null ? undefined : this.byInstanceId.get(groupInstanceId);
   }
 
-  /** The member that a request comes from, or why it is nobody's. */
-  identify({ memberId, groupInstanceId }: MemberIdentity): Member | ErrorCode {
-    const member = groupInstanceId === null ? this.get(memberId) : this.instance(groupInstanceId);
-    if (member === undefined) return ErrorCode.UnknownMemberId;
-    return member.memberId === memberId ? member : ErrorCode.FencedInstanceId;
+  identify(identity: MemberIdentity): Member | ErrorCode {
+    return identify(this, identity);
   }
 
   add(member: Member): void {

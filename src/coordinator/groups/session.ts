@@ -3,6 +3,7 @@ import { EMPTY_BYTES } from '../../../wire/codec.js';
 import { ErrorCode } from '../../../wire/errors.js';
 import { Deadline } from '../deadline.js';
 import { Group, type GroupContext } from './group.js';
+import { identifyLeaver } from './identity.js';
 import type { LeaveReply, MemberClaim, MemberIdentity } from './messages.js';
 import { awaitJoins, awaitSyncs, completeJoinIfAllPresent, rebalance } from './rebalance.js';
 import type { MemberProfile } from './records.js';
@@ -55,10 +56,8 @@ export function leave(group: Group | undefined, leavers: readonly MemberIdentity
 
 function removeLeaver(group: Group, leaver: MemberIdentity): ErrorCode {
   if (group.forgetPending(leaver.memberId)) return ErrorCode.None;
-  // An administrator names a static member by its instance id alone.
-  const member =
-    leaver.memberId === '' ? group.members.instance(leaver.groupInstanceId) : group.members.identify(leaver);
-  if (typeof member !== 'object') return member ?? ErrorCode.UnknownMemberId;
+  const member = identifyLeaver(group.members, leaver);
+  if (typeof member === 'number') return member;
   group.remove(member);
   return ErrorCode.None;
 }

@@ -1,12 +1,16 @@
+import type { ConsumerGroupHeader, ConsumerProfile, Holding } from './consumer/records.js';
 import { GroupMap } from './group-map.js';
 import type { GroupHeader, GroupKey, GroupRecord, MemberProfile, StoredOffset } from './records.js';
 
 export interface StoredGroup {
   readonly key: GroupKey;
-  /** Null for a group that has only ever stored offsets. */
+  /** A group has the header of its protocol, or neither if it has only ever stored offsets. */
   header: GroupHeader | null;
   readonly members: Map<string, MemberProfile>;
   readonly assignments: Map<string, Buffer>;
+  consumerHeader: ConsumerGroupHeader | null;
+  readonly consumers: Map<string, ConsumerProfile>;
+  readonly holdings: Map<string, Holding>;
   /** By topic id, then by partition. No inner map is empty. */
   readonly offsets: Map<string, Map<number, StoredOffset>>;
 }
@@ -27,7 +31,16 @@ export class GroupStore {
     const { key } = record;
     const group =
       this.groups.get(key) ??
-      this.groups.set(key, { key, header: null, members: new Map(), assignments: new Map(), offsets: new Map() });
+      this.groups.set(key, {
+        key,
+        header: null,
+        members: new Map(),
+        assignments: new Map(),
+        consumerHeader: null,
+        consumers: new Map(),
+        holdings: new Map(),
+        offsets: new Map(),
+      });
     switch (record.kind) {
       case 'header':
         group.header = record.value;
@@ -38,6 +51,15 @@ export class GroupStore {
       case 'assignment':
         setOrDelete(group.assignments, record.memberId, record.value);
         break;
+      case 'consumerHeader':
+        group.consumerHeader = record.value;
+        break;
+      case 'consumer':
+        setOrDelete(group.consumers, record.memberId, record.value);
+        break;
+      case 'holding':
+        setOrDelete(group.holdings, record.memberId, record.value);
+        break;
       case 'offset': {
         const partitions = group.offsets.get(record.topicId) ?? new Map<number, StoredOffset>();
         setOrDelete(partitions, record.partitionIndex, record.value);
@@ -45,8 +67,9 @@ export class GroupStore {
         break;
       }
     }
-    const entityCount = group.members.size + group.assignments.size + group.offsets.size;
-    if (group.header === null && entityCount === 0) this.groups.delete(key);
+    const entityCount =
+      group.members.size + group.assignments.size + group.consumers.size + group.holdings.size + group.offsets.size;
+    if (group.header === null && group.consumerHeader === null && entityCount === 0) this.groups.delete(key);
   }
 
   *records(): Generator<GroupRecord> {
@@ -55,6 +78,9 @@ export class GroupStore {
       if (group.header !== null) yield { kind: 'header', key, value: group.header };
       for (const [memberId, value] of group.members) yield { kind: 'member', key, memberId, value };
       for (const [memberId, value] of group.assignments) yield { kind: 'assignment', key, memberId, value };
+      if (group.consumerHeader !== null) yield { kind: 'consumerHeader', key, value: group.consumerHeader };
+      for (const [memberId, value] of group.consumers) yield { kind: 'consumer', key, memberId, value };
+      for (const [memberId, value] of group.holdings) yield { kind: 'holding', key, memberId, value };
       for (const [topicId, partitions] of group.offsets) {
         for (const [partitionIndex, value] of partitions) yield { kind: 'offset', key, topicId, partitionIndex, value };
       }

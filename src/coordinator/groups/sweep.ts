@@ -1,7 +1,8 @@
 import { MINUTE_MS } from '../../config/quantities.js';
 import type { ClusterView } from '../../control/view.js';
+import type { AnyGroup } from './any-group.js';
 import type { GroupMap } from './group-map.js';
-import type { Group, GroupContext } from './group.js';
+import type { GroupContext } from './group.js';
 import { OffsetExpiry } from './offset-expiry.js';
 import type { GroupStore } from './store.js';
 import { fateOfTopic } from './topics.js';
@@ -12,7 +13,7 @@ const STEPS_PER_TURN = 1000;
 
 /** Every so often, drops expired offsets, those of deleted topics, and the groups that are left with nothing. */
 export function startSweeping(
-  groups: GroupMap<Group>,
+  groups: GroupMap<AnyGroup>,
   store: GroupStore,
   view: ClusterView,
   context: GroupContext,
@@ -46,8 +47,10 @@ export function startSweeping(
     }
   }
 
-  function isAbandoned({ key, state, pending, changedAtMs }: Group): boolean {
-    if (state !== 'Empty' || pending.size > 0 || (store.get(key)?.offsets.size ?? 0) > 0) return false;
+  function isAbandoned(group: AnyGroup): boolean {
+    const { key, state, changedAtMs } = group;
+    const expectsMembers = 'pending' in group && group.pending.size > 0;
+    if (state !== 'Empty' || expectsMembers || (store.get(key)?.offsets.size ?? 0) > 0) return false;
     return context.wallMs() - changedAtMs >= Math.min(EMPTY_GROUP_GRACE_MS, retentionMs);
   }
 

@@ -2,6 +2,7 @@ import { ErrorCode, errorName } from '../../../wire/errors.js';
 import type { Logger } from '../../telemetry/logger.js';
 import type { CounterFamily, Metrics } from '../../telemetry/metrics.js';
 import type { GroupEvents } from './group.js';
+import { GROUP_PARTITIONS_MAX } from './limits.js';
 import type { GroupKey } from './records.js';
 
 /** Counts by tenant. Group ids go to the log only, since clients can invent any number of them. */
@@ -45,6 +46,14 @@ export class GroupTelemetry implements GroupEvents {
   memberExpired(key: GroupKey, memberId: string, timeout: string): void {
     this.expiredMembers.cell(key.tenant, timeout).value += 1;
     this.logger.info({ ...key, memberId, timeout }, 'group member expired');
+  }
+
+  topicsLeftOut(key: GroupKey, topicCount: number): void {
+    this.answered(key.tenant, ErrorCode.PolicyViolation);
+    this.logger.warn(
+      { ...key, topicCount },
+      `topics are not assigned: a group may read ${GROUP_PARTITIONS_MAX} partitions`,
+    );
   }
 
   offsetDropped(key: GroupKey, reason: string): void {

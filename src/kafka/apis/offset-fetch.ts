@@ -34,10 +34,10 @@ export const offsetFetch = defineApi(OffsetFetch, async (request, { version, pri
 function queriesOf({ groupId, topics, groups }: OffsetFetchRequest, version: number): GroupQuery[] {
   if (version < BATCHED_FROM) {
     const named = topics?.map(({ name, partitionIndexes }) => ({ topic: { name }, partitionIndexes }));
-    return [{ groupId, topics: named ?? null }];
+    return [{ groupId, memberId: null, memberEpoch: -1, topics: named ?? null }];
   }
   return groups.map((group) => ({
-    groupId: group.groupId,
+    ...group,
     topics:
       group.topics?.map(({ name, topicId, partitionIndexes }) => ({
         topic: version >= TOPIC_IDS_FROM ? { topicId } : { name },

@@ -1,0 +1,87 @@
+import { expect, it } from 'vitest';
+import { readAssignment, writeAssignment } from '../../../../wire/consumer-protocol.js';
+import { ErrorCode } from '../../../../wire/errors.js';
+import { SyncGroup } from '../../../../wire/generated/sync-group.js';
+import { syncGroup } from '../../../kafka/apis/sync-group.js';
+import { subscribing } from '../../testing/embedded.js';
+import { converge, describeConsumers, TestConsumer } from '../../testing/test-consumer.js';
+import { type Claim, REBALANCE_MS, TestGroup } from '../../testing/test-group.js';
+import { TestNode } from '../../testing/test-node.js';
+
+const ALL = [0, 1, 2, 3];
+
+/** A classic group of one member that has all of `orders`, and a consumer that is about to join it. */
+async function setUp({ assigned = ALL, owned = [] as number[] } = {}) {
+  const group = new TestGroup(new TestNode());
+  await group.node.clock.settle();
+  const { memberId, generationId } = await group.join(subscribing(['orders'], { orders: owned }));
+  const assignments = [{ memberId, assignment: writeAssignment([{ topic: 'orders', partitions: assigned }]) }];
+  await group.answer(
+    group.node.send(syncGroup, SyncGroup, { groupId: 'billing', memberId, generationId, assignments }),
+  );
+  return { group, elder: { memberId, generationId }, newcomer: new TestConsumer(group, 'new') };
+}
+
+async function rejoin(group: TestGroup, { memberId }: Claim, owned: readonly number[]) {
+  const { generationId } = await group.join({ memberId, ...subscribing(['orders'], { orders: owned }) });
+  const { assignment } = await group.sync({ memberId, generationId });
+  return { memberId, generationId, indexes: readAssignment(assignment)?.partitions[0]?.partitions ?? [] };
+}
+
+it('an empty group changes protocol either way, and keeps its offsets', async () => {
+  const { group, elder, newcomer } = await setUp();
+  await group.commit(elder, 7);
+  await group.leave(elder);
+  expect(await converge(newcomer)).toEqual([ALL]);
+  await newcomer.beat({ memberEpoch: -1 });
+  await group.node.failOver();
+  expect((await describeConsumers(group)).groupState).toBe('Empty');
+  await group.form({});
+  await group.node.failOver();
+  expect([(await group.describe()).groupState, await group.committed()]).toEqual(['Stable', 7]);
+});
+
+it.each(['eager', 'cooperative'])('a live %s member shares with a consumer, and takes over again', async (style) => {
+  const { group, elder, newcomer } = await setUp();
+  expect(await converge(newcomer)).toEqual([[]]);
+  await group.node.failOver();
+  expect(await group.commit(elder, 7, 3)).toBe(ErrorCode.None);
+  expect(await group.heartbeat(elder)).toBe(ErrorCode.RebalanceInProgress);
+  let rejoined = await rejoin(group, elder, style === 'eager' ? [] : ALL);
+  if (style === 'cooperative') {
+    expect(await converge(newcomer)).toEqual([[]]);
+    rejoined = await rejoin(group, elder, rejoined.indexes);
+  }
+  expect([rejoined.indexes, ...(await converge(newcomer))]).toEqual([
+    [0, 1],
+    [2, 3],
+  ]);
+  expect([await group.heartbeat(rejoined), await group.commit(elder, 8, 3)]).toEqual([0, ErrorCode.IllegalGeneration]);
+  expect((await describeConsumers(group)).members.map(({ memberType }) => memberType).sort((a, b) => a - b)).toEqual([0, 1]);
+
+  await newcomer.beat({ memberEpoch: -1 });
+  expect(await group.heartbeat(rejoined)).toBe(ErrorCode.RebalanceInProgress);
+  expect((await rejoin(group, elder, [])).indexes).toEqual(ALL);
+});
+
+it('what a cooperative member is still giving up stays with it until it rejoins or runs out of time', async () => {
+  const { group, elder, newcomer } = await setUp({ assigned: [0, 1], owned: ALL });
+  await converge(newcomer);
+  await group.keepAlive(REBALANCE_MS - 1, elder);
+  expect(await converge(newcomer)).toEqual([[]]);
+  await group.node.clock.advance(1);
+  expect(await converge(newcomer)).toEqual([ALL]);
+});
+
+it.each(['connect', 'consumer'])('a live %s group that cannot be read is left as it is', async (protocolType) => {
+  const group = new TestGroup(new TestNode());
+  const [member] = await group.form({ protocolType });
+  expect((await new TestConsumer(group, 'new').beat()).errorCode).toBe(ErrorCode.GroupIdNotFound);
+  expect(await group.heartbeat(member)).toBe(ErrorCode.None);
+});
+
+it('a consumer group refuses classic members that are not consumers', async () => {
+  const group = new TestGroup(new TestNode());
+  await new TestConsumer(group, 'new').beat();
+  expect((await group.join({ protocolType: 'connect' })).errorCode).toBe(ErrorCode.InconsistentGroupProtocol);
+});

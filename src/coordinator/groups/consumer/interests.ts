@@ -1,0 +1,89 @@
+import type { ClusterView, TopicInfo } from '../../../control/view.js';
+import type { Work } from './pacer.js';
+import { compilePattern, type Pattern } from './pattern.js';
+import type { Subscription } from './records.js';
+
+/** One subscription, shared by the members that have it. */
+export class Interest {
+  memberCount = 0;
+  /** Matching is slow enough to be worth remembering. */
+  private readonly verdicts = new WeakMap<TopicInfo, boolean>();
+  private readonly names: ReadonlySet<string>;
+
+  /** A pattern that is not given compiled is compiled when first needed. */
+  constructor(
+    readonly subscription: Subscription,
+    readonly name: string,
+    private pattern?: Pattern | string,
+  ) {
+    this.names = new Set(subscription.topicNames);
+  }
+
+  covers(topicName: string): boolean {
+    return this.names.has(topicName) || (this.compiled()?.matches(topicName) ?? false);
+  }
+
+  /** The tenant's topics that it covers now. */
+  *resolve(view: ClusterView, tenant: string): Work<TopicInfo[]> {
+    const pattern = this.compiled();
+    if (pattern === undefined) {
+      yield 1 + this.names.size;
+      return this.subscription.topicNames.flatMap((name) => view.topic(tenant, name) ?? []);
+    }
+    yield pattern.size;
+    const topics: TopicInfo[] = [];
+    for (const topic of view.topicsOf(tenant)) {
+      if (!this.verdicts.has(topic)) {
+        this.verdicts.set(topic, this.covers(topic.name));
+        yield topic.name.length * Math.ceil(pattern.size / 50);
+      }
+      if (this.verdicts.get(topic)) topics.push(topic);
+      yield 1;
+    }
+    return topics;
+  }
+
+  private compiled(): Pattern | undefined {
+    if (this.subscription.pattern === '') return undefined;
+    this.pattern ??= compilePattern(this.subscription.pattern);
+    return typeof this.pattern === 'string' ? undefined : this.pattern;
+  }
+}
+
+/** The distinct subscriptions of a group. A thousand members usually have one between them. */
+export class Interests {
+  /** Their total length in characters. */
+  length = 0;
+  private readonly byName = new Map<string, Interest>();
+
+  [Symbol.iterator](): Iterator<Interest> {
+    return this.byName.values();
+  }
+
+  /** The interest that members already have, or else a new one, which counts once it is added. */
+  find(subscription: Subscription, pattern?: Pattern): Interest {
+    const name = nameOf(subscription);
+    return this.byName.get(name) ?? new Interest(subscription, name, pattern);
+  }
+
+  /** Whether it is the whole of some member's subscription, as patterns nearly always are. */
+  hasPattern(pattern: string): boolean {
+    return this.byName.has(nameOf({ pattern, topicNames: [] }));
+  }
+
+  add(interest: Interest): void {
+    if (interest.memberCount++ > 0) return;
+    this.byName.set(interest.name, interest);
+    this.length += interest.name.length;
+  }
+
+  remove(interest: Interest): void {
+    if (--interest.memberCount > 0) return;
+    this.byName.delete(interest.name);
+    this.length -= interest.name.length;
+  }
+}
+
+function nameOf({ pattern, topicNames }: Subscription): string {
+  return JSON.stringify([pattern, topicNames]);
+}

@@ -1,0 +1,100 @@
+import type { ErrorCode } from '../../../../wire/errors.js';
+import { assert } from '../../../platform/assert.js';
+import type { Deadline } from '../../deadline.js';
+import { identify } from '../identity.js';
+import { recordBytes } from '../limits.js';
+import type { MemberIdentity } from '../messages.js';
+import type { GroupKey } from '../records.js';
+import { type Interest, Interests } from './interests.js';
+import { addPartition, includes, type PartitionSet } from './partitions.js';
+import type { ConsumerProfile, Holding } from './records.js';
+
+export interface Consumer {
+  /** These four are changed only through the roster. */
+  memberId: string;
+  profile: ConsumerProfile;
+  interest: Interest;
+  holding: Holding;
+  /** What it is to end up with. */
+  target: PartitionSet;
+  readonly session: Deadline;
+  /** Runs while we wait for it to give up partitions or, if it is a classic member, to join or sync. */
+  readonly patience: Deadline;
+}
+
+/** A consumer group's members, with the totals that spare one member's request a visit to the others. */
+export class ConsumerRoster {
+  readonly interests = new Interests();
+  /** What removing every member would write. */
+  keyBytes = 0;
+  private readonly byId = new Map<string, Consumer>();
+  private readonly byInstanceId = new Map<string, Consumer>();
+  private readonly held = new Map<string, Set<number>>();
+
+  constructor(private readonly key: GroupKey) {}
+
+  get size(): number {
+    return this.byId.size;
+  }
+
+  [Symbol.iterator](): Iterator<Consumer> {
+    return this.byId.values();
+  }
+
+  get(memberId: string): Consumer | undefined {
+    return this.byId.get(memberId);
+  }
+
+  instance(instanceId: string | null): Consumer | undefined {
+    return instanceId === null ? undefined : this.byInstanceId.get(instanceId);
+  }
+
+  identify(identity: MemberIdentity): Consumer | ErrorCode {
+    return identify(this, identity);
+  }
+
+  /** Whether some member may be reading the partition. */
+  isHeld(topicId: string, index: number): boolean {
+    return includes(this.held, topicId, index);
+  }
+
+  /** Takes a member that holds nothing yet. */
+  add(member: Consumer): void {
+    this.byId.set(member.memberId, member);
+    if (member.profile.instanceId !== null) this.byInstanceId.set(member.profile.instanceId, member);
+    this.interests.add(member.interest);
+    this.keyBytes += this.keyBytesOf(member.memberId);
+  }
+
+  /** Its holding stays. */
+  remove(member: Consumer): void {
+    this.byId.delete(member.memberId);
+    if (member.profile.instanceId !== null) this.byInstanceId.delete(member.profile.instanceId);
+    this.interests.remove(member.interest);
+    this.keyBytes -= this.keyBytesOf(member.memberId);
+  }
+
+  update(member: Consumer, memberId: string, profile: ConsumerProfile, interest: Interest): void {
+    this.remove(member);
+    this.add(Object.assign(member, { memberId, profile, interest }));
+  }
+
+  hold(member: Consumer, holding: Holding): void {
+    for (const [topicId, epochs] of [...member.holding.assigned, ...member.holding.revoking]) {
+      const indexes = this.held.get(topicId);
+      for (const index of epochs.keys()) indexes?.delete(index);
+      if (indexes?.size === 0) this.held.delete(topicId);
+    }
+    member.holding = holding;
+    for (const [topicId, epochs] of [...holding.assigned, ...holding.revoking]) {
+      for (const index of epochs.keys()) {
+        assert(!this.isHeld(topicId, index), 'two members of a group hold one partition');
+        addPartition(this.held, topicId, index);
+      }
+    }
+  }
+
+  keyBytesOf(memberId: string): number {
+    return 2 * recordBytes(this.key.tenant, this.key.groupId, memberId);
+  }
+}
