@@ -1,14 +1,14 @@
 import { expect, test } from 'vitest';
 import { waitFor } from '../scripts/cluster/index.js';
 import { encodeBatch } from '../wire/records.js';
-import type { GroupConsumer, Subscription } from './support/clients/client.js';
+import type { Subscription } from './support/clients/client.js';
 import { BRISK_KAFKAJS, kafkajsAdmin, startKafkajsConsumer } from './support/clients/kafkajs.js';
 import { startLibrdkafkaConsumer } from './support/clients/librdkafka.js';
-import { QUICK_GROUPS, uniqueName, useDeployment } from './support/deployment.js';
+import { evenlyShared, sharingSteps, textsOf } from './support/clients/sharing.js';
+import { QUICK_GROUPS, useDeployment } from './support/deployment.js';
 import { describeGroup } from './support/member.js';
-import { batchOf, range } from './support/values.js';
+import { range } from './support/values.js';
 
-const PARTITION_COUNT = 4;
 const BRISK_LIBRDKAFKA = { 'heartbeat.interval.ms': 200, 'fetch.wait.max.ms': 100 };
 
 const deployment = useDeployment(3, { settings: QUICK_GROUPS });
@@ -16,31 +16,7 @@ const deployment = useDeployment(3, { settings: QUICK_GROUPS });
 const kafkajs = (subscription: Subscription) => startKafkajsConsumer(subscription, BRISK_KAFKAJS);
 const librdkafka = (subscription: Subscription, config = {}) =>
   startLibrdkafkaConsumer(subscription, { ...BRISK_LIBRDKAFKA, ...config });
-const textsOf = (...members: GroupConsumer[]) =>
-  members.flatMap(({ messages }) => messages.map(({ value }) => String(value)));
-
-async function subscribe(partitionCount = PARTITION_COUNT): Promise<Subscription> {
-  const { topic } = await deployment.probe.createTopic(uniqueName('topic'), partitionCount);
-  return { addresses: deployment.addresses, topic, groupId: uniqueName('group') };
-}
-
-function evenlyShared(...members: GroupConsumer[]) {
-  return waitFor(`${members.length} members to share the partitions`, () => {
-    const owned = new Set(members.flatMap(({ assignment }) => assignment));
-    return (
-      owned.size === PARTITION_COUNT &&
-      members.every(({ assignment }) => assignment.length === PARTITION_COUNT / members.length)
-    );
-  });
-}
-
-/** Writes a record to each partition, and waits until the members have read them all between them. */
-async function deliver({ topic }: Subscription, label: string, ...members: GroupConsumer[]): Promise<string[]> {
-  const texts = range(PARTITION_COUNT).map((partition) => `${label} ${partition}`);
-  for (const [partition, text] of texts.entries()) await deployment.probe.append({ topic, partition }, batchOf([text]));
-  await waitFor(`the records "${label}"`, () => texts.every((text) => textsOf(...members).includes(text)));
-  return texts;
-}
+const { subscribe, deliver } = sharingSteps(deployment);
 
 test.each([
   { name: 'kafkajs', start: kafkajs },

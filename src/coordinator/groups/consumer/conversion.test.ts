@@ -57,7 +57,9 @@ it.each(['eager', 'cooperative'])('a live %s member shares with a consumer, and 
     [2, 3],
   ]);
   expect([await group.heartbeat(rejoined), await group.commit(elder, 8, 3)]).toEqual([0, ErrorCode.IllegalGeneration]);
-  expect((await describeConsumers(group)).members.map(({ memberType }) => memberType).sort((a, b) => a - b)).toEqual([0, 1]);
+  expect((await describeConsumers(group)).members.map(({ memberType }) => memberType).sort((a, b) => a - b)).toEqual([
+    0, 1,
+  ]);
 
   await newcomer.beat({ memberEpoch: -1 });
   expect(await group.heartbeat(rejoined)).toBe(ErrorCode.RebalanceInProgress);
