@@ -222,6 +222,20 @@ describe('timeouts', () => {
     expect(await group.memberIds()).toEqual([second.memberId]);
   });
 
+  it.each([0, 1, 999])('give a second to join and to assign, with a rebalance timeout of %i', async (timeoutMs) => {
+    const group = newGroup();
+    const hasty = { rebalanceTimeoutMs: timeoutMs };
+    const [slow] = await group.form(hasty);
+    group.sendJoin(hasty);
+    await group.node.clock.advance(999);
+    const leader = await group.join({ ...hasty, memberId: slow.memberId });
+    expect(leader.members).toHaveLength(2);
+    await group.node.clock.advance(999);
+    expect(await group.heartbeat(leader)).toBe(ErrorCode.None);
+    await group.node.clock.advance(1);
+    expect(await group.heartbeat(leader)).toBe(ErrorCode.UnknownMemberId);
+  });
+
   it('send a new member away after five minutes without a generation', async () => {
     const group = newGroup();
     const [stuck] = await group.form({ rebalanceTimeoutMs: 2 ** 31 - 1 });

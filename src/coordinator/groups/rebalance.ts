@@ -4,8 +4,11 @@ import { ErrorCode } from '../../../wire/errors.js';
 import type { Group } from './group.js';
 import { syncRefusal } from './messages.js';
 
-/** Keeps a tiny rebalance timeout from spinning while only absent static members are left. */
-const JOIN_RETRY_MS_MIN = 1000;
+/**
+ * A client that gives no rebalance timeout sends 0, which would remove its members before they could answer, and spin
+ * while only absent static members are left.
+ */
+const PHASE_MS_MIN = 1000;
 
 /** Moves the group on after a change of members: starts a rebalance, or ends its join phase if nobody is missing. */
 export function rebalance(group: Group): void {
@@ -25,14 +28,18 @@ export function completeJoinIfAllPresent(group: Group): void {
   if (group.members.joining.size === group.members.size && group.pending.size === 0) completeJoin(group);
 }
 
-export function awaitJoins(group: Group, timeoutMs = group.rebalanceTimeoutMs()): void {
-  group.endPhaseAfter(timeoutMs, () => completeJoin(group));
+function phaseMs(group: Group): number {
+  return Math.max(group.rebalanceTimeoutMs(), PHASE_MS_MIN);
+}
+
+export function awaitJoins(group: Group): void {
+  group.endPhaseAfter(phaseMs(group), () => completeJoin(group));
 }
 
 export function awaitSyncs(group: Group): void {
   const { members } = group;
   for (const member of members) members.unsynced.add(member);
-  group.endPhaseAfter(group.rebalanceTimeoutMs(), () => {
+  group.endPhaseAfter(phaseMs(group), () => {
     for (const member of members.unsynced) {
       group.context.events.memberExpired(group.key, member.memberId, 'sync');
       group.remove(member);
@@ -78,7 +85,7 @@ function completeJoin(group: Group): void {
   if (members.size === 0) return becomeEmpty(group);
   const present = [...members].filter((member) => members.joining.has(member));
   const leader = present.find((member) => member.memberId === group.leaderId) ?? present[0];
-  if (leader === undefined) awaitJoins(group, Math.max(group.rebalanceTimeoutMs(), JOIN_RETRY_MS_MIN));
+  if (leader === undefined) awaitJoins(group);
   else openGeneration(group, leader.memberId);
 }
 
