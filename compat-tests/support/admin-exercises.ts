@@ -1,6 +1,7 @@
 import { expect } from 'vitest';
 import { ErrorCode } from '../../wire/errors.js';
 import { AlterConfigs } from '../../wire/generated/alter-configs.js';
+import { AlterReplicaLogDirs } from '../../wire/generated/alter-replica-log-dirs.js';
 import { CreatePartitions } from '../../wire/generated/create-partitions.js';
 import { DeleteRecords } from '../../wire/generated/delete-records.js';
 import { DescribeLogDirs } from '../../wire/generated/describe-log-dirs.js';
@@ -9,7 +10,7 @@ import { IncrementalAlterConfigs } from '../../wire/generated/incremental-alter-
 import { ListConfigResources } from '../../wire/generated/list-config-resources.js';
 import { deleteRecords, describeConfig, setConfigs, topicResource } from './admin-requests.js';
 import type { Exercise } from './exercises.js';
-import { batchOf } from './values.js';
+import { batchOf, first } from './values.js';
 
 const OK = { errorCode: ErrorCode.None };
 
@@ -60,6 +61,19 @@ export const ADMIN_EXERCISES: Exercise[] = [
       const { results } = await client.send(DescribeLogDirs, version, { topics: [{ topic, partitions: [0, 7] }] });
       const partitions = [{ partitionIndex: 0, partitionSize: batchOf(['first']).length }];
       expect(results).toMatchObject([{ ...OK, topics: [{ name: topic, partitions }] }]);
+    },
+  },
+  {
+    api: AlterReplicaLogDirs,
+    async run(version, { client, to: { topic: name } }) {
+      const { logDir } = first((await client.send(DescribeLogDirs, 4, { topics: [] })).results);
+      const codesFor = async (path: string) => {
+        const dirs = [{ path, topics: [{ name, partitions: [0, 7] }] }];
+        const { results } = await client.send(AlterReplicaLogDirs, version, { dirs });
+        return first(results).partitions.map(({ errorCode }) => errorCode);
+      };
+      expect(await codesFor(logDir)).toEqual([ErrorCode.None, ErrorCode.ReplicaNotAvailable]);
+      expect(await codesFor('/elsewhere')).toEqual([ErrorCode.LogDirNotFound, ErrorCode.LogDirNotFound]);
     },
   },
   {

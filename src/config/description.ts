@@ -36,6 +36,14 @@ export function synonymsIn(
   return [{ name, value: isExact ? text : type.format(parseValue(type, text, name)), source }];
 }
 
+/** A timer limits these to 31 bits here, but they are described with Kafka's type. */
+const LONG_IN_KAFKA: ReadonlySet<string> = new Set([
+  'connections.max.idle.ms',
+  'log.retention.check.interval.ms',
+  'offsets.retention.check.interval.ms',
+  'replica.lag.time.max.ms',
+]);
+
 /** A setting counts as static where it differs from its default. */
 export function describeSetting(name: SettingName, settings: Settings, dynamic: DynamicConfigs): ConfigDescription {
   const { type, description } = SCHEMA[name];
@@ -45,7 +53,7 @@ export function describeSetting(name: SettingName, settings: Settings, dynamic: 
   const synonyms = dynamicSynonyms(name, type, dynamic);
   if (value !== defaultValue) synonyms.push({ name, value: sensitive ? null : value, source: 'static' });
   if (defaultValue !== null) synonyms.push({ name, value: defaultValue, source: 'default' });
-  return { ...entry(name, type.configType, description, synonyms), sensitive };
+  return { ...entry(name, LONG_IN_KAFKA.has(name) ? 'long' : type.configType, description, synonyms), sensitive };
 }
 
 export function describeSettings(settings: Settings, dynamic = NOTHING_DYNAMIC): ConfigDescription[] {

@@ -42,7 +42,11 @@ const NO_THROTTLE = 'No effect: replication is not throttled by topic.';
 const NO_TIERING = 'No effect: there is no tiered storage.';
 
 const gzipLevel = restricted(integer(-1, 9), (level) => level !== 0, 'a whole number from 1 to 9, or -1');
-const replicaList = listOf(matching(/^(\*|\d+:\d+)$/, 'PARTITION:NODE, or *'), 0);
+const replicaList = restricted(
+  listOf(matching(/^(\*|\d+:\d+)$/, ''), 0),
+  (items) => items.length === 1 || !items.includes('*'),
+  'a comma-separated list of PARTITION:NODE, or * alone',
+);
 
 /** Checked as Kafka 4 checks them and described back, so that existing topic definitions apply unchanged. */
 export const WITHOUT_EFFECT: Readonly<Record<string, Definition<unknown>>> = {

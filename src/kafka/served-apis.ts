@@ -1,6 +1,7 @@
 import type { Api, DataApi } from './api.js';
 import { alterConfigs, incrementalAlterConfigs } from './apis/alter-configs.js';
 import { alterPartitionReassignments } from './apis/alter-partition-reassignments.js';
+import { alterReplicaLogDirs } from './apis/alter-replica-log-dirs.js';
 import { apiVersions } from './apis/api-versions.js';
 import { consumerGroupDescribe } from './apis/consumer-group-describe.js';
 import { consumerGroupHeartbeat } from './apis/consumer-group-heartbeat.js';
@@ -62,6 +63,7 @@ const APIS: (Api | DataApi)[] = [
   createPartitions,
   deleteRecords,
   describeLogDirs,
+  alterReplicaLogDirs,
   describeTopicPartitions,
   electLeaders,
   alterPartitionReassignments,

@@ -24,7 +24,7 @@ import {
   toEdits,
   unlessInvalid,
 } from './config-requests.js';
-import { checkTopicName, UNKNOWN_NAME } from './topic-requests.js';
+import { checkTopicName } from './topic-requests.js';
 
 /** The requests carry no timeout, and clients give up after 30 s. */
 const ALTER_TIMEOUT_MS = 15_000;
@@ -62,7 +62,7 @@ export class ConfigService {
       if (resources.length > RESOURCES_PER_REQUEST_MAX) return TOO_MANY_RESOURCES;
       if (resourceType === ConfigResourceType.Topic) {
         const config = view.topic(principal.tenant, resourceName)?.record.config;
-        if (config === undefined) return checkTopicName(resourceName) ?? UNKNOWN_NAME;
+        if (config === undefined) return checkTopicName(resourceName) ?? unknownTopic(resourceName);
         return once(JSON.stringify(config), () => describeTopicConfig(config, settings, dynamic));
       }
       if (resourceType !== ConfigResourceType.Broker) return unsupported(resourceType);
@@ -133,15 +133,17 @@ export class ConfigService {
   ): Reconfiguration | Refusal {
     const revising =
       (errorCode: ErrorCode, schema: typeof DYNAMIC_SCHEMA, check: (config: Overrides, settings: Settings) => void) =>
-      (before: Overrides): Overrides | Refusal =>
-        unlessInvalid(errorCode, () => {
-          const after = applyEdits(replaces ? {} : before, edits, schema);
+      (before: Overrides): Overrides | Refusal => {
+        const after = unlessInvalid(ErrorCode.InvalidConfig, () => applyEdits(replaces ? {} : before, edits, schema));
+        if (after instanceof Refusal) return after;
+        return unlessInvalid(errorCode, () => {
           check(after, settings);
           return after;
         });
+      };
     if (resourceType === ConfigResourceType.Topic) {
-      if (resourceName === '') return invalidRequest('Default configs are not supported for topic entities.');
-      const target = checkTopicName(resourceName) ?? this.parts.view.topic(tenant, resourceName) ?? UNKNOWN_NAME;
+      if (resourceName === '') return invalidRequest('Default topic resources are not allowed.');
+      const target = checkTopicName(resourceName) ?? this.parts.view.topic(tenant, resourceName) ?? unknownTopic(resourceName);
       if (target instanceof Refusal) return target;
       return { target, revise: revising(ErrorCode.InvalidConfig, TOPIC_SCHEMA, checkTopicOverrides) };
     }
@@ -158,6 +160,10 @@ export class ConfigService {
     if (name === String(nodeId)) return keys.brokerConfig(nodeId);
     return invalidRequest(`Unexpected broker id, expected ${nodeId} or empty string, but received ${bare(name)}`);
   }
+}
+
+function unknownTopic(name: string): Refusal {
+  return new Refusal(ErrorCode.UnknownTopicOrPartition, `The topic '${name}' does not exist.`);
 }
 
 function unsupported(resourceType: number): Refusal {

@@ -1,14 +1,24 @@
 import { resolve } from 'node:path';
+import { ErrorCode } from '../../wire/errors.js';
 import type { Settings } from '../config/settings.js';
+import { Refusal } from '../control/refusal.js';
+import type { ClusterView } from '../control/view.js';
 import type { PartitionSet } from '../partition/partition-set.js';
 import type { DiskSpace } from '../storage/disk-space.js';
+import type { Metrics } from '../telemetry/metrics.js';
 import type { Principal } from '../tenancy/principal.js';
+import { AdminRefusals } from './admin-refusals.js';
+
+const NO_SUCH_DIRECTORY = new Refusal(ErrorCode.LogDirNotFound, 'A node has only its data directory.');
+const NO_COPY_HERE = new Refusal(ErrorCode.ReplicaNotAvailable, 'This node has no copy of the partition.');
 
 export interface LogDirParts {
   readonly partitions: Pick<PartitionSet, 'byLogId'>;
   readonly space: Pick<DiskSpace, 'disk'>;
   readonly syncView: () => Promise<void>;
   readonly settings: Settings;
+  readonly view: ClusterView;
+  readonly metrics: Metrics;
 }
 
 export interface LogDirDescription {
@@ -20,7 +30,27 @@ export interface LogDirDescription {
 
 /** Describes this node's one data directory, and the copies in it that belong to the caller's tenant. */
 export class LogDirService {
-  constructor(private readonly parts: LogDirParts) {}
+  private readonly refusals: AdminRefusals;
+
+  constructor(private readonly parts: LogDirParts) {
+    this.refusals = new AdminRefusals(parts.metrics);
+  }
+
+  /** There is nowhere to move a copy to, so a wish for a directory succeeds only if the copy is there already. */
+  async confirm(
+    principal: Principal,
+    wishes: readonly { readonly path: string; readonly topic: string; readonly index: number }[],
+  ): Promise<{ topic: string; index: number; errorCode: ErrorCode }[]> {
+    const { partitions, view, syncView, settings } = this.parts;
+    await syncView();
+    const ownPath = resolve(settings['data.dir']);
+    return wishes.map(({ path, topic, index }) => {
+      const info = view.topic(principal.tenant, topic)?.partitions[index];
+      const absence = info !== undefined && partitions.byLogId.has(info.logId) ? undefined : NO_COPY_HERE;
+      const refusal = this.refusals.count(principal, path === ownPath ? absence : NO_SUCH_DIRECTORY);
+      return { topic, index, errorCode: refusal?.errorCode ?? ErrorCode.None };
+    });
+  }
 
   /** Null asks for every partition. One that has no copy here is left out. */
   async describe(
