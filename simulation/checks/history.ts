@@ -41,6 +41,8 @@ export class History {
   commitEpoch = -1;
   /** The highest start offset that any copy has had. */
   startOffset = 0;
+  /** How far a client has asked for records to be deleted. */
+  deletableOffset = 0;
   private readonly baseOffsets: number[] = [];
   /** Every batch that any copy has held, by epoch and offset. */
   private readonly written: Map<number, Entry>[] = [];

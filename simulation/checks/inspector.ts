@@ -122,7 +122,7 @@ export class Inspector {
     this.note(copy, `starts at ${startOffset}`);
     this.world.reach(copy.isInternal ? "a coordinator's log was rewritten" : 'retention deleted records');
     const mayExpire = copy.isInternal || retentionMs >= 0 || retentionBytes >= 0;
-    if (startOffset > (mayExpire ? history.endOffset : 0))
+    if (startOffset > (mayExpire ? history.endOffset : history.deletableOffset))
       history.violate('only retention deletes', `${this.machine.host} starts at ${startOffset}`);
     history.startOffset = Math.max(history.startOffset, (seen.startOffset = startOffset));
   }
