@@ -1,11 +1,13 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { waitFor } from '../scripts/cluster/index.js';
 import { ErrorCode } from '../wire/errors.js';
+import { ConsumerGroupHeartbeat } from '../wire/generated/consumer-group-heartbeat.js';
 import { CreatePartitions } from '../wire/generated/create-partitions.js';
 import { DescribeCluster } from '../wire/generated/describe-cluster.js';
 import { DescribeConfigs } from '../wire/generated/describe-configs.js';
 import { DescribeLogDirs } from '../wire/generated/describe-log-dirs.js';
 import { IncrementalAlterConfigs } from '../wire/generated/incremental-alter-configs.js';
+import { ListConfigResources } from '../wire/generated/list-config-resources.js';
 import { Metadata } from '../wire/generated/metadata.js';
 import { brokerResource, describeConfig, setConfigs, topicResource } from './support/admin-requests.js';
 import { uniqueName, useDeployment } from './support/deployment.js';
@@ -108,6 +110,32 @@ test('cluster defaults, topic configs and added partitions take effect everywher
 
   expect((await probe.readTopic(topic)).map(({ value }) => String(value))).toEqual(range(6).map((at) => `in ${at}`));
   for (const each of await everyNode()) expect(await each.send(DescribeCluster, 1, {})).toMatchObject({ clusterId });
+});
+
+test("a group's own heartbeat interval reaches its members, whatever its id holds", async () => {
+  const { probe } = deployment;
+  const { topic } = await probe.createTopic(uniqueName('timed'));
+  const groupId = 'a/b/../ü \0';
+  const group = { resourceType: 32, resourceName: groupId };
+  const name = 'consumer.heartbeat.interval.ms';
+  const { client } = await probe.coordinator(groupId);
+  const listed = async () => (await client.send(ListConfigResources, 1, { resourceTypes: [32] })).configResources;
+
+  // Below the interval of a rebalance, so it applies in any state of the group.
+  succeeded(await setConfigs(await probe.connect(), group, { [name]: '7' }));
+
+  expect(await describeConfig(client, group, name)).toMatchObject({ value: '7', configSource: 8 });
+  expect(await listed()).toEqual([group]);
+  const joining = {
+    groupId,
+    memberId: 'm',
+    rebalanceTimeoutMs: 1000,
+    subscribedTopicNames: [topic],
+    topicPartitions: [],
+  };
+  expect(await client.send(ConsumerGroupHeartbeat, 1, joining)).toMatchObject({ errorCode: 0, heartbeatIntervalMs: 7 });
+  succeeded(await setConfigs(client, group, { [name]: null }));
+  expect(await listed()).toEqual([]);
 });
 
 test('every node gives the sizes of its copies, and leaves the internal ones out', async () => {

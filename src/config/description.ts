@@ -4,7 +4,7 @@ import { defaultsFor, formatSetting, SCHEMA, SETTING_NAMES, type SettingName, ty
 import { BROKER_NAMES, TOPIC_SCHEMA } from './topic-schema.js';
 import { type ConfigType, parseValue, type ValueType } from './values.js';
 
-export type ConfigSource = 'topic' | 'broker' | 'cluster' | 'static' | 'default';
+export type ConfigSource = 'topic' | 'group' | 'broker' | 'cluster' | 'static' | 'default';
 
 export interface ConfigSynonym {
   readonly name: string;

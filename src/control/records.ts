@@ -52,7 +52,7 @@ export interface Growth {
   readonly pinned?: boolean;
 }
 
-/** The dynamic configs of one node, or the defaults of all. */
+/** The dynamic configs of one group or one node, or the defaults of all nodes. */
 export type ConfigRecord = Readonly<Record<string, string>>;
 
 /** Absent until the partition's first election, so that creating a topic is one write whatever its size. */
@@ -83,5 +83,8 @@ export const keys = {
   tombstone: (topicId: string): string => `tombstones/${topicId}`,
   clusterConfig: 'configs/cluster',
   brokerConfig: (nodeId: number): string => `configs/brokers/${nodeId}`,
+  groupConfigsOf: (tenant: string): string => `configs/groups/${tenant}/`,
+  /** The id comes last, because it can hold anything. */
+  groupConfig: (tenant: string, groupId: string): string => `configs/groups/${tenant}/${groupId}`,
   counter: (name: 'log-id' | 'producer-id'): string => `counters/${name}`,
 } as const;

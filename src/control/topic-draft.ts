@@ -12,6 +12,7 @@ export const REPLICAS_PER_TOPIC_MAX = 75_000;
 export const PARTITIONS_PER_CLUSTER_MAX = 200_000;
 export const TOPIC_CONFIG_BYTES_MAX = 32 * 1024;
 export const GROWTHS_PER_TOPIC_MAX = 1000;
+const CONFIG_RECORDS_MAX = 100_000;
 const LOG_ID_LIMIT = 2 ** 32;
 
 /** The limits above keep a topic's record under 1 MiB, so one more always fits into a transaction of this size. */
@@ -134,11 +135,20 @@ export class TopicDraft {
   configure(target: TopicInfo | string, config: ConfigRecord): Refusal | undefined {
     const refusal = checkConfigSize(config);
     if (refusal !== undefined) return refusal;
-    if (typeof target === 'string') {
-      this.touched.add(target);
-      this.expect.push({ key: target, revision: this.view.config(target).revision });
-      this.put(target, config);
-    } else this.replace(target, { ...target.record, config });
+    if (typeof target !== 'string') {
+      this.replace(target, { ...target.record, config });
+      return undefined;
+    }
+    const { revision } = this.view.config(target);
+    if (revision === 0 && this.view.configs.size >= CONFIG_RECORDS_MAX)
+      return new Refusal(
+        ErrorCode.PolicyViolation,
+        `At most ${CONFIG_RECORDS_MAX} groups and brokers can have configs.`,
+      );
+    this.touched.add(target);
+    this.expect.push({ key: target, revision });
+    if (revision > 0 && Object.keys(config).length === 0) this.apply.push({ delete: target });
+    else this.put(target, config);
     return undefined;
   }
 

@@ -37,7 +37,7 @@ export interface PartitionInfo {
 /** What one batch of store changes touched. */
 export interface ViewChange {
   readonly nodesChanged: boolean;
-  /** Dynamic broker configs. A change to a topic's own configs shows in `partitions`. */
+  /** Dynamic broker configs alone. A change to a topic's own configs shows in `partitions`. */
   readonly configsChanged: boolean;
   /** New partitions, and those with a new assignment or a changed topic. */
   readonly partitions: ReadonlySet<PartitionInfo>;
@@ -51,6 +51,8 @@ interface PendingChange {
   readonly removedTopics: TopicInfo[];
 }
 
+const NO_CONFIG: Stored<ConfigRecord> = { value: {}, revision: 0 };
+
 /** This node's copy of the metadata store, decoded and indexed. Reading it never waits. */
 export class ClusterView implements StoreObserver {
   revision = 0;
@@ -61,7 +63,7 @@ export class ClusterView implements StoreObserver {
   readonly drains = new Map<number, Stored<DrainRecord>>();
   readonly tombstones = new Map<string, Stored<TombstoneRecord>>();
   private readonly counters = new Map<string, Stored<number>>();
-  private readonly configs = new Map<string, Stored<ConfigRecord>>();
+  readonly configs = new Map<string, Stored<ConfigRecord>>();
   private readonly topicsById = new Map<string, TopicInfo>();
   private readonly topicsByTenant = new Map<string, Map<string, TopicInfo>>();
   private readonly revisionsByKey = new Map<string, number>();
@@ -97,7 +99,7 @@ export class ClusterView implements StoreObserver {
   }
 
   config(key: string): Stored<ConfigRecord> {
-    return this.configs.get(key) ?? { value: {}, revision: 0 };
+    return this.configs.get(key) ?? NO_CONFIG;
   }
 
   /** Listeners run in the order in which they subscribed. Returns the function that unsubscribes. */
@@ -174,7 +176,7 @@ export class ClusterView implements StoreObserver {
         break;
       case 'configs':
         setOrDelete(this.configs, key, value as ConfigRecord | undefined, revision);
-        pending.configsChanged = true;
+        pending.configsChanged ||= first !== 'groups';
         break;
       case 'topics':
         this.applyTopic(first, second, value as TopicRecord | undefined, revision, pending);

@@ -8,6 +8,7 @@ export const CONFIG_SOURCE_CODES: Record<ConfigSource, number> = {
   cluster: 3,
   static: 4,
   default: 5,
+  group: 8,
 };
 
 export const CONFIG_TYPE_CODES: Record<ConfigType, number> = {

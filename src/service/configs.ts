@@ -2,6 +2,7 @@ import { ErrorCode } from '../../wire/errors.js';
 import { applyEdits, type ConfigEdit } from '../config/config-edits.js';
 import { checkBrokerOverrides, DYNAMIC_SCHEMA, type Overrides } from '../config/dynamic.js';
 import { describeClusterDefaults } from '../config/description.js';
+import { checkGroupOverrides, describeGroupConfig, GROUP_SCHEMA } from '../config/group-config.js';
 import { bare } from '../config/setting-error.js';
 import { type ConfigDescription, describeSettings, type Settings } from '../config/settings.js';
 import { checkTopicOverrides, describeTopicConfig } from '../config/topic-config.js';
@@ -11,6 +12,7 @@ import { keys } from '../control/records.js';
 import { Refusal } from '../control/refusal.js';
 import type { Reconfiguration, TopicCatalog } from '../control/topics.js';
 import type { ClusterView } from '../control/view.js';
+import { fitsIdLimit, ID_BYTES_MAX } from '../coordinator/groups/limits.js';
 import type { Logger } from '../telemetry/logger.js';
 import type { Metrics } from '../telemetry/metrics.js';
 import type { Principal } from '../tenancy/principal.js';
@@ -65,6 +67,10 @@ export class ConfigService {
         if (config === undefined) return checkTopicName(resourceName) ?? unknownTopic(resourceName);
         return once(JSON.stringify(config), () => describeTopicConfig(config, settings, dynamic));
       }
+      if (resourceType === ConfigResourceType.Group) {
+        const key = groupKey(principal.tenant, resourceName);
+        return key instanceof Refusal ? key : describeGroupConfig(view.config(key).value, settings);
+      }
       if (resourceType !== ConfigResourceType.Broker) return unsupported(resourceType);
       const key = this.brokerKey(resourceName);
       if (key instanceof Refusal) return key;
@@ -115,7 +121,12 @@ export class ConfigService {
       types.length > 0 && !types.includes(resourceType)
         ? []
         : Array.from(names, (resourceName) => ({ resourceType, resourceName }));
+    const prefix = keys.groupConfigsOf(principal.tenant);
+    const groupIds = [...view.configs].flatMap(([key, { value }]) =>
+      key.startsWith(prefix) && Object.keys(value).length > 0 ? key.slice(prefix.length) : [],
+    );
     return [
+      ...listed(ConfigResourceType.Group, groupIds),
       ...listed(ConfigResourceType.Broker, Array.from(view.nodes.keys(), String)),
       ...listed(
         ConfigResourceType.Topic,
@@ -143,9 +154,15 @@ export class ConfigService {
       };
     if (resourceType === ConfigResourceType.Topic) {
       if (resourceName === '') return invalidRequest('Default topic resources are not allowed.');
-      const target = checkTopicName(resourceName) ?? this.parts.view.topic(tenant, resourceName) ?? unknownTopic(resourceName);
+      const target =
+        checkTopicName(resourceName) ?? this.parts.view.topic(tenant, resourceName) ?? unknownTopic(resourceName);
       if (target instanceof Refusal) return target;
       return { target, revise: revising(ErrorCode.InvalidConfig, TOPIC_SCHEMA, checkTopicOverrides) };
+    }
+    if (resourceType === ConfigResourceType.Group) {
+      const target = groupKey(tenant, resourceName);
+      if (target instanceof Refusal) return target;
+      return { target, revise: revising(ErrorCode.InvalidConfig, GROUP_SCHEMA, checkGroupOverrides) };
     }
     const target =
       resourceType === ConfigResourceType.Broker ? this.brokerKey(resourceName) : unsupported(resourceType);
@@ -162,6 +179,14 @@ export class ConfigService {
   }
 }
 
+/** As in Kafka, a group need not exist to have configs, and they outlast it. */
+function groupKey(tenant: string, groupId: string): string | Refusal {
+  if (groupId === '') return invalidRequest('Default group resources are not allowed.');
+  return fitsIdLimit(groupId)
+    ? keys.groupConfig(tenant, groupId)
+    : invalidRequest(`A group id can take at most ${ID_BYTES_MAX} bytes.`);
+}
+
 function unknownTopic(name: string): Refusal {
   return new Refusal(ErrorCode.UnknownTopicOrPartition, `The topic '${name}' does not exist.`);
 }
@@ -169,6 +194,6 @@ function unknownTopic(name: string): Refusal {
 function unsupported(resourceType: number): Refusal {
   const name = Object.entries(ConfigResourceType).find(([, type]) => type === resourceType)?.[0] ?? 'unknown';
   return invalidRequest(
-    `Resource type ${resourceType} (${name}) is not supported: only topics and brokers have configs.`,
+    `Resource type ${resourceType} (${name}) is not supported: only topics, brokers and groups have configs.`,
   );
 }

@@ -1,5 +1,7 @@
 import { ErrorCode } from '../../../wire/errors.js';
+import { resolveGroupConfig } from '../../config/group-config.js';
 import type { Settings } from '../../config/settings.js';
+import { keys } from '../../control/records.js';
 import type { ClusterView } from '../../control/view.js';
 import type { Clock } from '../../platform/clock.js';
 import { type Random, randomUuid } from '../../platform/random.js';
@@ -64,15 +66,12 @@ export class GroupMachine implements StateMachine<GroupRecord> {
       nowMs: () => time.nowMs(),
       after: (delayMs, run) => time.after(delayMs, () => this.decide(run()).records),
     };
-    const timing = {
-      sessionTimeoutMs: settings['group.consumer.session.timeout.ms'],
-      heartbeatIntervalMs: settings['group.consumer.heartbeat.interval.ms'],
-    };
     this.context = {
       ...timers,
       view,
       pacer: new Pacer(timers),
-      timingOf: () => timing,
+      timingOf: ({ tenant, groupId }) =>
+        resolveGroupConfig(view.config(keys.groupConfig(tenant, groupId)).value, settings),
       settings,
       events,
       newUuid: () => randomUuid(random),

@@ -65,6 +65,10 @@ describe('altering configs', () => {
     [4, '1', [SET, 'log.retention.ms', '1'], InvalidRequest, 'expected 0'],
     [4, '', [SET, 'num.io.threads', '1'], InvalidRequest, 'dynamically: [num.io.threads]'],
     [4, '0', [SET, 'message.max.bytes', '1GiB'], InvalidRequest, 'memory.budget.bytes'],
+    [32, 'g', [SET, 'share.isolation.level', 'x'], InvalidConfig, 'Unknown group config name: share.isolation.level'],
+    [32, 'g', [SET, 'consumer.session.timeout.ms', '1'], InvalidConfig, 'from 6000'],
+    [32, 'g', [SET, 'consumer.heartbeat.interval.ms', '45000'], InvalidConfig, 'must be greater'],
+    [32, '', [SET, 'consumer.session.timeout.ms', '9000'], InvalidRequest, 'Default group'],
     [8, '0', [SET, 'kafka.log', 'DEBUG'], InvalidRequest, 'BrokerLogger'],
   ])('refuses resource %i %j with %j, and changes nothing', async (type, name, edit, errorCode, message) => {
     const { node, alter } = await setUp();
