@@ -1,4 +1,4 @@
-import { DYNAMIC_SCHEMA, type DynamicConfigs, NOTHING_DYNAMIC, type Overrides, THROTTLES } from './dynamic.js';
+import { DYNAMIC_SCHEMA, type DynamicConfigs, NOTHING_DYNAMIC, type Overrides } from './dynamic.js';
 import { HOUR_MS, INT_MAX } from './quantities.js';
 import { defaultsFor, formatSetting, SCHEMA, SETTING_NAMES, type SettingName, type Settings } from './schema.js';
 import { BROKER_NAMES, TOPIC_SCHEMA } from './topic-schema.js';
@@ -57,10 +57,15 @@ export function describeSetting(name: SettingName, settings: Settings, dynamic: 
 }
 
 export function describeSettings(settings: Settings, dynamic = NOTHING_DYNAMIC): ConfigDescription[] {
+  const others = describeWhereSet(
+    [...DYNAMIC_SCHEMA.keys()].filter((name) => !(name in SCHEMA)),
+    dynamic,
+  );
+  const facts = factsOf(settings).filter(([name]) => !others.some((other) => other.name === name));
   return [
     ...SETTING_NAMES.map((name) => describeSetting(name, settings, dynamic)),
-    ...describeWhereSet(Object.keys(THROTTLES), dynamic),
-    ...factsOf(settings).map(([name, type, value, documentation]) =>
+    ...others,
+    ...facts.map(([name, type, value, documentation]) =>
       entry(name, type, documentation, [{ name, value, source: 'default' }]),
     ),
   ];

@@ -1,5 +1,6 @@
 // Broker configs that are set while the cluster runs, for one node or as the default of all.
 import { checkBatchLimit } from './cross-checks.js';
+import { IGNORED_TUNING, MISPLACED } from './dynamic-ignored.js';
 import { LONG_MAX, size } from './quantities.js';
 import { define, SCHEMA, type Definition, type Settings } from './schema.js';
 import { bare, SettingError } from './setting-error.js';
@@ -34,7 +35,7 @@ export const THROTTLES: Readonly<Record<string, Definition<number>>> = {
 
 export const DYNAMIC_SCHEMA: ReadonlyMap<string, Definition<unknown>> = new Map<string, Definition<unknown>>([
   ...Object.values(HONOURED).map((name) => [name, SCHEMA[name]] as const),
-  ...Object.entries(THROTTLES),
+  ...Object.entries({ ...THROTTLES, ...IGNORED_TUNING, ...MISPLACED }),
 ]);
 
 /** Throws SettingError, whose message can go to the client. */
@@ -43,7 +44,7 @@ export function checkBrokerOverrides(overrides: Overrides, settings: Settings): 
     const definition = DYNAMIC_SCHEMA.get(name);
     if (definition === undefined) {
       throw new SettingError(
-        `Cannot update these configs dynamically: [${bare(name)}]; allowed: ${[...DYNAMIC_SCHEMA.keys()].join(', ')}`,
+        `Cannot update these configs dynamically: [${bare(name)}]; those that take effect: ${[...Object.values(HONOURED), MOVE_RATE].join(', ')}`,
       );
     }
     parseConfig(definition.type, text, name);

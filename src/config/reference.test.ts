@@ -3,6 +3,7 @@ import { fileURLToPath } from 'node:url';
 import { format } from 'prettier';
 import { expect, test } from 'vitest';
 import { THROTTLES } from './dynamic.js';
+import { IGNORED_TUNING } from './dynamic-ignored.js';
 import type { Quantity } from './quantities.js';
 import { SCHEMA, type Definition } from './schema.js';
 import { FIXED, HONOURED, WITHOUT_EFFECT } from './topic-schema.js';
@@ -42,10 +43,10 @@ function reference(): string {
     '### Accepted without effect',
     definitionTable('Config', WITHOUT_EFFECT),
     '## Dynamic broker configs',
-    'The settings under [Honoured](#honoured) can be [changed while the cluster runs](operations.md#changing-configs), and so can these. Any other name is refused.',
+    "The settings under [Honoured](#honoured) can be [changed while the cluster runs](operations.md#changing-configs), and so can these. As in Kafka, a topic's config that is set on a broker is stored and has no effect. Any other name is refused.",
     table(
       ['Config', 'Meaning'],
-      Object.entries(THROTTLES).map(([name, { description }]) => [code(name), description]),
+      Object.entries({ ...THROTTLES, ...IGNORED_TUNING }).map(([name, { description }]) => [code(name), description]),
     ),
   ].join('\n\n');
 }

@@ -75,7 +75,7 @@ export const WITHOUT_EFFECT: Readonly<Record<string, Definition<unknown>>> = {
   'remote.log.delete.on.disable': define(boolean, false, NO_TIERING),
 };
 
-/** Kafka's broker-wide names for the configs that inherit from no setting here. They are described as read-only. */
+/** Kafka's broker-wide names for the configs that inherit from no setting here. */
 export const BROKER_NAMES: Readonly<Record<string, string>> = {
   'cleanup.policy': 'log.cleanup.policy',
   'compression.gzip.level': 'compression.gzip.level',

@@ -63,7 +63,9 @@ describe('altering configs', () => {
     [4, '0', [APPEND, 'log.retention.ms', '1'], InvalidConfig, 'its type is not LIST'],
     [2, 'theirs', [SET, 'retention.ms', '1'], UnknownTopicOrPartition, "The topic 'theirs' does not exist."],
     [4, '1', [SET, 'log.retention.ms', '1'], InvalidRequest, 'expected 0'],
-    [4, '', [SET, 'num.io.threads', '1'], InvalidRequest, 'dynamically: [num.io.threads]'],
+    [4, '', [SET, 'ssl.client.auth', 'required'], InvalidRequest, 'dynamically: [ssl.client.auth]'],
+    [4, '', [SET, 'num.io.threads', '0'], InvalidRequest, 'num.io.threads'],
+    [4, '', [SET, 'unclean.leader.election.enable', 'true'], InvalidRequest, 'would lose acknowledged records'],
     [4, '0', [SET, 'message.max.bytes', '1GiB'], InvalidRequest, 'memory.budget.bytes'],
     [32, 'g', [SET, 'share.isolation.level', 'x'], InvalidConfig, 'Unknown group config name: share.isolation.level'],
     [32, 'g', [SET, 'consumer.session.timeout.ms', '1'], InvalidConfig, 'from 6000'],
@@ -76,6 +78,26 @@ describe('altering configs', () => {
     const { responses } = await alter({ resources: [resource(type, name, [DELETE, 'segment.ms', null], edit)] });
     expect(responses).toMatchObject([{ errorCode, errorMessage: expect.stringContaining(message) }]);
     expect(node.view.revision).toBe(revision);
+  });
+
+  it.each([
+    ['background.threads', '9'],
+    ['sasl.kerberos.min.time.before.relogin', '58000'],
+    ['log.flush.interval.messages', '5'],
+    ['cleanup.policy', 'delete'],
+    ['retention.ms', '1'],
+  ])('stores and describes %s on a broker, where it has no effect', async (name, value) => {
+    const { node, alter } = await setUp();
+    const resources = ['0', ''].map((id) => ({ ...resource(4, id, [SET, name, value]), configurationKeys: [name] }));
+    expect((await alter({ resources })).responses).toMatchObject([{ errorCode: 0 }, { errorCode: 0 }]);
+
+    const { results } = await node.client(DescribeConfigs, describeConfigs)({ resources, includeDocumentation: true });
+    const documentation = expect.stringContaining('No effect');
+    expect(results.map(({ configs }) => configs)).toMatchObject([
+      [{ value, configSource: 2, documentation }],
+      [{ value, configSource: 3, documentation }],
+    ]);
+    expect(settingsInForce(node.view, node.settings)).toEqual(node.settings);
   });
 
   it('refuses each mention of a repeated resource, and no other', async () => {
