@@ -41,6 +41,8 @@ export interface BatchOptions {
   readonly producerId?: number;
   readonly producerEpoch?: number;
   readonly baseSequence?: number;
+  /** Of `BatchFlag`. */
+  readonly flags?: number;
 }
 
 /** A batch as a producer would send it: base offset 0 and no leader epoch. */
@@ -58,7 +60,7 @@ export function encodeBatch(records: readonly RecordInput[], options: BatchOptio
   writer.int32(-1);
   writer.int8(BATCH_MAGIC);
   writer.int32(0); // The CRC, once the rest is known.
-  writer.int16(compression);
+  writer.int16(compression | (options.flags ?? 0));
   writer.int32(records.length - 1);
   writer.int64(baseTimestampMs);
   writer.int64(records.reduce((latest, record) => Math.max(latest, record.timestampMs), -1));

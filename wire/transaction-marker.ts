@@ -1,7 +1,7 @@
 // The control batch that ends a transaction in a partition. Its one record has Kafka's key (version, type) and Kafka's
 // value (version, coordinator epoch). Clients read no further, so our own fields follow in the value: the serial, the
 // first offset, and now and then a page of the aborted index.
-import { BATCH_HEADER_BYTES, BatchField, BatchFlag, stampCrc } from './batch.js';
+import { BATCH_HEADER_BYTES, BatchFlag } from './batch.js';
 import { Reader } from './reader.js';
 import { encodeBatch } from './records.js';
 import { Writer } from './writer.js';
@@ -41,10 +41,8 @@ export function encodeMarker(
   value.int64(marker.serial);
   value.int64(firstOffset);
   for (const number of page) value.int64(number);
-  const batch = encodeBatch([{ key, value: value.finish(), timestampMs }], marker);
-  batch.writeInt16BE(BatchFlag.Transactional | BatchFlag.Control, BatchField.Attributes);
-  stampCrc(batch);
-  return batch;
+  const flags = BatchFlag.Transactional | BatchFlag.Control;
+  return encodeBatch([{ key, value: value.finish(), timestampMs }], { ...marker, flags });
 }
 
 /** Needs no more than the first 128 bytes of the batch, which must have its record. */

@@ -34,6 +34,7 @@ interface KafkaMessage {
 const OTHER_RANGES: Record<string, string> = {
   Produce: '0-13',
   ApiVersions: '0-4',
+  AddPartitionsToTxn: '0-3',
 };
 
 const MESSAGES = [...loadSchemas().values()].flatMap((api) => [

@@ -36,6 +36,7 @@ import { uniqueName } from './deployment.js';
 import { describeGroup, Member } from './member.js';
 import type { Probe } from './probe.js';
 import { batchesIn, commitOffset, listOffset, SpecialTime, textsIn, type TopicPartition } from './requests.js';
+import { TRANSACTION_EXERCISES } from './transaction-exercises.js';
 import { batchOf, first } from './values.js';
 
 /** A single node with a topic of one record, and a stable group of one member that has committed offset 1. */
@@ -80,6 +81,7 @@ export interface Exercise {
 
 export const EXERCISES: Exercise[] = [
   ...ADMIN_EXERCISES,
+  ...TRANSACTION_EXERCISES,
   {
     api: ApiVersions,
     async run(version, { client }) {

@@ -60,6 +60,7 @@ export interface FetchOptions {
   partitionMaxBytes?: number;
   currentLeaderEpoch?: number;
   rackId?: string;
+  isolationLevel?: number;
   version?: number;
 }
 
@@ -70,7 +71,7 @@ export async function fetchFrom(
   options: FetchOptions = {},
 ) {
   const { maxWaitMs = 0, minBytes = 1, maxBytes = 8 << 20, partitionMaxBytes = 8 << 20 } = options;
-  const { currentLeaderEpoch = -1, rackId = '', version = 12 } = options;
+  const { currentLeaderEpoch = -1, rackId = '', isolationLevel = 0, version = 12 } = options;
   const partitions = [{ partition: from.partition, fetchOffset, partitionMaxBytes, currentLeaderEpoch }];
   const topics = [{ topic: from.topic, partitions }];
   const { responses } = await client.send(Fetch, version, {
@@ -79,6 +80,7 @@ export async function fetchFrom(
     minBytes,
     maxBytes,
     rackId,
+    isolationLevel,
     topics,
   });
   return first(first(responses).partitions);

@@ -178,6 +178,14 @@ export const SCHEMA = {
     'How long a partition remembers an idle idempotent producer.',
   ),
 
+  'transaction.state.log.num.partitions': define(
+    integer(1, 1000),
+    12,
+    'Partitions that transactional ids are spread over. Read when the first transaction creates them.',
+  ),
+  'transaction.max.timeout.ms': define(timerDelay, 900_000, 'Longest transaction timeout that a producer may ask for.'),
+  'transactional.id.expiration.ms': define(timerDelay, 7 * DAY_MS, 'How long an idle transactional id is remembered.'),
+
   'offsets.topic.num.partitions': define(
     integer(1, 1000),
     12,

@@ -39,6 +39,11 @@ export class ProducerIds {
   /** Resolves to undefined if no block could be reserved in time. */
   async next(timeoutMs: number): Promise<number | undefined> {
     if (this.blocks.length === 0) await this.signal.until(() => this.closed || this.blocks.length > 0, timeoutMs);
+    return this.take();
+  }
+
+  /** Undefined while no block is reserved. */
+  take(): number | undefined {
     const block = this.blocks[0];
     if (block === undefined) return undefined;
     const producerId = block.next++;

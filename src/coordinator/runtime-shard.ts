@@ -4,26 +4,27 @@ import type { Clock, Timer } from '../platform/clock.js';
 import { type Barrier, CommitQueue, type Waiter } from './runtime-commits.js';
 import type { RuntimeLimits } from './runtime-limits.js';
 import { MachineLog } from './runtime-log.js';
-import { type Decision, type MachineTime, Parked, type RecordCodec, type StateMachine } from './state-machine.js';
+import { type Decision, type MachineHost, Parked, type RecordCodec, type StateMachine } from './state-machine.js';
 
 const TICK_MS = 500;
 
 export interface ShardOptions<Machine, LogRecord> {
   readonly codec: RecordCodec<LogRecord>;
-  readonly createMachine: (time: MachineTime<LogRecord>) => Machine;
+  readonly createMachine: (host: MachineHost<LogRecord>) => Machine;
   readonly clock: Clock;
   readonly limits: RuntimeLimits;
 }
 
 export interface Call<Machine, LogRecord, Reply> {
-  readonly barrier: Barrier;
+  /** A commit shows who leads as well as a confirmation does, so 'current' is whichever the operation needs. */
+  readonly barrier: Barrier | 'current';
   readonly operation: (machine: Machine) => Decision<LogRecord, Reply>;
   readonly reply: (reply: Reply) => void;
   readonly refuse: (errorCode: ErrorCode) => void;
 }
 
 /** One state machine over one partition, for one epoch. */
-export class Shard<Machine extends StateMachine<LogRecord>, LogRecord> implements MachineTime<LogRecord> {
+export class Shard<Machine extends StateMachine<LogRecord>, LogRecord> implements MachineHost<LogRecord> {
   private phase: 'loading' | 'serving' | 'closed' = 'loading';
   private readonly clock: Clock;
   private readonly machine: Machine;
@@ -42,6 +43,10 @@ export class Shard<Machine extends StateMachine<LogRecord>, LogRecord> implement
     this.log = new MachineLog(leadership, codec, clock, limits);
     this.commits = new CommitQueue(this.log, leadership, clock, limits, fail);
     this.machine = createMachine(this);
+  }
+
+  get epoch(): number {
+    return this.leadership.epoch;
   }
 
   get isServing(): boolean {
@@ -67,7 +72,7 @@ export class Shard<Machine extends StateMachine<LogRecord>, LogRecord> implement
       this.apply(records);
       if (reply instanceof Parked) this.park(reply, call);
       else if (call.barrier === 'committed' && this.commits.allCommitted) call.reply(reply);
-      else this.hold(reply, call);
+      else this.hold(reply, call, records.length > 0);
     } catch (error) {
       call.refuse(ErrorCode.NotCoordinator);
       this.fail(error);
@@ -102,6 +107,14 @@ export class Shard<Machine extends StateMachine<LogRecord>, LogRecord> implement
     return timer;
   }
 
+  whenCommitted(run: (isCommitted: boolean) => void): void {
+    if (!this.isServing) return run(false);
+    this.commits.wait('committed', (outcome) => {
+      if (outcome === ErrorCode.CoordinatorNotAvailable) this.clock.after(TICK_MS, () => this.whenCommitted(run));
+      else run(outcome === ErrorCode.None);
+    });
+  }
+
   close(): void {
     this.phase = 'closed';
     for (const timer of this.timers) timer.cancel();
@@ -115,8 +128,9 @@ export class Shard<Machine extends StateMachine<LogRecord>, LogRecord> implement
     for (const record of records) this.machine.replay(record);
   }
 
-  private hold<Reply>(reply: Reply, call: Call<Machine, LogRecord, Reply>): void {
-    this.commits.wait(call.barrier, (outcome) => {
+  private hold<Reply>(reply: Reply, call: Call<Machine, LogRecord, Reply>, hasWritten = false): void {
+    const barrier = call.barrier !== 'current' ? call.barrier : hasWritten ? 'committed' : 'confirmed';
+    this.commits.wait(barrier, (outcome) => {
       if (outcome === ErrorCode.None) call.reply(reply);
       else call.refuse(outcome);
     });

@@ -2,7 +2,6 @@ import { ErrorCode } from '../../wire/errors.js';
 import type { Leadership, LeadershipListener } from '../partition/leadership.js';
 import type { Timer } from '../platform/clock.js';
 import type { Logger } from '../telemetry/logger.js';
-import type { Barrier } from './runtime-commits.js';
 import { type Call, Shard, type ShardOptions } from './runtime-shard.js';
 import type { Decision, StateMachine } from './state-machine.js';
 
@@ -68,6 +67,15 @@ export class CoordinatorRuntime<Machine extends StateMachine<LogRecord>, LogReco
     return this.submit(partitionIndex, 'committed', operation, refusal);
   }
 
+  /** As `write`, and a reply that wrote nothing is as current as one from `read`. */
+  decide<Reply>(
+    partitionIndex: number,
+    operation: (machine: Machine) => Decision<LogRecord, Reply>,
+    refusal: (errorCode: ErrorCode) => Reply,
+  ): Promise<Reply> {
+    return this.submit(partitionIndex, 'current', operation, refusal);
+  }
+
   /** Answers from state that is committed and that no other leader can have overtaken. Never rejects. */
   read<Reply>(
     partitionIndex: number,
@@ -84,7 +92,7 @@ export class CoordinatorRuntime<Machine extends StateMachine<LogRecord>, LogReco
 
   private submit<Reply>(
     partitionIndex: number,
-    barrier: Barrier,
+    barrier: Call<Machine, LogRecord, Reply>['barrier'],
     operation: (machine: Machine) => Decision<LogRecord, Reply>,
     refusal: (errorCode: ErrorCode) => Reply,
   ): Promise<Reply> {

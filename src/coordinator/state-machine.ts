@@ -39,6 +39,15 @@ export interface MachineTime<LogRecord> {
   after(delayMs: number, operation: () => readonly LogRecord[]): Timer;
 }
 
+/** For a machine whose decisions have effects outside it. */
+export interface MachineHost<LogRecord> extends MachineTime<LogRecord> {
+  /** Of the leadership. */
+  readonly epoch: number;
+  readonly isServing: boolean;
+  /** Calls back once all that is written by the end of the running operation has committed, or never can here. */
+  whenCommitted(run: (isCommitted: boolean) => void): void;
+}
+
 /** A reply that a later operation gives. It leaves once that operation's records are committed. */
 export class Parked<Reply> {
   private answered: { readonly reply: Reply } | undefined;

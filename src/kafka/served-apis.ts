@@ -1,4 +1,6 @@
 import type { Api, DataApi } from './api.js';
+import { addOffsetsToTxn } from './apis/add-offsets-to-txn.js';
+import { addPartitionsToTxn } from './apis/add-partitions-to-txn.js';
 import { alterConfigs, incrementalAlterConfigs } from './apis/alter-configs.js';
 import { alterPartitionReassignments } from './apis/alter-partition-reassignments.js';
 import { alterReplicaLogDirs } from './apis/alter-replica-log-dirs.js';
@@ -14,8 +16,11 @@ import { describeCluster } from './apis/describe-cluster.js';
 import { describeConfigs } from './apis/describe-configs.js';
 import { describeGroups } from './apis/describe-groups.js';
 import { describeLogDirs } from './apis/describe-log-dirs.js';
+import { describeProducers } from './apis/describe-producers.js';
 import { describeTopicPartitions } from './apis/describe-topic-partitions.js';
+import { describeTransactions } from './apis/describe-transactions.js';
 import { electLeaders } from './apis/elect-leaders.js';
+import { endTxn } from './apis/end-txn.js';
 import { fetch } from './apis/fetch.js';
 import { findCoordinator } from './apis/find-coordinator.js';
 import { heartbeat } from './apis/heartbeat.js';
@@ -26,6 +31,7 @@ import { listConfigResources } from './apis/list-config-resources.js';
 import { listGroups } from './apis/list-groups.js';
 import { listOffsets } from './apis/list-offsets.js';
 import { listPartitionReassignments } from './apis/list-partition-reassignments.js';
+import { listTransactions } from './apis/list-transactions.js';
 import { metadata } from './apis/metadata.js';
 import { offsetCommit } from './apis/offset-commit.js';
 import { offsetDelete } from './apis/offset-delete.js';
@@ -33,6 +39,8 @@ import { offsetFetch } from './apis/offset-fetch.js';
 import { offsetForLeaderEpoch } from './apis/offset-for-leader-epoch.js';
 import { produce } from './apis/produce.js';
 import { syncGroup } from './apis/sync-group.js';
+import { txnOffsetCommit } from './apis/txn-offset-commit.js';
+import { writeTxnMarkers } from './apis/write-txn-markers.js';
 
 const APIS: (Api | DataApi)[] = [
   produce,
@@ -56,6 +64,14 @@ const APIS: (Api | DataApi)[] = [
   deleteTopics,
   initProducerId,
   offsetForLeaderEpoch,
+  addOffsetsToTxn,
+  addPartitionsToTxn,
+  describeProducers,
+  describeTransactions,
+  endTxn,
+  listTransactions,
+  txnOffsetCommit,
+  writeTxnMarkers,
   describeConfigs,
   alterConfigs,
   incrementalAlterConfigs,

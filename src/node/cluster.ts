@@ -7,6 +7,7 @@ import { StoreContact } from '../control/store-contact.js';
 import type { PartitionInfo } from '../control/view.js';
 import type { Address } from '../platform/network.js';
 import { randomId } from '../platform/random.js';
+import { PeerCalls } from '../replication/calls.js';
 import { Mesh } from '../replication/mesh.js';
 import type { Notice, Standing } from '../replication/messages.js';
 import { ReplicaSet } from '../replication/replica-set.js';
@@ -24,6 +25,7 @@ export class Cluster {
   readonly writer: AssignmentWriter;
   readonly contact: StoreContact;
   readonly isolation: Isolation;
+  readonly calls: PeerCalls;
   /** Set by the layer above, which decides about handovers. */
   onGiveWay: (logId: number) => void = () => {};
   private readonly mesh: Mesh;
@@ -51,6 +53,13 @@ export class Cluster {
         changed: () => this.peersChanged(),
       },
     );
+    this.calls = new PeerCalls({
+      ...self,
+      clock,
+      fail,
+      send,
+      processOf: (id) => this.mesh.peers.get(id)?.heardProcessId,
+    });
     this.contact = new StoreContact({
       ...parts,
       store,
@@ -62,7 +71,7 @@ export class Cluster {
     const writer = (this.writer = new AssignmentWriter(store, view, clock, fail));
     this.controller = new Controller({ ...parts, nodeId, view, liveness, writer, fence: send });
     teardown.add(() => {
-      for (const part of [this.controller, writer, this.contact, this.mesh]) part.close();
+      for (const part of [this.controller, writer, this.contact, this.mesh, this.calls]) part.close();
     });
   }
 
@@ -156,6 +165,7 @@ export class Cluster {
       this.replicas.outletTo(nodeId).setFull(heartbeat?.standing.watermark === Watermark.NoWrites);
     }
     this.isolation.reassess();
+    this.calls.peersChanged();
     this.replicas.caughtUpChanged();
     this.replicas.stirAll();
     this.controller.nodesChanged();
@@ -170,6 +180,7 @@ export class Cluster {
     if (notice.kind === 'fence') this.replicas.fence(notice, from);
     else if (notice.kind === 'report') this.controller.reported(from, notice);
     else if (notice.kind === 'lagging') this.liveness.noteLagging(from, notice);
+    else if (notice.kind === 'call' || notice.kind === 'answer') this.calls.receive(from, notice);
     else this.onGiveWay(notice.logId);
   }
 }

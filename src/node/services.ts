@@ -22,10 +22,13 @@ import { RecordDeletionService } from '../service/record-deletion.js';
 import type { Services } from '../service/services.js';
 import { TopicService } from '../service/topics.js';
 import { TrafficCounters } from '../service/traffic-counters.js';
+import { TransactionAdminService } from '../service/transaction-admin.js';
+import { TRANSACTIONS_TOPIC } from '../service/transactions.js';
 import { ZoneRoutes } from '../service/zone-routes.js';
 import type { Cluster } from './cluster.js';
 import type { Foundation } from './foundation.js';
 import { every, type NodeParts, REVIEW_MS } from './parts.js';
+import { wireTransactions } from './transactions.js';
 
 export interface Serving {
   readonly services: Services;
@@ -50,10 +53,25 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
   };
   const groups = new GroupService(shared);
   teardown.add(() => groups.close());
-  const partitions = new PartitionSet({
+  const catalog = new TopicCatalog(shared);
+  const topics = new TopicService({ ...shared, catalog });
+  const producers = new ProducerService(shared);
+  const { markers, transactions, transactionOffsets } = wireTransactions({
+    ...shared,
+    calls: cluster.calls,
+    groups,
+    topics,
+    producers,
+    partitionOf: (logId) => partitions.byLogId.get(logId),
+  });
+  teardown.add(() => transactions.runtime.close());
+  const partitions: PartitionSet = new PartitionSet({
     ...shared,
     replicas,
-    coordinators: new Map([[OFFSETS_TOPIC, groups.leadershipListener]]),
+    coordinators: new Map([
+      [OFFSETS_TOPIC, groups.leadershipListener],
+      [TRANSACTIONS_TOPIC, transactions.runtime],
+    ]),
   });
   teardown.add(() => partitions.close());
   partitions.start();
@@ -66,17 +84,16 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     locator: new Locator({ ...shared, partitions }),
     counters: new TrafficCounters(metrics),
   };
-  const catalog = new TopicCatalog(shared);
   const services: Services = {
     cluster: new ClusterService(shared),
-    topics: new TopicService({ ...shared, catalog }),
+    topics,
     configs: new ConfigService({ ...shared, catalog }),
     logDirs: new LogDirService({ ...shared, partitions }),
     recordDeletion: new RecordDeletionService(dataPath),
     moves: new MoveService(shared),
     nodes: new NodeService(shared),
-    producers: new ProducerService(shared),
-    produce: new ProduceService(dataPath),
+    producers,
+    produce: new ProduceService({ ...dataPath, transactions }),
     fetch: new FetchService({
       ...dataPath,
       zones: new ZoneRoutes({ ...dataPath, partitions }),
@@ -84,6 +101,9 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     }),
     offsets: new OffsetService(dataPath),
     groups,
+    transactions,
+    transactionOffsets,
+    transactionAdmin: new TransactionAdminService({ ...dataPath, markers, transactions }),
   };
   every(parts, REVIEW_MS, () => services.cluster.review());
   services.producers.start();

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { BatchField, BatchFlag, batchEndOffset, stampBatch } from '../../wire/batch.js';
+import { BatchFlag, batchEndOffset, stampBatch } from '../../wire/batch.js';
 import { encodeBatch } from '../../wire/records.js';
 import { systemClock } from '../platform/clock.js';
 import { BATCH_HEAD_BYTES, LogState } from '../storage/log-state.js';
@@ -16,9 +16,12 @@ interface Entry {
 }
 
 function dataBatch(producerId: number, producerEpoch = 0, baseSequence = 0): Buffer {
-  const batch = encodeBatch([{ key: null, value: null, timestampMs: 1 }], { producerId, producerEpoch, baseSequence });
-  batch.writeInt16BE(BatchFlag.Transactional, BatchField.Attributes);
-  return batch;
+  return encodeBatch([{ key: null, value: null, timestampMs: 1 }], {
+    producerId,
+    producerEpoch,
+    baseSequence,
+    flags: BatchFlag.Transactional,
+  });
 }
 
 /** A log of one offset for each batch, with the answers worked out from all of it each time. */

@@ -1,5 +1,5 @@
 // What nodes say to each other. A frame's first byte gives its kind. Appends and acknowledgements are binary, one
-// entry for each partition; everything else is rare enough to be JSON.
+// entry for each partition; everything else is JSON.
 import { copiedBytes, lentBytes, type Loan, LOAN_BYTES_MIN, NO_LOANS } from '../../wire/loans.js';
 import { bufferPool } from '../platform/buffer-pool.js';
 import { FRAME_PREFIX_BYTES, type Link } from '../platform/network.js';
@@ -58,7 +58,23 @@ export interface GiveWay {
   readonly logId: number;
 }
 
-export type Notice = Lagging | Fence | Report | GiveWay;
+interface CallIdentity {
+  readonly callId: number;
+  readonly callerProcessId: number;
+}
+
+export interface PeerCall extends CallIdentity {
+  readonly kind: 'call';
+  readonly name: string;
+  readonly request: unknown;
+}
+
+export interface PeerAnswer extends CallIdentity {
+  readonly kind: 'answer';
+  readonly answer: unknown;
+}
+
+export type Notice = Lagging | Fence | Report | GiveWay | PeerCall | PeerAnswer;
 export type ControlMessage = Heartbeat | Notice;
 
 /** From a leader: cut back to what we have in common, and say where that is. */

@@ -33,8 +33,9 @@ import {
   type TopicCommitReply,
 } from '../coordinator/groups/offset-commit.js';
 import type { FetchReply, TopicQuery } from '../coordinator/groups/offset-fetch.js';
+import { offsetsTopicCodec } from '../coordinator/groups/offsets-codec.js';
+import { OffsetsMachine, type OffsetsTopicRecord } from '../coordinator/groups/offsets-machine.js';
 import { partitionOfGroup } from '../coordinator/groups/partitioner.js';
-import { groupRecordCodec } from '../coordinator/groups/record-codec.js';
 import type { GroupKey, GroupRecord } from '../coordinator/groups/records.js';
 import { GroupTelemetry } from '../coordinator/groups/telemetry.js';
 import { findTopic } from '../coordinator/groups/topics.js';
@@ -85,7 +86,7 @@ export interface GroupQuery extends FetchClaim {
 /** Consumer groups and their offsets. Refusals are error codes in the replies; nothing here rejects. */
 export class GroupService {
   readonly leadershipListener: LeadershipListener;
-  private readonly runtime: CoordinatorRuntime<GroupMachine, GroupRecord>;
+  readonly runtime: CoordinatorRuntime<OffsetsMachine, OffsetsTopicRecord>;
   private readonly telemetry: GroupTelemetry;
 
   constructor(private readonly options: GroupServiceOptions) {
@@ -93,8 +94,9 @@ export class GroupService {
     this.telemetry = new GroupTelemetry(metrics, logger);
     this.runtime = new CoordinatorRuntime({
       topicName: OFFSETS_TOPIC,
-      codec: groupRecordCodec,
-      createMachine: (time) => new GroupMachine(time, { view, settings, clock, random, events: this.telemetry }),
+      codec: offsetsTopicCodec,
+      createMachine: (time) =>
+        new OffsetsMachine(new GroupMachine(time, { view, settings, clock, random, events: this.telemetry })),
       isElected: (index) => this.leaderOf(this.partitions()[index])?.nodeId === settings['node.id'],
       limits: options.limits ?? RUNTIME_LIMITS,
       clock,
@@ -191,6 +193,7 @@ export class GroupService {
   async fetchOffsets(
     { tenant }: Principal,
     queries: readonly GroupQuery[],
+    requireStable = false,
   ): Promise<(FetchReply & { groupId: string })[]> {
     const { view, syncView } = this.options;
     let syncing: Promise<void> | undefined;
@@ -200,7 +203,15 @@ export class GroupService {
       if (queries.length > REQUEST_GROUPS_MAX) return refusal(ErrorCode.InvalidRequest);
       if (topics?.some(({ topic }) => findTopic(view, tenant, topic) === undefined)) await syncOnce();
       const attempt = (): Promise<FetchReply | undefined> =>
-        this.read(key, (machine) => machine.fetch(key, claim, topics), refusal);
+        this.read(
+          key,
+          (machine, pending) => {
+            const reply = machine.fetch(key, claim, topics);
+            if (requireStable && reply !== undefined) pending.requireStable(view, key, reply);
+            return reply;
+          },
+          refusal,
+        );
       return (await attempt()) ?? (await syncOnce().then(attempt)) ?? refusal(ErrorCode.CoordinatorLoadInProgress);
     };
     const queriesByGroup = new Map(queries.map((query) => [query.groupId, query]));
@@ -230,7 +241,7 @@ export class GroupService {
       this.partitions().map(({ index }) =>
         this.runtime.read<GroupSummary[] | ErrorCode>(
           index,
-          (machine) => machine.list(tenant),
+          ({ groups }) => groups.list(tenant),
           (errorCode) => (errorCode === ErrorCode.NotCoordinator ? [] : errorCode),
         ),
       ),
@@ -326,20 +337,20 @@ export class GroupService {
   ): Promise<Reply> {
     const partition = this.locate(key);
     if (typeof partition === 'number') return Promise.resolve(refusal(partition));
-    return this.runtime.write(partition.index, operation, refusal);
+    return this.runtime.write(partition.index, ({ groups }) => operation(groups), refusal);
   }
 
   private read<Reply>(
     key: GroupKey,
-    query: (machine: GroupMachine) => Reply,
+    query: (machine: GroupMachine, pending: OffsetsMachine['pending']) => Reply,
     refusal: (errorCode: ErrorCode) => Reply,
   ): Promise<Reply> {
     const partition = this.locate(key);
     if (typeof partition === 'number') return Promise.resolve(refusal(partition));
-    return this.runtime.read(partition.index, query, refusal);
+    return this.runtime.read(partition.index, ({ groups, pending }) => query(groups, pending), refusal);
   }
 
-  private locate(key: GroupKey): PartitionInfo | ErrorCode {
+  locate(key: GroupKey): PartitionInfo | ErrorCode {
     if (!fitsIdLimit(key.groupId)) return ErrorCode.InvalidGroupId;
     const partitions = this.partitions();
     return partitions[partitionOfGroup(key, partitions.length)] ?? ErrorCode.CoordinatorNotAvailable;

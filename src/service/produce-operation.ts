@@ -1,4 +1,4 @@
-import { batchIsTransactional, batchMaxTimestamp, batchRecordCount, stampLogAppendTime } from '../../wire/batch.js';
+import { batchMaxTimestamp, batchRecordCount, stampLogAppendTime } from '../../wire/batch.js';
 import { type BatchRefusal, type BatchRules, checkBatch } from '../../wire/batch-check.js';
 import { EMPTY_BYTES } from '../../wire/codec.js';
 import { ErrorCode } from '../../wire/errors.js';
@@ -11,6 +11,13 @@ import type { Principal } from '../tenancy/principal.js';
 import type { Locator } from './locator.js';
 import type { ProduceOrder } from './produce-order.js';
 import type { TenantCounters, TrafficCounters } from './traffic-counters.js';
+import {
+  ASK_COORDINATOR,
+  askCoordinator,
+  judgeTransactional,
+  type TransactionOptions,
+} from './transactional-writes.js';
+import type { TransactionService } from './transactions.js';
 import type { Write } from './write.js';
 
 /** What one batch may inflate to. */
@@ -20,6 +27,7 @@ export interface ProduceTools {
   readonly locator: Locator;
   readonly storage: Pick<Storage, 'hasRoom' | 'whenRoom'>;
   readonly counters: TrafficCounters;
+  readonly transactions: Pick<TransactionService, 'admit'>;
   readonly clock: Clock;
 }
 
@@ -31,7 +39,7 @@ export interface ProduceHost {
   warnExpired(topic: TopicInfo, timestampMs: number): void;
 }
 
-export interface ProduceOptions {
+export interface ProduceOptions extends TransactionOptions {
   readonly principal: Principal;
   readonly order: ProduceOrder;
   /** Where the request starts in its connection's stream. */
@@ -153,8 +161,6 @@ export class ProduceOperation {
       }
       if (outcome !== undefined) return this.refuse(write, outcome.errorCode, outcome.message);
     }
-    if (batchIsTransactional(write.batch, 0))
-      return this.refuse(write, ErrorCode.InvalidTxnState, 'Transactions are not supported');
     const inherited = order.inherited(write, partition, write.batch, streamPosition);
     if (inherited !== undefined)
       return this.refuse(write, inherited, 'An earlier batch for this partition was refused');
@@ -162,6 +168,15 @@ export class ProduceOperation {
       return this.refuseForNow(write, ErrorCode.KafkaStorageError, 'Too little disk space is left');
     if (!partition.isWritable)
       return this.refuseForNow(write, ErrorCode.NotEnoughReplicas, 'Too few replicas can be reached');
+    const objection = judgeTransactional(write, partition, this.options);
+    if (objection === ASK_COORDINATOR) {
+      const rest = this.writes.slice(this.next);
+      void askCoordinator(this.service.parts, principal.tenant, rest, this.options).then(() => this.resume());
+      return false;
+    }
+    if (objection?.errorCode === ErrorCode.NotEnoughReplicas)
+      return this.refuseForNow(write, objection.errorCode, objection.message);
+    if (objection !== undefined) return this.refuse(write, objection.errorCode, objection.message);
     if (!storage.hasRoom(write.batch.length)) {
       storage.whenRoom(write.batch.length, () => this.resume());
       return false;

@@ -1,6 +1,7 @@
 import { ErrorCode } from '../../wire/errors.js';
 import { ProducerIds, type ProducerIdsParts } from '../control/producer-ids.js';
 import { Refusal } from '../control/refusal.js';
+import type { ProducerIdentity } from '../coordinator/transactions/records.js';
 import type { Metrics } from '../telemetry/metrics.js';
 import type { Principal } from '../tenancy/principal.js';
 import { AdminRefusals } from './admin-refusals.js';
@@ -11,17 +12,12 @@ export interface ProducerServiceParts extends ProducerIdsParts {
   readonly metrics: Metrics;
 }
 
-export interface ProducerIdentity {
-  readonly producerId: number;
-  readonly producerEpoch: number;
-}
-
 /** What the producer was before, or -1 for both. */
 export interface ProducerInit extends ProducerIdentity {
   readonly transactionalId: string | null;
 }
 
-/** Gives idempotent producers their ids. */
+/** Gives producers their ids. */
 export class ProducerService {
   private readonly ids: ProducerIds;
   private readonly refusals: AdminRefusals;
@@ -40,9 +36,18 @@ export class ProducerService {
     this.ids.close();
   }
 
-  /** As in Kafka, a producer that had an id gets a new one rather than a higher epoch. */
-  async init(principal: Principal, request: ProducerInit): Promise<ProducerIdentity | Refusal> {
-    return this.refusals.count(principal, checkInit(request) ?? (await this.newIdentity()));
+  check(principal: Principal, request: ProducerInit): Refusal | undefined {
+    return this.refusals.count(principal, checkInit(request));
+  }
+
+  /** Undefined while none is reserved. */
+  takeId(): number | undefined {
+    return this.ids.take();
+  }
+
+  /** As in Kafka, an idempotent producer that had an id gets a new one rather than a higher epoch. */
+  async init(principal: Principal): Promise<ProducerIdentity | Refusal> {
+    return this.refusals.count(principal, await this.newIdentity());
   }
 
   private async newIdentity(): Promise<ProducerIdentity | Refusal> {
@@ -60,7 +65,5 @@ function checkInit({ transactionalId, producerId, producerEpoch }: ProducerInit)
     return new Refusal(ErrorCode.InvalidRequest, 'Give both the previous producer id and its epoch, or neither.');
   }
   if (transactionalId === '') return new Refusal(ErrorCode.InvalidRequest, 'A transactional id cannot be empty.');
-  if (transactionalId === null) return undefined;
-  // Every client gives up on this code at once. librdkafka would retry UNSUPPORTED_VERSION until its timeout.
-  return new Refusal(ErrorCode.TransactionalIdAuthorizationFailed, 'Transactions are not supported.');
+  return undefined;
 }

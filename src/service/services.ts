@@ -10,6 +10,9 @@ import type { ProduceService } from './produce.js';
 import type { ProducerService } from './producers.js';
 import type { RecordDeletionService } from './record-deletion.js';
 import type { TopicService } from './topics.js';
+import type { TransactionAdminService } from './transaction-admin.js';
+import type { TransactionOffsetService } from './transaction-offsets.js';
+import type { TransactionService } from './transactions.js';
 
 /** Every operation of the broker. Each front door calls these, so the rules and the counting exist once. */
 export interface Services {
@@ -25,4 +28,7 @@ export interface Services {
   readonly fetch: FetchService;
   readonly offsets: OffsetService;
   readonly groups: GroupService;
+  readonly transactions: TransactionService;
+  readonly transactionOffsets: TransactionOffsetService;
+  readonly transactionAdmin: TransactionAdminService;
 }

@@ -1,6 +1,7 @@
 import { ErrorCode } from '../../wire/errors.js';
 import type { CommitWaiter } from '../partition/partition.js';
 import type { LeaderHint, PartitionName } from './locator.js';
+import type { Admission } from './transactions.js';
 
 /** One batch for one partition, and then its outcome. */
 export class Write implements PartitionName, CommitWaiter {
@@ -12,6 +13,8 @@ export class Write implements PartitionName, CommitWaiter {
   currentLeader: LeaderHint | undefined;
   endOffset = -1;
   isChecked = false;
+  /** What the transaction's coordinator said about writing to a log. */
+  admission: (Admission & { readonly logId: number }) | undefined;
   /** Set while the write waits for its commit. */
   operation: { settle(write: Write, errorCode: ErrorCode): void } | undefined;
 

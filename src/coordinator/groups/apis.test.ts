@@ -48,7 +48,7 @@ describe('FindCoordinator', () => {
   });
 
   it.each([
-    [1, ErrorCode.TransactionalIdAuthorizationFailed, 'This broker does not support transactions.'],
+    [9, ErrorCode.InvalidRequest, 'This broker does not support key type 9.'],
     [2, ErrorCode.InvalidRequest, 'This broker does not support share groups.'],
   ])('refuses key type %i for good', async (keyType, errorCode, errorMessage) => {
     const group = new TestGroup(new TestNode());

@@ -6,6 +6,13 @@ import { type Api, defineApi } from '../api.js';
 const FIRST_VERSION_WITH_SOFTWARE = 3;
 const SOFTWARE_LABEL = /^[a-z\d](?:[a-z\d.-]*[a-z\d])?$/i;
 
+/** Clients that know version 2 of the transaction protocol (KIP-890) use it only if it is finalized, in some epoch. */
+const FEATURES = {
+  supportedFeatures: [{ name: 'transaction.version', minVersion: 1, maxVersion: 2 }],
+  finalizedFeaturesEpoch: 0,
+  finalizedFeatures: [{ name: 'transaction.version', minVersionLevel: 2, maxVersionLevel: 2 }],
+};
+
 function rangeOf({ key, versions }: ApiIdentity) {
   return { apiKey: key, minVersion: versions.min, maxVersion: versions.max };
 }
@@ -17,7 +24,7 @@ export function apiVersions(others: readonly ApiIdentity[]): Api {
     const isValid =
       version < FIRST_VERSION_WITH_SOFTWARE ||
       [clientSoftwareName, clientSoftwareVersion].every((label) => SOFTWARE_LABEL.test(label));
-    return isValid ? { apiKeys } : { errorCode: ErrorCode.InvalidRequest };
+    return isValid ? { apiKeys, ...FEATURES } : { errorCode: ErrorCode.InvalidRequest };
   });
 }
 

@@ -17,14 +17,16 @@ interface Coordinator {
 export const findCoordinator = defineApi(FindCoordinator, async (request, context) => {
   const isBatched = context.version >= BATCHED_FROM;
   const keys = isBatched ? request.coordinatorKeys : [request.key];
-  const coordinators =
-    request.keyType === KeyType.Group ? await findForGroups(keys, context) : refuse(keys, request.keyType, context);
+  const isServed = request.keyType === KeyType.Group || request.keyType === KeyType.Transaction;
+  const coordinators = await (isServed ? find : refuse)(keys, request.keyType, context);
   return isBatched ? { coordinators } : { ...coordinators[0] };
 });
 
-async function findForGroups(groupIds: readonly string[], context: RequestContext): Promise<Coordinator[]> {
-  const lookups = await context.services.groups.findCoordinators(context.principal, groupIds);
-  return lookups.map(({ groupId: key, errorCode, node }) => {
+async function find(keys: readonly string[], keyType: number, context: RequestContext): Promise<Coordinator[]> {
+  const { groups, transactions } = context.services;
+  const lookups = await (keyType === KeyType.Group ? groups : transactions).findCoordinators(context.principal, keys);
+  return lookups.map(({ errorCode, node }, at) => {
+    const key = keys[at]!;
     if (node === undefined) return nobody(key, errorCode, null);
     const address = node.listeners[context.listenerIndex];
     if (address === undefined) {
@@ -35,10 +37,8 @@ async function findForGroups(groupIds: readonly string[], context: RequestContex
 }
 
 function refuse(keys: readonly string[], keyType: number, { services, principal }: RequestContext): Coordinator[] {
-  // librdkafka keeps looking for a transaction coordinator after any error but a failed authorization.
-  const isTransaction = keyType === KeyType.Transaction;
-  const errorCode = isTransaction ? ErrorCode.TransactionalIdAuthorizationFailed : ErrorCode.InvalidRequest;
-  const feature = isTransaction ? 'transactions' : keyType === KeyType.Share ? 'share groups' : `key type ${keyType}`;
+  const errorCode = ErrorCode.InvalidRequest;
+  const feature = keyType === KeyType.Share ? 'share groups' : `key type ${keyType}`;
   services.groups.countRefusal(principal, errorCode);
   return keys.map((key) => nobody(key, errorCode, `This broker does not support ${feature}.`));
 }

@@ -23,7 +23,6 @@ describe('InitProducerId', () => {
   });
 
   it.each([
-    [{ transactionalId: 'orders' }, ErrorCode.TransactionalIdAuthorizationFailed],
     [{ transactionalId: '' }, ErrorCode.InvalidRequest],
     [{ transactionalId: null, producerId: 5 }, ErrorCode.InvalidRequest],
   ])('refuses %j with error %i', async (request, errorCode) => {

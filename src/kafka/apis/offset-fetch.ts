@@ -12,9 +12,8 @@ const GROUP_ERROR_FROM = 2;
 const BATCHED_FROM = 8;
 const TOPIC_IDS_FROM = 10;
 
-// `requireStable` asks nothing more of us: without transactions every committed offset is stable.
 export const offsetFetch = defineApi(OffsetFetch, async (request, { version, principal, services }) => {
-  const replies = await services.groups.fetchOffsets(principal, queriesOf(request, version));
+  const replies = await services.groups.fetchOffsets(principal, queriesOf(request, version), request.requireStable);
   const groups = replies.map(({ groupId, errorCode: reason, topics }): OffsetFetchResponseGroupInput => {
     // Java consumers before 3.9 give up on COORDINATOR_NOT_AVAILABLE here, so Kafka never sends it.
     const errorCode = reason === ErrorCode.CoordinatorNotAvailable ? ErrorCode.NotCoordinator : reason;

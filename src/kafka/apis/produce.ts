@@ -5,16 +5,19 @@ import type { ProduceListener } from '../../service/produce-operation.js';
 import { Write } from '../../service/write.js';
 import type { DataApi, Exchange, RequestContext } from '../api.js';
 import { hintedEndpoints } from '../leader-hints.js';
+import { abortableAs } from '../transaction-errors.js';
 
 /** Older versions are advertised only because librdkafka will not compress without them. */
 const FIRST_VERSION_WITH_BATCHES = 3;
 const FIRST_VERSION_WITH_ZSTD = 7;
 const FIRST_VERSION_WITH_STORAGE_ERROR = 4;
+const FIRST_VERSION_WITH_ABORTABLE_ERROR = 11;
+const FIRST_VERSION_THAT_ADDS_PARTITIONS = 12;
 
 export const produce: DataApi<ProduceRequest, ProduceResponseInput> = {
   codec: Produce,
   isPipelined: true,
-  start({ acks, timeoutMs, topicData }, context, exchange) {
+  start({ transactionalId, acks, timeoutMs, topicData }, context, exchange) {
     const { version, principal, services } = context;
     const writes: Write[] = [];
     const responses = topicData.map(({ name, topicId, partitionData }) => {
@@ -29,7 +32,16 @@ export const produce: DataApi<ProduceRequest, ProduceResponseInput> = {
     const awaitsCommit = acks !== 0;
     const operation = services.produce.prepare(
       writes,
-      { principal, order, streamPosition, awaitsCommit, timeoutMs, allowZstd: version >= FIRST_VERSION_WITH_ZSTD },
+      {
+        principal,
+        order,
+        streamPosition,
+        awaitsCommit,
+        timeoutMs,
+        transactionalId,
+        addsPartitions: version >= FIRST_VERSION_THAT_ADDS_PARTITIONS,
+        allowZstd: version >= FIRST_VERSION_WITH_ZSTD,
+      },
       new Replier(exchange, writes, awaitsCommit ? { responses } : undefined, context),
     );
     if (version < FIRST_VERSION_WITH_BATCHES) {
@@ -65,6 +77,7 @@ class Replier implements ProduceListener {
         const isTooNew =
           write.errorCode === ErrorCode.KafkaStorageError && context.version < FIRST_VERSION_WITH_STORAGE_ERROR;
         if (isTooNew) write.errorCode = ErrorCode.NotLeaderOrFollower;
+        write.errorCode = abortableAs(write.errorCode, context.version >= FIRST_VERSION_WITH_ABORTABLE_ERROR);
       }
       exchange.reply({ ...response, nodeEndpoints: hintedEndpoints(failed, context.listenerIndex) });
     }
