@@ -7,6 +7,7 @@ import { deleteRecords } from './support/admin-requests.js';
 import { SHAPES, STEADY_LEADERS, uniqueName, useDeployment } from './support/deployment.js';
 import { type Probe, succeeded } from './support/probe.js';
 import { batchesIn, fetchFrom, listOffset, SpecialTime, textsIn, type TopicPartition } from './support/requests.js';
+import { readCommitted, Transactor } from './support/transactor.js';
 import { batchOf, first, range } from './support/values.js';
 
 const MiB = 1 << 20;
@@ -85,6 +86,26 @@ describe.each(SHAPES)('on $shape', ({ nodeCount }) => {
     await probe.append(all, batchOf(['g']));
     expect(await textsIn(batchesIn(await fetchFrom((await probe.leader(all)).client, all, 6)))).toEqual(['g']);
   });
+
+  test.each([true, false])(
+    'deleting part of an open transaction shows none of it early (commits: %s)',
+    async (commits) => {
+      const { probe } = deployment;
+      const to = await probe.createTopic(uniqueName('deleting'));
+      const producer = await Transactor.start(probe, 1);
+      for (const text of ['deleted', 'kept']) await producer.write(to, text);
+      await probe.append(to, batchOf(['plain']));
+      const { client } = await probe.leader(to);
+
+      succeeded(await deleteRecords(client, to, 1));
+
+      const reply = await fetchFrom(client, to, 1, { isolationLevel: 1 });
+      expect([reply.errorCode, reply.lastStableOffset, batchesIn(reply)]).toEqual([ErrorCode.None, 1, []]);
+      await producer.end(commits);
+      await producer.untilComplete();
+      expect(await readCommitted(probe, to, 1)).toEqual(commits ? ['kept', 'plain'] : ['plain']);
+    },
+  );
 
   if (nodeCount === 1) return;
 
