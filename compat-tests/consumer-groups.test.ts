@@ -16,7 +16,7 @@ const deployment = useDeployment(3, { settings: QUICK_GROUPS });
 const kafkajs = (subscription: Subscription) => startKafkajsConsumer(subscription, BRISK_KAFKAJS);
 const librdkafka = (subscription: Subscription, config = {}) =>
   startLibrdkafkaConsumer(subscription, { ...BRISK_LIBRDKAFKA, ...config });
-const { subscribe, deliver } = sharingSteps(deployment);
+const { subscribe, deliver, committedAll } = sharingSteps(deployment);
 
 test.each([
   { name: 'kafkajs', start: kafkajs },
@@ -111,11 +111,10 @@ test('a stopped group shows its offsets, and can be reset by offset and by time'
 test('a group carries on from its offsets when its coordinator dies, and takes in a new member', async () => {
   const { probe } = deployment;
   const subscription = await subscribe();
-  const { topic, groupId } = subscription;
+  const { groupId } = subscription;
   const elder = await librdkafka(subscription, { 'auto.commit.interval.ms': 100 });
   const sent = await deliver(subscription, 'before', elder);
-  for (const of of await probe.partitionsOf(topic))
-    await waitFor('a commit', async () => (await probe.committedOffset(groupId, of)) === 1);
+  await committedAll(subscription, 1);
 
   await deployment.node((await probe.coordinator(groupId)).nodeId).kill();
   const younger = await librdkafka(subscription);

@@ -9,7 +9,7 @@ import { QUICK_GROUPS, useDeployment } from './support/deployment.js';
 import { first } from './support/values.js';
 
 const deployment = useDeployment(3, { settings: { ...QUICK_GROUPS, 'group.consumer.heartbeat.interval.ms': 200 } });
-const { subscribe, deliver } = sharingSteps(deployment);
+const { subscribe, deliver, committedAll } = sharingSteps(deployment);
 
 const BRISK = { 'fetch.wait.max.ms': 100, 'auto.commit.interval.ms': 100 };
 const consumer = (subscription: Subscription, config = {}) =>
@@ -24,13 +24,6 @@ const classic = (strategy: string) => (subscription: Subscription) =>
 async function describeGroup({ groupId }: Subscription) {
   const { client } = await deployment.probe.coordinator(groupId);
   return first((await client.send(ConsumerGroupDescribe, 1, { groupIds: [groupId] })).groups);
-}
-
-async function committedAll({ topic, groupId }: Subscription, offset: number): Promise<void> {
-  const { probe } = deployment;
-  for (const of of await probe.partitionsOf(topic)) {
-    await waitFor('a commit', async () => (await probe.committedOffset(groupId, of)) === offset);
-  }
 }
 
 test.each(['uniform', 'range'])(

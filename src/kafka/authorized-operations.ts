@@ -20,4 +20,4 @@ const COMMON_OPERATIONS = bitsOf('Create', 'Alter', 'Describe', 'DescribeConfigs
 
 export const TOPIC_OPERATIONS = COMMON_OPERATIONS | bitsOf('Read', 'Write', 'Delete');
 export const CLUSTER_OPERATIONS = COMMON_OPERATIONS | bitsOf('ClusterAction', 'IdempotentWrite');
-export const GROUP_OPERATIONS = bitsOf('Read', 'Delete', 'Describe');
+export const GROUP_OPERATIONS = bitsOf('Read', 'Delete', 'Describe', 'DescribeConfigs', 'AlterConfigs');

@@ -26,6 +26,13 @@ export function sharingSteps(deployment: Deployment) {
       return { addresses: deployment.addresses, topic, groupId: uniqueName('group') };
     },
 
+    async committedAll(this: void, { topic, groupId }: Subscription, offset: number): Promise<void> {
+      const { probe } = deployment;
+      for (const of of await probe.partitionsOf(topic)) {
+        await waitFor('a commit', async () => (await probe.committedOffset(groupId, of)) === offset);
+      }
+    },
+
     /** Writes a record to each partition, and waits until the members have read them all between them. */
     async deliver(this: void, { topic }: Subscription, label: string, ...members: GroupConsumer[]): Promise<string[]> {
       const texts = range(PARTITION_COUNT).map((partition) => `${label} ${partition}`);

@@ -12,8 +12,8 @@ export const MEMBER_METADATA_BYTES_MAX = 1024 * 1024;
  * the one member and the one header that an operation may write beside them.
  */
 export const GROUP_RECORDS_BYTES_MAX = 6 * 1024 * 1024;
-/** The distinct subscriptions of a consumer group, in characters. */
-export const GROUP_SUBSCRIPTIONS_LENGTH_MAX = 32 * 1024 * 1024;
+/** The subscriptions of all a consumer group's members, in characters. */
+export const GROUP_SUBSCRIPTIONS_LENGTH_MAX = 64 * 1024 * 1024;
 /** Partitions that the coordinator assigns in one group. One member's record can hold them all. */
 export const GROUP_PARTITIONS_MAX = 200_000;
 /** Member ids that have been handed out and not yet used to join. */

@@ -8,7 +8,7 @@ import { syncRefusal } from './messages.js';
  * A client that gives no rebalance timeout sends 0, which would remove its members before they could answer, and spin
  * while only absent static members are left.
  */
-const PHASE_MS_MIN = 1000;
+export const PHASE_MS_MIN = 1000;
 
 /** Moves the group on after a change of members: starts a rebalance, or ends its join phase if nobody is missing. */
 export function rebalance(group: Group): void {

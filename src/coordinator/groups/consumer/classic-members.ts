@@ -34,7 +34,6 @@ export function classicJoin(group: ConsumerGroup, request: JoinRequest): JoinRep
   const [protocol] = request.protocols;
   const embedded = protocol && protocolType === CONSUMER_PROTOCOL_TYPE && readSubscription(protocol.metadata);
   if (!embedded) return joinRefusal(ErrorCode.InconsistentGroupProtocol, request.memberId);
-  if (!fitsIdLimit(embedded.rackId ?? '')) return joinRefusal(ErrorCode.InvalidRequest, request.memberId);
   const memberId = request.memberId || group.context.newUuid();
   if (request.memberId === '' && groupInstanceId === null && request.asksForMemberId) {
     return joinRefusal(ErrorCode.MemberIdRequired, memberId);
@@ -49,7 +48,7 @@ export function classicJoin(group: ConsumerGroup, request: JoinRequest): JoinRep
   group.renewSession(member);
   group.planner.followTopics();
   reconcile(group, member, partitionsByTopicId(group, embedded.ownedPartitions), member.holding.epoch);
-  member.patience.set(profile.rebalanceTimeoutMs);
+  group.waitFor(member);
   const generationId = member.holding.epoch;
   return { ...joinRefusal(ErrorCode.None, memberId), generationId, protocolType, protocolName: protocol.name };
 }
@@ -95,7 +94,7 @@ export function classicHeartbeat(group: ConsumerGroup, claim: MemberClaim): Erro
   if (!group.unsettled.has(member)) return ErrorCode.None;
   const { epoch, revoking } = member.holding;
   if (epoch === group.assignmentEpoch && revoking.size === 0 && !canTakeMore(group, member)) return ErrorCode.None;
-  if (!member.patience.isRunning) member.patience.set(member.profile.rebalanceTimeoutMs);
+  if (!member.patience.isRunning) group.waitFor(member);
   return ErrorCode.RebalanceInProgress;
 }
 
@@ -118,7 +117,7 @@ export function classicProfile(
 ): ConsumerProfile {
   return {
     instanceId: groupInstanceId,
-    rackId: rackId || null,
+    rackId: rackId && fitsIdLimit(rackId) ? rackId : null,
     clientId: clientLabel(clientId),
     clientHost,
     rebalanceTimeoutMs: rebalanceTimeoutMs < 0 ? sessionTimeoutMs : rebalanceTimeoutMs,

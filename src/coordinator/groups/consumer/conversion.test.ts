@@ -82,6 +82,14 @@ it.each(['connect', 'consumer'])('a live %s group that cannot be read is left as
   expect(await group.heartbeat(member)).toBe(ErrorCode.None);
 });
 
+it('a classic member is given time although it asks for none', async () => {
+  const group = new TestGroup(new TestNode());
+  await new TestConsumer(group, 'new').beat();
+  const member = await group.join({ ...subscribing(['orders']), rebalanceTimeoutMs: 0 });
+  await group.node.clock.advance(999);
+  expect((await group.sync(member)).errorCode).toBe(ErrorCode.None);
+});
+
 it('a consumer group refuses classic members that are not consumers', async () => {
   const group = new TestGroup(new TestNode());
   await new TestConsumer(group, 'new').beat();

@@ -1,7 +1,7 @@
 import { ErrorCode } from '../../../../wire/errors.js';
 import { electAssignor } from './assignors/index.js';
 import type { ConsumerGroup, ConsumerGroupState } from './group.js';
-import { listPartitions, type PartitionSet, type TopicPartitions } from './partitions.js';
+import { listPartitions, type PartitionSet, partitionSetOf, type TopicPartitions } from './partitions.js';
 import type { ConsumerProfile } from './records.js';
 
 type NamedAssignment = (TopicPartitions & { readonly topicName: string })[];
@@ -19,6 +19,7 @@ export interface ConsumerGroupDescription {
     readonly memberId: string;
     readonly memberEpoch: number;
     readonly profile: ConsumerProfile;
+    /** Including what it has yet to give up. */
     readonly assigned: NamedAssignment;
     readonly target: NamedAssignment;
   }[];
@@ -35,7 +36,7 @@ export function describeConsumerGroup(group: ConsumerGroup): ConsumerGroupDescri
     memberId,
     memberEpoch: holding.epoch,
     profile,
-    assigned: named(holding.assigned),
+    assigned: named(partitionSetOf([holding.assigned, holding.revoking].flatMap(listPartitions))),
     target: named(target),
   }));
   return {

@@ -2,6 +2,7 @@ import { CONSUMER_PROTOCOL_TYPE } from '../../../../wire/consumer-protocol.js';
 import { Deadline } from '../../deadline.js';
 import type { GroupContext } from '../group.js';
 import { GROUP_RECORDS_BYTES_MAX, GROUP_SUBSCRIPTIONS_LENGTH_MAX } from '../limits.js';
+import { PHASE_MS_MIN } from '../rebalance.js';
 import type { GroupKey } from '../records.js';
 import type { StoredGroup } from '../store.js';
 import type { Interest } from './interests.js';
@@ -44,7 +45,7 @@ export class ConsumerGroup {
       const holding = stored.holdings.get(memberId) ?? NO_HOLDING;
       group.members.hold(member, holding);
       member.target = holding.assigned;
-      if (holding.revoking.size > 0) member.patience.set(profile.rebalanceTimeoutMs);
+      if (holding.revoking.size > 0) group.waitFor(member);
       else if (holding.epoch === group.assignmentEpoch) group.unsettled.delete(member);
     }
     return group;
@@ -59,8 +60,8 @@ export class ConsumerGroup {
   /** Whether the group can take this member, or this change to `known`. */
   hasRoomFor(known: Consumer | undefined, memberId: string, interest: Interest): boolean {
     const { members, context } = this;
-    const isNewInterest = interest.memberCount === 0;
-    if (isNewInterest && members.interests.length + interest.name.length > GROUP_SUBSCRIPTIONS_LENGTH_MAX) return false;
+    const addedLength = interest.name.length - (known?.interest.name.length ?? 0);
+    if (members.interests.length + addedLength > GROUP_SUBSCRIPTIONS_LENGTH_MAX) return false;
     if (known?.memberId === memberId) return true;
     if (known === undefined && members.size >= context.settings['group.consumer.max.size']) return false;
     return members.keyBytes + members.keyBytesOf(memberId) <= GROUP_RECORDS_BYTES_MAX;
@@ -128,6 +129,11 @@ export class ConsumerGroup {
     this.members.hold(member, holding);
     this.unsettled.add(member);
     this.context.write({ kind: 'holding', key: this.key, memberId: member.memberId, value: holding });
+  }
+
+  /** Removes the member unless it takes its next step within its rebalance timeout. */
+  waitFor(member: Consumer): void {
+    member.patience.set(Math.max(member.profile.rebalanceTimeoutMs, PHASE_MS_MIN));
   }
 
   renewSession(member: Consumer): void {

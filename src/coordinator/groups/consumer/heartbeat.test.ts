@@ -34,7 +34,11 @@ describe('a rebalance', () => {
     await a.beat(BARE);
     await b.beat();
     expect([a.epoch, a.indexes, b.indexes]).toEqual([2, [0, 1], []]);
-    expect((await describeConsumers(group)).groupState).toBe('Reconciling');
+    const holding = (partitions: number[]) => ({ topicPartitions: [{ partitions }] });
+    expect(await describeConsumers(group)).toMatchObject({
+      groupState: 'Reconciling',
+      members: [{ assignment: holding([0, 1, 2, 3]), targetAssignment: holding([0, 1]) }, {}],
+    });
     await a.beat();
     expect(await b.beat(BARE)).toMatchObject({ heartbeatIntervalMs: 1000 });
     expect([a.epoch, b.indexes]).toEqual([3, [2, 3]]);
@@ -211,6 +215,22 @@ describe('a heartbeat', () => {
     const reply = await a.beat(request);
     expect([reply.errorCode, reply.errorMessage]).toEqual([errorCode, expect.stringContaining(cause)]);
     expect((await describeConsumers(group)).errorCode).toBe(ErrorCode.GroupIdNotFound);
+  });
+
+  it("follows its own group's configs", async () => {
+    const { node, a } = setUp();
+    const value = JSON.stringify({ 'consumer.session.timeout.ms': '7s', 'consumer.heartbeat.interval.ms': '300' });
+    node.view.change([{ key: keys.groupConfig('default', 'billing'), value, revision: node.view.revision + 1 }]);
+    const bystander = new TestConsumer(new TestGroup(node, 'other'), 'c');
+    expect([await a.beat(), await bystander.beat()]).toMatchObject([
+      { heartbeatIntervalMs: 300 },
+      { heartbeatIntervalMs: 1000 },
+    ]);
+    await node.clock.advance(7000);
+    expect([await a.beat(), await bystander.beat()]).toMatchObject([
+      { errorCode: ErrorCode.UnknownMemberId },
+      { errorCode: 0 },
+    ]);
   });
 
   it('is given a member id in version 0, and no place in a full group', async () => {

@@ -35,7 +35,7 @@ export class Interest {
     for (const topic of view.topicsOf(tenant)) {
       if (!this.verdicts.has(topic)) {
         this.verdicts.set(topic, this.covers(topic.name));
-        yield topic.name.length * Math.ceil(pattern.size / 50);
+        yield topic.name.length * Math.ceil(pattern.size / 20);
       }
       if (this.verdicts.get(topic)) topics.push(topic);
       yield 1;
@@ -52,7 +52,7 @@ export class Interest {
 
 /** The distinct subscriptions of a group. A thousand members usually have one between them. */
 export class Interests {
-  /** Their total length in characters. */
+  /** In characters, counted once for each member, as each has its own record. */
   length = 0;
   private readonly byName = new Map<string, Interest>();
 
@@ -72,14 +72,12 @@ export class Interests {
   }
 
   add(interest: Interest): void {
-    if (interest.memberCount++ > 0) return;
-    this.byName.set(interest.name, interest);
+    if (interest.memberCount++ === 0) this.byName.set(interest.name, interest);
     this.length += interest.name.length;
   }
 
   remove(interest: Interest): void {
-    if (--interest.memberCount > 0) return;
-    this.byName.delete(interest.name);
+    if (--interest.memberCount === 0) this.byName.delete(interest.name);
     this.length -= interest.name.length;
   }
 }

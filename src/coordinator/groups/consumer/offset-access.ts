@@ -32,7 +32,7 @@ export function admitConsumerCommit(
 
 /** Tools name no member, and may always read. */
 export function admitConsumerFetch(group: ConsumerGroup, { memberId, memberEpoch }: FetchClaim): ErrorCode {
-  if (!memberId && memberEpoch < 0) return ErrorCode.None;
+  if (memberId === null && memberEpoch < 0) return ErrorCode.None;
   const member = group.members.get(memberId ?? '');
   if (member === undefined) return ErrorCode.UnknownMemberId;
   return memberEpoch === member.holding.epoch ? ErrorCode.None : staleEpochError(member);

@@ -4,8 +4,8 @@ import type { Timers } from '../../deadline.js';
 export type Work<Result = void> = Generator<number, Result, void>;
 
 /** A few milliseconds' worth. */
-export const TURN_COST_MAX = 30_000;
-const COST_PER_MS = 3000;
+const TURN_COST_MAX = 15_000;
+const COST_PER_MS = 2000;
 
 /** Runs work at once while there has been little of it, and otherwise a slice at a time, each job in its turn. */
 export class Pacer {

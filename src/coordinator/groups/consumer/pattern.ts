@@ -2,9 +2,8 @@
 import { createRequire } from 'node:module';
 import type * as Re2 from 're2js';
 
-export const PATTERN_LENGTH_MAX = 8192;
-/** Compiling and matching take time in proportion to this. */
-const PATTERN_SIZE_MAX = 20_000;
+/** With repetitions written out. Compiling and matching take time in proportion to this. */
+const PATTERN_LENGTH_MAX = 4096;
 /** RE2 refuses repetitions that multiply to more. */
 const REPEATS_MAX = 1000;
 
@@ -19,8 +18,9 @@ let library: typeof Re2 | undefined;
 
 /** The pattern, or what is wrong with it. */
 export function compilePattern(source: string): Pattern | string {
-  if (source.length > PATTERN_LENGTH_MAX) return `it is longer than ${PATTERN_LENGTH_MAX} characters`;
-  if (expandedSize(source) > PATTERN_SIZE_MAX) return `its repetitions expand to over ${PATTERN_SIZE_MAX} characters`;
+  if (expandedSize(source) > PATTERN_LENGTH_MAX) {
+    return `with its repetitions written out, it is longer than ${PATTERN_LENGTH_MAX} characters`;
+  }
   // Most brokers never see a pattern, and should not pay for the library when they start.
   library ??= createRequire(import.meta.url)('re2js') as typeof Re2;
   try {

@@ -32,7 +32,7 @@ export function reconcile(
   if (mayRead(surplus)) {
     const kept = grantsFor(assigned, assigned, epoch, (topicId, index) => includes(target, topicId, index));
     group.hold(member, { ...holding, assigned: kept, revoking: surplus });
-    member.patience.set(member.profile.rebalanceTimeoutMs);
+    group.waitFor(member);
     return;
   }
 
