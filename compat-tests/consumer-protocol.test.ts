@@ -1,11 +1,13 @@
 import { expect, test } from 'vitest';
 import { waitFor } from '../scripts/cluster/index.js';
+import { ErrorCode } from '../wire/errors.js';
 import { ConsumerGroupDescribe } from '../wire/generated/consumer-group-describe.js';
 import type { Subscription } from './support/clients/client.js';
 import { BRISK_KAFKAJS, kafkajsAdmin, startKafkajsConsumer } from './support/clients/kafkajs.js';
 import { startLibrdkafkaConsumer } from './support/clients/librdkafka.js';
 import { evenlyShared, PARTITION_COUNT, sharingSteps, textsOf } from './support/clients/sharing.js';
 import { QUICK_GROUPS, useDeployment } from './support/deployment.js';
+import { Transactor } from './support/transactor.js';
 import { first } from './support/values.js';
 
 const deployment = useDeployment(3, { settings: { ...QUICK_GROUPS, 'group.consumer.heartbeat.interval.ms': 200 } });
@@ -45,6 +47,29 @@ test.each(['uniform', 'range'])(
     expect(textsOf(elder, younger).sort()).toEqual(sent.sort());
   },
 );
+
+test("a transaction commits offsets in a member's old epoch only for the partitions that it has kept", async () => {
+  const subscription = await subscribe();
+  const { topic, groupId } = subscription;
+  const elder = await consumer(subscription);
+  await evenlyShared(elder);
+  const { memberId, memberEpoch } = first((await describeGroup(subscription)).members);
+  const younger = await consumer(subscription);
+  await evenlyShared(elder, younger);
+
+  const producer = await Transactor.start(deployment.probe, 2);
+  const commit = ({ assignment }: typeof elder, version: number, as = memberId) => {
+    const claim = { memberId: as, generationIdOrMemberEpoch: memberEpoch };
+    return producer.commitOffset(groupId, { topic, partition: first(assignment) }, 0, claim, version);
+  };
+  expect([
+    await commit(elder, 5),
+    await commit(younger, 5),
+    await commit(younger, 6),
+    await commit(elder, 5, 'stranger'),
+  ]).toEqual([ErrorCode.None, ErrorCode.IllegalGeneration, ErrorCode.StaleMemberEpoch, ErrorCode.UnknownMemberId]);
+  expect(await producer.end(true)).toBe(ErrorCode.None);
+});
 
 test('a static member restarts without a rebalance, and a duplicate of it is refused', async () => {
   const subscription = await subscribe();

@@ -1,5 +1,5 @@
 import type { PartitionInfo } from '../../src/control/view.js';
-import { OFFSETS_TOPIC } from '../../src/service/groups.js';
+import { OFFSETS_TOPIC } from '../../src/service/group-router.js';
 import { SYSTEM_TENANT } from '../../src/tenancy/principal.js';
 import { ErrorCode, errorName } from '../../wire/errors.js';
 import { JoinGroup } from '../../wire/generated/join-group.js';

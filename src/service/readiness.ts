@@ -4,7 +4,7 @@ import type { ClusterView } from '../control/view.js';
 import type { Clock } from '../platform/clock.js';
 import type { Logger } from '../telemetry/logger.js';
 import { SYSTEM_TENANT } from '../tenancy/principal.js';
-import { OFFSETS_TOPIC } from './groups.js';
+import { OFFSETS_TOPIC } from './group-router.js';
 import type { TopicService } from './topics.js';
 
 const LOOK_AGAIN_MS = 25;

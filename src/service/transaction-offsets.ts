@@ -53,7 +53,7 @@ export class TransactionOffsetService {
   /** The group itself is not asked, so this works whatever state it is in. */
   async addGroup({ tenant }: Principal, claim: TransactionClaim, groupId: string): Promise<ErrorCode> {
     const { groups, transactions } = this.parts;
-    const partition = groups.locate({ tenant, groupId });
+    const partition = groups.router.locate({ tenant, groupId });
     if (typeof partition === 'number') return transactions.counted(tenant, { errorCode: partition }).errorCode;
     return (await transactions.add(tenant, claim, [partition])).errorCode;
   }
@@ -75,7 +75,7 @@ export class TransactionOffsetService {
     for (const asking of this.asking.get(marker.producerId) ?? []) {
       asking.markedSerial = Math.max(asking.markedSerial, marker.serial);
     }
-    return groups.runtime.decide(index, (machine) => machine.endTransaction(marker, clock.wallMs()), asIs);
+    return groups.router.runtime.decide(index, (machine) => machine.endTransaction(marker, clock.wallMs()), asIs);
   }
 
   /**
@@ -90,7 +90,7 @@ export class TransactionOffsetService {
     const { nodeId, groups, transactions } = this.parts;
     const { producer, member, addsGroup: adds } = commit;
     const { producerId } = producer;
-    const partition = groups.locate(key);
+    const partition = groups.router.locate(key);
     if (typeof partition === 'number') return partition;
     const { epoch, leader } = partition.assignment;
     if (leader?.nodeId !== nodeId) return ErrorCode.NotCoordinator;
@@ -105,7 +105,7 @@ export class TransactionOffsetService {
       // The client is to try again here, not to look for another group coordinator.
       if (errorCode === ErrorCode.CoordinatorNotAvailable) return ErrorCode.CoordinatorLoadInProgress;
       if (errorCode !== ErrorCode.None) return errorCode;
-      return await groups.runtime.decide<ErrorCode>(
+      return await groups.router.runtime.decide<ErrorCode>(
         partition.index,
         (machine) => {
           if (partition.assignment.epoch !== epoch) return { records: [], reply: ErrorCode.NotCoordinator };

@@ -6,11 +6,20 @@ import { type Api, defineApi } from '../api.js';
 const FIRST_VERSION_WITH_SOFTWARE = 3;
 const SOFTWARE_LABEL = /^[a-z\d](?:[a-z\d.-]*[a-z\d])?$/i;
 
-/** Clients that know version 2 of the transaction protocol (KIP-890) use it only if it is finalized, in some epoch. */
+/**
+ * Clients that know version 2 of the transaction protocol (KIP-890) use it only if it is finalized, in some epoch.
+ * `group.version` tells tools that the consumer protocol (KIP-848) is served.
+ */
 const FEATURES = {
-  supportedFeatures: [{ name: 'transaction.version', minVersion: 1, maxVersion: 2 }],
+  supportedFeatures: [
+    { name: 'group.version', minVersion: 1, maxVersion: 1 },
+    { name: 'transaction.version', minVersion: 1, maxVersion: 2 },
+  ],
   finalizedFeaturesEpoch: 0,
-  finalizedFeatures: [{ name: 'transaction.version', minVersionLevel: 2, maxVersionLevel: 2 }],
+  finalizedFeatures: [
+    { name: 'group.version', minVersionLevel: 1, maxVersionLevel: 1 },
+    { name: 'transaction.version', minVersionLevel: 2, maxVersionLevel: 2 },
+  ],
 };
 
 function rangeOf({ key, versions }: ApiIdentity) {

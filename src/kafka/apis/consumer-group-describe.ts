@@ -6,7 +6,7 @@ import { GROUP_OPERATIONS } from '../authorized-operations.js';
 const MemberType = { Classic: 0, Consumer: 1 } as const;
 
 export const consumerGroupDescribe = defineApi(ConsumerGroupDescribe, async (request, { principal, services }) => {
-  const descriptions = await services.groups.describeConsumerGroups(principal, request.groupIds);
+  const descriptions = await services.groups.admin.describeConsumerGroups(principal, request.groupIds);
   return {
     groups: descriptions.map(({ members = [], ...group }) => ({
       ...group,

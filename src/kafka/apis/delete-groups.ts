@@ -2,5 +2,5 @@ import { DeleteGroups } from '../../../wire/generated/delete-groups.js';
 import { defineApi } from '../api.js';
 
 export const deleteGroups = defineApi(DeleteGroups, async (request, { principal, services }) => ({
-  results: await services.groups.deleteGroups(principal, request.groupsNames),
+  results: await services.groups.admin.deleteGroups(principal, request.groupsNames),
 }));

@@ -6,7 +6,7 @@ import { GROUP_OPERATIONS } from '../authorized-operations.js';
 const GROUP_ID_NOT_FOUND_FROM = 6;
 
 export const describeGroups = defineApi(DescribeGroups, async (request, { version, principal, services }) => {
-  const descriptions = await services.groups.describe(principal, request.groups);
+  const descriptions = await services.groups.admin.describe(principal, request.groups);
   return {
     groups: descriptions.map(({ protocolName, members, absence, ...group }) => {
       if (absence !== undefined && version >= GROUP_ID_NOT_FOUND_FROM) {

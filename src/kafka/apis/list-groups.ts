@@ -2,7 +2,7 @@ import { ListGroups } from '../../../wire/generated/list-groups.js';
 import { defineApi } from '../api.js';
 
 export const listGroups = defineApi(ListGroups, async (request, { principal, services }) => {
-  const { errorCode, groups } = await services.groups.list(principal);
+  const { errorCode, groups } = await services.groups.admin.list(principal);
   const [wantsState, wantsType] = [filterOf(request.statesFilter), filterOf(request.typesFilter)];
   return { errorCode, groups: groups.filter((group) => wantsState(group.groupState) && wantsType(group.groupType)) };
 });

@@ -1,0 +1,98 @@
+import { ErrorCode } from '../../wire/errors.js';
+import type { Settings } from '../config/settings.js';
+import type { Membership } from '../control/membership.js';
+import type { NodeRecord } from '../control/records.js';
+import type { ClusterView, PartitionInfo } from '../control/view.js';
+import { fitsIdLimit } from '../coordinator/groups/limits.js';
+import { GroupMachine } from '../coordinator/groups/machine.js';
+import { offsetsTopicCodec } from '../coordinator/groups/offsets-codec.js';
+import { OffsetsMachine, type OffsetsTopicRecord } from '../coordinator/groups/offsets-machine.js';
+import { partitionOfGroup } from '../coordinator/groups/partitioner.js';
+import type { GroupKey, GroupRecord } from '../coordinator/groups/records.js';
+import { GroupTelemetry } from '../coordinator/groups/telemetry.js';
+import { RUNTIME_LIMITS, type RuntimeLimits } from '../coordinator/runtime-limits.js';
+import { CoordinatorRuntime } from '../coordinator/runtime.js';
+import type { Decision } from '../coordinator/state-machine.js';
+import type { Clock } from '../platform/clock.js';
+import type { Random } from '../platform/random.js';
+import type { Logger } from '../telemetry/logger.js';
+import type { Metrics } from '../telemetry/metrics.js';
+import { SYSTEM_TENANT } from '../tenancy/principal.js';
+
+export const OFFSETS_TOPIC = '__consumer_offsets';
+
+export interface GroupServiceOptions {
+  readonly view: ClusterView;
+  readonly membership: Membership;
+  /** Brings the view up to date if it can. Bounded, and never rejects. */
+  readonly syncView: () => Promise<void>;
+  readonly settings: Settings;
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly metrics: Metrics;
+  readonly logger: Logger;
+  /** Stops the node. */
+  readonly fail: (error: Error) => void;
+  readonly limits?: RuntimeLimits;
+}
+
+/** Takes an operation to the state machine of its group, and counts the refusals. */
+export class GroupRouter {
+  readonly runtime: CoordinatorRuntime<OffsetsMachine, OffsetsTopicRecord>;
+  readonly telemetry: GroupTelemetry;
+
+  constructor(private readonly options: GroupServiceOptions) {
+    const { view, settings, clock, random, metrics, logger, fail } = options;
+    this.telemetry = new GroupTelemetry(metrics, logger);
+    this.runtime = new CoordinatorRuntime({
+      topicName: OFFSETS_TOPIC,
+      codec: offsetsTopicCodec,
+      createMachine: (time) =>
+        new OffsetsMachine(new GroupMachine(time, { view, settings, clock, random, events: this.telemetry })),
+      isElected: (index) => this.leaderOf(this.partitions()[index])?.nodeId === settings['node.id'],
+      limits: options.limits ?? RUNTIME_LIMITS,
+      clock,
+      logger,
+      fail,
+    });
+  }
+
+  write<Reply>(
+    key: GroupKey,
+    operation: (machine: GroupMachine) => Decision<GroupRecord, Reply>,
+    refusal: (errorCode: ErrorCode) => Reply,
+  ): Promise<Reply> {
+    const partition = this.locate(key);
+    if (typeof partition === 'number') return Promise.resolve(refusal(partition));
+    return this.runtime.write(partition.index, ({ groups }) => operation(groups), refusal);
+  }
+
+  read<Reply>(
+    key: GroupKey,
+    query: (machine: GroupMachine, pending: OffsetsMachine['pending']) => Reply,
+    refusal: (errorCode: ErrorCode) => Reply,
+  ): Promise<Reply> {
+    const partition = this.locate(key);
+    if (typeof partition === 'number') return Promise.resolve(refusal(partition));
+    return this.runtime.read(partition.index, ({ groups, pending }) => query(groups, pending), refusal);
+  }
+
+  locate(key: GroupKey): PartitionInfo | ErrorCode {
+    if (!fitsIdLimit(key.groupId)) return ErrorCode.InvalidGroupId;
+    const partitions = this.partitions();
+    return partitions[partitionOfGroup(key, partitions.length)] ?? ErrorCode.CoordinatorNotAvailable;
+  }
+
+  partitions(): readonly PartitionInfo[] {
+    return this.options.view.topic(SYSTEM_TENANT, OFFSETS_TOPIC)?.partitions ?? [];
+  }
+
+  leaderOf(partition: PartitionInfo | undefined): NodeRecord | undefined {
+    return partition && this.options.membership.leaderOf(partition);
+  }
+
+  counted<Reply extends { readonly errorCode: ErrorCode }>(tenant: string, reply: Reply): Reply {
+    this.telemetry.answered(tenant, reply.errorCode);
+    return reply;
+  }
+}
