@@ -2,6 +2,7 @@ import type { ClusterView, PartitionInfo } from '../src/control/view.js';
 import type { RunningNode } from '../src/node.js';
 import type { Partition } from '../src/partition/partition.js';
 import type { Network } from '../src/platform/network.js';
+import { KeyHistory } from '../src/storage/testing/key-history.js';
 import { History } from './checks/history.js';
 import { Inspector } from './checks/inspector.js';
 import { FakeNetwork } from './fakes/network.js';
@@ -64,7 +65,9 @@ export class Cluster implements MachineSurroundings {
   }
 
   historyOf({ logId, topic, index }: PartitionInfo): History {
-    const history = this.histories.get(logId) ?? new History(this, `${topic.name}-${index} (log ${logId})`);
+    const keys = (): KeyHistory | undefined =>
+      topic.record.config['cleanup.policy']?.includes('compact') === true ? new KeyHistory() : undefined;
+    const history = this.histories.get(logId) ?? new History(this, `${topic.name}-${index} (log ${logId})`, keys());
     this.histories.set(logId, history);
     return history;
   }

@@ -22,6 +22,8 @@ export interface Plan extends ClusterPlan {
   readonly batchCount: number;
   readonly batchBytesMax: number;
   readonly partitionCount: number;
+  /** 0 unless the topic is compacted. */
+  readonly keyCount: number;
   readonly topicConfig: Readonly<Record<string, string>>;
 }
 
@@ -33,6 +35,7 @@ export function drawPlan(dice: Dice): Plan {
   const roll = dice.fraction();
   const nodeCount = roll < 0.18 ? 1 : roll < 0.88 ? 3 : roll < 0.97 ? 4 : dice.integer(5, 6);
   const limits = drawLimits(dice);
+  const keyCount = dice.chance(0.35) ? dice.pick([2, 6, 20]) : 0;
   return {
     nodeCount,
     limits,
@@ -49,7 +52,9 @@ export function drawPlan(dice: Dice): Plan {
     batchCount: length * Math.round(dice.scale(5, 30)),
     batchBytesMax: dice.pick([300, limits.directBytesMin, 2 * limits.directBytesMin, 3 * BLOCK_BYTES]),
     partitionCount: dice.pick([1, 1, 1, 1, 2, 2, 3]),
+    keyCount,
     topicConfig: {
+      ...(keyCount > 0 && drawCompaction(dice)),
       ...dice.pick<Plan['topicConfig']>([
         {},
         {},
@@ -58,6 +63,20 @@ export function drawPlan(dice: Dice): Plan {
       ]),
       ...(dice.chance(0.05) && { 'min.insync.replicas': '3' }),
     },
+  };
+}
+
+function drawCompaction(dice: Dice): Plan['topicConfig'] {
+  return {
+    'cleanup.policy': dice.pick(['compact', 'compact', 'compact,delete']),
+    'delete.retention.ms': dice.pick(['0', '0', '100']),
+    'min.cleanable.dirty.ratio': dice.pick(['0', '0.5']),
+    ...dice.pick<Plan['topicConfig']>([
+      {},
+      { 'segment.ms': '30' },
+      { 'max.compaction.lag.ms': '10' },
+      { 'max.compaction.lag.ms': '80' },
+    ]),
   };
 }
 
@@ -89,6 +108,8 @@ function drawSettings(dice: Dice): Partial<Settings> {
     'log.retention.ms': -1,
     'log.retention.check.interval.ms': dice.pick([100, 300]),
     'log.scrub.interval.ms': dice.pick([250, 3_600_000, 3_600_000]),
+    'log.cleaner.backoff.ms': dice.pick([40, 150]),
+    'log.cleaner.dedupe.buffer.size': dice.pick([256, 4096]),
     'offsets.topic.num.partitions': 1,
     'group.initial.rebalance.delay.ms': 0,
     'group.min.session.timeout.ms': 1,

@@ -96,8 +96,12 @@ export class Workload {
 
   private drawShape(): BatchShape {
     const { world, clientClock } = this.cluster;
+    const recordCount = world.dice.integer(1, 3);
+    const { keyCount } = this.plan;
+    const drawKey = () => ({ name: `key ${world.dice.integer(1, keyCount)}`, isDeleted: world.dice.chance(0.5) });
     return {
-      recordCount: world.dice.integer(1, 3),
+      recordCount,
+      keys: keyCount === 0 ? undefined : Array.from({ length: recordCount }, drawKey),
       fillerBytes: Math.floor(this.plan.batchBytesMax * world.dice.fraction() ** 2),
       timestampMs: clientClock.wallMs() - world.dice.integer(0, 50),
     };

@@ -12,7 +12,7 @@ import {
   Compression,
   stampCrc,
 } from './batch.js';
-import { compressorFor } from './compression/index.js';
+import { compressorFor, isCodecLoaded } from './compression/index.js';
 import { runLater, runNow } from './inflate/index.js';
 import type { Job, Outcome } from './inflate/job.js';
 import { INFLATED_BYTES_MAX } from './limits.js';
@@ -27,6 +27,9 @@ import {
 import { Writer } from './writer.js';
 
 export type { DecodedRecord, RecordHeader, RecordPosition };
+
+/** gzip takes a few milliseconds over this much. More goes to the worker thread. */
+const LOOP_DEFLATE_BYTES_MAX = 128 * 1024;
 
 export interface RecordInput {
   readonly key: Buffer | null;
@@ -118,8 +121,23 @@ export async function decodeBatch(batch: Buffer): Promise<DecodedRecord[]> {
   requireOneBatch(batch);
   if (batchCompression(batch, 0) === Compression.None) return readRecords(batch, batch.subarray(BATCH_HEADER_BYTES));
   const header = Buffer.from(batch.subarray(0, BATCH_HEADER_BYTES));
+  return readRecords(header, await inflateRecords(batch));
+}
+
+/** The records of a compressed batch, in memory of their own. */
+export async function inflateRecords(batch: Buffer): Promise<Buffer> {
   const { result } = await runOnCompressed(batch, { kind: 'inflate' });
-  return readRecords(header, Buffer.from(result.buffer, result.byteOffset, result.length));
+  return Buffer.from(result.buffer, result.byteOffset, result.length);
+}
+
+/** The header as it is, followed by the records compressed with its codec. */
+export async function deflateRecords(header: Buffer, records: Buffer): Promise<Buffer> {
+  const compression = batchCompression(header, 0);
+  if (records.length <= LOOP_DEFLATE_BYTES_MAX && isCodecLoaded(compression))
+    return Buffer.concat([header, compressorFor(compression).compress(records)]);
+  const { outcome } = await runLater(Buffer.concat([header, records]), { kind: 'deflate' }, INFLATED_BYTES_MAX);
+  if (outcome.refusal !== undefined) throw new MalformedMessageError(outcome.refusal.message);
+  return Buffer.concat([header, outcome.result]);
 }
 
 /** The first record at or after `fromOffset` whose time is at or after `timestampMs`. */

@@ -24,7 +24,7 @@ export interface TransactionMarker extends MarkerFields {
 export interface StoredMarker extends MarkerFields {
   /** Where the transaction began in this partition, or -1 if it wrote nothing here. */
   readonly firstOffset: number;
-  /** How many numbers its page has. Compaction must keep a marker that has any. */
+  /** How many numbers its page has. It lists only transactions that had ended by then. */
   readonly pageLength: number;
 }
 

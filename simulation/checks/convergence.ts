@@ -2,7 +2,10 @@
 import type { PartitionInfo } from '../../src/control/view.js';
 import type { Partition } from '../../src/partition/partition.js';
 import { DamageError } from '../../src/storage/errors.js';
+import { splitBatches } from '../../wire/records.js';
 import type { Cluster } from '../cluster.js';
+import { checkCompactedCopy, checkProducers, findUncompacted } from './compaction.js';
+import { recordsOf } from './history.js';
 
 /** Far more than any timeout or backoff of the broker. */
 export const PATIENCE_MS = 60_000;
@@ -18,7 +21,14 @@ export async function demand(cluster: Cluster, missing: () => string | undefined
 export async function demandConvergence(cluster: Cluster): Promise<void> {
   await demand(cluster, () => findUnsettled(cluster));
   const copies = cluster.machines.flatMap(({ node }) => [...(node?.partitions.byLogId.values() ?? [])]);
+  for (const copy of copies) checkProducers(cluster, copy);
   await Promise.all(copies.map((copy) => readBack(cluster, copy)));
+  const compacted = copies.filter(({ config }) => config.isCompacted);
+  await demand(cluster, () => {
+    const late = compacted.find((copy) => !copy.log.deleted && findUncompacted(copy) !== undefined);
+    return late && `${cluster.historyOf(late.info).name} ${findUncompacted(late)}`;
+  });
+  await Promise.all(compacted.map((copy) => readBack(cluster, copy)));
 }
 
 export function findUnsettled(cluster: Cluster): string | undefined {
@@ -51,12 +61,15 @@ function troubleWith(cluster: Cluster, info: PartitionInfo): string | undefined 
   return undefined;
 }
 
-async function readBack(cluster: Cluster, { info, log }: Partition): Promise<void> {
+async function readBack(cluster: Cluster, copy: Partition): Promise<void> {
+  const { info, log } = copy;
   const { world } = cluster;
   const history = cluster.historyOf(info);
   const { state } = log;
   const endOffset = Math.min(state.endOffset, history.endOffset);
   const deadlineMs = world.nowMs + PATIENCE_MS;
+  const before = { ...state.compaction, startOffset: state.startOffset };
+  const offsets: number[] = [];
   for (let offset = 0; (offset = Math.max(offset, state.startOffset)) < endOffset && !log.deleted;) {
     try {
       // The disk is read even where memory has the records too.
@@ -64,10 +77,17 @@ async function readBack(cluster: Cluster, { info, log }: Partition): Promise<voi
         ? log.readSegment(state.segmentHolding(offset), offset, endOffset, Infinity)
         : log.read(offset, endOffset, Infinity));
       offset = history.checkRead(slice.chunks[0]!, offset, world.nowMs);
+      if (history.keys)
+        offsets.push(
+          ...splitBatches(slice.chunks[0]!)
+            .flatMap(recordsOf)
+            .map((record) => record.offset),
+        );
     } catch (error) {
       if (!(error instanceof DamageError)) throw error;
       if (world.nowMs > deadlineMs) history.violate('progress', `${error.message}, and stays so`);
       await world.sleep(REPAIR_POLL_MS);
     }
   }
+  if (!log.deleted && endOffset === history.endOffset) checkCompactedCopy(cluster, copy, offsets, before);
 }

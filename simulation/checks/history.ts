@@ -1,7 +1,9 @@
 import { majorityOf } from '../../src/replication/assignment.js';
 import { epochOfRecord, type Markers } from '../../src/storage/epochs.js';
 import { lastIndexAtMost } from '../../src/storage/search.js';
+import type { KeyHistory } from '../../src/storage/testing/key-history.js';
 import {
+  BATCH_HEADER_BYTES,
   batchBaseOffset,
   batchBaseSequence,
   batchCrcMatches,
@@ -12,6 +14,7 @@ import {
   batchProducerId,
   batchSizeBytes,
 } from '../../wire/batch.js';
+import { type DecodedRecord, readRecords } from '../../wire/record-reader.js';
 import { batchIdOf } from '../clients/batches.js';
 import type { World } from '../fakes/world.js';
 
@@ -24,6 +27,8 @@ export interface Entry {
   readonly producerId: number;
   readonly sequence: number;
   readonly timestampMs: number;
+  /** Kept only if the topic is compacted. */
+  readonly bytes: Buffer | undefined;
   committedMs: number;
 }
 
@@ -53,6 +58,8 @@ export class History {
   constructor(
     private readonly surroundings: HistorySurroundings,
     readonly name: string,
+    /** For a compacted topic. */
+    readonly keys?: KeyHistory,
   ) {}
 
   violate(rule: string, detail: string): void {
@@ -81,7 +88,10 @@ export class History {
       const epoch = batchLeaderEpoch(batches, at);
       const ofEpoch = (this.written[epoch] ??= new Map());
       const known = ofEpoch.get(baseOffset);
-      if (known === undefined) ofEpoch.set(baseOffset, entryAt(batches, at));
+      if (this.isRemnant(batches, at)) {
+        this.surroundings.world.reach('a follower was sent compacted batches');
+        this.checkRemnant(batches, at);
+      } else if (known === undefined) ofEpoch.set(baseOffset, entryAt(batches, at, this.keys !== undefined));
       else if (known.crc !== crcAt(batches, at))
         this.violate('logs match', `two batches have epoch ${epoch} and offset ${baseOffset}`);
     }
@@ -97,6 +107,7 @@ export class History {
       this.entries.push(entry);
       this.baseOffsets.push(entry.baseOffset);
       this.endOffset = entry.endOffset;
+      if (entry.bytes !== undefined) this.keys?.add(entry.bytes, recordsOf(entry.bytes));
       if (entry.batchId !== undefined) this.checkCommitted(entry, entry.batchId);
     }
   }
@@ -114,10 +125,17 @@ export class History {
     if (reason !== undefined) this.violate('refused means absent', `batch ${batchId} is committed despite ${reason}`);
   }
 
-  /** The batches must be the committed ones from `offset` on, without a gap. Returns the offset after them. */
+  /** The batches must be the committed ones from `offset` on, less what compaction may take. Returns the offset after them. */
   checkRead(batches: Buffer, offset: number, sentMs: number): number {
     let next = offset;
     for (let at = 0; at < batches.length; at += batchSizeBytes(batches, at)) {
+      for (; this.keys?.mayGo(next) === true && next < batchBaseOffset(batches, at); next++);
+      if (this.isRemnant(batches, at) && batchBaseOffset(batches, at) <= next && next < batchEndOffset(batches, at)) {
+        this.surroundings.world.reach('a read gave compacted batches');
+        this.checkRemnant(batches, at);
+        next = batchEndOffset(batches, at);
+        continue;
+      }
       const entry = this.entryHolding(next);
       const isSame =
         entry?.baseOffset === batchBaseOffset(batches, at) &&
@@ -131,6 +149,18 @@ export class History {
       next = entry.endOffset;
     }
     return next;
+  }
+
+  /** Whether the batch stands for committed records of a compacted topic, and is not as it was written. */
+  private isRemnant(batches: Buffer, at: number): boolean {
+    const entry = this.keys && this.entryHolding(batchBaseOffset(batches, at));
+    return entry?.epoch === batchLeaderEpoch(batches, at) && entry.crc !== crcAt(batches, at);
+  }
+
+  private checkRemnant(batches: Buffer, at: number): void {
+    const batch = batches.subarray(at, at + batchSizeBytes(batches, at));
+    const fault = this.keys!.faultOf(batch, recordsOf(batch));
+    if (fault !== undefined) this.violate('compaction keeps the latest', fault);
   }
 
   private checkCommitted({ baseOffset, endOffset, producerId, sequence }: Entry, batchId: number): void {
@@ -159,8 +189,13 @@ function crcAt(batches: Buffer, at: number): number {
   return batches.readInt32BE(at + BatchField.Crc);
 }
 
-function entryAt(batches: Buffer, at: number): Entry {
+export function recordsOf(batch: Buffer): DecodedRecord[] {
+  return readRecords(batch, batch.subarray(BATCH_HEADER_BYTES));
+}
+
+function entryAt(batches: Buffer, at: number, keepsBytes: boolean): Entry {
   return {
+    bytes: keepsBytes ? Buffer.from(batches.subarray(at, at + batchSizeBytes(batches, at))) : undefined,
     baseOffset: batchBaseOffset(batches, at),
     endOffset: batchEndOffset(batches, at),
     epoch: batchLeaderEpoch(batches, at),

@@ -17,6 +17,8 @@ interface Seen {
   startOffset: number;
   endOffset: number;
   commitOffset: number;
+  cleanOffset: number;
+  revision: number;
 }
 
 /** Looks inside a node after each of its events, and holds every copy against its partition's history. */
@@ -34,6 +36,7 @@ export class Inspector {
     for (const copy of this.node.partitions.byLogId.values()) {
       const seen = this.seen.get(copy) ?? this.meet(copy);
       const { log, replica } = copy;
+      if (log.state.compaction.cleanOffset !== seen.cleanOffset) this.cleanMoved(copy, seen);
       if (log.state.endOffset !== seen.endOffset) this.endMoved(copy, seen);
       if (replica.leader !== undefined && replica.leader !== seen.leader) this.beganToLead(copy, seen, replica.leader);
       if (log.commitOffset !== seen.commitOffset) this.commitMoved(copy, seen);
@@ -58,6 +61,8 @@ export class Inspector {
       startOffset,
       endOffset,
       commitOffset: 0,
+      cleanOffset: 0,
+      revision: 0,
     };
     this.seen.set(copy, seen);
     return seen;
@@ -102,7 +107,13 @@ export class Inspector {
       this.world.reach('records were committed');
       history.commit(seen.leaderMarkers, commitOffset);
     }
-    if (commitOffset < seen.commitOffset || !history.agreesBelow(state.markers, state.startOffset, commitOffset))
+    // A copy that may have missed tombstones starts over.
+    const mayFall = history.keys !== undefined && copy.log.revision > seen.revision && seen.leader === undefined;
+    seen.revision = copy.log.revision;
+    if (
+      (commitOffset < seen.commitOffset && !mayFall) ||
+      !history.agreesBelow(state.markers, state.startOffset, commitOffset)
+    )
       history.violate('committed prefixes agree', `${this.machine.host} differs below ${commitOffset}`);
     seen.commitOffset = commitOffset;
   }
@@ -115,13 +126,22 @@ export class Inspector {
       history.violate('offsets only grow', `${this.machine.host} serves epoch ${epoch} below ${history.endOffset}`);
   }
 
+  private cleanMoved(copy: Partition, seen: Seen): void {
+    const { compaction } = copy.log.state;
+    this.note(copy, `is clean to ${compaction.cleanOffset}, with its horizon at ${compaction.horizonOffset}`);
+    this.world.reach(copy.isInternal ? "a coordinator's log was compacted" : 'a topic was compacted');
+    if (compaction.cleanOffset > seen.history.endOffset)
+      seen.history.violate('clean means clean', `${this.machine.host} has compacted what is not committed`);
+    seen.cleanOffset = compaction.cleanOffset;
+  }
+
   private startMoved(copy: Partition, seen: Seen): void {
     const { history } = seen;
     const { startOffset } = copy.log.state;
     const { retentionMs, retentionBytes } = copy.config;
     this.note(copy, `starts at ${startOffset}`);
-    this.world.reach(copy.isInternal ? "a coordinator's log was rewritten" : 'retention deleted records');
-    const mayExpire = copy.isInternal || retentionMs >= 0 || retentionBytes >= 0;
+    this.world.reach('retention deleted records');
+    const mayExpire = retentionMs >= 0 || retentionBytes >= 0;
     if (startOffset > (mayExpire ? history.endOffset : history.deletableOffset))
       history.violate('only retention deletes', `${this.machine.host} starts at ${startOffset}`);
     history.startOffset = Math.max(history.startOffset, (seen.startOffset = startOffset));

@@ -12,6 +12,8 @@ export interface BatchShape {
   readonly recordCount: number;
   readonly fillerBytes: number;
   readonly timestampMs: number;
+  /** For a compacted topic, one for each record. Any record but the last may be a tombstone. */
+  readonly keys?: readonly { readonly name: string; readonly isDeleted: boolean }[] | undefined;
 }
 
 export function taggedBatch(batchId: number, shape: BatchShape, options?: BatchOptions): Buffer {
@@ -22,8 +24,11 @@ export function taggedBatch(batchId: number, shape: BatchShape, options?: BatchO
   for (let at = fillerBytes; at < value.length; at += TAG_BYTES)
     value.writeUInt32BE(batchId, at + MAGIC.copy(value, at));
   const records = [];
-  for (let left = recordCount; left > 0; left--)
-    records.push({ key: null, value: left === 1 ? value : SHORT_VALUE, timestampMs });
+  for (let left = recordCount; left > 0; left--) {
+    const key = shape.keys?.[left - 1];
+    const shortValue = key?.isDeleted === true ? null : SHORT_VALUE;
+    records.push({ key: key ? Buffer.from(key.name) : null, value: left === 1 ? value : shortValue, timestampMs });
+  }
   return encodeBatch(records, options);
 }
 

@@ -2,7 +2,7 @@ import type { PartitionInfo } from '../../src/control/view.js';
 import { ErrorCode, errorName } from '../../wire/errors.js';
 import { Fetch } from '../../wire/generated/fetch.js';
 import { ListOffsets } from '../../wire/generated/list-offsets.js';
-import type { History } from '../checks/history.js';
+import type { Entry, History } from '../checks/history.js';
 import type { Cluster } from '../cluster.js';
 import { Connection } from './connection.js';
 import { backoffMs } from './producer.js';
@@ -93,12 +93,20 @@ export class Consumer {
 
   private isFirstAsLate(offset: number, timestampMs: number, endBefore: number): boolean {
     const { history } = this;
+    const firstKept = ({ baseOffset, endOffset }: Entry): number => {
+      let kept = baseOffset;
+      while (kept < endOffset && history.keys?.mayGo(kept) === true) kept++;
+      return kept;
+    };
     const first = history.entries.find(
-      (entry) => entry.baseOffset >= history.startOffset && entry.timestampMs >= timestampMs,
+      (entry) =>
+        entry.baseOffset >= history.startOffset &&
+        entry.timestampMs >= timestampMs &&
+        firstKept(entry) < entry.endOffset,
     );
     if (offset === -1) return first === undefined || first.baseOffset >= endBefore;
     const isLate = (history.entryHolding(offset)?.timestampMs ?? -1) >= timestampMs;
-    return isLate && offset <= (first?.baseOffset ?? Infinity);
+    return isLate && (first === undefined || offset <= firstKept(first));
   }
 
   private drawTarget(): number {

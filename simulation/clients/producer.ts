@@ -118,6 +118,7 @@ export class Producer {
       recordCount: shape.recordCount,
       fillerBytes: shape.fillerBytes,
       timestampMs: shape.timestampMs,
+      keys: shape.keys,
       batchId: this.cluster.newBatchId(),
       producerId,
       baseSequence,

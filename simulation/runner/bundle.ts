@@ -31,7 +31,11 @@ const SMALL_WORLD: readonly Substitution[] = [
   shrink('src/control/store/embedded-files.ts', 'WRITE_BUFFER_BYTES', 8192),
   shrink('src/control/store/embedded-files.ts', 'LOG_BYTES_BEFORE_SNAPSHOT_MIN', 32_768),
   shrink('src/coordinator/runtime-limits.ts', 'sliceBytes', 300),
-  shrink('src/coordinator/runtime-limits.ts', 'logSlackBytes', 200),
+  shrink('src/storage/compaction/pass.ts', 'SLICE_BYTES', 3000),
+  shrink('src/storage/compaction/survey.ts', 'RECORDS_PER_STEP', 2),
+  shrink('src/storage/compaction/survivors.ts', 'SEARCH_BYTES', 200),
+  // Internal partitions then roll as soon as any other.
+  { path: 'src/service/topics.ts', from: "'segment.bytes': '4194304',", to: '' },
 ];
 
 export interface Bundle {

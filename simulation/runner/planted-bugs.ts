@@ -80,6 +80,17 @@ export const PLANTED_BUGS = {
     breaks: ['one leader per epoch'],
     seedsMax: 1000,
   },
+  'early-tombstone-removal': {
+    substitutions: [
+      {
+        path: 'src/replication/leader.ts',
+        from: ', ...this.followers.map(({ cleanOffset }) => cleanOffset)',
+        to: '',
+      },
+    ],
+    breaks: ['deleted keys stay deleted', 'clean means clean'],
+    seedsMax: 3000,
+  },
   'stale-generation': {
     substitutions: [
       {

@@ -8,23 +8,17 @@ vi.mock('../../src/platform/aligned-memory.js', () => import('../fakes/aligned-m
 const SEED_COUNT = Number(process.env.SIMULATION_SEEDS ?? 300);
 const STEP_COUNT = 120;
 
-function endProcess({ process, drive, world }: StorageRig): void {
-  process.isAlive = false;
-  if (world.dice.chance(0.3)) drive.processEnded();
-  else drive.losePower();
-}
-
 /** Each log must come back as a prefix of a state that it has been in, with all that it had called durable. */
 async function crashAndRecover(rig: StorageRig): Promise<void> {
   const { world } = rig;
   const closesFirst = world.dice.chance(0.15);
   if (closesFirst) await rig.storage.close();
   const before = new Map(rig.storage.logs);
-  endProcess(rig);
+  rig.crash();
   while (world.dice.chance(0.3)) {
     world.spawn(rig.open());
     await world.sleep(world.dice.scale(0.1, 40));
-    endProcess(rig);
+    rig.crash();
   }
   await rig.open();
 

@@ -89,6 +89,12 @@ export class StorageRig {
     });
   }
 
+  crash(): void {
+    this.process.isAlive = false;
+    if (this.world.dice.chance(0.3)) this.drive.processEnded();
+    else this.drive.losePower();
+  }
+
   modelOf(logId: number): ModelLog | undefined {
     return this.versions[logId]!.at(-1);
   }

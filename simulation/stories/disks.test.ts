@@ -203,7 +203,7 @@ test('a log whose start has passed a marker restarts from records that only the 
       const leader = await stage.leaderAmong(b, c);
       await stage.write(leader, 2);
       await stage.heal();
-      // No segment exists yet, so retention would wait. A coordinator that has rewritten its log does not.
+      // No segment exists yet, so retention would wait. A deletion of records does not.
       leader.process!.defer(() => stage.copyOn(leader)!.leader!.trim(2));
       await stage.world.sleep(20);
       expect(stage.copyOn(a)!.log.state).toMatchObject({ startOffset: 2, flushedOffset: 0 });

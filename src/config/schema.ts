@@ -10,6 +10,7 @@ import {
   MiB,
   MINUTE_MS,
   orUnlimited,
+  ratio,
   size,
 } from './quantities.js';
 import { boolean, listOf, matching, oneOf, secret, token, type ValueType } from './values.js';
@@ -157,6 +158,38 @@ export const SCHEMA = {
   'log.segment.bytes': define(size(MiB, INT_MAX), GiB, 'Size at which a partition starts a new segment.'),
   'log.roll.ms': define(duration(1, LONG_MAX), 7 * DAY_MS, 'Age at which a partition starts a new segment.'),
   'log.retention.check.interval.ms': define(timerDelay, 5 * MINUTE_MS, 'How often retention is applied.'),
+  'log.cleanup.policy': define(
+    listOf(oneOf('compact', 'delete'), 0),
+    ['delete'],
+    'Whether retention deletes old records, compaction keeps the latest of each key, or both.',
+  ),
+  'log.cleaner.delete.retention.ms': define(
+    duration(0, LONG_MAX),
+    DAY_MS,
+    'How long a tombstone stays after it was first compacted.',
+  ),
+  'log.cleaner.min.compaction.lag.ms': define(duration(0, LONG_MAX), 0, 'Age below which a record is not compacted.'),
+  'log.cleaner.max.compaction.lag.ms': define(
+    duration(1, LONG_MAX),
+    LONG_MAX,
+    'How long a record may wait to be compacted, however little of its partition is new.',
+  ),
+  'log.cleaner.min.cleanable.ratio': define(
+    ratio,
+    0.5,
+    'Share of a partition that must be new before it is compacted.',
+  ),
+  'log.cleaner.backoff.ms': define(timerDelay, 1000, 'How often partitions are looked at for compaction.'),
+  'log.cleaner.dedupe.buffer.size': define(
+    size(MiB, GiB),
+    128 * MiB,
+    'Most memory for keys in one pass of compaction. More keys take more passes.',
+  ),
+  'log.cleaner.io.max.bytes.per.second': define(
+    size(1024, LONG_MAX),
+    LONG_MAX,
+    'Rate at which compaction may read and write.',
+  ),
   'log.message.timestamp.type': define(
     oneOf('CreateTime', 'LogAppendTime'),
     'CreateTime',

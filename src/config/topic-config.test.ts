@@ -9,6 +9,11 @@ const entry = (name: string, overrides: Record<string, string>) =>
 
 test('each honoured config overrides its setting', () => {
   const overrides = {
+    'cleanup.policy': 'compact,delete',
+    'delete.retention.ms': '9',
+    'min.compaction.lag.ms': '10',
+    'max.compaction.lag.ms': '11',
+    'min.cleanable.dirty.ratio': '0.25',
     'retention.ms': '-1',
     'retention.bytes': '2',
     'segment.bytes': '3MiB',
@@ -22,6 +27,11 @@ test('each honoured config overrides its setting', () => {
   expect(resolveTopicConfig(overrides, settings)).toEqual({
     retentionMs: -1,
     retentionBytes: 2,
+    isCompacted: true,
+    deleteRetentionMs: 9,
+    minCompactionLagMs: 10,
+    maxCompactionLagMs: 11,
+    minCleanableDirtyRatio: 0.25,
     segmentBytes: 3 * 2 ** 20,
     segmentMs: 4,
     maxMessageBytes: 5,
@@ -37,9 +47,20 @@ test('each honoured config overrides its setting', () => {
   });
 });
 
+test.each(['compact', ''])('retention does not apply under the policy "%s"', (policy) => {
+  expect(resolveTopicConfig({ 'cleanup.policy': policy }, settings)).toMatchObject({
+    retentionMs: -1,
+    retentionBytes: -1,
+  });
+});
+
+test('the shortest lag of compaction cannot be more than the longest', () => {
+  const overrides = { 'min.compaction.lag.ms': '2', 'max.compaction.lag.ms': '1' };
+  expect(() => checkTopicOverrides(overrides, settings)).toThrow('cannot be more than max.compaction.lag.ms');
+});
+
 test.each([
-  ['cleanup.policy', 'compact', 'for configuration cleanup.policy: allowed: delete, as compaction is not supported'],
-  ['cleanup.policy', 'delete,compact', 'compaction'],
+  ['cleanup.policy', 'delete,shred', 'for configuration cleanup.policy'],
   ['compression.type', 'brotli', 'Invalid value brotli for configuration compression.type'],
   ['unclean.leader.election.enable', 'true', 'lose acknowledged records'],
   ['remote.storage.enable', 'true', 'tiered storage'],

@@ -10,10 +10,15 @@ import { parseConfig, parseValue } from './values.js';
 export type TopicOverrides = Overrides;
 
 export interface TopicConfig {
-  /** -1 for no limit. */
+  /** -1 for no limit, as under any `cleanup.policy` without `delete`. */
   readonly retentionMs: number;
   /** -1 for no limit. */
   readonly retentionBytes: number;
+  readonly isCompacted: boolean;
+  readonly deleteRetentionMs: number;
+  readonly minCompactionLagMs: number;
+  readonly maxCompactionLagMs: number;
+  readonly minCleanableDirtyRatio: number;
   readonly segmentBytes: number;
   readonly segmentMs: number;
   readonly maxMessageBytes: number;
@@ -31,15 +36,23 @@ export function checkTopicOverrides(overrides: TopicOverrides, settings: Setting
     if (definition === undefined) throw unknownConfig(name);
     parseConfig(definition.type, text, name);
   }
+  if (valueOf('min.compaction.lag.ms', overrides, settings) > valueOf('max.compaction.lag.ms', overrides, settings))
+    throw new SettingError('min.compaction.lag.ms cannot be more than max.compaction.lag.ms');
   if (overrides['max.message.bytes'] === undefined) return;
   checkBatchLimit('max.message.bytes', valueOf('max.message.bytes', overrides, settings), settings);
 }
 
 /** For overrides that have passed `checkTopicOverrides`, on this node or another. */
 export function resolveTopicConfig(overrides: TopicOverrides, settings: Settings): TopicConfig {
+  const policy = valueOf('cleanup.policy', overrides, settings);
   return {
-    retentionMs: valueOf('retention.ms', overrides, settings),
-    retentionBytes: valueOf('retention.bytes', overrides, settings),
+    retentionMs: policy.includes('delete') ? valueOf('retention.ms', overrides, settings) : -1,
+    retentionBytes: policy.includes('delete') ? valueOf('retention.bytes', overrides, settings) : -1,
+    isCompacted: policy.includes('compact'),
+    deleteRetentionMs: valueOf('delete.retention.ms', overrides, settings),
+    minCompactionLagMs: valueOf('min.compaction.lag.ms', overrides, settings),
+    maxCompactionLagMs: valueOf('max.compaction.lag.ms', overrides, settings),
+    minCleanableDirtyRatio: valueOf('min.cleanable.dirty.ratio', overrides, settings),
     segmentBytes: valueOf('segment.bytes', overrides, settings),
     segmentMs: valueOf('segment.ms', overrides, settings),
     // The node that checked the override may have had a larger budget than this one has now.

@@ -1,13 +1,18 @@
-import { DAY_MS, duration, INT_MAX, integer, LONG_MAX, MiB, MINUTE_MS, ratio, size } from './quantities.js';
+import { duration, INT_MAX, integer, LONG_MAX, MiB, MINUTE_MS, size } from './quantities.js';
 import { define, SCHEMA, type Definition, type SettingName } from './schema.js';
 import { boolean, listOf, matching, oneOf, restricted, type ValueType } from './values.js';
 
 /** The topic configs that take effect, each with the setting that gives it its type and default. */
 export const HONOURED = {
+  'cleanup.policy': 'log.cleanup.policy',
+  'delete.retention.ms': 'log.cleaner.delete.retention.ms',
+  'max.compaction.lag.ms': 'log.cleaner.max.compaction.lag.ms',
   'max.message.bytes': 'message.max.bytes',
   'message.timestamp.after.max.ms': 'log.message.timestamp.after.max.ms',
   'message.timestamp.before.max.ms': 'log.message.timestamp.before.max.ms',
   'message.timestamp.type': 'log.message.timestamp.type',
+  'min.cleanable.dirty.ratio': 'log.cleaner.min.cleanable.ratio',
+  'min.compaction.lag.ms': 'log.cleaner.min.compaction.lag.ms',
   'min.insync.replicas': 'min.insync.replicas',
   'retention.bytes': 'log.retention.bytes',
   'retention.ms': 'log.retention.ms',
@@ -23,7 +28,6 @@ function fixed<T>(type: ValueType<T>, value: T, reason: string): Definition<T> {
 }
 
 export const FIXED: Readonly<Record<string, Definition<unknown>>> = {
-  'cleanup.policy': fixed(listOf(oneOf('compact', 'delete'), 0), ['delete'], 'compaction is not supported'),
   'errors.deadletterqueue.group.enable': fixed(boolean, false, 'share groups are not supported'),
   'max.decompressed.message.bytes': fixed(
     size(1, INT_MAX),
@@ -35,7 +39,6 @@ export const FIXED: Readonly<Record<string, Definition<unknown>>> = {
 };
 
 const AS_SENT = 'No effect: batches are never recompressed.';
-const NO_COMPACTION = 'No effect: topics are not compacted.';
 const ALWAYS_SYNCED = 'No effect: every write is on disk before it is acknowledged.';
 const OWN_FILES = 'No effect: the broker manages its own files and indexes.';
 const NO_THROTTLE = 'No effect: replication is not throttled by topic.';
@@ -54,10 +57,6 @@ export const WITHOUT_EFFECT: Readonly<Record<string, Definition<unknown>>> = {
   'compression.gzip.level': define(gzipLevel, -1, AS_SENT),
   'compression.lz4.level': define(integer(1, 17), 9, AS_SENT),
   'compression.zstd.level': define(integer(-131_072, 22), 3, AS_SENT),
-  'delete.retention.ms': define(duration(0, LONG_MAX), DAY_MS, NO_COMPACTION),
-  'max.compaction.lag.ms': define(duration(1, LONG_MAX), LONG_MAX, NO_COMPACTION),
-  'min.cleanable.dirty.ratio': define(ratio, 0.5, NO_COMPACTION),
-  'min.compaction.lag.ms': define(duration(0, LONG_MAX), 0, NO_COMPACTION),
   'flush.messages': define(integer(1, LONG_MAX), LONG_MAX, ALWAYS_SYNCED),
   'flush.ms': define(duration(0, LONG_MAX), LONG_MAX, ALWAYS_SYNCED),
   'file.delete.delay.ms': define(duration(0, LONG_MAX), MINUTE_MS, OWN_FILES),
@@ -77,21 +76,16 @@ export const WITHOUT_EFFECT: Readonly<Record<string, Definition<unknown>>> = {
 
 /** Kafka's broker-wide names for the configs that inherit from no setting here. */
 export const BROKER_NAMES: Readonly<Record<string, string>> = {
-  'cleanup.policy': 'log.cleanup.policy',
   'compression.gzip.level': 'compression.gzip.level',
   'compression.lz4.level': 'compression.lz4.level',
   'compression.type': 'compression.type',
   'compression.zstd.level': 'compression.zstd.level',
-  'delete.retention.ms': 'log.cleaner.delete.retention.ms',
   'file.delete.delay.ms': 'log.segment.delete.delay.ms',
   'flush.messages': 'log.flush.interval.messages',
   'index.interval.bytes': 'log.index.interval.bytes',
   'local.retention.bytes': 'log.local.retention.bytes',
   'local.retention.ms': 'log.local.retention.ms',
-  'max.compaction.lag.ms': 'log.cleaner.max.compaction.lag.ms',
   'max.decompressed.message.bytes': 'max.decompressed.message.bytes',
-  'min.cleanable.dirty.ratio': 'log.cleaner.min.cleanable.ratio',
-  'min.compaction.lag.ms': 'log.cleaner.min.compaction.lag.ms',
   preallocate: 'log.preallocate',
   'remote.copy.lag.bytes': 'log.remote.copy.lag.bytes',
   'remote.copy.lag.ms': 'log.remote.copy.lag.ms',

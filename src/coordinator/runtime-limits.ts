@@ -7,10 +7,8 @@ export interface RuntimeLimits {
   /** Requests that wait for a load, or replies that wait for a commit. */
   readonly waitersMax: number;
   readonly uncommittedBytesMax: number;
-  /** How much is loaded or rewritten in one turn of the event loop, and the size at which a batch is closed. */
+  /** How much is loaded in one turn of the event loop, and the size at which a batch is closed. */
   readonly sliceBytes: number;
-  /** The log is rewritten once it is this much larger than three times the live state. */
-  readonly logSlackBytes: number;
 }
 
 export const RUNTIME_LIMITS: RuntimeLimits = {
@@ -19,5 +17,4 @@ export const RUNTIME_LIMITS: RuntimeLimits = {
   waitersMax: 20_000,
   uncommittedBytesMax: 16 * 1024 * 1024,
   sliceBytes: 256 * 1024,
-  logSlackBytes: 4 * 1024 * 1024,
 };

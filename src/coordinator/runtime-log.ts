@@ -6,16 +6,10 @@ import { type Clock, nextTurn } from '../platform/clock.js';
 import type { RuntimeLimits } from './runtime-limits.js';
 import { type KeyValue, type RecordCodec, storedBytes } from './state-machine.js';
 
-const GROWTH_FACTOR_MAX = 3;
-
-/** A state machine's log for one epoch: loads it, gathers records into batches, and keeps it short. */
+/** A state machine's log for one epoch: loads it, and gathers records into batches. Compaction keeps it short. */
 export class MachineLog<LogRecord> {
   private open: (KeyValue & { readonly timestampMs: number })[] = [];
   private openBytes = 0;
-  private sizeBytes = 0;
-  /** As measured by the last rewrite. */
-  private liveBytes = 0;
-  private rewriting = false;
 
   constructor(
     private readonly leadership: Leadership,
@@ -23,10 +17,6 @@ export class MachineLog<LogRecord> {
     private readonly clock: Clock,
     private readonly limits: RuntimeLimits,
   ) {}
-
-  get needsRewrite(): boolean {
-    return !this.rewriting && this.sizeBytes > this.limits.logSlackBytes + GROWTH_FACTOR_MAX * this.liveBytes;
-  }
 
   /** Resolves to false if leadership ended first. */
   async load(replay: (record: LogRecord) => void): Promise<boolean> {
@@ -44,7 +34,6 @@ export class MachineLog<LogRecord> {
         }
         offset = batchEndOffset(batch, 0);
       }
-      this.sizeBytes += slice.length;
       await nextTurn(this.clock);
     }
     return true;
@@ -71,34 +60,6 @@ export class MachineLog<LogRecord> {
     const batch = encodeBatch(this.open);
     this.open = [];
     this.openBytes = 0;
-    this.sizeBytes += batch.length;
     this.leadership.append(batch);
-  }
-
-  /**
-   * Appends the live state again and then deletes what came before it. Each copy is read and written in one step,
-   * in line with live writes, so it never hides a newer value. Until the last copy is committed nothing is deleted,
-   * so a crash half way leaves only duplicates.
-   */
-  async rewrite(liveRecords: Iterator<LogRecord>): Promise<void> {
-    this.rewriting = true;
-    const cutOffset = this.leadership.endOffset;
-    const bytesBeforeCut = this.sizeBytes;
-    let copiedBytes = 0;
-    for (let done = false; !done;) {
-      const sliceEndBytes = copiedBytes + this.limits.sliceBytes;
-      while (!done && copiedBytes < sliceEndBytes) {
-        const step = liveRecords.next();
-        if (step.done) done = true;
-        else copiedBytes += this.write([step.value]);
-      }
-      this.flush();
-      await nextTurn(this.clock);
-      if (!(await this.leadership.committed())) return;
-    }
-    this.leadership.deleteBefore(cutOffset);
-    this.sizeBytes -= bytesBeforeCut;
-    this.liveBytes = copiedBytes;
-    this.rewriting = false;
   }
 }

@@ -154,6 +154,5 @@ export class Shard<Machine extends StateMachine<LogRecord>, LogRecord> implement
     this.commits.expire();
     if (!this.leadership.hasQuorum) this.refuseParked(ErrorCode.CoordinatorNotAvailable);
     if (!this.isAvailable) this.stoppedMs += TICK_MS;
-    else if (this.log.needsRewrite) this.log.rewrite(this.machine.liveRecords()).catch(this.fail);
   }
 }

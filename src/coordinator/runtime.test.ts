@@ -29,10 +29,6 @@ class Dictionary implements StateMachine<Entry> {
   }
 
   loaded(): void {}
-
-  liveRecords(): Iterator<Entry> {
-    return this.entries.entries();
-  }
 }
 
 class Rig {
@@ -220,47 +216,5 @@ describe('loading', () => {
     await rig.begin();
     expect(rig.failures).toEqual(['coordinator of words-0 failed: unknown format']);
     expect(await rig.values(rig.read('a'))).toEqual(['NotCoordinator']);
-  });
-});
-
-describe('rewriting', () => {
-  const KEYS = Array.from({ length: 20 }, (_, index) => `key ${index}`);
-
-  it('keeps the log bounded', async () => {
-    const rig = await new Rig({ logSlackBytes: 1000, sliceBytes: 200 }).begin();
-    rig.write(['constant', 'kept'], ['gone', 'soon']);
-    rig.write(['gone', null]);
-    for (let round = 0; round < 200; round++) {
-      rig.write(['counter', `${round}`]);
-      await rig.clock.advance(500);
-      expect(rig.log.sizeBytes).toBeLessThan(1500);
-    }
-    await rig.begin();
-    expect(await rig.values(...['constant', 'gone', 'counter'].map((key) => rig.read(key)))).toEqual([
-      'kept',
-      'nothing',
-      '199',
-    ]);
-  });
-
-  it.each(Array.from({ length: 11 }, (_, steps) => steps))('loses nothing to a crash after %i steps', async (steps) => {
-    const rig = await new Rig({ logSlackBytes: 100, sliceBytes: 60 }).begin();
-    const expected = new Map(KEYS.map((key) => [key, 'old']));
-    await rig.values(rig.write(...expected));
-    rig.leadership.hold('commits');
-    await rig.clock.advance(500);
-    for (let step = 0; step < steps; step++) {
-      // Live writes land both behind and ahead of the copy.
-      const [changed, deleted] = [`key ${(step * 7) % 20}`, `key ${(step * 3 + 5) % 20}`];
-      rig.write([changed, `new ${step}`], [deleted, null]);
-      expected.set(changed, `new ${step}`).set(deleted, 'nothing');
-      await rig.clock.settle();
-      rig.leadership.release();
-      rig.leadership.hold('commits');
-      await rig.clock.settle();
-    }
-    expect(rig.log.startOffset > 0, 'the cases cover both an unfinished and a finished rewrite').toBe(steps >= 8);
-    await rig.begin();
-    expect(await rig.values(...KEYS.map((key) => rig.read(key)))).toEqual([...expected.values()]);
   });
 });

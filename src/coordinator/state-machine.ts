@@ -15,15 +15,13 @@ export interface RecordCodec<LogRecord> {
 
 /**
  * Every record sets or deletes one entity whole, and `replay` accepts entities in any order. That is what lets the
- * log be rewritten while it is in use.
+ * log be compacted.
  */
 export interface StateMachine<LogRecord> {
   /** The only way durable state changes, in live traffic and in loading alike. */
   replay(record: LogRecord): void;
   /** Called once, after the whole log has been replayed and before the first operation. */
   loaded(): void;
-  /** One record for each entity. Operations run between steps, so each step must read the state as it is then. */
-  liveRecords(): Iterator<LogRecord>;
 }
 
 export interface Decision<LogRecord, Reply> {

@@ -1,5 +1,7 @@
 import { BALANCE_EVERY_MS, Balancer } from '../control/balancer.js';
 import { TopicCatalog } from '../control/topics.js';
+import { Cleaner } from '../partition/cleaner.js';
+import { exportCompactionMetrics } from '../partition/compaction-metrics.js';
 import { depart } from '../partition/departure.js';
 import { exportPartitionMetrics } from '../partition/partition-metrics.js';
 import { PartitionSet } from '../partition/partition-set.js';
@@ -115,7 +117,7 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
 
 function tendPartitions(
   parts: NodeParts,
-  { storage, store, view }: Foundation,
+  { storage, store, view, space }: Foundation,
   cluster: Cluster,
   { byLogId: partitions }: PartitionSet,
 ): () => Promise<void> {
@@ -147,5 +149,15 @@ function tendPartitions(
   every(parts, settings['log.retention.check.interval.ms'], () =>
     sweepRetention(partitions.values(), storage, clock, settings['producer.id.expiration.ms']),
   );
+  const counters = exportCompactionMetrics(partitions, metrics);
+  // Apart, so that a long pass over a large topic never lets a coordinator's log grow.
+  for (const isInternal of [true, false]) {
+    const cleaner = new Cleaner({ ...parts, storage, space, counters, isStopped: () => teardown.hasBegun });
+    every(parts, settings['log.cleaner.backoff.ms'], () =>
+      cleaner.sweep(
+        [...partitions.values()].filter((each) => each.isInternal === isInternal && each.mayNeedCompaction),
+      ),
+    );
+  }
   return () => depart({ nodeId, partitions, liveness, steward, clock, announce: () => cluster.announceLeaving() });
 }

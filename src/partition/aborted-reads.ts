@@ -18,6 +18,11 @@ export const NONE_ABORTED: readonly AbortedTransaction[] = [];
 
 type ReadableLog = Pick<Log<ProducerState>, 'state' | 'read' | 'deleted'>;
 
+/** A transaction that ended before this has no aborted records left, and its marker may be gone. */
+export function firstLiveMarkerOffset({ state }: Pick<Log, 'state'>): number {
+  return Math.max(state.startOffset, state.compaction.horizonOffset);
+}
+
 /** As `abortedBetween`, or undefined if the answer needs a read. */
 export function abortedInMemory(log: ReadableLog, from: number, to: number): readonly AbortedTransaction[] | undefined {
   const found = log.state.derived.transactions?.aborted.lookUp(from, to);
@@ -27,7 +32,7 @@ export function abortedInMemory(log: ReadableLog, from: number, to: number): rea
 
 /**
  * The aborted transactions that overlap the offsets from `from` up to `to`, in no order. The answer holds only for
- * records that are still above the start offset when it comes. Rejects as `Log.read` does.
+ * records that the log still has when it comes. Rejects as `Log.read` does.
  */
 export async function abortedBetween(
   log: ReadableLog,
@@ -38,7 +43,7 @@ export async function abortedBetween(
   if (found === undefined) return NONE_ABORTED;
   const aborts = found.held;
   for (const offset of found.pageOffsets) {
-    if (log.deleted || offset < log.state.startOffset) continue;
+    if (log.deleted || offset < firstLiveMarkerOffset(log)) continue;
     const { chunks, pooled } = await log.read(offset, offset + 1, 1);
     const batch = chunks[0];
     const isMarker = batch !== undefined && batchBaseOffset(batch, 0) === offset && batchRecordCount(batch, 0) === 1;

@@ -81,10 +81,6 @@ export class InternalLeadership implements Leadership {
     return committed;
   }
 
-  deleteBefore(offset: number): void {
-    if (this.isCurrent) this.leader.trim(offset);
-  }
-
   private get isCurrent(): boolean {
     return this.partition.leader === this.leader;
   }

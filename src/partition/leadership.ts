@@ -16,8 +16,6 @@ export interface Leadership {
   committed(): Promise<boolean>;
   /** As `committed`, and a majority has also confirmed this epoch since the call. */
   confirmed(): Promise<boolean>;
-  /** Lets every replica delete the records below a committed offset. */
-  deleteBefore(offset: number): void;
 }
 
 export const INTERNAL_BATCH_BYTES_MAX = 8 * 1024 * 1024;

@@ -4,9 +4,11 @@ import type { PartitionInfo } from '../control/view.js';
 import type { Leader } from '../replication/leader.js';
 import type { Replica, ReplicaObserver } from '../replication/replica.js';
 import type { ReplicaSet } from '../replication/replica-set.js';
+import type { Authors } from '../storage/compaction/survey.js';
 import type { Log } from '../storage/log.js';
 import { rollPolicyFor } from '../storage/retention.js';
 import { SYSTEM_TENANT } from '../tenancy/principal.js';
+import { abortedBetween } from './aborted-reads.js';
 import type { ProducerState } from './producer-state.js';
 
 /** New appends are refused while this many wait for a quorum that answers heartbeats but does not write. */
@@ -69,6 +71,20 @@ export class Partition implements ReplicaObserver {
     const { transactions } = state.derived;
     if (transactions === undefined) return commitOffset;
     return Math.min(Math.max(transactions.stableOffset(commitOffset), state.startOffset), commitOffset);
+  }
+
+  get authors(): Authors {
+    const { producers, log } = this;
+    return {
+      abortedBetween: (from, to) => abortedBetween(log, from, to),
+      neededFrom: (producerId) => producers.recentFrom(producerId, log.commitOffset),
+      lastSerialOf: (producerId) => producers.transactions?.lastMarkerOf(producerId).serial ?? -1,
+    };
+  }
+
+  /** Copies finish what their leader began, even if the policy has changed since. */
+  get mayNeedCompaction(): boolean {
+    return this.config.isCompacted || this.log.state.compaction.cleanOffset > 0 || this.replica.compactionGoal > 0;
   }
 
   get isInternal(): boolean {

@@ -140,6 +140,19 @@ export class ProducerState implements DerivedState {
     rows[SEEN_MS] = this.clock.wallMs();
   }
 
+  /** Where the batches begin that the producer may still send again, whatever becomes of those from `commitOffset` on. */
+  recentFrom(producerId: number, commitOffset: number): number | undefined {
+    const rows = this.producers.get(producerId);
+    if (rows === undefined) return undefined;
+    const end = endBelow(rows, commitOffset);
+    const first = Math.max(FIRST_ROW, end - BATCHES_KEPT * COLUMNS);
+    let row = first;
+    while (row < end && rows[row + Column.Span] === 0) row += COLUMNS;
+    // After nothing but markers, the batch that gives the next sequence may lie anywhere.
+    const isHidden = row === end && end > first && rows[end - COLUMNS + Column.Sequence]! > 0;
+    return isHidden ? 0 : rows[first + Column.Offset];
+  }
+
   truncate(endOffset: number): void {
     this.transactions = this.transactions?.below(endOffset);
     for (const [producerId, rows] of this.producers) {

@@ -1,6 +1,7 @@
 import { type Clock, nextTurn } from '../platform/clock.js';
 import { retentionOffset } from '../storage/retention.js';
 import type { Storage } from '../storage/storage.js';
+import { firstLiveMarkerOffset } from './aborted-reads.js';
 import type { Partition } from './partition.js';
 
 const PARTITIONS_PER_TURN = 256;
@@ -19,7 +20,7 @@ export async function sweepRetention(
   for (const partition of partitions) {
     if (++count % PARTITIONS_PER_TURN === 0) await nextTurn(clock);
     const { log, config } = partition;
-    partition.producers.transactions?.tidy(log.state.startOffset, log.commitOffset);
+    partition.producers.transactions?.tidy(firstLiveMarkerOffset(log), log.commitOffset);
     partition.producers.forgetBefore(clock.wallMs() - producerExpiryMs);
     trimDeleted(partition);
     if (partition.leader === undefined || (config.retentionMs < 0 && config.retentionBytes < 0)) continue;

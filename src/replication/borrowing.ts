@@ -1,6 +1,7 @@
 // Repairing damage from other copies. One leader writes each epoch, so a record with the same offset and epoch is the
 // same record on every copy. Borrowing therefore needs no leader, and works on entries that are not committed.
 import { batchEndOffset, batchSizeBytes } from '../../wire/batch.js';
+import { mayLend } from '../storage/compaction/progress.js';
 import { epochOfRecord, markerAfter } from '../storage/epochs.js';
 import { isIntactBatch } from '../storage/intact-batch.js';
 import type { Log } from '../storage/log.js';
@@ -15,12 +16,15 @@ export function borrowRequest({ state }: Log, offset: number, endOffset: number)
     epoch: epochOfRecord(state.markers, offset),
     offset,
     endOffset,
+    cleanOffset: state.compaction.cleanOffset,
+    horizonOffset: state.compaction.horizonOffset,
   };
 }
 
-export async function lend(log: Log | undefined, { epoch, offset, endOffset }: Borrow): Promise<Lent> {
+export async function lend(log: Log | undefined, request: Borrow): Promise<Lent> {
+  const { epoch, offset, endOffset } = request;
   const nothing: Lent = { kind: 'lent', batchesBase64: null };
-  if (log === undefined) return nothing;
+  if (log === undefined || !mayLend(log.state.compaction, request, offset)) return nothing;
   const { state } = log;
   if (offset < state.startOffset || offset >= state.endOffset || epochOfRecord(state.markers, offset) !== epoch)
     return nothing;

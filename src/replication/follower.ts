@@ -40,6 +40,7 @@ export interface Stretch {
   readonly previous: Position;
   readonly batchEpoch: number;
   readonly endOffset: number;
+  readonly cleanOffset: number;
 }
 
 /** A leader's side of one follower. */
@@ -51,12 +52,18 @@ export class Follower implements Progress {
   deletedOffset = 0;
   connected = false;
   caughtUp = false;
+  /** How far the copy is durably compacted. */
+  cleanOffset = 0;
   /** The end of what has been sent. Undefined until the follower has said what it has. */
   next: Position | undefined;
   /** Belongs to the outlet: whether the follower is in its queue, or has a read from disk under way. */
   queued = false;
   /** The end of the log when this copy was first heard from. */
   private joinOffset = 0;
+  /** The leader's clean offset at that time. A horizon that was set without this copy lies no further. */
+  private joinCleanOffset = 0;
+  /** The copy has been away for so long that tombstones which it needs may be gone. */
+  private isOutdated = false;
   private goalOffset = 0;
   private behindMs = 0;
   private hasReaders = false;
@@ -101,17 +108,21 @@ export class Follower implements Progress {
     else this.setCaughtUp(false);
   }
 
-  synced({ replicaId, position }: Synced): void {
+  synced({ replicaId, position, cleanOffset }: Synced): void {
     if (this.next !== undefined) return;
+    const { compaction } = this.lead.log.state;
     if (replicaId !== this.replicaId) {
       this.matchedOffset = this.confirmedRound = -1;
       this.deletedOffset = 0;
       this.joinOffset = this.lead.log.state.endOffset;
+      this.joinCleanOffset = compaction.cleanOffset;
+      this.cleanOffset = 0;
       this.lead.caughtUpChanged();
     }
     this.replicaId = replicaId;
-    this.next = position ?? { epoch: -1, offset: -1 };
-    if (this.next.offset < this.lead.log.commitOffset) this.setCaughtUp(false);
+    this.isOutdated = cleanOffset < compaction.horizonOffset && !this.lead.isVoter(this);
+    this.next = position === null || this.isOutdated ? { epoch: -1, offset: -1 } : position;
+    if (this.next.offset < this.lead.log.commitOffset || !this.isCleanEnough) this.setCaughtUp(false);
     this.wake();
   }
 
@@ -121,12 +132,21 @@ export class Follower implements Progress {
     this.next = undefined;
   }
 
-  acknowledged({ replicaId, durable, deletedOffset, confirmRound, hasReaders }: Acknowledgement): void {
+  acknowledged({
+    replicaId,
+    durable,
+    deletedOffset,
+    confirmRound,
+    hasReaders,
+    durableCleanOffset,
+  }: Acknowledgement): void {
     if (replicaId !== this.replicaId) return;
     this.confirmedRound = Math.max(this.confirmedRound, confirmRound);
     // Only a position in this epoch is known to match the leader's log.
     if (durable.epoch === this.lead.epoch) this.matchedOffset = Math.max(this.matchedOffset, durable.offset);
-    if (!this.caughtUp && this.matchedOffset >= this.lead.log.commitOffset) this.setCaughtUp(true);
+    this.cleanOffset = durableCleanOffset;
+    if (!this.caughtUp && this.matchedOffset >= this.lead.log.commitOffset && this.isCleanEnough)
+      this.setCaughtUp(true);
     this.hasReaders = hasReaders;
     this.deletedOffset = deletedOffset;
     // An earlier leader may have acknowledged a deletion that never reached this one.
@@ -155,27 +175,33 @@ export class Follower implements Progress {
   nextStretch(): Stretch | undefined {
     if (this.next === undefined) return undefined;
     const { log, epoch } = this.lead;
-    const { markers, startOffset, endOffset, identity } = log.state;
+    const { markers, startOffset, endOffset, identity, compaction } = log.state;
     if (this.next.offset < startOffset) {
       const start = log.describeStart();
-      this.outlet.post({ kind: 'restart', logId: identity.logId, epoch, start });
+      const horizonOffset = this.isOutdated ? compaction.horizonOffset : 0;
+      this.outlet.post({ kind: 'restart', logId: identity.logId, epoch, start, horizonOffset });
       this.next = { epoch: start.marker.epoch, offset: start.offset };
     }
     const previous = this.next;
     const marker = markerAfter(markers, previous.epoch);
     const batchEpoch = marker?.offset === previous.offset ? marker.epoch : previous.epoch;
     const epochEnd = markerAfter(markers, batchEpoch)?.offset ?? endOffset;
-    return { previous, batchEpoch, endOffset: this.hasRoom ? epochEnd : previous.offset };
+    return {
+      previous,
+      batchEpoch,
+      endOffset: this.hasRoom ? epochEnd : previous.offset,
+      cleanOffset: compaction.cleanOffset,
+    };
   }
 
   /** Counts the start of a stretch as sent, and queues up again if there is more. */
-  take({ previous, batchEpoch }: Stretch, batches: Slice | undefined): Append {
+  take({ previous, batchEpoch, cleanOffset }: Stretch, batches: Slice | undefined): Append {
     const { log, epoch, confirmRound } = this.lead;
-    const { identity, startOffset, endOffset } = log.state;
+    const { identity, startOffset, endOffset, compaction } = log.state;
     this.next = { epoch: batchEpoch, offset: batches?.endOffset ?? previous.offset };
     this.sentCommitOffset = log.commitOffset;
     const hasMore = batchEpoch < epoch || this.next.offset < endOffset;
-    if (hasMore && (this.hasRoom || batchEpoch > previous.epoch)) this.wake();
+    if ((hasMore && (this.hasRoom || batchEpoch > previous.epoch)) || cleanOffset < compaction.cleanOffset) this.wake();
     return {
       logId: identity.logId,
       epoch,
@@ -186,8 +212,15 @@ export class Follower implements Progress {
       deletedOffset: log.state.deletedOffset,
       confirmRound,
       batchBytes: batches?.sizeBytes ?? 0,
+      cleanOffset,
+      horizonOffset: compaction.horizonOffset,
       batches,
     };
+  }
+
+  /** A copy must not become a voter while a later leader could still find it outdated. */
+  private get isCleanEnough(): boolean {
+    return this.cleanOffset >= this.joinCleanOffset || this.lead.isVoter(this);
   }
 
   private setCaughtUp(caughtUp: boolean): void {

@@ -72,7 +72,15 @@ export class Intake implements Inlet, Endpoint {
       else if (message.kind === 'restart') replica.restart(message);
       else {
         const position = replica.sync(message, this) ?? null;
-        this.post({ kind: 'synced', logId, epoch, replicaId: replica.log.state.identity.replicaId, position });
+        const { identity, compaction } = replica.log.state;
+        this.post({
+          kind: 'synced',
+          logId,
+          epoch,
+          replicaId: identity.replicaId,
+          position,
+          cleanOffset: compaction.cleanOffset,
+        });
       }
     });
   }

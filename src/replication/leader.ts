@@ -132,14 +132,27 @@ export class Leader implements Lead {
     stampBatch(batch, 0, baseOffset, this.epoch);
     this.log.append(batch, 0);
     this.stir();
-    for (const follower of this.followers) follower.wake();
+    this.wakeFollowers();
     return baseOffset;
+  }
+
+  wakeFollowers(): void {
+    for (const follower of this.followers) follower.wake();
+  }
+
+  /** Lets tombstones and markers below `offset` go, as far as every copy has compacted past them, learners included. */
+  raiseHorizon(offset: number): void {
+    const { state, durableCleanOffset } = this.log;
+    const horizonOffset = Math.min(offset, durableCleanOffset, ...this.followers.map(({ cleanOffset }) => cleanOffset));
+    if (horizonOffset <= state.compaction.horizonOffset) return;
+    this.log.noteCompaction({ ...state.compaction, horizonOffset });
+    this.wakeFollowers();
   }
 
   trim(startOffset: number): void {
     const before = this.log.state.startOffset;
     this.log.trim(Math.min(startOffset, this.log.commitOffset));
-    if (this.log.state.startOffset > before) for (const follower of this.followers) follower.wake();
+    if (this.log.state.startOffset > before) this.wakeFollowers();
   }
 
   /** Deletes committed records. Resolves to true once a majority holds that durably, so every later leader learns of it. */
@@ -156,7 +169,7 @@ export class Leader implements Lead {
   spreadDeletion(offset: number): void {
     const before = this.log.state.deletedOffset;
     this.log.deleteRecords(offset);
-    if (this.log.state.deletedOffset > before) for (const follower of this.followers) follower.wake();
+    if (this.log.state.deletedOffset > before) this.wakeFollowers();
   }
 
   /** Resolves to true once a majority has honoured this epoch since the call, so no later leader had committed by then. */
@@ -166,7 +179,7 @@ export class Leader implements Lead {
       this.stir();
       this.self.confirmedRound = ++this.confirmRound;
       this.confirmations.push({ round: this.confirmRound, resolve });
-      for (const follower of this.followers) follower.wake();
+      this.wakeFollowers();
       this.progressed();
     });
   }

@@ -92,6 +92,8 @@ export interface Restart {
   readonly logId: number;
   readonly epoch: number;
   readonly start: LogStart;
+  /** A copy that is not clean this far may hold a key whose tombstone is gone, and must start over whatever it has. */
+  readonly horizonOffset: number;
 }
 
 export interface Synced {
@@ -101,6 +103,7 @@ export interface Synced {
   readonly replicaId: number;
   /** Null if the logs have nothing in common. */
   readonly position: Position | null;
+  readonly cleanOffset: number;
 }
 
 /** The follower did not take a message of `epoch`. */
@@ -118,6 +121,9 @@ export interface Borrow {
   readonly epoch: number;
   readonly offset: number;
   readonly endOffset: number;
+  /** The borrower's. */
+  readonly cleanOffset: number;
+  readonly horizonOffset: number;
 }
 
 export interface Lent {
@@ -141,6 +147,9 @@ export interface AppendHeader {
   /** Echoed in the acknowledgement, to show that the follower still honoured the epoch after it was raised. */
   readonly confirmRound: number;
   readonly batchBytes: number;
+  /** The leader's, from before it read the batches. The follower compacts as far. */
+  readonly cleanOffset: number;
+  readonly horizonOffset: number;
 }
 
 export interface Append extends AppendHeader {
@@ -157,10 +166,11 @@ export interface Acknowledgement {
   readonly confirmRound: number;
   /** Consumers read from the follower, so it wants to hear of each commit without waiting for the next append. */
   readonly hasReaders: boolean;
+  readonly durableCleanOffset: number;
 }
 
-export const APPEND_HEADER_BYTES = 60;
-export const ACKNOWLEDGEMENT_BYTES = 45;
+export const APPEND_HEADER_BYTES = 76;
+export const ACKNOWLEDGEMENT_BYTES = 53;
 const FRAME_HEADER_BYTES = FRAME_PREFIX_BYTES + 1;
 
 function viewOf(buffer: Buffer): DataView {
@@ -197,6 +207,8 @@ export function sendAppends(link: Link, appends: readonly Append[]): void {
     view.setFloat64(at + 40, append.confirmRound);
     view.setUint32(at + 48, append.batchBytes);
     view.setFloat64(at + 52, append.deletedOffset);
+    view.setFloat64(at + 60, append.cleanOffset);
+    view.setFloat64(at + 68, append.horizonOffset);
     at += APPEND_HEADER_BYTES;
     if (append.batches === undefined) continue;
     for (const chunk of append.batches.chunks) {
@@ -223,6 +235,7 @@ export function sendAcknowledgements(link: Link, acknowledgements: readonly Ackn
     view.setFloat64(at + 28, acknowledgement.confirmRound);
     view.setUint8(at + 36, acknowledgement.hasReaders ? 1 : 0);
     view.setFloat64(at + 37, acknowledgement.deletedOffset);
+    view.setFloat64(at + 45, acknowledgement.durableCleanOffset);
     at += ACKNOWLEDGEMENT_BYTES;
   }
   sendFrame(link, FrameKind.Acknowledgements, memory, at);
@@ -248,6 +261,8 @@ export class EntryReader {
       confirmRound: view.getFloat64(at + 40),
       batchBytes: view.getUint32(at + 48),
       deletedOffset: view.getFloat64(at + 52),
+      cleanOffset: view.getFloat64(at + 60),
+      horizonOffset: view.getFloat64(at + 68),
     };
   }
 
@@ -261,6 +276,7 @@ export class EntryReader {
       confirmRound: view.getFloat64(at + 28),
       hasReaders: view.getUint8(at + 36) === 1,
       deletedOffset: view.getFloat64(at + 37),
+      durableCleanOffset: view.getFloat64(at + 45),
     };
   }
 }

@@ -1,3 +1,4 @@
+import { batchBaseOffset } from '../../wire/batch.js';
 import { bufferPool } from '../platform/buffer-pool.js';
 import { BadFrameError } from '../platform/network.js';
 import type { Channel, Endpoint } from './channel.js';
@@ -170,7 +171,8 @@ export class Pusher implements Outlet, Endpoint {
       const hasBatches = offset < stretch.endOffset;
       const batches =
         hasBatches && !follower.isPaced ? follower.lead.log.tail.read(offset, stretch.endOffset, roomBytes) : undefined;
-      if (hasBatches && batches === undefined) {
+      // A gap that begins earlier must be cut, which only the other path can do.
+      if (hasBatches && (batches === undefined || batchBaseOffset(batches.chunks[0]!, 0) !== offset)) {
         follower.queued = true;
         this.behind.add(follower);
         continue;

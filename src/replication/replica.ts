@@ -1,3 +1,4 @@
+import { cleanOffsetAfterCopying, withCleanOffset } from '../storage/compaction/progress.js';
 import { commonPosition, comparePositions, containsPosition, type Position } from '../storage/epochs.js';
 import type { Log } from '../storage/log.js';
 import type { Assignment } from './assignment.js';
@@ -34,6 +35,7 @@ export class Replica {
   private inlet: Inlet | undefined;
   private confirmRound = -1;
   private leaderStartOffset = 0;
+  private ownCompactionGoal = 0;
   /** The nodes that are waiting for a report on the promised epoch. */
   private askers: number[] = [];
   /** Since the last acknowledgement, and according to it. */
@@ -57,6 +59,18 @@ export class Replica {
     return this.inlet?.isOpen === true;
   }
 
+  /** All copies compact equally far, so that they can repair each other: as far as the leader, or as any copy has. */
+  get compactionGoal(): number {
+    let offset = this.ownCompactionGoal;
+    for (const { cleanOffset } of this.leader?.followers ?? [])
+      offset = Math.max(offset, Math.min(cleanOffset, this.log.commitOffset));
+    return offset;
+  }
+
+  set compactionGoal(offset: number) {
+    this.ownCompactionGoal = offset;
+  }
+
   /** A consumer reads from this follower. */
   noteReader(): void {
     this.wasRead = true;
@@ -77,6 +91,7 @@ export class Replica {
     this.log.promise(epoch);
     this.inlet = undefined;
     this.confirmRound = -1;
+    this.ownCompactionGoal = 0;
     this.askers = [];
     this.stepDown();
     return true;
@@ -99,18 +114,22 @@ export class Replica {
     return common;
   }
 
-  restart({ start }: Restart): void {
-    const { markers, endOffset } = this.log.state;
+  restart({ start, horizonOffset }: Restart): void {
+    const { markers, endOffset, compaction } = this.log.state;
+    const isOutdated = compaction.cleanOffset < horizonOffset;
+    if (isOutdated) this.log.commitOffset = Math.min(this.log.commitOffset, start.offset);
     // A copy that has reached the position has acknowledged what it holds, and must keep it.
-    if (!containsPosition(markers, endOffset, { epoch: start.marker.epoch, offset: start.offset }))
+    if (isOutdated || !containsPosition(markers, endOffset, { epoch: start.marker.epoch, offset: start.offset }))
       this.log.restartAt(start);
   }
 
   /** False if the append does not continue this log. Otherwise its batches may be added to the log. */
-  beginAppend({ previous, batchEpoch }: AppendHeader): boolean {
+  beginAppend(header: AppendHeader): boolean {
+    const { previous, batchEpoch } = header;
     const { state } = this.log;
     if (previous.epoch !== state.lastEpoch || previous.offset !== state.endOffset) return false;
     if (batchEpoch > previous.epoch) this.log.appendMarker(batchEpoch);
+    if (header.cleanOffset > 0 || state.compaction.cleanOffset > 0) this.followCompaction(header);
     return true;
   }
 
@@ -134,8 +153,8 @@ export class Replica {
     const hasReaders = (this.hasReaders = this.wasRead || this.observer.isWatched);
     this.wasRead = false;
     const { promisedEpoch: epoch, confirmRound } = this;
-    const { durable, durableDeletedOffset: deletedOffset } = this.log;
-    return { logId, epoch, replicaId, durable, deletedOffset, confirmRound, hasReaders };
+    const { durable, durableDeletedOffset: deletedOffset, durableCleanOffset } = this.log;
+    return { logId, epoch, replicaId, durable, deletedOffset, confirmRound, hasReaders, durableCleanOffset };
   }
 
   stepDown(): void {
@@ -144,6 +163,16 @@ export class Replica {
     this.leader = undefined;
     leader.end();
     this.observer.deposed();
+  }
+
+  private followCompaction(header: AppendHeader): void {
+    const { state } = this.log;
+    const before = state.compaction;
+    this.ownCompactionGoal = header.cleanOffset;
+    const cleanOffset = cleanOffsetAfterCopying(before, state, header.cleanOffset);
+    const horizonOffset = Math.min(Math.max(before.horizonOffset, header.horizonOffset), cleanOffset);
+    if (cleanOffset !== before.cleanOffset || horizonOffset !== before.horizonOffset)
+      this.log.noteCompaction({ ...withCleanOffset(before, cleanOffset), horizonOffset });
   }
 
   private followStart(startOffset: number): void {

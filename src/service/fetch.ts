@@ -2,8 +2,10 @@ import { ErrorCode } from '../../wire/errors.js';
 import type { AbortedTransaction } from '../partition/aborted-index.js';
 import { abortedAmong, abortedBetween, abortedInMemory, NONE_ABORTED } from '../partition/aborted-reads.js';
 import type { Partition } from '../partition/partition.js';
+import { batchIsThinned } from '../../wire/thinned-batch.js';
 import { bufferPool } from '../platform/buffer-pool.js';
 import type { Clock, Timer } from '../platform/clock.js';
+import { readSurvivors } from '../storage/compaction/survivors.js';
 import { DamageError } from '../storage/errors.js';
 import type { Slice } from '../storage/tail.js';
 import type { Logger } from '../telemetry/logger.js';
@@ -151,7 +153,7 @@ class FetchOperation {
     this.recordBytes += slice.sizeBytes;
   }
 
-  /** Returns false if something is no longer in memory. */
+  /** Returns false if something is no longer in memory, or has been compacted. */
   private readFromMemory(): boolean {
     this.recordBytes = 0;
     this.isFull = this.isClosed = false;
@@ -162,7 +164,7 @@ class FetchOperation {
       if (allowance === undefined) continue;
       const { log } = read.partition!;
       const slice = log.tail.read(read.offset, this.endOffsetOf(read), allowance);
-      if (slice === undefined) return false;
+      if (slice === undefined || batchIsThinned(slice.chunks[0]!, 0)) return false;
       const aborted = this.options.readsCommitted ? abortedInMemory(log, read.offset, slice.endOffset) : NONE_ABORTED;
       if (aborted === undefined) return false;
       this.take(read, slice, aborted, allowance);
@@ -206,15 +208,24 @@ class FetchOperation {
   }
 
   private async find(read: Read, allowance: number): Promise<Found | undefined> {
-    const slice = await this.fromLog(read, (log) => log.read(read.offset, this.endOffsetOf(read), allowance));
+    const { horizonOffset } = read.partition!.log.state.compaction;
+    const slice = await this.fromLog(read, (log) => readSurvivors(log, read.offset, this.endOffsetOf(read), allowance));
     if (slice === undefined) return undefined;
-    return { read, slice, aborted: this.options.readsCommitted ? await this.readAborted(read, slice) : NONE_ABORTED };
+    const aborted = this.options.readsCommitted ? await this.readAborted(read, slice, horizonOffset) : NONE_ABORTED;
+    return { read, slice, aborted };
   }
 
-  private async readAborted(read: Read, slice: Slice): Promise<readonly AbortedTransaction[] | undefined> {
+  private async readAborted(
+    read: Read,
+    slice: Slice,
+    horizonOffset: number,
+  ): Promise<readonly AbortedTransaction[] | undefined> {
     const aborted = await this.fromLog(read, (log) => abortedBetween(log, read.offset, slice.endOffset));
     // The index goes with the records, so it may have lost entries that the slice needs.
-    return aborted === undefined || this.isOvertaken(read) ? undefined : aborted;
+    if (aborted === undefined || this.isOvertaken(read)) return undefined;
+    if (read.partition!.log.state.compaction.horizonOffset === horizonOffset) return aborted;
+    this.isFull = true;
+    return undefined;
   }
 
   /** Retention or a deletion may have got there during an earlier read. The next fetch is told which. */

@@ -232,7 +232,7 @@ export class ProduceOperation {
       timestampMinMs: usesClientTime ? wallMs - config.timestampBeforeMaxMs : -Infinity,
       timestampMaxMs: usesClientTime ? wallMs + config.timestampAfterMaxMs : Infinity,
       allowZstd: this.options.allowZstd,
-      requireKeys: false,
+      requireKeys: config.isCompacted,
     };
   }
 

@@ -35,9 +35,12 @@ import {
 const STORE_AWAY_TIMEOUT_MS = 250;
 
 const INTERNAL_CONFIG = {
-  'retention.ms': '-1',
-  'retention.bytes': '-1',
-  'segment.bytes': String(16 * 1024 * 1024),
+  'cleanup.policy': 'compact',
+  // Far longer than it takes to load a partition, which must meet the tombstone of every record that it has read.
+  'delete.retention.ms': '3600000',
+  'min.cleanable.dirty.ratio': '0.5',
+  'min.compaction.lag.ms': '0',
+  'segment.bytes': '4194304',
   'min.insync.replicas': '1',
 };
 

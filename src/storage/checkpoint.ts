@@ -3,6 +3,7 @@
 import { Reader } from '../../wire/reader.js';
 import { Writer } from '../../wire/writer.js';
 import type { Disk } from '../platform/disk.js';
+import { type CompactionProgress, UNCOMPACTED } from './compaction/progress.js';
 import type { JournalCursor, JournalLayout } from './journal-format.js';
 import { type DerivedState, LogState } from './log-state.js';
 import { readEitherCopy, writeBothCopies } from './sealed-file.js';
@@ -30,7 +31,7 @@ type EntryFields = Pick<
   | 'deletedOffset'
   | 'flushedOffset'
   | 'endOffset'
-> & { journalPosition: number };
+> & { journalPosition: number; compaction?: CompactionProgress };
 
 export function encodeEntry(state: LogState, journalPosition: number): Buffer {
   const { identity, promisedEpoch, markers, segments, startOffset, deletedOffset, flushedOffset, endOffset } = state;
@@ -44,6 +45,7 @@ export function encodeEntry(state: LogState, journalPosition: number): Buffer {
     flushedOffset,
     endOffset,
     journalPosition,
+    ...(state.compaction !== UNCOMPACTED && { compaction: state.compaction }),
   };
   return encodeParts(fields satisfies EntryFields, state.derived.encode(endOffset));
 }

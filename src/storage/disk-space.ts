@@ -59,6 +59,11 @@ export class DiskSpace {
     return reserves < 3 ? Watermark.NoNewPartitions : Watermark.None;
   }
 
+  /** Compaction may be the only way out of a full disk, so it may borrow half of the reserve. */
+  get hasRoomToCompact(): boolean {
+    return this.freeBytes >= this.reserveBytes / 2;
+  }
+
   /** Counts an append against the last measurement, so that a burst cannot outrun the next. */
   spend(bytes: number): void {
     this.freeBytes -= bytes;

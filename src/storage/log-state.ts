@@ -1,4 +1,5 @@
 import { batchEndOffset } from '../../wire/batch.js';
+import { type CompactionProgress, UNCOMPACTED, withCleanOffset } from './compaction/progress.js';
 import { ORIGIN, type Position } from './epochs.js';
 
 export interface LogIdentity {
@@ -20,6 +21,8 @@ export interface Segment {
   readonly dataBytes: number;
   readonly maxTimestamp: number;
   readonly writtenMs: number;
+  /** After compaction: the age of the oldest segment that went into this one. */
+  readonly oldestMs?: number | undefined;
 }
 
 /** As much of a batch as the journal always has: the header, and the fields of a transaction marker. */
@@ -48,7 +51,8 @@ export type LogChange =
   | { readonly kind: 'promise'; readonly epoch: number }
   | { readonly kind: 'marker'; readonly epoch: number }
   | { readonly kind: 'flushed'; readonly segment: Segment }
-  | { readonly kind: 'repaired'; readonly serial: number; readonly segment: Segment }
+  | { readonly kind: 'replaced'; readonly serial: number; readonly count: number; readonly segment: Segment }
+  | { readonly kind: 'compaction'; readonly progress: CompactionProgress }
   | { readonly kind: 'truncate'; readonly to: Position }
   | { readonly kind: 'trim'; readonly startOffset: number }
   | { readonly kind: 'deleteRecords'; readonly offset: number }
@@ -66,6 +70,7 @@ export class LogState<Derived extends DerivedState = DerivedState> {
   /** Records below this are in segments. */
   flushedOffset = 0;
   endOffset = 0;
+  compaction = UNCOMPACTED;
 
   constructor(
     public identity: LogIdentity,
@@ -109,10 +114,13 @@ export class LogState<Derived extends DerivedState = DerivedState> {
         this.segments.push(change.segment);
         this.flushedOffset = change.segment.endOffset;
         return this.trim(this.startOffset);
-      case 'repaired':
+      case 'compaction':
+        this.compaction = change.progress;
+        return [];
+      case 'replaced':
         return this.segments.splice(
           this.segments.findIndex(({ serial }) => serial === change.serial),
-          1,
+          change.count,
           change.segment,
         );
       case 'truncate':
@@ -125,6 +133,7 @@ export class LogState<Derived extends DerivedState = DerivedState> {
       case 'restart':
         this.deletedOffset = Math.min(this.deletedOffset, change.start.offset);
         this.markers = [change.start.marker];
+        this.compaction = UNCOMPACTED;
         this.startOffset = this.flushedOffset = this.endOffset = change.start.offset;
         this.derived.load(Buffer.from(change.start.derivedBase64, 'base64'));
         return this.segments.splice(0);
@@ -133,6 +142,9 @@ export class LogState<Derived extends DerivedState = DerivedState> {
 
   private truncate({ epoch, offset }: Position): Segment[] {
     this.markers = this.markers.filter((marker) => marker.epoch <= epoch);
+    // Only an unclean election cuts into what was compacted.
+    if (offset < Math.min(this.compaction.cleanOffset, this.endOffset))
+      this.compaction = withCleanOffset(this.compaction, offset);
     this.endOffset = offset;
     // After a loss of data these offsets are used again, by records that nobody has deleted.
     this.deletedOffset = Math.min(this.deletedOffset, offset);

@@ -1,5 +1,7 @@
-import { batchBaseOffset, batchSizeBytes } from '../../wire/batch.js';
+import { batchBaseOffset, batchEndOffset, batchSizeBytes } from '../../wire/batch.js';
+import { cutGap } from '../../wire/thinned-batch.js';
 import { assert } from '../platform/assert.js';
+import type { CompactionProgress } from './compaction/progress.js';
 import { comparePositions, epochOfRecord, ORIGIN, type Position } from './epochs.js';
 import { SegmentDamageError } from './errors.js';
 import type { ActiveSegment } from './extent.js';
@@ -45,6 +47,9 @@ export class Log<Derived extends DerivedState = DerivedState> implements Committ
   durable: Position;
   durablePromisedEpoch: number;
   durableDeletedOffset: number;
+  durableCleanOffset: number;
+  /** Grows whenever stored batches are taken back or exchanged for another copy's. */
+  revision = 0;
   /** Set by replication: no truncation will reach below it. */
   commitOffset = 0;
   roll: RollPolicy = { segmentBytes: 1024 ** 3, segmentMs: Infinity };
@@ -63,6 +68,7 @@ export class Log<Derived extends DerivedState = DerivedState> implements Committ
   private writing: Position;
   private writingPromisedEpoch: number;
   private writingDeletedOffset: number;
+  private writingCleanOffset: number;
 
   constructor(
     readonly state: LogState<Derived>,
@@ -72,6 +78,7 @@ export class Log<Derived extends DerivedState = DerivedState> implements Committ
     this.durable = this.writing = state.end;
     this.durablePromisedEpoch = this.writingPromisedEpoch = state.promisedEpoch;
     this.durableDeletedOffset = this.writingDeletedOffset = state.deletedOffset;
+    this.durableCleanOffset = this.writingCleanOffset = state.compaction.cleanOffset;
   }
 
   /** Roughly what the batches take, without the files' headers and padding. */
@@ -80,6 +87,11 @@ export class Log<Derived extends DerivedState = DerivedState> implements Committ
     return startOffset === endOffset
       ? 0
       : segments.reduce((sum, { dataBytes }) => sum + dataBytes, this.unflushedBytes);
+  }
+
+  /** Records below this are in segments that no longer grow. */
+  get sealedOffset(): number {
+    return this.active?.segment.baseOffset ?? this.state.flushedOffset;
   }
 
   /** Copies in one batch, already stamped. The caller has asked the storage for room. */
@@ -152,9 +164,20 @@ export class Log<Derived extends DerivedState = DerivedState> implements Committ
     this.tail.forgetOverwritten();
   }
 
-  /** The replacement is durable, and holds the same records. */
-  replaceSegment(damaged: Segment, segment: Segment): void {
-    this.record({ kind: 'repaired', serial: damaged.serial, segment });
+  /** The replacement is durable, and covers the same offsets as the consecutive old segments. */
+  replaceSegments(old: readonly Segment[], segment: Segment): void {
+    // Memory may hold records that the new file lacks, and they must not outlast their tombstones.
+    this.tail.forgetBelow(segment.endOffset);
+    this.record({ kind: 'replaced', serial: old[0]!.serial, count: old.length, segment });
+  }
+
+  /** A pass has swapped in all its segments. */
+  compacted(cleanOffset: number, sweptOffset: number): void {
+    this.noteCompaction({ ...this.state.compaction, cleanOffset, sweptOffset });
+  }
+
+  noteCompaction(progress: CompactionProgress): void {
+    this.record({ kind: 'compaction', progress });
   }
 
   /** Ends the active segment. A write to it that is under way will be ignored. */
@@ -164,19 +187,20 @@ export class Log<Derived extends DerivedState = DerivedState> implements Committ
     this.active = undefined;
   }
 
-  /** As `Tail.read`, but from wherever the batches are, and into memory that stays as it is. */
+  /** As `Tail.read`, but from wherever the batches are, into memory that stays as it is, and with gaps cut to fit. */
   async read(offset: number, endOffset: number, maxBytes: number): Promise<Slice> {
     const { state } = this;
     assert(offset >= state.startOffset && offset < Math.min(endOffset, state.endOffset), 'a read is outside the log');
     const recent = this.tail.read(offset, endOffset, maxBytes);
-    if (recent !== undefined) return { ...recent, chunks: [Buffer.concat(recent.chunks)] };
+    if (recent !== undefined) return fitGaps({ ...recent, chunks: [Buffer.concat(recent.chunks)] }, offset, endOffset);
     return this.readSegment(state.segmentHolding(offset), offset, endOffset, maxBytes);
   }
 
   /** From the disk, even if the batches are in memory too. */
-  readSegment(segment: Segment, offset: number, endOffset: number, maxBytes: number): Promise<Slice> {
+  async readSegment(segment: Segment, offset: number, endOffset: number, maxBytes: number): Promise<Slice> {
     const range = { offset, endOffset, maxBytes };
-    return this.noteDamage(segment, this.host.reader.read(this.state, segment, this.growingIndexOf(segment), range));
+    const reading = this.host.reader.read(this.state, segment, this.growingIndexOf(segment), range);
+    return fitGaps(await this.noteDamage(segment, reading), offset, Math.min(endOffset, segment.endOffset));
   }
 
   /** An offset in the segment before which no record is as late as `timestampMs`. */
@@ -193,12 +217,14 @@ export class Log<Derived extends DerivedState = DerivedState> implements Committ
     this.writing = offset === undefined ? state.end : { epoch: epochOfRecord(state.markers, offset), offset };
     this.writingPromisedEpoch = state.promisedEpoch;
     this.writingDeletedOffset = Math.min(state.deletedOffset, this.writing.offset);
+    this.writingCleanOffset = state.compaction.cleanOffset;
   }
 
   writeFinished(): void {
     this.durable = this.writing;
     this.durablePromisedEpoch = this.writingPromisedEpoch;
     this.durableDeletedOffset = this.writingDeletedOffset;
+    this.durableCleanOffset = this.writingCleanOffset;
     this.onDurable?.();
   }
 
@@ -216,6 +242,7 @@ export class Log<Derived extends DerivedState = DerivedState> implements Committ
   }
 
   private cutBack(to: Position): void {
+    this.revision++;
     if (comparePositions(this.durable, to) > 0) this.durable = to;
     if (comparePositions(this.writing, to) > 0) this.writing = to;
     this.durableDeletedOffset = Math.min(this.durableDeletedOffset, to.offset);
@@ -235,4 +262,15 @@ export class Log<Derived extends DerivedState = DerivedState> implements Committ
     if (dropped.some(({ serial }) => serial === this.active?.segment.serial)) this.active = undefined;
     host.discard(this, dropped);
   }
+}
+
+/** Each copy joins removed batches in its own way, so what another copy needs may begin or end inside a gap. */
+function fitGaps(slice: Slice, offset: number, endOffset: number): Slice {
+  const batches = slice.chunks[0]!;
+  if (batchBaseOffset(batches, 0) < offset) cutGap(batches, 0, offset, Infinity);
+  if (slice.endOffset <= endOffset) return slice;
+  let last = 0;
+  while (last + batchSizeBytes(batches, last) < batches.length) last += batchSizeBytes(batches, last);
+  cutGap(batches, last, offset, endOffset);
+  return { ...slice, endOffset: batchEndOffset(batches, last) };
 }

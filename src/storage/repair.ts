@@ -1,13 +1,10 @@
-import { batchEndOffset, batchMaxTimestamp, batchSizeBytes } from '../../wire/batch.js';
-import { allocateAligned } from '../platform/aligned-memory.js';
-import { alignUp, type BlockFile } from '../platform/disk.js';
+import { batchSizeBytes } from '../../wire/batch.js';
 import type { Logger } from '../telemetry/logger.js';
 import type { CounterCell } from '../telemetry/metrics.js';
 import { DamageError, type SegmentDamageError } from './errors.js';
 import type { Log } from './log.js';
 import type { Segment } from './log-state.js';
-import type { SegmentFiles } from './segment-files.js';
-import { PADDING_BYTE, SEGMENT_HEADER_BYTES, writeSegmentHeader } from './segment-format.js';
+import type { SegmentWriter } from './segment-writer.js';
 
 const COPY_BYTES = 1024 * 1024;
 
@@ -19,10 +16,9 @@ export class Repairs {
   repaired: CounterCell = { value: 0 };
   /** By serial. */
   private readonly known = new Map<number, { readonly log: Log; readonly error: SegmentDamageError }>();
-  private memory: Buffer = Buffer.alloc(0);
 
   constructor(
-    private readonly files: SegmentFiles,
+    private readonly writer: SegmentWriter,
     private readonly logger: Logger,
   ) {}
 
@@ -69,55 +65,26 @@ export class Repairs {
 
   /** Into a new file, because the old one's blocks may hold the only good copy of other records. */
   private async rewrite(log: Log, old: Segment, borrow: Borrow, isWanted: () => boolean): Promise<Segment | undefined> {
-    const { files } = this;
-    const { identity, startOffset } = log.state;
-    const baseOffset = Math.max(old.baseOffset, startOffset);
-    let segment: Segment = {
-      ...old,
-      serial: files.newSerial(),
-      baseOffset,
-      endOffset: baseOffset,
-      fileBytes: 0,
-      dataBytes: 0,
-      maxTimestamp: -1,
-    };
-    await files.use(identity, segment, async (open) => {
-      while (segment.endOffset < old.endOffset && isWanted()) {
-        const { endOffset } = segment;
-        const batches = (await readIntact(log, old, endOffset)) ?? (await borrow(log, endOffset, old.endOffset));
-        if (batches === undefined) return;
-        segment = await this.extend(await open(), segment, batches);
-      }
-      await files.syncNames();
-    });
-    if (segment.endOffset === old.endOffset && isWanted()) {
-      log.replaceSegment(old, segment);
-      return segment;
+    const { writer } = this;
+    const { identity, startOffset, compaction } = log.state;
+    // What was borrowed suits the copy only as it was at the time.
+    const isCurrent = (): boolean => isWanted() && log.state.compaction.cleanOffset === compaction.cleanOffset;
+    writer.begin(identity, Math.max(old.baseOffset, startOffset));
+    while (writer.endOffset < old.endOffset && isCurrent()) {
+      const { endOffset } = writer;
+      const batches = (await readIntact(log, old, endOffset)) ?? (await borrow(log, endOffset, old.endOffset));
+      if (batches === undefined) break;
+      for (let at = 0; at < batches.length; at += batchSizeBytes(batches, at)) writer.add(batches, at);
+      await writer.write();
     }
-    await files.remove(identity, segment);
-    return undefined;
-  }
-
-  private async extend(file: BlockFile, segment: Segment, batches: Buffer): Promise<Segment> {
-    const headerBytes = segment.fileBytes === 0 ? SEGMENT_HEADER_BYTES : 0;
-    const sizeBytes = alignUp(headerBytes + batches.length);
-    if (sizeBytes > this.memory.length) this.memory = allocateAligned(Math.max(sizeBytes, 2 * COPY_BYTES));
-    const blocks = this.memory.subarray(0, sizeBytes);
-    if (headerBytes > 0) writeSegmentHeader(blocks);
-    blocks.fill(PADDING_BYTE, headerBytes + batches.copy(blocks, headerBytes));
-    await file.write([blocks], segment.fileBytes);
-    let { endOffset, maxTimestamp } = segment;
-    for (let at = 0; at < batches.length; at += batchSizeBytes(batches, at)) {
-      endOffset = batchEndOffset(batches, at);
-      maxTimestamp = Math.max(maxTimestamp, batchMaxTimestamp(batches, at));
+    const segment = writer.endOffset === old.endOffset ? await writer.finish(old) : undefined;
+    if (segment === undefined || !isCurrent()) {
+      await writer.abandon();
+      return undefined;
     }
-    return {
-      ...segment,
-      endOffset,
-      maxTimestamp,
-      fileBytes: segment.fileBytes + sizeBytes,
-      dataBytes: segment.dataBytes + batches.length,
-    };
+    log.revision++;
+    log.replaceSegments([old], segment);
+    return segment;
   }
 }
 

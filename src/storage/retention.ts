@@ -12,13 +12,28 @@ const SEGMENTS_PER_RETENTION = 4;
 const SEGMENT_MS_MIN = 1000;
 const SEGMENT_BYTES_MIN = 1024 * 1024;
 
-export function rollPolicyFor(config: RetentionPolicy & RollPolicy): RollPolicy {
-  const share = (limit: number, least: number): number =>
-    limit < 0 ? Infinity : Math.max(limit / SEGMENTS_PER_RETENTION, least);
+/** A pass needs this much free space at most, which a full disk's reserve can lend. */
+const COMPACTED_SEGMENT_BYTES_MAX = 128 * 1024 * 1024;
+
+export function rollPolicyFor(config: RetentionPolicy & RollPolicy & { readonly isCompacted?: boolean }): RollPolicy {
+  const bytesMax = config.isCompacted === true ? COMPACTED_SEGMENT_BYTES_MAX : Infinity;
   return {
-    segmentBytes: Math.min(config.segmentBytes, share(config.retentionBytes, SEGMENT_BYTES_MIN)),
-    segmentMs: Math.min(config.segmentMs, share(config.retentionMs, SEGMENT_MS_MIN)),
+    segmentBytes: Math.min(config.segmentBytes, share(config.retentionBytes, SEGMENT_BYTES_MIN), bytesMax),
+    segmentMs: Math.min(config.segmentMs, segmentMsFor(config)),
   };
+}
+
+/** The longest time that retention lets one segment cover. */
+export function segmentMsFor({ retentionMs }: RetentionPolicy): number {
+  return share(retentionMs, SEGMENT_MS_MIN);
+}
+
+function share(limit: number, least: number): number {
+  return limit < 0 ? Infinity : Math.max(limit / SEGMENTS_PER_RETENTION, least);
+}
+
+export function newestMsOf({ maxTimestamp, writtenMs }: Segment): number {
+  return maxTimestamp < 0 ? writtenMs : maxTimestamp;
 }
 
 /** The offset below which the policy lets records go, never past `limitOffset`. */
@@ -32,8 +47,7 @@ export function retentionOffset(
   let laterBytes = segments.reduce((sum, segment) => sum + segment.dataBytes, 0);
   for (const segment of segments) {
     laterBytes -= segment.dataBytes;
-    const newestMs = segment.maxTimestamp < 0 ? segment.writtenMs : segment.maxTimestamp;
-    const tooOld = retentionMs >= 0 && nowMs - newestMs > retentionMs;
+    const tooOld = retentionMs >= 0 && nowMs - newestMsOf(segment) > retentionMs;
     const tooMuch = retentionBytes >= 0 && laterBytes >= retentionBytes;
     if (segment.endOffset > limitOffset || !(tooOld || tooMuch)) break;
     offset = segment.endOffset;

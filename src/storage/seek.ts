@@ -40,7 +40,9 @@ export async function seekLatestTime(log: Log, endOffset: number): Promise<Timed
 
 async function seekInSegment(log: Log, segment: Segment, timestampMs: number, endOffset: number) {
   if (segment.endOffset <= log.state.firstOffset || segment.baseOffset >= endOffset || log.deleted) return undefined;
-  const from = await log.offsetBefore(segment, timestampMs);
+  // Compaction may have replaced the segment during an earlier read.
+  const isListed = log.state.segments.some(({ serial }) => serial === segment.serial);
+  const from = isListed ? await log.offsetBefore(segment, timestampMs) : segment.baseOffset;
   return seekBetween(log, timestampMs, from, Math.min(segment.endOffset, endOffset));
 }
 

@@ -11,9 +11,9 @@ interface Entry {
 
 /** Opens segment files on demand, keeps a bounded number open, and never removes one that is in use. */
 export class SegmentFiles {
+  isClosed = false;
   /** By serial, least recently used first. */
   private readonly entries = new Map<number, Entry>();
-  private isClosed = false;
   private nextDirectorySync: Promise<void> | undefined;
   private lastDirectorySync: Promise<void> = Promise.resolve();
 

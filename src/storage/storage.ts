@@ -17,6 +17,7 @@ import { cutAtGap, recover, type Recovered, type RecoveryParts } from './recover
 import { Repairs } from './repair.js';
 import { SegmentFiles } from './segment-files.js';
 import { SegmentReader } from './segment-reader.js';
+import { SegmentWriter } from './segment-writer.js';
 
 /** Appends wait while the disk is this many frames behind. */
 const UNWRITTEN_FRAMES_MAX = 8;
@@ -83,7 +84,7 @@ export class Storage<Derived extends DerivedState = DerivedState> implements Log
     const commit = (this.commit = new GroupCommit(journal, clock, freed, fail));
     const files = (this.segmentFiles = new SegmentFiles(disk, limits.openSegmentsMax, nextSerial));
     this.reader = new SegmentReader(disk, files, limits.indexIntervalBytes);
-    this.repairs = new Repairs(files, parts.logger);
+    this.repairs = new Repairs(this.newSegmentWriter(), parts.logger);
     const flusher = (this.flusher = new Flusher({ disk, clock, limits, ring, files, fail }));
     this.reclaimer = new Reclaimer(
       { disk, clock, limits, ring, journal, journalFiles, commit, flusher, logs: this.logs, space, freed, fail },
@@ -109,6 +110,11 @@ export class Storage<Derived extends DerivedState = DerivedState> implements Log
     this.logs.delete(identity.logId);
     this.journal.addEvent(identity.logId, { kind: 'delete' });
     this.discard(log, segments);
+  }
+
+  newSegmentWriter(): SegmentWriter {
+    const { indexIntervalBytes } = this.limits;
+    return new SegmentWriter({ disk: this.parts.disk, files: this.segmentFiles, indexIntervalBytes });
   }
 
   /** For how long the oldest write that is under way has been. */

@@ -38,7 +38,12 @@ export class Tail {
   /** Drops the entries whose bytes have been overwritten, once they are enough to pay for moving the rest. */
   forgetOverwritten(): void {
     const count = lastIndexAtMost(this.positions, this.ring.oldestPosition - 1) + 1;
-    if (count === 0 || count * 2 < this.positions.length) return;
+    if (count > 0 && count * 2 >= this.positions.length) this.forgetBelow(this.offsets[count] ?? Infinity);
+  }
+
+  /** For the end of a segment. Reads below it go to the disk from now on. */
+  forgetBelow(offset: number): void {
+    const count = lastIndexAtMost(this.offsets, offset - 1) + 1;
     this.offsets.splice(0, count);
     this.positions.splice(0, count);
   }

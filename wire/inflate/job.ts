@@ -11,12 +11,15 @@ import { findRecord, type RecordPosition } from '../record-reader.js';
 export type Job =
   | { readonly kind: 'check'; readonly rules: BatchRules }
   | { readonly kind: 'find'; readonly least: RecordPosition }
-  | { readonly kind: 'inflate' };
+  | { readonly kind: 'inflate' }
+  /** The batch's records are not compressed yet, although its header names the codec. */
+  | { readonly kind: 'deflate' };
 
 interface Results {
   check: number | BatchRefusal;
   find: RecordPosition | undefined;
   inflate: Uint8Array;
+  deflate: Uint8Array;
 }
 
 /** A refusal means that the records could not be inflated or read. */
@@ -29,7 +32,8 @@ export function runJob<J extends Job>(batch: Buffer, job: J, bytesMax: number): 
   const compressor = compressorFor(batchCompression(batch, 0));
   let records: Buffer;
   try {
-    records = compressor.decompress(batch.subarray(BATCH_HEADER_BYTES), bytesMax);
+    const body = batch.subarray(BATCH_HEADER_BYTES);
+    records = job.kind === 'deflate' ? body : compressor.decompress(body, bytesMax);
   } catch (error) {
     const message = `Cannot decompress the batch: ${error instanceof Error ? error.message : String(error)}`;
     const errorCode = error instanceof OutputLimitError ? ErrorCode.MessageTooLarge : ErrorCode.InvalidRecord;
@@ -51,5 +55,7 @@ function workOn(batch: Buffer, records: Buffer, job: Job): Results[Job['kind']] 
       return findRecord(batch, records, job.least);
     case 'inflate':
       return new Uint8Array(records);
+    case 'deflate':
+      return new Uint8Array(compressorFor(batchCompression(batch, 0)).compress(records));
   }
 }

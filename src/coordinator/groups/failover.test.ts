@@ -120,6 +120,6 @@ describe('random requests and failovers', () => {
     for (const event of ['generations', 'acknowledgements', 'staleRefusals', 'stableReloads'] as const) {
       expect(scenarios.filter(({ seen }) => seen[event] > 0).length, event).toBeGreaterThan(30);
     }
-    expect(scenarios.filter(({ group }) => group.node.log.startOffset > 0).length).toBeGreaterThan(30);
+    expect(scenarios.filter(({ group }) => group.node.log.removedCount > 0).length).toBeGreaterThan(30);
   });
 });

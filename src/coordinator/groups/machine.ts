@@ -96,10 +96,6 @@ export class GroupMachine implements StateMachine<GroupRecord> {
     startSweeping(this.groups, this.store, this.view, this.context);
   }
 
-  liveRecords(): Generator<GroupRecord> {
-    return this.store.records();
-  }
-
   join(key: GroupKey, request: JoinRequest): Decision<GroupRecord, JoinReply> {
     const { memberId } = request;
     const errorCode = checkJoin(request, this.context.settings);

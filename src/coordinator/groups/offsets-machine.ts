@@ -25,11 +25,6 @@ export class OffsetsMachine implements StateMachine<OffsetsTopicRecord> {
     this.groups.loaded();
   }
 
-  *liveRecords(): Generator<OffsetsTopicRecord> {
-    yield* this.groups.liveRecords();
-    yield* this.pending.records();
-  }
-
   commitInTransaction(
     key: GroupKey,
     claim: MemberClaim,

@@ -51,10 +51,6 @@ export class PendingOffsets {
     if (producers.size === 0) this.byGroup.delete(key);
   }
 
-  *records(): Generator<PendingRecord> {
-    for (const groups of this.byProducer.values()) yield* groups.values();
-  }
-
   of(producerId: number): PendingRecord[] {
     return [...(this.byProducer.get(producerId)?.values() ?? [])];
   }

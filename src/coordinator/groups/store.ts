@@ -71,21 +71,6 @@ export class GroupStore {
       group.members.size + group.assignments.size + group.consumers.size + group.holdings.size + group.offsets.size;
     if (group.header === null && group.consumerHeader === null && entityCount === 0) this.groups.delete(key);
   }
-
-  *records(): Generator<GroupRecord> {
-    for (const group of this.groups.values()) {
-      const { key } = group;
-      if (group.header !== null) yield { kind: 'header', key, value: group.header };
-      for (const [memberId, value] of group.members) yield { kind: 'member', key, memberId, value };
-      for (const [memberId, value] of group.assignments) yield { kind: 'assignment', key, memberId, value };
-      if (group.consumerHeader !== null) yield { kind: 'consumerHeader', key, value: group.consumerHeader };
-      for (const [memberId, value] of group.consumers) yield { kind: 'consumer', key, memberId, value };
-      for (const [memberId, value] of group.holdings) yield { kind: 'holding', key, memberId, value };
-      for (const [topicId, partitions] of group.offsets) {
-        for (const [partitionIndex, value] of partitions) yield { kind: 'offset', key, topicId, partitionIndex, value };
-      }
-    }
-  }
 }
 
 function setOrDelete<Key, Value>(map: Map<Key, Value>, key: Key, value: Value | null): void {

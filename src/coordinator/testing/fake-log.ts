@@ -1,17 +1,35 @@
-import { batchEndOffset, stampBatch } from '../../../wire/batch.js';
+import { BATCH_HEADER_BYTES, batchEndOffset, stampBatch } from '../../../wire/batch.js';
+import { readRecords } from '../../../wire/record-reader.js';
+import { encodeBatch } from '../../../wire/records.js';
 import { INTERNAL_BATCH_BYTES_MAX, type Leadership } from '../../partition/leadership.js';
 import { assert } from '../../platform/assert.js';
 
 /** An internal partition's log, which outlives its leaders. */
 export class FakeLog {
   batches: Buffer[] = [];
-  startOffset = 0;
+  readonly startOffset = 0;
+  /** How many records compaction has taken. */
+  removedCount = 0;
   endOffset = 0;
   commitOffset = 0;
   private epoch = 0;
 
-  get sizeBytes(): number {
-    return this.batches.reduce((sum, batch) => sum + batch.length, 0);
+  /** Leaves of the committed records only the latest value of each key, and the very last. */
+  compact(): void {
+    const committed = this.batches.filter((batch) => batchEndOffset(batch, 0) <= this.commitOffset);
+    const records = committed.flatMap((batch) => readRecords(batch, batch.subarray(BATCH_HEADER_BYTES)));
+    const latest = new Map(records.map((record) => [record.key!.toString('hex'), record]));
+    const kept = records.filter(
+      (record) =>
+        record === records.at(-1) || (record.value !== null && latest.get(record.key!.toString('hex')) === record),
+    );
+    const batches = kept.map((record) => {
+      const batch = encodeBatch([record]);
+      stampBatch(batch, 0, record.offset, this.epoch);
+      return batch;
+    });
+    this.batches.splice(0, committed.length, ...batches);
+    this.removedCount += records.length - kept.length;
   }
 
   /** Starts an epoch. Of the batches that were not committed, the first `survivorCount` reached the new leader. */
@@ -95,13 +113,6 @@ export class FakeLeadership implements Leadership {
 
   confirmed(): Promise<boolean> {
     return this.wait(true);
-  }
-
-  deleteBefore(offset: number): void {
-    if (this.ended) return;
-    assert(offset <= this.log.commitOffset, 'deleting beyond the commit offset');
-    this.log.batches = this.log.batches.filter((batch) => batchEndOffset(batch, 0) > offset);
-    this.log.startOffset = offset;
   }
 
   private wait(needsConfirmation: boolean): Promise<boolean> {

@@ -23,7 +23,7 @@ export type Action = keyof typeof ACTION_WEIGHTS;
 
 /** Four clients, two of them static, doing anything at any time, and what they have been promised. */
 export class Scenario {
-  readonly group = new TestGroup(new TestNode({}, { logSlackBytes: 300, sliceBytes: 150 }));
+  readonly group = new TestGroup(new TestNode({}, { sliceBytes: 150 }));
   readonly seen = { generations: 0, acknowledgements: 0, staleRefusals: 0, stableReloads: 0 };
   private readonly claims: Claim[] = [null, null, 'c', 'd'].map((id) => ({ ...NO_MEMBER, groupInstanceId: id }));
   private readonly pastClaims: Claim[] = [];
@@ -60,6 +60,7 @@ export class Scenario {
     const { group } = this;
     await this.quiesce();
     const [description, offset] = [await group.describe(), await group.committed()];
+    group.node.log.compact();
     await group.node.failOver();
     this.observe();
     assert.equal(await group.committed(), offset);

@@ -115,11 +115,6 @@ export class TransactionMachine implements StateMachine<TransactionRecord> {
     for (const entries of this.tenants.values()) for (const entry of entries.values()) this.tend(entry);
   }
 
-  *liveRecords(): Generator<TransactionRecord> {
-    for (const entries of this.tenants.values())
-      for (const { key, stored } of entries.values()) yield { key, value: stored };
-  }
-
   apply(key: TransactionKey, rule: Rule): Decision<TransactionRecord, TransactionReply> {
     const entries = this.tenants.get(key.tenant);
     const entry = entries?.get(key.transactionalId);

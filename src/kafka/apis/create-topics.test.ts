@@ -141,9 +141,7 @@ describe('internal topics', () => {
     rig.deadNodeIds.delete(1);
     await ensure();
     const topics = [...rig.connect().view.allTopics()];
-    expect(topics).toMatchObject([
-      { tenant: SYSTEM_TENANT, record: { config: { 'retention.ms': '-1', 'retention.bytes': '-1' } } },
-    ]);
+    expect(topics).toMatchObject([{ tenant: SYSTEM_TENANT, record: { config: { 'cleanup.policy': 'compact' } } }]);
     expect(topics[0]?.record.placement.map((nodeIds) => nodeIds.length)).toEqual([3, 3, 3, 3]);
   });
 });

@@ -29,7 +29,7 @@ it('no partition ever has two readers, nobody is fenced, and a settled group out
     fc.array(step, { minLength: 30, maxLength: 60 }),
     fc.constantFrom(null, 'range'),
     async (steps, serverAssignor) => {
-      const node = new TestNode({}, { logSlackBytes: 300, sliceBytes: 150 });
+      const node = new TestNode({}, { sliceBytes: 150 });
       const group = new TestGroup(node);
       let extraCount = 3;
       node.createTopic('extra', extraCount);

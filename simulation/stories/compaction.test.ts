@@ -1,0 +1,149 @@
+import { expect, test, vi } from 'vitest';
+import { ABORTS_PER_PAGE } from '../../src/partition/aborted-index.js';
+import { abortedBetween } from '../../src/partition/aborted-reads.js';
+import type { Partition } from '../../src/partition/partition.js';
+import { BatchFlag } from '../../wire/batch.js';
+import { encodeBatch, splitBatches } from '../../wire/records.js';
+import { recordsOf } from '../checks/history.js';
+import { move } from '../faults/faults.js';
+import type { Machine } from '../machine.js';
+import { expectStory, type Stage } from './stage.js';
+
+vi.mock('../../src/platform/aligned-memory.js', () => import('../fakes/aligned-memory.js'));
+
+const EAGER = {
+  topicConfig: { 'cleanup.policy': 'compact', 'max.compaction.lag.ms': '10', 'delete.retention.ms': '0' },
+  settings: { 'log.cleaner.backoff.ms': 50, 'log.cleaner.dedupe.buffer.size': 1 << 20, 'log.scrub.interval.ms': 250 },
+};
+
+function put(stage: Stage, leader: Machine, name: string): Promise<void> {
+  return stage.write(leader, 1, { keys: [{ name, isDeleted: false }] });
+}
+
+/** A batch's last record carries its tag, so the tombstone comes before one of another key. */
+function remove(stage: Stage, leader: Machine, name: string): Promise<void> {
+  const keys = [
+    { name: 'other', isDeleted: false },
+    { name, isDeleted: true },
+  ];
+  return stage.write(leader, 1, { recordCount: 2, keys });
+}
+
+function untilSwept(stage: Stage, machines: readonly Machine[]): Promise<void> {
+  const isSwept = (machine: Machine): boolean => {
+    const { sweptOffset = 0, horizonOffset = 0 } = stage.copyOn(machine)?.log.state.compaction ?? {};
+    return Math.min(sweptOffset, horizonOffset) >= stage.history.endOffset - 1;
+  };
+  return stage.until('the tombstones are gone', () => machines.every(isSwept));
+}
+
+async function keysOf({ log }: Partition): Promise<string[]> {
+  const keys: string[] = [];
+  for (let offset = 0; offset < log.state.endOffset;) {
+    const { chunks, endOffset } = await log.read(offset, log.state.endOffset, Infinity);
+    keys.push(
+      ...splitBatches(chunks[0]!)
+        .flatMap(recordsOf)
+        .map(({ key }) => String(key)),
+    );
+    offset = endOffset;
+  }
+  return keys;
+}
+
+test('a former copy that has missed a tombstone starts over when it is given the partition again', () =>
+  expectStory({ ...EAGER, nodeCount: 6 }, async (stage) => {
+    const { cluster, voters } = stage;
+    const [a, b, c] = voters;
+    const spare = cluster.machines[(c.nodeId + 3) % 6]!;
+    await put(stage, a, 'gone');
+    await put(stage, a, 'other');
+    await untilSwept(stage, voters);
+    await c.stop();
+    move(cluster, stage.info, [a.nodeId, b.nodeId, spare.nodeId]);
+    await stage.until('the spare votes', () =>
+      stage.info.assignment.voters.some(({ nodeId }) => nodeId === spare.nodeId),
+    );
+    await remove(stage, await stage.leaderAmong(a, b, spare), 'gone');
+    await untilSwept(stage, [a, b, spare]);
+    move(cluster, stage.info, [a.nodeId, b.nodeId, c.nodeId]);
+    await stage.until('the move has begun', () => stage.info.assignment.nodeIds.includes(c.nodeId));
+    await stage.heal();
+    expect(await keysOf(stage.copyOn(c)!)).toEqual(['other']);
+  }));
+
+test('a lost segment is not repaired from a copy that still has a deleted value', () =>
+  expectStory(EAGER, async (stage) => {
+    const [a, b, c] = stage.voters;
+    await put(stage, a, 'gone');
+    await put(stage, a, 'other');
+    await untilSwept(stage, stage.voters);
+    const { topicId } = stage.info.topic;
+    for (const { drive } of [b, c]) drive.holds = (path) => path.includes(topicId);
+    await remove(stage, a, 'gone');
+    const { log } = stage.copyOn(a)!;
+    await stage.until('the leader has compacted', () => log.state.compaction.cleanOffset === 4);
+    await stage.world.sleep(100);
+    a.kill();
+    a.isDamaged = true;
+    for (const path of stage.segmentPaths(a)) a.drive.names.files.delete(path);
+    a.start();
+    await stage.world.sleep(2000);
+    for (const { drive } of [b, c]) drive.holds = undefined;
+    await stage.heal();
+    await untilSwept(stage, stage.voters);
+    for (const machine of stage.voters) expect(await keysOf(stage.copyOn(machine)!)).toEqual(['other']);
+  }));
+
+test('aborted records go and hide nothing, an open transaction stays, and a new copy agrees', () =>
+  expectStory({ ...EAGER, settings: { ...EAGER.settings, 'log.segment.bytes': 1 << 16 } }, async (stage) => {
+    const [a, b] = stage.voters;
+    const leader = stage.copyOn(a)!;
+    const append = (batch: () => Buffer): Promise<void> =>
+      new Promise((resolve) =>
+        a.process!.defer(() => {
+          const next = batch();
+          leader.awaitCommit({ endOffset: leader.append(next) + 1, settle: () => resolve() });
+        }),
+      );
+    const sequences = [0, 0, 0];
+    const write = (producerId: number, key: string) =>
+      append(() => {
+        const options = { producerId, producerEpoch: 0, baseSequence: sequences[producerId]!++ };
+        const records = [{ key: Buffer.from(key), value: Buffer.from('a long value'), timestampMs: 1 }];
+        return encodeBatch(records, { ...options, flags: BatchFlag.Transactional });
+      });
+    const end = (producerId: number, isCommit: boolean) => {
+      const marker = { producerId, producerEpoch: 0, isCommit, coordinatorEpoch: 0, serial: sequences[producerId]! };
+      return append(() => leader.producers.transactions!.markerBatch(marker, leader.log.state.endOffset, 1));
+    };
+
+    // While this is open nothing is compacted, so the aborts outgrow what memory keeps of them.
+    await write(0, 'kept');
+    for (let count = 0; count < 2.2 * ABORTS_PER_PAGE; count++) {
+      await write(1, 'kept');
+      await end(1, false);
+    }
+    await stage.world.sleep(300);
+    expect(leader.log.state.compaction.cleanOffset).toBe(0);
+    await end(0, true);
+    const openOffset = leader.log.state.endOffset;
+    await write(2, 'kept');
+    const isSwept = () =>
+      leader.log.state.compaction.horizonOffset === openOffset &&
+      leader.log.state.compaction.sweptOffset === openOffset;
+    await stage.until('the markers are gone', isSwept);
+    b.kill();
+    b.drive.wipe();
+    await stage.heal();
+    for (const copy of stage.voters.map((machine) => stage.copyOn(machine)!)) {
+      await stage.until('the copy knows what is committed', () => copy.stableOffset === openOffset);
+      const keys = await keysOf(copy);
+      expect(keys.filter((key) => key === 'kept')).toHaveLength(2);
+      expect(keys.length, 'only the last markers of each producer stay').toBeLessThan(8);
+      expect(copy.producers.summarize().map(({ lastSequence }) => lastSequence + 1)).toEqual(sequences);
+      expect(copy.producers.transactions!.openCount).toBe(1);
+      await stage.world.sleep(200);
+      expect(await abortedBetween(copy.log, 0, openOffset)).toEqual([]);
+    }
+  }));

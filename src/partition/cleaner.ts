@@ -1,0 +1,132 @@
+import { MalformedMessageError } from '../../wire/reader.js';
+import { batchBytesCeiling } from '../config/cross-checks.js';
+import type { Settings } from '../config/settings.js';
+import { type Clock, nextTurn } from '../platform/clock.js';
+import type { Random } from '../platform/random.js';
+import type { Leader } from '../replication/leader.js';
+import { InterruptedError, Pass, type PassParts } from '../storage/compaction/pass.js';
+import { agedOffset, withMilestone } from '../storage/compaction/progress.js';
+import { Schedule } from '../storage/compaction/schedule.js';
+import { PacedWorkshop, UncompactableError } from '../storage/compaction/workshop.js';
+import { DamageError } from '../storage/errors.js';
+import { segmentMsFor } from '../storage/retention.js';
+import type { Storage } from '../storage/storage.js';
+import type { Logger } from '../telemetry/logger.js';
+import type { CompactionMetrics } from './compaction-metrics.js';
+import type { Partition } from './partition.js';
+
+const PARTITIONS_PER_TURN = 256;
+const RETRY_AFTER_MS = 600_000;
+
+export interface CleanerParts {
+  readonly storage: Pick<Storage, 'flush' | 'repairs' | 'newSegmentWriter'>;
+  readonly space: PassParts['space'];
+  readonly settings: Settings;
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly logger: Logger;
+  readonly counters: CompactionMetrics;
+  readonly isStopped: () => boolean;
+}
+
+/** Compacts partitions, one pass at a time. */
+export class Cleaner {
+  private readonly passParts: PassParts;
+  private readonly schedules = new WeakMap<Leader, Schedule>();
+  private readonly retryAtMs = new WeakMap<Partition, number>();
+
+  constructor(private readonly parts: CleanerParts) {
+    const { settings, clock, storage, counters } = parts;
+    const bytesPerSecond = settings['log.cleaner.io.max.bytes.per.second'];
+    this.passParts = {
+      ...parts,
+      ...counters,
+      writer: storage.newSegmentWriter(),
+      workshop: new PacedWorkshop(clock, bytesPerSecond, batchBytesCeiling(settings)),
+      mapBytesMax: settings['log.cleaner.dedupe.buffer.size'],
+    };
+  }
+
+  /** Gives each partition that needs it one pass, and goes round again while any is short of its goal. */
+  async sweep(partitions: readonly Partition[]): Promise<void> {
+    const { clock, isStopped } = this.parts;
+    for (let hasMore = true; hasMore;) {
+      hasMore = false;
+      for (const [index, partition] of partitions.entries()) {
+        if ((index + 1) % PARTITIONS_PER_TURN === 0) await nextTurn(clock);
+        if (isStopped()) return;
+        if (!partition.log.deleted && (await this.tend(partition))) hasMore = true;
+      }
+    }
+  }
+
+  /** Resolves to true if a pass has ended because its key map was full. */
+  private async tend(partition: Partition): Promise<boolean> {
+    const { log, replica } = partition;
+    const { storage, space, clock } = this.parts;
+    this.noteAge(partition);
+    if (partition.leader !== undefined && partition.config.isCompacted) await this.decide(partition, partition.leader);
+    const { cleanOffset, horizonOffset, sweptOffset } = log.state.compaction;
+    const goalOffset = Math.max(cleanOffset, replica.compactionGoal);
+    if (goalOffset === cleanOffset && sweptOffset >= horizonOffset) return false;
+    const isHindered = storage.repairs.affects(log) || !space.hasRoomToCompact;
+    if (isHindered || clock.monotonicMs() < (this.retryAtMs.get(partition) ?? 0)) return false;
+    if (goalOffset > partition.stableOffset) return false;
+    const { revision } = log;
+    await this.seal(partition, goalOffset);
+    if (log.deleted || log.revision !== revision || goalOffset > log.sealedOffset) return false;
+    return (await this.compact(partition, goalOffset)) && log.state.compaction.cleanOffset < goalOffset;
+  }
+
+  private noteAge({ log, config }: Partition): void {
+    const { compaction } = log.state;
+    if (compaction.cleanOffset <= (compaction.milestones.at(-1)?.offset ?? 0)) return;
+    log.noteCompaction(withMilestone(compaction, this.parts.clock.wallMs(), config.deleteRetentionMs));
+  }
+
+  private async decide(partition: Partition, leader: Leader): Promise<void> {
+    const { log, config, replica } = partition;
+    const nowMs = this.parts.clock.wallMs();
+    const schedule = this.schedules.get(leader) ?? new Schedule();
+    this.schedules.set(leader, schedule);
+    const policy = { ...config, segmentMs: Math.min(config.segmentMs, segmentMsFor(config)) };
+    await this.seal(partition, schedule.sealOffset(log.state, policy, log.sealedOffset, nowMs));
+    if (partition.leader !== leader) return;
+    // The last record stays, so that a client which follows records alone gets to the end.
+    leader.raiseHorizon(
+      Math.min(agedOffset(log.state.compaction, nowMs, config.deleteRetentionMs), log.commitOffset - 1),
+    );
+    if (replica.compactionGoal > log.state.compaction.cleanOffset) return;
+    const limitOffset = Math.min(partition.stableOffset, log.sealedOffset);
+    replica.compactionGoal = schedule.goalOffset(log.state, policy, limitOffset, nowMs);
+  }
+
+  private async seal({ log }: Partition, offset: number): Promise<void> {
+    if (offset > log.state.flushedOffset) await this.parts.storage.flush(log);
+    if (offset > log.sealedOffset) log.sealActive();
+  }
+
+  private async compact(partition: Partition, goalOffset: number): Promise<boolean> {
+    const { log, config, info } = partition;
+    const { clock, logger, counters } = this.parts;
+    const startMs = clock.monotonicMs();
+    try {
+      await new Pass(log, partition.authors, segmentMsFor(config), this.passParts).run(goalOffset);
+      counters.passes.value++;
+      this.noteAge(partition);
+      partition.replica.leader?.wakeFollowers();
+      return true;
+    } catch (error) {
+      // The read has reported damage, and repair will follow.
+      if (error instanceof InterruptedError || error instanceof DamageError) return false;
+      if (!(error instanceof UncompactableError || error instanceof MalformedMessageError)) throw error;
+      const { tenant, name } = info.topic;
+      logger.error({ err: error, tenant, topic: name, partition: info.index }, 'cannot compact a partition');
+      counters.failures.cell(tenant).value++;
+      this.retryAtMs.set(partition, clock.monotonicMs() + RETRY_AFTER_MS);
+      return false;
+    } finally {
+      counters.seconds.value += (clock.monotonicMs() - startMs) / 1000;
+    }
+  }
+}

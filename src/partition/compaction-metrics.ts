@@ -1,0 +1,36 @@
+import { bytesBelow } from '../storage/compaction/schedule.js';
+import type { CounterCell, CounterFamily, Metrics } from '../telemetry/metrics.js';
+import type { Partition } from './partition.js';
+
+export interface CompactionMetrics {
+  readonly inputBytes: CounterCell;
+  readonly outputBytes: CounterCell;
+  readonly seconds: CounterCell;
+  readonly passes: CounterCell;
+  readonly failures: CounterFamily;
+}
+
+export function exportCompactionMetrics(
+  partitions: ReadonlyMap<number, Partition>,
+  metrics: Metrics,
+): CompactionMetrics {
+  const dirtyHelp = 'Bytes in segments of compacted topics that no pass has gone through.';
+  metrics.gauge('quorate_compaction_dirty_bytes', dirtyHelp, [], (emit) => {
+    let bytes = 0;
+    for (const { config, log } of partitions.values()) {
+      const { state } = log;
+      if (config.isCompacted) bytes += bytesBelow(state, Infinity) - bytesBelow(state, state.compaction.cleanOffset);
+    }
+    emit(Math.round(bytes));
+  });
+  const cell = (name: string, help: string): CounterCell => metrics.counter(name, help, []).cell();
+  return {
+    inputBytes: cell('quorate_compaction_input_bytes_total', 'Bytes of the segments that passes went through.'),
+    outputBytes: cell('quorate_compaction_output_bytes_total', 'Bytes of the segments that passes wrote.'),
+    seconds: cell('quorate_compaction_seconds_total', 'Time spent in passes, waiting included.'),
+    passes: cell('quorate_compaction_passes_total', 'Passes that finished.'),
+    failures: metrics.counter('quorate_compaction_failures_total', 'Passes that met a batch they cannot rewrite.', [
+      'tenant',
+    ]),
+  };
+}

@@ -1,0 +1,59 @@
+import { deflateRecords, inflateRecords } from '../../../wire/records.js';
+import { type Clock, nextTurn, sleep } from '../../platform/clock.js';
+import type { Workshop } from './survey.js';
+
+/** About a millisecond of reading records. */
+const TURN_BYTES = 1024 * 1024;
+/** Against reading the same bytes. */
+const INFLATE_COST = 4;
+const DEFLATE_COST = 32;
+const CODEC_SETUP_BYTES = 1024;
+/** Shorter waits are saved up. */
+const SLEEP_MS_MIN = 10;
+
+/** The log holds something that cannot be compacted. Nothing is lost. */
+export class UncompactableError extends Error {}
+
+/** Keeps compaction to short turns of the event loop, and to its share of the disk. */
+export class PacedWorkshop implements Workshop {
+  private turnBytes = 0;
+  private paidUntilMs = 0;
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly bytesPerSecond: number,
+    /** What any replica has the memory to take. */
+    private readonly batchBytesMax: number,
+  ) {}
+
+  async inflate(batch: Buffer): Promise<Buffer> {
+    const records = await inflateRecords(batch);
+    await this.worked(INFLATE_COST * (records.length + CODEC_SETUP_BYTES));
+    return records;
+  }
+
+  async deflate(header: Buffer, records: Buffer): Promise<Buffer> {
+    const batch = await deflateRecords(header, records);
+    if (batch.length > this.batchBytesMax)
+      throw new UncompactableError(`a batch takes ${batch.length} bytes when it is compressed again`);
+    await this.worked(DEFLATE_COST * (records.length + CODEC_SETUP_BYTES));
+    return batch;
+  }
+
+  pause(): Promise<void> {
+    this.turnBytes = 0;
+    return nextTurn(this.clock);
+  }
+
+  /** Call for every read and write. */
+  async transferred(bytes: number): Promise<void> {
+    const nowMs = this.clock.monotonicMs();
+    this.paidUntilMs = Math.max(this.paidUntilMs, nowMs - SLEEP_MS_MIN) + (1000 * bytes) / this.bytesPerSecond;
+    if (this.paidUntilMs - nowMs >= SLEEP_MS_MIN) await sleep(this.clock, this.paidUntilMs - nowMs);
+    await this.worked(bytes);
+  }
+
+  private async worked(bytes: number): Promise<void> {
+    if ((this.turnBytes += bytes) >= TURN_BYTES) await this.pause();
+  }
+}
