@@ -10,6 +10,7 @@ import { valueOf } from '../../testing/pending.js';
 import { converge, describeConsumers, TestConsumer } from '../../testing/test-consumer.js';
 import { NO_MEMBER, REBALANCE_MS, TestGroup } from '../../testing/test-group.js';
 import { TestNode } from '../../testing/test-node.js';
+import { GATHER_MATCHES_MS } from './interests.js';
 
 const SESSION_MS = 45_000;
 const BARE = { rebalanceTimeoutMs: -1, subscribedTopicNames: null, topicPartitions: null };
@@ -108,11 +109,42 @@ describe('topics', () => {
     await node.failOver();
     for (const partitions of [[0], [0, 1]]) {
       const topicId = node.createTopic('late', partitions.length);
+      await a.beat();
+      await node.clock.advance(GATHER_MATCHES_MS);
       await converge(a);
       expect(a.owned).toEqual([{ topicId, partitions }]);
     }
     node.deleteTopic('late');
     expect(await converge(a)).toEqual([[]]);
+  });
+
+  it('that come to match in a burst are assigned in one rebalance', async () => {
+    const { node, a } = setUp();
+    a.settings = { subscribedTopicNames: [], subscribedTopicRegex: 'late.*' };
+    const { memberEpoch } = await a.beat();
+    for (const name of ['late', 'later']) {
+      node.createTopic(name, 1);
+      expect(await converge(a)).toEqual([[]]);
+      await node.clock.advance(GATHER_MATCHES_MS / 2);
+    }
+    expect(await converge(a)).toEqual([[0, 0]]);
+    expect(a.epoch).toBe(memberEpoch + 1);
+  });
+
+  it('that are named come before those that match, which no new subscription or coordinator takes away', async () => {
+    const { node, a } = setUp();
+    node.createTopic('late', 1);
+    a.settings = { subscribedTopicNames: ['orders'], subscribedTopicRegex: 'late' };
+    expect(await converge(a)).toEqual([[0, 1, 2, 3]]);
+    await node.clock.advance(GATHER_MATCHES_MS);
+    await converge(a);
+    expect(a.indexes).toHaveLength(5);
+    a.settings = { ...a.settings, subscribedTopicNames: ['orders', 'absent'] };
+    await converge(a);
+    expect(a.indexes).toHaveLength(5);
+    await node.failOver();
+    await converge(a);
+    expect(a.indexes).toHaveLength(5);
   });
 
   it('stay assigned under a coordinator whose view has not heard of them', async () => {

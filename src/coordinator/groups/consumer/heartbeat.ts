@@ -123,6 +123,7 @@ function updateMember(
           ),
           pattern,
         );
+  if (known === undefined) interest.putNamesFirst();
   const profile: ConsumerProfile = {
     instanceId: request.instanceId ?? known?.profile.instanceId ?? null,
     rackId: request.rackId ?? before?.rackId ?? null,

@@ -3,11 +3,16 @@ import type { Work } from './pacer.js';
 import { compilePattern, type Pattern } from './pattern.js';
 import type { Subscription } from './records.js';
 
+/** Topics tend to be created in bursts, which should cost one rebalance. */
+export const GATHER_MATCHES_MS = 500;
+
 /** One subscription, shared by the members that have it. */
 export class Interest {
   memberCount = 0;
+  /** When the pattern's waiting matches are taken. Undefined while none waits. The first ones are due at once. */
+  matchesDueAtMs: number | undefined = -Infinity;
   /** Matching is slow enough to be worth remembering. */
-  private readonly verdicts = new WeakMap<TopicInfo, boolean>();
+  private readonly verdicts = new WeakMap<TopicInfo, 'other' | 'waiting' | 'taken'>();
   private readonly names: ReadonlySet<string>;
 
   /** A pattern that is not given compiled is compiled when first needed. */
@@ -23,9 +28,19 @@ export class Interest {
     return this.names.has(topicName) || (this.compiled()?.matches(topicName) ?? false);
   }
 
-  /** The tenant's topics that it covers now. */
-  *resolve(view: ClusterView, tenant: string): Work<TopicInfo[]> {
+  /**
+   * As in Kafka, a member that joins with names and a pattern is given the named topics first. Only for an interest that
+   * nobody has partitions by, since they would be revoked.
+   */
+  putNamesFirst(): void {
+    if (this.memberCount === 0 && this.names.size > 0) this.matchesDueAtMs = undefined;
+  }
+
+  /** The tenant's topics that it covers now, less the matches that are still waiting. */
+  *resolve(view: ClusterView, tenant: string, nowMs: number): Work<TopicInfo[]> {
     const pattern = this.compiled();
+    const isDue = nowMs >= (this.matchesDueAtMs ?? Infinity);
+    if (isDue) this.matchesDueAtMs = undefined;
     if (pattern === undefined) {
       yield 1 + this.names.size;
       return this.subscription.topicNames.flatMap((name) => view.topic(tenant, name) ?? []);
@@ -34,10 +49,14 @@ export class Interest {
     const topics: TopicInfo[] = [];
     for (const topic of view.topicsOf(tenant)) {
       if (!this.verdicts.has(topic)) {
-        this.verdicts.set(topic, this.covers(topic.name));
+        this.verdicts.set(topic, this.covers(topic.name) ? 'waiting' : 'other');
         yield topic.name.length * Math.ceil(pattern.size / 20);
       }
-      if (this.verdicts.get(topic)) topics.push(topic);
+      if (this.verdicts.get(topic) === 'waiting') {
+        if (isDue || this.names.has(topic.name)) this.verdicts.set(topic, 'taken');
+        else this.matchesDueAtMs ??= nowMs + GATHER_MATCHES_MS;
+      }
+      if (this.verdicts.get(topic) === 'taken') topics.push(topic);
       yield 1;
     }
     return topics;

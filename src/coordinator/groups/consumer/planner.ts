@@ -20,6 +20,7 @@ export class Planner {
   private job: Work | undefined;
   private isWanted = false;
   private seenRevision = -1;
+  private matchesDueAtMs = Infinity;
   /** Undefined while the targets are merely what members held when the group was loaded. */
   private plannedTopics: Catalogue['topics'] | undefined;
 
@@ -31,7 +32,8 @@ export class Planner {
 
   /** Members learn of a change only through a heartbeat, so a heartbeat is early enough to look for one. */
   followTopics(): void {
-    if (this.seenRevision !== this.group.context.view.placementRevision) this.plan();
+    const { context } = this.group;
+    if (this.seenRevision !== context.view.placementRevision || context.nowMs() >= this.matchesDueAtMs) this.plan();
   }
 
   plan(): void {
@@ -39,6 +41,7 @@ export class Planner {
     // A view that lags the last coordinator's would take new topics for deleted ones.
     if (view.revision < this.group.topicRevision) return;
     this.seenRevision = view.placementRevision;
+    this.matchesDueAtMs = Infinity;
     this.isWanted = true;
     if (this.job === undefined) pacer.run((this.job = this.work()));
   }
@@ -93,7 +96,8 @@ export class Planner {
     const covered = new Map<Interest, TopicInfo[]>();
     const all = new Set<TopicInfo>();
     for (const interest of interests) {
-      const found = yield* interest.resolve(context.view, key.tenant);
+      const found = yield* interest.resolve(context.view, key.tenant, context.nowMs());
+      this.matchesDueAtMs = Math.min(this.matchesDueAtMs, interest.matchesDueAtMs ?? Infinity);
       covered.set(interest, found);
       for (const topic of found) all.add(topic);
     }
