@@ -1,6 +1,5 @@
 // What consumers put inside JoinGroup and SyncGroup when the protocol type is `consumer`. Each version only adds
 // fields at the end, so a version that is newer than ours is read as far as we know it.
-import { EMPTY_BYTES } from './codec.js';
 import { MalformedMessageError, Reader } from './reader.js';
 import { Writer } from './writer.js';
 
@@ -55,7 +54,7 @@ export function writeAssignment(assigned: readonly NamedPartitions[]): Buffer {
     writer.arrayLength(partitions.length, COMPACT);
     for (const index of partitions) writer.int32(index);
   }
-  writer.bytes(EMPTY_BYTES, COMPACT);
+  writer.int32(-1); // No user data.
   return writer.finish();
 }
 

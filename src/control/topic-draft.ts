@@ -174,7 +174,7 @@ export class TopicDraft {
   private checkName({ tenant, name }: TopicSpec): Refusal | undefined {
     const occupant = this.index.occupant(tenant, name);
     if (occupant === undefined) return undefined;
-    if (occupant.name === name) return new Refusal(ErrorCode.TopicAlreadyExists, `Topic '${name}' already exists.`);
+    if (occupant.name === name) return alreadyExists(name);
     return new Refusal(
       ErrorCode.InvalidTopicException,
       `Topic '${name}' collides with existing topic: ${occupant.name}`,
@@ -279,4 +279,8 @@ function checkGrowth({ topic, partitionCount, placement }: GrowthSpec): Refusal 
     ErrorCode.InvalidReplicaAssignment,
     `Attempted to add ${partitionCount - length} additional partition(s), but only ${placement.length} assignment(s) were specified.`,
   );
+}
+
+export function alreadyExists(name: string): Refusal {
+  return new Refusal(ErrorCode.TopicAlreadyExists, `Topic '${name}' already exists.`);
 }

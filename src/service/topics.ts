@@ -5,7 +5,7 @@ import { describeTopicConfig } from '../config/topic-config.js';
 import { dynamicConfigsOf, settingsInForce } from '../control/dynamic-configs.js';
 import type { NodeRecord, TopicRecord } from '../control/records.js';
 import { Refusal } from '../control/refusal.js';
-import type { TopicSpec } from '../control/topic-draft.js';
+import { alreadyExists, type TopicSpec } from '../control/topic-draft.js';
 import type { TopicCatalog, TopicCatalogParts } from '../control/topics.js';
 import type { TopicInfo } from '../control/view.js';
 import { holdersOf } from '../replication/assignment.js';
@@ -100,6 +100,8 @@ export class TopicService {
     const specs = wanted.map(({ item, repeated }) => {
       if (wanted.length > RESOURCES_PER_REQUEST_MAX) return TOO_MANY_RESOURCES;
       if (repeated) return new Refusal(ErrorCode.InvalidRequest, 'Duplicate topic name.');
+      // Before any other check, so that code which creates a topic unless it exists is not stopped by the rest.
+      if (view.topic(principal.tenant, item.name) !== undefined) return alreadyExists(item.name);
       return toSpec(principal.tenant, item, inForce);
     });
     const outcomes = await carryOut(specs, async (valid) =>
@@ -154,7 +156,11 @@ export class TopicService {
   ): Promise<TopicAnswer<TopicRecord>[]> {
     await this.parts.syncView();
     const wanted = distinct(references, referenceKey);
-    const wantedIds = new Set(references.filter(({ name }) => name === null).map(({ topicId }) => topicId));
+    const mentions = new Map<TopicInfo | undefined, number>();
+    for (const { item } of wanted) {
+      const topic = this.find(principal, item);
+      mentions.set(topic, (mentions.get(topic) ?? 0) + 1);
+    }
     const targets = wanted.map(({ item, repeated }) => {
       if (!this.parts.settings['delete.topic.enable']) {
         return new Refusal(ErrorCode.TopicDeletionDisabled, 'Topic deletion is disabled by delete.topic.enable.');
@@ -166,8 +172,8 @@ export class TopicService {
         return new Refusal(ErrorCode.InvalidRequest, `Duplicate topic ${item.name === null ? 'id' : 'name'}.`);
       const topic = this.find(principal, item);
       if (topic === undefined) return item.name === null ? UNKNOWN_ID : UNKNOWN_NAME;
-      const namedTwice = item.name !== null && wantedIds.has(topic.topicId);
-      return namedTwice ? new Refusal(ErrorCode.InvalidRequest, 'The topic was also given by its id.') : topic;
+      if (mentions.get(topic) === 1) return topic;
+      return new Refusal(ErrorCode.InvalidRequest, 'The topic was given both by its name and by its id.');
     });
     const outcomes = await carryOut(targets, (topics) => this.catalog.delete(topics, boundTimeout(timeoutMs)));
     return wanted.map(({ item }, at) => {

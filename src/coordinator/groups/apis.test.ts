@@ -76,7 +76,11 @@ describe('DescribeGroups and ListGroups', () => {
     expect(await group.node.metrics.render()).toContain('quorate_group_rebalances_total{tenant="default"} 1');
     group.sendJoin();
     const { groupState, protocolData, members } = await group.describe();
-    expect([groupState, protocolData, members[0]?.memberAssignment.length]).toEqual(['PreparingRebalance', '', 0]);
+    expect([groupState, protocolData, String(members[0]?.memberAssignment)]).toEqual([
+      'PreparingRebalance',
+      '',
+      'share 0',
+    ]);
   });
 
   it('call a missing group dead, and from version 6 an error', async () => {

@@ -35,7 +35,7 @@ export function describeRefusal(errorCode: ErrorCode, groupId: string): GroupDes
   return { errorCode, groupId, groupState: '', protocolType: '', protocolName: '', members: [] };
 }
 
-/** The protocol, metadata and assignments are shown only for a stable group, since a rebalance is replacing them. */
+/** As in Kafka, a group that is rebalancing shows no protocol or metadata, and the assignments that it is replacing. */
 export function describeGroup(groupId: string, group: AnyGroup | undefined): GroupDescription {
   if (!(group instanceof Group)) {
     const absence = group === undefined ? `Group ${groupId} not found.` : `Group ${groupId} is not a classic group.`;
@@ -54,7 +54,7 @@ export function describeGroup(groupId: string, group: AnyGroup | undefined): Gro
       clientId: member.profile.clientId,
       clientHost: member.profile.clientHost,
       memberMetadata: isStable ? group.metadataOf(member) : EMPTY_BYTES,
-      memberAssignment: isStable ? member.assignment : EMPTY_BYTES,
+      memberAssignment: member.assignment,
     })),
   };
 }

@@ -40,6 +40,15 @@ describe('CreateTopics', () => {
     });
   });
 
+  it('says that a topic exists before it finds fault with the request', async () => {
+    const node = new AdminRig().node();
+    await node.create('a');
+    for (const fault of [{ numPartitions: 0 }, { configs: [{ name: 'no.such', value: '1' }] }]) {
+      const reply = await node.client(CreateTopics, createTopics)({ topics: [topic('a', fault)] });
+      expect(reply.topics).toMatchObject([{ errorCode: ErrorCode.TopicAlreadyExists }]);
+    }
+  });
+
   it.each<[string, CreateTopicsRequestTopicInput, ErrorCode]>([
     ['an empty name', topic(''), ErrorCode.InvalidTopicException],
     ['two dots', topic('..'), ErrorCode.InvalidTopicException],

@@ -37,7 +37,10 @@ describe('DeleteTopics', () => {
     expect(
       (await remove({ topics: [{ name: null }, { name: 'a', topicId }, { name: 'a' }, { name: null, topicId }] }))
         .responses,
-    ).toMatchObject([invalid, invalid, invalid, { errorCode: 0, errorMessage: null, name: 'a', topicId }]);
+    ).toMatchObject([invalid, invalid, invalid, invalid]);
+    expect((await remove({ topics: [{ name: null, topicId }] })).responses).toMatchObject([
+      { errorCode: 0, errorMessage: null, name: 'a', topicId },
+    ]);
     await node.create('a');
     expect((await remove({ topics: [{ name: null, topicId }] })).responses).toMatchObject([
       { errorCode: ErrorCode.UnknownTopicId, name: null, topicId },

@@ -1,9 +1,9 @@
-import { ErrorCode } from '../../../wire/errors.js';
 import { Fetch, type FetchRequest, type FetchResponseInput } from '../../../wire/generated/fetch.js';
 import { copiedBytes } from '../../../wire/loans.js';
 import type { Read } from '../../service/read-set.js';
 import type { DataApi } from '../api.js';
 import { hintedEndpoints } from '../leader-hints.js';
+import { errorInVersion } from '../partition-answers.js';
 
 const FIRST_VERSION_WITH_STORAGE_ERROR = 6;
 /** kafkajs keeps asking a follower that has died, for five minutes. */
@@ -22,6 +22,7 @@ export const fetch: DataApi<FetchRequest, FetchResponseInput> = {
     }
     const readsCommitted = request.isolationLevel === READ_COMMITTED;
     const describe = ({
+      topicId,
       index,
       errorCode,
       highWatermark,
@@ -33,10 +34,7 @@ export const fetch: DataApi<FetchRequest, FetchResponseInput> = {
       records,
     }: Read) => ({
       partitionIndex: index,
-      errorCode:
-        errorCode === ErrorCode.KafkaStorageError && version < FIRST_VERSION_WITH_STORAGE_ERROR
-          ? ErrorCode.NotLeaderOrFollower
-          : errorCode,
+      errorCode: errorInVersion(errorCode, topicId, version, FIRST_VERSION_WITH_STORAGE_ERROR),
       highWatermark,
       lastStableOffset,
       logStartOffset,

@@ -48,7 +48,7 @@ async function describeTopics(
     ...(outcome instanceof Refusal
       ? { errorCode: outcome.errorCode }
       : { partitions: outcome.map((partition) => describePartition(partition, context)) }),
-    ...(request.includeTopicAuthorizedOperations && { topicAuthorizedOperations: TOPIC_OPERATIONS }),
+    ...(request.includeTopicAuthorizedOperations && name !== null && { topicAuthorizedOperations: TOPIC_OPERATIONS }),
   }));
 }
 

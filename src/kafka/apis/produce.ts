@@ -5,6 +5,7 @@ import type { ProduceListener } from '../../service/produce-operation.js';
 import { Write } from '../../service/write.js';
 import type { DataApi, Exchange, RequestContext } from '../api.js';
 import { hintedEndpoints } from '../leader-hints.js';
+import { errorInVersion } from '../partition-answers.js';
 import { abortableAs } from '../transaction-errors.js';
 
 /** Older versions are advertised only because librdkafka will not compress without them. */
@@ -73,11 +74,10 @@ class Replier implements ProduceListener {
     else if (response === undefined)
       exchange.closeConnection(`a produce with acks=0 failed: ${errorName(failed[0]!.errorCode)}`);
     else {
+      const { version } = context;
       for (const write of failed) {
-        const isTooNew =
-          write.errorCode === ErrorCode.KafkaStorageError && context.version < FIRST_VERSION_WITH_STORAGE_ERROR;
-        if (isTooNew) write.errorCode = ErrorCode.NotLeaderOrFollower;
-        write.errorCode = abortableAs(write.errorCode, context.version >= FIRST_VERSION_WITH_ABORTABLE_ERROR);
+        const errorCode = errorInVersion(write.errorCode, write.topicId, version, FIRST_VERSION_WITH_STORAGE_ERROR);
+        write.errorCode = abortableAs(errorCode, version >= FIRST_VERSION_WITH_ABORTABLE_ERROR);
       }
       exchange.reply({ ...response, nodeEndpoints: hintedEndpoints(failed, context.listenerIndex) });
     }

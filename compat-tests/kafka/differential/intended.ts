@@ -1,0 +1,261 @@
+// Every difference from Kafka's replies that we want. The table in docs/compatibility.md is made from this.
+export interface Intended {
+  where: string;
+  quorate: string;
+  why: string;
+  /** Patterns for `Difference.text`. Each must be the first to match at least one difference. */
+  seenAs: RegExp[];
+}
+
+/** Each part is a regular expression. `field` need only match the end of the path. */
+function seen(api: string, step: string, field: string, change: string): RegExp {
+  return new RegExp(`^(${api}) \\| (${step}) \\| [^|]*(${field}) \\| (${change})$`);
+}
+
+const ANY = '[^|]*';
+const ONLY_KAFKA = '{\\w*} -> absent';
+const ONLY_QUORATE = 'absent -> {\\w*}';
+
+export const INTENDED: Intended[] = [
+  {
+    where: 'ApiVersions',
+    quorate: 'Lists fewer APIs and features, and ends at version 4',
+    why: 'The rest are not offered. Newer clients fall back by themselves',
+    seenAs: [
+      seen('ApiVersions', ANY, 'apiKeys\\[\\d+]|Features\\[[\\w.]+]', ONLY_KAFKA),
+      seen('ApiVersions', ANY, 'apiKeys\\[18].maxVersion', '5 -> 4'),
+      seen('ApiVersions', ANY, 'finalizedFeaturesEpoch', '\\d+ -> -?\\d+'),
+    ],
+  },
+  {
+    where: 'Error messages',
+    quorate: 'Have their own wording, come with more errors, and are null on success',
+    why: 'A message names the cause, and sarama takes any text for a failure',
+    seenAs: [
+      seen(ANY, ANY, 'errorMessage', '(null|empty) -> given'),
+      seen(ANY, ANY, 'errorMessage', '(empty|NONE) -> null'),
+    ],
+  },
+  {
+    where: 'Internal topics',
+    quorate: 'Are not visible to clients, and their names are reserved',
+    why: "They hold every tenant's groups and transactions",
+    seenAs: [
+      seen(ANY, ANY, '\\[__(consumer_offsets|transaction_state)]', ONLY_KAFKA),
+      seen('Metadata', 'internal', 'errorCode', 'None -> UnknownTopicOrPartition'),
+      seen('CreateTopics', 'internal', 'errorCode', 'TopicAlreadyExists -> InvalidRequest'),
+    ],
+  },
+  {
+    where: 'Auto-creation',
+    quorate: 'Finishes, leaders included, before Metadata is answered',
+    why: 'Clients that start on an empty broker work at once',
+    seenAs: [seen('Metadata', 'to be created', 'errorCode', 'UnknownTopicOrPartition -> None')],
+  },
+  {
+    where: 'Metadata by id',
+    quorate: 'Lists the brokers even when it refuses, and answers names that come with ids',
+    why: 'Kafka drops both without saying so',
+    seenAs: [
+      seen(
+        'Metadata',
+        '.*\\bid\\b.*',
+        'brokers\\[0]|clusterId|controllerId|clusterAuthorizedOperations',
+        '(absent|null|-\\d+) -> .*',
+      ),
+      seen('Metadata', 'an id and a name', 'topics\\[b]', 'absent -> {None}'),
+    ],
+  },
+  {
+    where: 'Produce 0–2',
+    quorate: 'Error 35, where Kafka closes the connection',
+    why: 'The client can tell its user the cause',
+    seenAs: [seen('Produce', 'before version 3', 'reply', 'closed -> {}')],
+  },
+  {
+    where: 'Bad batches',
+    quorate: '[More are refused](wire.md#checking-batches)',
+    why: 'They would break a consumer, or have to be rewritten',
+    seenAs: [
+      'a stray byte after',
+      'the log-append-time flag',
+      'a delete horizon',
+      'a wrong record offset',
+      'a header key that is not UTF-8',
+      'a producer without an epoch',
+    ].map((step) => seen('Produce', step, 'errorCode', 'None -> Invalid(Record|Timestamp)')),
+  },
+  {
+    where: 'A refused batch',
+    quorate: 'Comes with no log start offset and no list of records',
+    why: 'A batch is refused as a whole, and the message names the first fault',
+    seenAs: [
+      seen(
+        'Produce',
+        'a base offset|a control batch|no records|too (high|low) a count|a negative last offset|a record .*|a wrong record length|a producer without a sequence|a time next week|too old a time',
+        'logStartOffset',
+        '0 -> -1',
+      ),
+      seen('Produce', ANY, 'recordErrors\\[\\d]', ONLY_KAFKA),
+    ],
+  },
+  {
+    where: 'A repeated batch',
+    quorate: 'Is recognised among at least the last five, and has a log append time of -1',
+    why: 'Uncommitted batches are remembered as well. No time is kept, to keep a producer small',
+    seenAs: [
+      seen('Produce', 'a retry of the sixth last', 'errorCode', 'OutOfOrderSequenceNumber -> None'),
+      seen('Produce', 'a retry.*|.*retried', 'logAppendTimeMs', '.* -> -1'),
+    ],
+  },
+  {
+    where: 'Something named twice in a request',
+    quorate:
+      'Produce, ListOffsets and OffsetCommit act on each mention. Group requests answer once. Moving or deleting is refused',
+    why: 'No batch is dropped unanswered, and repeats cannot multiply a large reply',
+    seenAs: [
+      seen('Produce', 'a topic twice', 'partitionResponses\\[1]', ONLY_KAFKA),
+      seen('Produce|ListOffsets', 'a (topic|partition) twice', 'again]', ONLY_QUORATE),
+      seen('DescribeGroups|OffsetFetch', 'a (group|partition) twice', 'again]', ONLY_KAFKA),
+      seen('DeleteTopics', 'id and name apart', 'b#1]|topicId', 'absent -> {InvalidRequest}|b#1 -> A+'),
+      seen('AlterPartitionReassignments', 'a partition twice', 'errorCode', 'None -> InvalidRequest'),
+    ],
+  },
+  {
+    where: 'Entries that say nothing',
+    quorate:
+      'A topic without partitions may be in a reply or not. Beside an error, aborted transactions may be null or empty',
+    why: 'Clients read neither, and Kafka itself varies',
+    seenAs: [
+      seen(ANY, 'no partitions.*', '\\[(t|t#1|read)]', '{} -> absent|absent -> {}'),
+      seen('ElectLeaders', 'null', 'replicaElectionResults\\[t]', ONLY_KAFKA),
+      seen('Fetch', '.*(unknown|error|negative partition|bad name|old id).*', 'abortedTransactions', '\\[] -> null'),
+    ],
+  },
+  {
+    where: 'Values without a meaning',
+    quorate:
+      'A negative epoch is none, a negative byte limit is 0, and an unknown isolation level reads uncommitted. Others get a specific error',
+    why: 'Kafka mostly fails with error -1, which names no cause',
+    seenAs: [
+      seen('Fetch|ListOffsets', 'isolation level 2|.* limit of -1', 'errorCode', 'UnknownServerError -> None'),
+      seen('Fetch', 'a total limit of -1', 'records\\[0]', ONLY_KAFKA),
+      seen('ListOffsets|OffsetForLeaderEpoch', 'leader epoch -2', 'errorCode', 'FencedLeaderEpoch -> None'),
+      seen('OffsetForLeaderEpoch', 'the end of -2', 'leaderEpoch|endOffset', '(-2|0) -> -1'),
+      seen('Metadata', 'neither id nor name', 'errorCode', 'UnknownServerError -> None'),
+      seen(
+        'Metadata',
+        'neither id nor name',
+        'topics\\[(empty|null)]',
+        '{UnknownServerError} -> absent|absent -> {UnknownTopicId}',
+      ),
+      seen('DescribeTopicPartitions', 'an empty name', 'errorCode', 'UnknownServerError -> InvalidTopicException'),
+      seen('IncrementalAlterConfigs', 'operation 9', 'errorCode', 'UnknownServerError -> InvalidRequest'),
+      seen(
+        'Produce',
+        'codec 5|not gzip',
+        'errorCode',
+        'UnknownServerError -> (UnsupportedCompressionType|InvalidRecord)',
+      ),
+      seen('ElectLeaders', 'no topics, type 2', 'errorCode', 'None -> InvalidRequest'),
+    ],
+  },
+  {
+    where: "Fetch's last fetched epoch",
+    quorate: 'Is ignored',
+    why: "It is for Kafka's own followers. Consumers check with OffsetForLeaderEpoch",
+    seenAs: [seen('Fetch', 'last epoch .*', 'errorCode', 'None -> OffsetOutOfRange|OffsetOutOfRange -> None')],
+  },
+  {
+    where: 'A fetch of no partitions',
+    quorate: 'Opens no session',
+    why: 'A connection has one session, which this would displace',
+    seenAs: [seen('Fetch', 'open with nothing', 'sessionId', 'session#2 -> 0')],
+  },
+  {
+    where: 'KIP-848 heartbeats',
+    quorate: 'Every second by default, and more often in a rebalance',
+    why: 'A member learns of a rebalance only from a heartbeat',
+    seenAs: [seen('ConsumerGroupHeartbeat', ANY, 'heartbeatIntervalMs', '5000 -> [1-9]\\d*')],
+  },
+  {
+    where: 'KIP-848 epochs',
+    quorate: 'Every new member raises the epoch, and the assignment is made as soon as a member leaves',
+    why: 'Members compare epochs only with their own, and the next heartbeat finds its answer ready',
+    seenAs: [
+      seen('ConsumerGroupHeartbeat', 'as [bc]', 'memberEpoch', '2 -> [34]'),
+      seen('ConsumerGroupDescribe', 'after one left', 'groupState|assignmentEpoch', 'Assigning -> Reconciling|4 -> 5'),
+    ],
+  },
+  {
+    where: 'Too many partitions',
+    quorate: 'Error 37 for that topic, where Kafka gives 44 for the whole request',
+    why: 'The [limit](#limits) is for each topic',
+    seenAs: [seen('CreateTopics', '2147483647 partitions', 'errorCode', 'PolicyViolation -> InvalidPartitions')],
+  },
+  {
+    where: 'Retention',
+    quorate: '24 hours by default',
+    why: 'Sized for high rates',
+    seenAs: [seen('CreateTopics|DescribeConfigs', ANY, 'configs\\[retention.ms].value', '604800000 -> 86400000')],
+  },
+  {
+    where: 'Configs in a CreateTopics reply',
+    quorate: 'Are in normal form, such as `true` for `TRUE`',
+    why: 'They agree with DescribeConfigs',
+    seenAs: [seen('CreateTopics', 'settings', 'value', 'TRUE -> true| 2000000  -> 2000000')],
+  },
+  {
+    where: '`min.insync.replicas`',
+    quorate: 'Its default is reported as a default, and it can be set for one broker or removed',
+    why: 'Kafka sets a cluster-wide value for its eligible leader replicas, which a quorum does not need',
+    seenAs: [
+      seen(
+        'CreateTopics|DescribeConfigs',
+        ANY,
+        'configs\\[min.insync.replicas].(configSource|synonyms.*)',
+        '3 -> 5|.* -> absent',
+      ),
+      seen('\\w*AlterConfigs', 'min.insync.replicas of a broker|broker ""', 'errorCode', 'InvalidConfig -> None'),
+    ],
+  },
+  {
+    where: 'Synonyms of `retention.ms` and `segment.ms`',
+    quorate: 'Include the default',
+    why: 'Kafka keeps these defaults in hours, and so lists none',
+    seenAs: [seen('DescribeConfigs', ANY, 'configs\\[(retention|segment).ms].synonyms\\[\\d]', ONLY_QUORATE)],
+  },
+  {
+    where: 'Broker configs',
+    quorate:
+      'Topic defaults and reassignment throttles are dynamic; [some tuning](configuration.md#dynamic-broker-configs) has no effect; other names are refused',
+    why: 'A promise about security, durability or a limit is never ignored',
+    seenAs: [
+      seen('\\w*AlterConfigs', 'unknown broker config', 'errorCode', 'None -> InvalidRequest'),
+      seen('DescribeConfigs', ANY, 'configs\\[log.cleanup.policy].readOnly', 'false -> true'),
+    ],
+  },
+  {
+    where: 'Group configs',
+    quorate: "Only the two timings of the consumer protocol, within wider bounds than Kafka's",
+    why: 'Share and Streams groups are not offered',
+    seenAs: [
+      seen('IncrementalAlterConfigs', 'a share config', 'errorCode', 'None -> InvalidConfig'),
+      seen('IncrementalAlterConfigs', 'a short session', 'errorCode', 'InvalidConfig -> None'),
+    ],
+  },
+  {
+    where: 'Logger and client metrics configs',
+    quorate: 'Refused with error 42, and not listed',
+    why: 'There is nothing that they would configure',
+    seenAs: [
+      seen('DescribeConfigs', 'resource type (8|16)', 'errorCode', 'None -> InvalidRequest'),
+      seen(
+        'ListConfigResources',
+        'types \\[8?]',
+        'configResources\\[0( again)?](.resourceType)?',
+        '{} -> absent|8 -> 4',
+      ),
+    ],
+  },
+];

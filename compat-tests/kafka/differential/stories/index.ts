@@ -1,0 +1,23 @@
+import { CLUSTER_STORIES } from './cluster.js';
+import { CONFIG_STORIES } from './configs.js';
+import { CONSUMER_GROUP_STORIES } from './consumer-groups.js';
+import { FETCH_STORIES } from './fetch.js';
+import { GROUP_DELETION_STORIES } from './group-deletion.js';
+import { GROUP_STORIES } from './groups.js';
+import { OFFSET_STORIES } from './offsets.js';
+import { PARTITION_STORIES } from './partitions.js';
+import { PRODUCE_STORIES } from './produce.js';
+import { TOPIC_STORIES } from './topics.js';
+
+export const STORIES = [
+  ...CLUSTER_STORIES,
+  ...TOPIC_STORIES,
+  ...PARTITION_STORIES,
+  ...CONFIG_STORIES,
+  ...PRODUCE_STORIES,
+  ...FETCH_STORIES,
+  ...GROUP_STORIES,
+  ...OFFSET_STORIES,
+  ...GROUP_DELETION_STORIES,
+  ...CONSUMER_GROUP_STORIES,
+];
