@@ -72,7 +72,7 @@ export const ADMIN_EXERCISES: Exercise[] = [
         const { results } = await client.send(AlterReplicaLogDirs, version, { dirs });
         return first(results).partitions.map(({ errorCode }) => errorCode);
       };
-      expect(await codesFor(logDir)).toEqual([ErrorCode.None, ErrorCode.ReplicaNotAvailable]);
+      expect(await codesFor(logDir)).toEqual([ErrorCode.None, ErrorCode.UnknownTopicOrPartition]);
       expect(await codesFor('/elsewhere')).toEqual([ErrorCode.LogDirNotFound, ErrorCode.LogDirNotFound]);
     },
   },

@@ -79,7 +79,10 @@ export const TRANSACTION_EXERCISES: Exercise[] = [
     async run(version, { probe, client, to }) {
       const { producerId } = await withOpenTransaction(probe, to);
       const reply = await client.send(DescribeProducers, version, {
-        topics: [{ name: to.topic, partitionIndexes: [0, 0, 9] }],
+        topics: [
+          { name: to.topic, partitionIndexes: [0, 0, 9] },
+          { name: 'a b', partitionIndexes: [0] },
+        ],
       });
       expect(first(reply.topics).partitions).toMatchObject([
         {
@@ -88,6 +91,7 @@ export const TRANSACTION_EXERCISES: Exercise[] = [
         },
         { errorCode: ErrorCode.UnknownTopicOrPartition },
       ]);
+      expect(reply.topics[1]?.partitions).toMatchObject([{ errorCode: ErrorCode.InvalidTopicException }]);
     },
   },
   {

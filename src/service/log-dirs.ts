@@ -10,6 +10,7 @@ import type { Principal } from '../tenancy/principal.js';
 import { AdminRefusals } from './admin-refusals.js';
 
 const NO_SUCH_DIRECTORY = new Refusal(ErrorCode.LogDirNotFound, 'A node has only its data directory.');
+const NO_SUCH_PARTITION = new Refusal(ErrorCode.UnknownTopicOrPartition, 'There is no such topic or partition.');
 const NO_COPY_HERE = new Refusal(ErrorCode.ReplicaNotAvailable, 'This node has no copy of the partition.');
 
 export interface LogDirParts {
@@ -46,7 +47,8 @@ export class LogDirService {
     const ownPath = resolve(settings['data.dir']);
     return wishes.map(({ path, topic, index }) => {
       const info = view.topic(principal.tenant, topic)?.partitions[index];
-      const absence = info !== undefined && partitions.byLogId.has(info.logId) ? undefined : NO_COPY_HERE;
+      const elsewhere = info && (partitions.byLogId.has(info.logId) ? undefined : NO_COPY_HERE);
+      const absence = info === undefined ? NO_SUCH_PARTITION : elsewhere;
       const refusal = this.refusals.count(principal, path === ownPath ? absence : NO_SUCH_DIRECTORY);
       return { topic, index, errorCode: refusal?.errorCode ?? ErrorCode.None };
     });

@@ -10,6 +10,7 @@ import type { Partition } from '../partition/partition.js';
 import { type Clock, nextTurn } from '../platform/clock.js';
 import type { Principal } from '../tenancy/principal.js';
 import type { Locator } from './locator.js';
+import { checkTopicName } from './topic-requests.js';
 import { participantTopic } from './transaction-markers.js';
 import type { TransactionService } from './transactions.js';
 
@@ -115,8 +116,13 @@ export class TransactionAdminService {
   }
 
   describeProducers({ tenant }: Principal, topicName: string, index: number) {
-    const partition = this.find(tenant, topicName, index);
-    if (typeof partition === 'number') return this.parts.transactions.counted(tenant, { errorCode: partition });
+    const badName = checkTopicName(topicName);
+    const partition = badName?.errorCode ?? this.find(tenant, topicName, index);
+    if (typeof partition === 'number') {
+      const isUnknown = partition === ErrorCode.UnknownTopicOrPartition;
+      const errorMessage = isUnknown ? 'There is no such topic or partition.' : (badName?.message ?? null);
+      return this.parts.transactions.counted(tenant, { errorCode: partition, errorMessage });
+    }
     const { transactions } = partition.producers;
     const activeProducers = partition.producers.summarize().map(({ seenMs, ...producer }) => ({
       ...producer,

@@ -19,11 +19,14 @@ const ONLY_QUORATE = 'absent -> {\\w*}';
 export const INTENDED: Intended[] = [
   {
     where: 'ApiVersions',
-    quorate: 'Lists fewer APIs and features, and ends at version 4',
-    why: 'The rest are not offered. Newer clients fall back by themselves',
+    quorate:
+      'Lists fewer APIs and features, none of which can be turned off. It ends at version 4, and AddPartitionsToTxn at 3',
+    why: 'The rest are not offered, or only for brokers. Newer clients fall back by themselves',
     seenAs: [
       seen('ApiVersions', ANY, 'apiKeys\\[\\d+]|Features\\[[\\w.]+]', ONLY_KAFKA),
       seen('ApiVersions', ANY, 'apiKeys\\[18].maxVersion', '5 -> 4'),
+      seen('ApiVersions', ANY, 'apiKeys\\[24].maxVersion', '5 -> 3'),
+      seen('ApiVersions', ANY, 'supportedFeatures\\[(transaction|group).version](.minVersion)?', 'absent -> {}|0 -> 1'),
       seen('ApiVersions', ANY, 'finalizedFeaturesEpoch', '\\d+ -> -?\\d+'),
     ],
   },
@@ -87,15 +90,16 @@ export const INTENDED: Intended[] = [
   },
   {
     where: 'A refused batch',
-    quorate: 'Comes with no log start offset and no list of records',
+    quorate: 'Comes with no list of records, and its log start offset means nothing',
     why: 'A batch is refused as a whole, and the message names the first fault',
     seenAs: [
       seen(
         'Produce',
-        'a base offset|a control batch|no records|too (high|low) a count|a negative last offset|a record .*|a wrong record length|a producer without a sequence|a time next week|too old a time',
+        'a base offset|a control batch|no records|too (high|low) a count|a negative last offset|a record .*|a wrong record length|a producer without a sequence|a time next week|too old a time|outside the transaction',
         'logStartOffset',
         '0 -> -1',
       ),
+      seen('Produce', 'late|fenced', 'logStartOffset', '-1 -> 0'),
       seen('Produce', ANY, 'recordErrors\\[\\d]', ONLY_KAFKA),
     ],
   },
@@ -185,6 +189,41 @@ export const INTENDED: Intended[] = [
     seenAs: [
       seen('ConsumerGroupHeartbeat', 'as [bc]', 'memberEpoch', '2 -> [34]'),
       seen('ConsumerGroupDescribe', 'after one left', 'groupState|assignmentEpoch', 'Assigning -> Reconciling|4 -> 5'),
+    ],
+  },
+  {
+    where: 'Transaction markers',
+    quorate:
+      "Have [more bytes](transactions.md#differences-from-kafka) after Kafka's fields. An operator's abort keeps the partition's coordinator epoch",
+    why: 'A serial number stops a late marker from ending the next transaction',
+    seenAs: [
+      seen('Fetch', ANY, 'markerValueLength', '6 -> 22'),
+      seen('Fetch', 'aborted', 'markerValue', '0x000000000000 -> 0x0000ffffffff'),
+    ],
+  },
+  {
+    where: 'TxnOffsetCommit',
+    quorate: 'Always checks the transactional id',
+    why: 'Kafka skips the check once the producer has offsets pending',
+    seenAs: [seen('TxnOffsetCommit', 'unknown transactional id', 'errorCode', 'None -> InvalidProducerIdMapping')],
+  },
+  {
+    where: 'DescribeProducers',
+    quorate: "Gives the time at which a producer's last batch was stored",
+    why: "Producers expire by the broker's clock, since a record's time is whatever the client says",
+    seenAs: [seen('DescribeProducers', ANY, 'lastTimestamp', '\\d+ -> during the story')],
+  },
+  {
+    where: 'Group ids and protocols',
+    quorate: 'Have [limits](groups.md#limits)',
+    why: "One tenant cannot fill a coordinator's memory",
+    seenAs: [
+      seen(
+        'JoinGroup',
+        'too long a group id|too many protocols',
+        'errorCode',
+        'MemberIdRequired -> Invalid(GroupId|Request)',
+      ),
     ],
   },
   {

@@ -4,7 +4,9 @@ import { createHash } from 'node:crypto';
 import * as batches from '../../../wire/batch.js';
 import { ZERO_UUID } from '../../../wire/codec.js';
 import { errorName } from '../../../wire/errors.js';
+import { readRecords } from '../../../wire/record-reader.js';
 import { splitBatches } from '../../../wire/records.js';
+import { first } from '../../support/values.js';
 import type { Session } from './session.js';
 
 /** A list of structs becomes a map by what identifies each, because Kafka gives many in the order of a hash table. */
@@ -135,6 +137,7 @@ function digest(bytes: Buffer): string {
 }
 
 function describeBatch(batch: Buffer) {
+  const body = batch.subarray(batches.BATCH_HEADER_BYTES);
   return {
     baseOffset: batches.batchBaseOffset(batch, 0),
     endOffset: batches.batchEndOffset(batch, 0),
@@ -147,6 +150,12 @@ function describeBatch(batch: Buffer) {
     producerEpoch: batches.batchProducerEpoch(batch, 0),
     baseSequence: batches.batchBaseSequence(batch, 0),
     recordCount: batches.batchRecordCount(batch, 0),
-    body: batch.subarray(batches.BATCH_HEADER_BYTES),
+    ...(batches.batchIsControl(batch, 0) ? describeMarker(batch, body) : { body }),
   };
+}
+
+/** Kafka's fields are a version and the coordinator's epoch. */
+function describeMarker(batch: Buffer, body: Buffer) {
+  const { key, value } = first(readRecords(batch, body));
+  return { markerKey: key, markerValue: value?.subarray(0, 6), markerValueLength: value?.length };
 }

@@ -32,6 +32,8 @@ export interface Story {
    * is run once, and may change what the whole broker shares.
    */
   subjects: readonly ApiIdentity[];
+  /** For a story in which Kafka's answer to one version depends on what other versions are asking at that moment. */
+  runsOneByOne: boolean;
   tell(session: Session): Promise<void>;
 }
 
@@ -40,8 +42,13 @@ export interface Subject {
   version: number;
 }
 
-export function story(title: string, subjects: Story['subjects'], tell: Story['tell']): Story {
-  return { title, subjects, tell };
+export function story(
+  title: string,
+  subjects: Story['subjects'],
+  tell: Story['tell'],
+  { runsOneByOne = false } = {},
+): Story {
+  return { title, subjects, tell, runsOneByOne };
 }
 
 /** Has every field by which a request can refer to a topic, so it can be spread into any version of any API. */
@@ -66,7 +73,7 @@ export class Session {
   constructor(
     readonly address: string,
     readonly prefix: string,
-    private readonly subject?: Subject,
+    readonly subject?: Subject,
   ) {}
 
   versionOf(api: ApiIdentity): number {

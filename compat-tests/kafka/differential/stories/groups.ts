@@ -4,6 +4,7 @@ import { JoinGroup } from '../../../../wire/generated/join-group.js';
 import { LeaveGroup } from '../../../../wire/generated/leave-group.js';
 import { ListGroups } from '../../../../wire/generated/list-groups.js';
 import { SyncGroup } from '../../../../wire/generated/sync-group.js';
+import { range } from '../../../support/values.js';
 import { story } from '../session.js';
 import { ClassicMember, protocols } from './classic-member.js';
 
@@ -119,6 +120,13 @@ export const GROUP_STORIES = [
       present.push(member);
     }
     await new ClassicMember(s, s.name('g'), 'd').enter('one too many');
+  }),
+
+  story('Names and metadata have limits', [], async (s) => {
+    await new ClassicMember(s, s.name('').padEnd(1024, 'g'), 'a').enter('the longest group id');
+    await new ClassicMember(s, s.name('').padEnd(1025, 'g'), 'b').join('too long a group id');
+    const many = protocols(...range(33).map((index) => `p${index}`));
+    await new ClassicMember(s, s.name('many'), 'c').join('too many protocols', { protocols: many });
   }),
 
   story('A silent member is removed', [JoinGroup], async (s) => {

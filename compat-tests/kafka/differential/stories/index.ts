@@ -8,6 +8,7 @@ import { OFFSET_STORIES } from './offsets.js';
 import { PARTITION_STORIES } from './partitions.js';
 import { PRODUCE_STORIES } from './produce.js';
 import { TOPIC_STORIES } from './topics.js';
+import { TRANSACTION_STORIES } from './transactions.js';
 
 export const STORIES = [
   ...CLUSTER_STORIES,
@@ -20,4 +21,5 @@ export const STORIES = [
   ...OFFSET_STORIES,
   ...GROUP_DELETION_STORIES,
   ...CONSUMER_GROUP_STORIES,
+  ...TRANSACTION_STORIES,
 ];

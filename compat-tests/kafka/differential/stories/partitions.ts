@@ -1,3 +1,4 @@
+import { AlterReplicaLogDirs } from '../../../../wire/generated/alter-replica-log-dirs.js';
 import {
   CreatePartitions,
   type CreatePartitionsRequestTopicInput,
@@ -13,6 +14,7 @@ import { ListOffsets } from '../../../../wire/generated/list-offsets.js';
 import { Metadata } from '../../../../wire/generated/metadata.js';
 import { OffsetForLeaderEpoch } from '../../../../wire/generated/offset-for-leader-epoch.js';
 import { Produce } from '../../../../wire/generated/produce.js';
+import { first } from '../../../support/values.js';
 import { story } from '../session.js';
 import { batch, fill, reading, writing } from './records.js';
 
@@ -78,6 +80,19 @@ export const PARTITION_STORIES = [
       topics: [topic, s.missingTopic()].map((of) => ({ ...of, partitions: [0, 0, 9] })),
     });
     await s.send('no partitions', DescribeLogDirs, { topics: [topic] });
+  }),
+
+  story('AlterReplicaLogDirs accepts only the directory in use', [AlterReplicaLogDirs], async (s) => {
+    const topic = await s.topic('t', 2);
+    const { logDir } = first((await s.setUp(DescribeLogDirs, { topics: null })).results);
+    const move = (label: string, path: string, { name } = topic, partitions = [0, 1]) =>
+      s.send(label, AlterReplicaLogDirs, { dirs: [{ path, topics: [{ name, partitions }] }] });
+    await move('in place', logDir);
+    await move('unknown directory', `${logDir}-other`);
+    await move('unknown topic', logDir, s.missingTopic());
+    await move('unknown partitions', logDir, topic, [2]);
+    await move('no partitions', logDir, topic, []);
+    await s.send('no directories', AlterReplicaLogDirs, {});
   }),
 
   story('DescribeTopicPartitions goes page by page', [DescribeTopicPartitions], async (s) => {

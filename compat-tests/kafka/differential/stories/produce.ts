@@ -8,6 +8,7 @@ import { type Session, story } from '../session.js';
 import { batch, PAST_MS, readBack, writing } from './records.js';
 
 const DAY_MS = 86_400_000;
+const DEFAULT_BATCH_BYTES_MAX = 1_048_588;
 const SEQUENCE_MAX = 2 ** 31 - 1;
 const lacksBatches = (s: Session) => s.versionOf(Produce) < 3;
 
@@ -96,6 +97,19 @@ export const PRODUCE_STORIES = [
     const strict = await s.topic('strict', 1, { 'message.timestamp.before.max.ms': 1000 });
     await s.send('too old a time', Produce, writing(strict, batch(2)));
     await readBack(s, strict);
+  }),
+
+  story('A batch may be as large as the default limit, and no larger', [], async (s) => {
+    const topic = await s.topic('t');
+    const overheadBytes = batch(1, {}, 1 << 19).length - (1 << 19);
+    for (const sizeBytes of [DEFAULT_BATCH_BYTES_MAX, DEFAULT_BATCH_BYTES_MAX + 1])
+      await s.send(`${sizeBytes} bytes`, Produce, writing(topic, batch(1, {}, sizeBytes - overheadBytes)));
+    await s.send(
+      'large only once inflated',
+      Produce,
+      writing(topic, batch(1, { compression: Compression.Gzip }, 8 << 20)),
+    );
+    await readBack(s, topic);
   }),
 
   story('Produce finds its partitions, or says why not', [Produce], async (s) => {
