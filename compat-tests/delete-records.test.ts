@@ -45,6 +45,18 @@ describe.each(SHAPES)('on $shape', ({ nodeCount }) => {
     expect(await probe.produce(to, batchOf(['g']))).toMatchObject({ baseOffset: 6, logStartOffset: 4 });
   });
 
+  test.each([
+    ['compact', ErrorCode.PolicyViolation, 0],
+    ['compact,delete', ErrorCode.None, 1],
+  ])('under cleanup.policy=%s the answer is %i', async (policy, errorCode, offset) => {
+    const { probe } = deployment;
+    const to = await probe.createTopic(uniqueName('deleting'), 1, { 'cleanup.policy': policy });
+    await probe.append(to, encodeBatch([{ key: Buffer.from('k'), value: Buffer.from('v'), timestampMs: Date.now() }]));
+
+    expect(await deleteRecords((await probe.leader(to)).client, to, 1)).toMatchObject({ errorCode });
+    expect(await firstOffset(probe, to)).toBe(offset);
+  });
+
   test('the latest timestamp is not that of a deleted record', async () => {
     const { probe } = deployment;
     const to = await probe.createTopic(uniqueName('deleting'));

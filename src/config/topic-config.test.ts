@@ -28,6 +28,7 @@ test('each honoured config overrides its setting', () => {
     retentionMs: -1,
     retentionBytes: 2,
     isCompacted: true,
+    mayDeleteRecords: true,
     deleteRetentionMs: 9,
     minCompactionLagMs: 10,
     maxCompactionLagMs: 11,

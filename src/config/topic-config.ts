@@ -15,6 +15,8 @@ export interface TopicConfig {
   /** -1 for no limit. */
   readonly retentionBytes: number;
   readonly isCompacted: boolean;
+  /** False under `compact` alone, which promises to keep the latest record of every key. */
+  readonly mayDeleteRecords: boolean;
   readonly deleteRetentionMs: number;
   readonly minCompactionLagMs: number;
   readonly maxCompactionLagMs: number;
@@ -49,6 +51,7 @@ export function resolveTopicConfig(overrides: TopicOverrides, settings: Settings
     retentionMs: policy.includes('delete') ? valueOf('retention.ms', overrides, settings) : -1,
     retentionBytes: policy.includes('delete') ? valueOf('retention.bytes', overrides, settings) : -1,
     isCompacted: policy.includes('compact'),
+    mayDeleteRecords: policy.includes('delete') || !policy.includes('compact'),
     deleteRetentionMs: valueOf('delete.retention.ms', overrides, settings),
     minCompactionLagMs: valueOf('min.compaction.lag.ms', overrides, settings),
     maxCompactionLagMs: valueOf('max.compaction.lag.ms', overrides, settings),

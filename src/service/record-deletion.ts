@@ -59,6 +59,7 @@ export class RecordDeletionService {
   private async deleteFrom(principal: Principal, partition: Partition, wanted: number): Promise<DeletionAnswer> {
     const { log, info } = partition;
     const leader = partition.leader!;
+    if (!partition.config.mayDeleteRecords) return failure(ErrorCode.PolicyViolation);
     // A leader that has been replaced has an old high watermark, and would delete too little or refuse wrongly.
     if (!(await leader.confirm()) || partition.leader !== leader) return failure(ErrorCode.NotLeaderOrFollower);
     const offset = wanted === HIGH_WATERMARK ? log.commitOffset : wanted;
