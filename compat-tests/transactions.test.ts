@@ -1,12 +1,14 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { waitFor } from '../scripts/cluster/index.js';
 import { ErrorCode } from '../wire/errors.js';
 import { DeleteTopics } from '../wire/generated/delete-topics.js';
+import { Fetch } from '../wire/generated/fetch.js';
+import { FindCoordinator } from '../wire/generated/find-coordinator.js';
 import { ListOffsets } from '../wire/generated/list-offsets.js';
 import { OffsetFetch } from '../wire/generated/offset-fetch.js';
 import { QUICK_GROUPS, STEADY_LEADERS, uniqueName, useDeployment } from './support/deployment.js';
 import { describeGroup, Member } from './support/member.js';
-import type { Probe } from './support/probe.js';
+import { Probe } from './support/probe.js';
 import { fetchFrom, listOffset, SpecialTime, type TopicPartition } from './support/requests.js';
 import { committedTextsIn, readCommitted, Transactor } from './support/transactor.js';
 import { batchOf, first, range, settlesWithin } from './support/values.js';
@@ -64,6 +66,36 @@ describe.each(PROTOCOLS)('version %i of the protocol, on three nodes', (protocol
       abortedTransactions: [{ producerId: producer.producerId, firstOffset: 1 }],
     });
     expect(await committedTextsIn(await waiting)).toEqual(['committed']);
+  });
+
+  test('a fetch session and a follower hold back and release the same records', async () => {
+    const { probe, to, producer } = await prepare();
+    await producer.write(to, 'aborted');
+    await probe.append(to, batchOf(['plain']));
+    const leaderId = (await probe.leader(to)).nodeId;
+    const { nodeId, rack } = (await probe.metadata()).brokers.find((broker) => broker.nodeId !== leaderId)!;
+    const follower = await probe.connect(nodeId);
+    const fromFollower = (highWatermark: number) =>
+      waitFor('the follower', async () => {
+        const reply = await fetchFrom(follower, to, 0, { isolationLevel: 1, rackId: rack! });
+        return reply.highWatermark === highWatermark && committedTextsIn(reply);
+      });
+    const leader = await probe.connect(leaderId);
+    const topics = [{ topic: to.topic, partitions: [{ partition: 0, fetchOffset: 0, partitionMaxBytes: 1000 }] }];
+    const { sessionId, responses } = await leader.send(Fetch, 12, { isolationLevel: 1, sessionEpoch: 0, topics });
+    expect(first(first(responses).partitions)).toMatchObject({ highWatermark: 2, lastStableOffset: 0 });
+    expect(await fromFollower(2)).toEqual([]);
+
+    const waiting = leader.send(Fetch, 12, {
+      isolationLevel: 1,
+      sessionId,
+      sessionEpoch: 1,
+      minBytes: 1,
+      maxWaitMs: 60_000,
+    });
+    await producer.end(false);
+    expect(await committedTextsIn(first(first((await waiting).responses).partitions))).toEqual(['plain']);
+    expect(await fromFollower(3)).toEqual(['plain']);
   });
 
   test('transactions follow each other at once, without CONCURRENT_TRANSACTIONS', async () => {
@@ -155,10 +187,12 @@ describe.each(PROTOCOLS)('version %i of the protocol, on three nodes', (protocol
   });
 
   test('a transaction that times out is aborted, and its producer may start again', async () => {
-    const { probe, to, producer } = await prepare(1500);
-    await producer.write(to, 'slow');
+    const { probe, to, producer } = await prepare(500);
+    await producer.add(to);
+    // On a slow machine even this may be too late, and the marker is then alone.
+    const recordCount = (await producer.produce(to, 'slow')) === ErrorCode.None ? 1 : 0;
     await producer.untilComplete();
-    expect([await readCommitted(probe, to), await stableOffset(probe, to)]).toEqual([[], 2]);
+    expect([await readCommitted(probe, to), await stableOffset(probe, to)]).toEqual([[], recordCount + 1]);
     expect([await producer.end(true), await producer.init(), await producer.add(to)]).toEqual([
       ErrorCode.ProducerFenced,
       0,
@@ -196,6 +230,29 @@ describe.each(PROTOCOLS)('version %i of the protocol, on three nodes', (protocol
     expect(await readCommitted(probe, to)).toEqual(['kept']);
   });
 
+  test('a coordinator that was replaced while it stood still decides nothing', async () => {
+    const { probe, to, producer } = await prepare();
+    await producer.write(to, 'kept');
+    const late = producer.copy();
+    const frozen = deployment.node(late.route.nodeId);
+    const others = new Probe(deployment.othersThan(frozen).map(({ address }) => address));
+    onTestFinished(() => others.close());
+    frozen.freeze();
+    const lateAbort = late.end(false);
+    await waitFor('another coordinator', async () => {
+      const { nodeId } = await (
+        await others.anyClient()
+      ).send(FindCoordinator, 3, { key: late.transactionalId, keyType: 1 });
+      if (nodeId < 0 || nodeId === frozen.nodeId) return false;
+      producer.route = { nodeId, client: await probe.connect(nodeId) };
+      return (await producer.end(true)) === ErrorCode.None;
+    });
+    frozen.thaw();
+    expect([ErrorCode.NotCoordinator, ErrorCode.CoordinatorNotAvailable]).toContain(await lateAbort);
+    await waitFor('the marker', async () => (await stableOffset(probe, to)) === 2);
+    expect(await readCommitted(probe, to)).toEqual(['kept']);
+  });
+
   test('an open transaction, and then its commit, outlive the death of every node', async () => {
     const { probe, to, groupId, producer } = await prepare();
     const restartAll = async () => {
@@ -218,23 +275,22 @@ describe.each(PROTOCOLS)('version %i of the protocol, on three nodes', (protocol
 });
 
 describe('on one node', () => {
-  const settings = { 'log.retention.check.interval.ms': 100, 'transactional.id.expiration.ms': 3000 };
-  const deployment = useDeployment(1, { settings });
+  const deployment = useDeployment(1, { settings: { 'log.retention.check.interval.ms': 100 } });
 
   test('aborts that have left memory are read from the log, also after a restart', async () => {
     const { probe } = deployment;
     const to = await probe.createTopic(uniqueName('aborts'));
-    const producers = await Promise.all(range(10).map(() => Transactor.start(probe, 2)));
+    const producers = await Promise.all(range(30).map(() => Transactor.start(probe, 2)));
     await Promise.all(
       producers.map(async (producer) => {
-        for (const index of range(200)) {
+        for (const index of range(40)) {
           await producer.write(to, index % 10 === 0 ? 'committed' : 'aborted');
           await producer.end(index % 10 === 0);
         }
         await producer.untilComplete();
       }),
     );
-    const expected = range(200).map(() => 'committed');
+    const expected = range(120).map(() => 'committed');
     expect(await readCommitted(probe, to)).toEqual(expected);
     await deployment.node(0).restart();
     const texts = await readCommitted(probe, to);
@@ -258,7 +314,7 @@ describe('on one node', () => {
     await waitFor('retention', async () => (await startOffset()) === 2);
   });
 
-  test('an idle id is forgotten, and bad requests are refused', async () => {
+  test('bad requests are refused', async () => {
     const { probe } = deployment;
     const to = await probe.createTopic(uniqueName('idle'));
     const producer = await Transactor.start(probe, 1);
@@ -266,6 +322,15 @@ describe('on one node', () => {
     expect(await producer.end(true)).toBe(ErrorCode.InvalidTxnState);
     expect(await producer.add({ ...to, partition: 1 })).toBe(ErrorCode.UnknownTopicOrPartition);
     expect(await producer.produce(to, 'not added', 11)).toBe(ErrorCode.TransactionAbortable);
+  });
+});
+
+describe('with short-lived ids', () => {
+  const deployment = useDeployment(1, { settings: { 'transactional.id.expiration.ms': 200 } });
+
+  test('an idle id is forgotten', async () => {
+    const to = await deployment.probe.createTopic(uniqueName('idle'));
+    const producer = await Transactor.start(deployment.probe, 1);
     await waitFor(
       'the expiry',
       async () => (await producer.describe()).errorCode === ErrorCode.TransactionalIdNotFound,

@@ -12,7 +12,7 @@ const ControlType = { Abort: 0, Commit: 1 } as const;
 export interface MarkerFields {
   readonly isCommit: boolean;
   readonly coordinatorEpoch: number;
-  /** Counts the transactions of a transactional id, so that a repeated marker cannot end a later one. */
+  /** Orders the transactions of a transactional id, so that a repeated marker cannot end a later one. */
   readonly serial: number;
 }
 

@@ -18,7 +18,7 @@ async function java(...args: string[]) {
   return { ...(await ensureJava()), args: [...QUICK_START_FLAGS, '-cp', await ensureKafka(), ...args] };
 }
 
-test('the Java producer uses version 2, and its transactions are atomic through kills', async () => {
+test('the Java clients use version 2, and their transactions are atomic through kills', async () => {
   const { command, args, env } = await java(PROGRAM, deployment.addresses.join(','));
   let transactionalId = '';
   const start = (topic: string) => spawnTransactionRun([command, ...args, (transactionalId = topic)], env);

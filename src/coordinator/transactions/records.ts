@@ -21,7 +21,7 @@ export type Participants = ReadonlyMap<string, ReadonlySet<number>>;
 export const NO_PARTICIPANTS: Participants = new Map();
 
 export interface Transaction {
-  /** One more than that of the id's transaction before. */
+  /** Greater than that of every earlier transaction of the id. */
   readonly serial: number;
   readonly startedAtMs: number;
   readonly participants: Participants;

@@ -14,6 +14,7 @@ import {
 /** The last epoch is never given out, so that a marker can always fence its producer with a higher one. */
 export const PRODUCER_EPOCH_MAX = 32_766;
 export const TRANSACTION_PARTITIONS_MAX = 20_000;
+const SERIALS_PER_MS = 10;
 
 export interface RuleContext {
   readonly wallMs: number;
@@ -146,6 +147,8 @@ function successor(identity: ProducerIdentity | undefined, context: RuleContext)
   return producerId === undefined ? undefined : { producerId, producerEpoch: 0 };
 }
 
+/** A serial keeps up with the clock, so that after an unclean election it does not repeat one that was lost. */
 function emptyTransaction({ nextSerial }: TransactionalProducer, { wallMs }: RuleContext): Transaction {
-  return { serial: nextSerial, startedAtMs: wallMs, participants: NO_PARTICIPANTS, topicRevision: 0 };
+  const serial = Math.max(nextSerial, Math.floor(wallMs) * SERIALS_PER_MS);
+  return { serial, startedAtMs: wallMs, participants: NO_PARTICIPANTS, topicRevision: 0 };
 }
