@@ -3,7 +3,7 @@ import { type Etcd, type EtcdOptions, startEtcd } from './etcd.js';
 import { type BrokerNode, type NodeOptions, prepareNode } from './node.js';
 import { freePort } from './ports.js';
 
-const ZONES = ['zone-a', 'zone-b', 'zone-c'];
+export const ZONES = ['zone-a', 'zone-b', 'zone-c'];
 
 export interface ClusterOptions extends Omit<NodeOptions, 'dataDir' | 'port' | 'httpPort' | 'membership'> {
   etcd?: EtcdOptions;

@@ -30,6 +30,8 @@ export interface KafkaOptions {
   nodeCount: 1 | 3;
   /** Broker properties, over Kafka's defaults. */
   overrides?: Record<string, string>;
+  /** The `broker.rack` of each node. */
+  racks?: readonly string[];
   /** Kept after `stop`. By default the data goes to a scratch directory, which is removed. */
   directory?: string;
   /** A program that replaces itself with each JVM. */
@@ -129,6 +131,7 @@ export async function prepareKafka(options: KafkaOptions): Promise<KafkaCluster>
         'offsets.topic.replication.factor': nodeCount,
         'transaction.state.log.replication.factor': nodeCount,
         'transaction.state.log.min.isr': Math.min(2, nodeCount),
+        ...(options.racks && { 'broker.rack': options.racks[nodeId] ?? '' }),
         ...overrides,
       });
       nodes.push(new KafkaNode(classPath, file, { ...options, java }));

@@ -53,6 +53,12 @@ export class Locator {
     return partition?.leader !== undefined && this.parts.mayServe() ? partition : ErrorCode.NotLeaderOrFollower;
   }
 
+  /** Like `find`, for a question that any replica can answer about its own copy. */
+  findCopy(tenant: string, name: PartitionName): Partition | ErrorCode {
+    const info = this.infoOf(tenant, name);
+    return (info && this.parts.partitions.byLogId.get(info.logId)) ?? this.find(tenant, name);
+  }
+
   /** For a partition that was refused with `errorCode`. */
   hint(tenant: string, name: PartitionName, errorCode: ErrorCode): LeaderHint | undefined {
     if (errorCode !== ErrorCode.NotLeaderOrFollower && errorCode !== ErrorCode.FencedLeaderEpoch) return undefined;

@@ -117,7 +117,8 @@ export class TransactionAdminService {
 
   describeProducers({ tenant }: Principal, topicName: string, index: number) {
     const badName = checkTopicName(topicName);
-    const partition = badName?.errorCode ?? this.find(tenant, topicName, index);
+    const partition =
+      badName?.errorCode ?? this.parts.locator.findCopy(tenant, { topicName, topicId: ZERO_UUID, index });
     if (typeof partition === 'number') {
       const isUnknown = partition === ErrorCode.UnknownTopicOrPartition;
       const errorMessage = isUnknown ? 'There is no such topic or partition.' : (badName?.message ?? null);

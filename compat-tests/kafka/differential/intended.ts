@@ -95,7 +95,7 @@ export const INTENDED: Intended[] = [
     seenAs: [
       seen(
         'Produce',
-        'a base offset|a control batch|no records|too (high|low) a count|a negative last offset|a record .*|a wrong record length|a producer without a sequence|a time next week|too old a time|outside the transaction',
+        'a base offset|a control batch|no records|too (high|low) a count|a negative last offset|a record .*|a wrong record length|a producer without a sequence|a time next week|too old a time|outside the transaction|no key, .*',
         'logStartOffset',
         '0 -> -1',
       ),
@@ -171,6 +171,16 @@ export const INTENDED: Intended[] = [
     seenAs: [seen('Fetch', 'last epoch .*', 'errorCode', 'None -> OffsetOutOfRange|OffsetOutOfRange -> None')],
   },
   {
+    where: 'A fetch away from the leader',
+    quorate:
+      "Is served only [in the consumer's zone](#reading-from-the-consumers-zone). The refusal names the leader from version 12, not 16",
+    why: 'A consumer with old metadata returns to the leader, which has records first',
+    seenAs: [
+      seen('Fetch', 'at a follower', 'errorCode|nodeEndpoints\\[0]', 'None -> NotLeaderOrFollower|absent -> {}'),
+      seen('Fetch', 'at a stranger', 'currentLeader.leader(Id|Epoch)', '-1 -> 0'),
+    ],
+  },
+  {
     where: 'A fetch of no partitions',
     quorate: 'Opens no session',
     why: 'A connection has one session, which this would displace',
@@ -239,10 +249,13 @@ export const INTENDED: Intended[] = [
     seenAs: [seen('CreateTopics|DescribeConfigs', ANY, 'configs\\[retention.ms].value', '604800000 -> 86400000')],
   },
   {
-    where: 'Configs in a CreateTopics reply',
-    quorate: 'Are in normal form, such as `true` for `TRUE`',
-    why: 'They agree with DescribeConfigs',
-    seenAs: [seen('CreateTopics', 'settings', 'value', 'TRUE -> true| 2000000  -> 2000000')],
+    where: 'Config values',
+    quorate: 'A choice may be written in any case, and CreateTopics replies with the normal form',
+    why: 'It agrees with DescribeConfigs',
+    seenAs: [
+      seen('CreateTopics', 'settings', 'value', 'TRUE -> true| 2000000  -> 2000000'),
+      seen('CreateTopics', 'policy "Compact"', 'errorCode', 'InvalidConfig -> None'),
+    ],
   },
   {
     where: '`min.insync.replicas`',
@@ -269,10 +282,7 @@ export const INTENDED: Intended[] = [
     quorate:
       'Topic defaults and reassignment throttles are dynamic; [some tuning](configuration.md#dynamic-broker-configs) has no effect; other names are refused',
     why: 'A promise about security, durability or a limit is never ignored',
-    seenAs: [
-      seen('\\w*AlterConfigs', 'unknown broker config', 'errorCode', 'None -> InvalidRequest'),
-      seen('DescribeConfigs', ANY, 'configs\\[log.cleanup.policy].readOnly', 'false -> true'),
-    ],
+    seenAs: [seen('\\w*AlterConfigs', 'unknown broker config', 'errorCode', 'None -> InvalidRequest')],
   },
   {
     where: 'Group configs',

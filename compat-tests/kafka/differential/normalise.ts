@@ -47,7 +47,7 @@ const IDENTITIES = [
   'producerId',
 ];
 /** Lists in which order is meaning. */
-const ORDERED = new Set(['synonyms', 'abortedTransactions', 'records']);
+const ORDERED = new Set(['synonyms', 'abortedTransactions', 'records', 'replicaNodes']);
 const ANOTHER_RUNS = /^run\d+-/;
 
 export class Normaliser {
@@ -84,7 +84,7 @@ export class Normaliser {
   }
 
   #scalar(value: unknown, field: string): string {
-    const { address, prefix, startedMs } = this.session;
+    const { addresses, prefix, startedMs } = this.session;
     const kind = ID_KINDS[field];
     if (kind !== undefined && !NO_IDS.includes(value) && !(kind === 'session' && value === 0))
       return this.#alias(kind, String(value));
@@ -92,7 +92,10 @@ export class Normaliser {
     if (typeof value === 'number') {
       if (ERROR_FIELD.test(field)) return errorName(value);
       if (SPACE_FIELD.test(field) && value > 0) return 'some';
-      if (field === 'port' && address.endsWith(`:${value}`)) return 'its own';
+      if (field === 'port' && value > 0)
+        return `that of node ${addresses.findIndex((known) => known.endsWith(`:${value}`))}`;
+      // Kafka names a broker at random.
+      if (field === 'controllerId' && value in addresses) return 'a node';
       if (CLOCK_FIELD.test(field) && value >= startedMs && value <= Date.now()) return 'during the story';
     }
     return value === '' ? 'empty' : String(value).replaceAll(prefix, '');
@@ -107,11 +110,10 @@ export class Normaliser {
   }
 
   #list(items: readonly unknown[], field: string): Normal {
-    if (items.every((item) => typeof item !== 'object') && items.length > 0)
-      return items
-        .map((item) => this.#scalar(item, field))
-        .sort()
-        .join(',');
+    if (items.every((item) => typeof item !== 'object') && items.length > 0) {
+      const texts = items.map((item) => this.#scalar(item, field));
+      return (ORDERED.has(field) ? texts : texts.sort()).join(',');
+    }
     const entries: Record<string, Normal> = {};
     // Sorted first, so that ids that are new in this list get their aliases in the same order on both sides.
     const structs = (items as Record<string, unknown>[]).map((item, at) => ({ item, at, by: identityOf(item) }));

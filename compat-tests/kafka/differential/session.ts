@@ -62,6 +62,8 @@ export interface SendOptions {
   version?: number;
   /** The name of a further connection, for a request that is going to wait. */
   on?: string;
+  /** By default, node 0. */
+  nodeId?: number;
 }
 
 export class Session {
@@ -69,9 +71,9 @@ export class Session {
   readonly startedMs = Date.now();
   readonly #clients = new Map<string, WireClient>();
 
-  /** `prefix` keeps this run's topics and groups apart from those of the runs beside it. */
+  /** `addresses` is indexed by node id. `prefix` keeps this run's topics and groups apart from those of the runs beside it. */
   constructor(
-    readonly address: string,
+    readonly addresses: readonly string[],
     readonly prefix: string,
     readonly subject?: Subject,
   ) {}
@@ -110,9 +112,13 @@ export class Session {
   }
 
   /** A request whose reply is not compared. */
-  async setUp<Request, Response>(api: ClientCodec<Request, Response>, request: NoInfer<Request>): Promise<Response> {
+  async setUp<Request, Response>(
+    api: ClientCodec<Request, Response>,
+    request: NoInfer<Request>,
+    nodeId?: number,
+  ): Promise<Response> {
     const version = api.versions.max;
-    const reply = await (await this.#client()).send(api, version, request);
+    const reply = await (await this.#client(undefined, nodeId)).send(api, version, request);
     this.steps.push({ label: 'set-up', api, version, request, reply, isCompared: false });
     return reply;
   }
@@ -133,14 +139,14 @@ export class Session {
     api: ClientCodec<Request, Response>,
     request: NoInfer<Request>,
     isSettled: (reply: Response) => boolean,
-    { version = this.versionOf(api), on }: SendOptions = {},
+    { version = this.versionOf(api), on, nodeId }: SendOptions = {},
   ): Promise<Response> {
     const step: Step = { label, api, version, request, reply: 'silence', isCompared: true };
     this.steps.push(step);
     const deadlineMs = performance.now() + PATIENCE_MS;
     let reply = defaultReply(api, version);
     for (; performance.now() < deadlineMs; await sleep(POLL_MS)) {
-      const client = await this.#client(on);
+      const client = await this.#client(on, nodeId);
       const attempt = client.send(api, version, request);
       if (!(await settlesWithin(attempt, PATIENCE_MS))) {
         client.abandon();
@@ -168,10 +174,10 @@ export class Session {
     for (const client of this.#clients.values()) client.abandon();
   }
 
-  async #client(name = 'main'): Promise<WireClient> {
-    const known = this.#clients.get(name);
-    const client = known?.isOpen ? known : await WireClient.connect(this.address);
-    this.#clients.set(name, client);
+  async #client(name = 'main', nodeId = 0): Promise<WireClient> {
+    const known = this.#clients.get(`${name}@${nodeId}`);
+    const client = known?.isOpen ? known : await WireClient.connect(first(this.addresses.slice(nodeId)));
+    this.#clients.set(`${name}@${nodeId}`, client);
     return client;
   }
 }

@@ -40,6 +40,7 @@ async function refuseBadChanges(s: Session, api: typeof AlterConfigs | typeof In
   await alter('unknown config', changing(topic, good, ['no.such', '1']));
   for (const value of [null, '', 'soon', '-2'])
     await alter(`retention of ${value}`, changing(topic, ['retention.ms', value]));
+  await alter('lags that cross', changing(topic, ['min.compaction.lag.ms', '9'], ['max.compaction.lag.ms', '8']));
   for (const resourceType of [0, 3])
     await alter(`resource type ${resourceType}`, changing({ ...topic, resourceType }, good));
   await rehearse('validate only', topic, good);
@@ -92,6 +93,13 @@ export const CONFIG_STORIES = [
     await untilValue(s, topic, THROTTLED, '1:0,2:0', 'segment.ms', 'retention.bytes');
     await alter('delete', ['retention.bytes', null, DELETE], ['flush.ms', 'ignored', DELETE]);
     await untilValue(s, topic, 'retention.bytes', '-1', 'segment.ms');
+    for (const [operation, policy] of [
+      [APPEND, 'compact'],
+      [SUBTRACT, 'delete'],
+      [SUBTRACT, 'compact'],
+    ] as const)
+      await alter(`policy ${policy}, operation ${operation}`, ['cleanup.policy', policy, operation]);
+    await untilValue(s, topic, 'cleanup.policy', '');
     await alter('nothing');
     await alter('delete an unknown config', ['no.such', null, DELETE]);
     await alter('append to a number', ['segment.ms', '1', APPEND]);

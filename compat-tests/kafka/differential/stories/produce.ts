@@ -1,5 +1,6 @@
 import { BATCH_HEADER_BYTES, BatchField, BatchFlag, Compression } from '../../../../wire/batch.js';
 import { ZERO_UUID } from '../../../../wire/codec.js';
+import { DeleteRecords } from '../../../../wire/generated/delete-records.js';
 import { InitProducerId } from '../../../../wire/generated/init-producer-id.js';
 import { Produce } from '../../../../wire/generated/produce.js';
 import { encodeBatch } from '../../../../wire/records.js';
@@ -97,6 +98,19 @@ export const PRODUCE_STORIES = [
     const strict = await s.topic('strict', 1, { 'message.timestamp.before.max.ms': 1000 });
     await s.send('too old a time', Produce, writing(strict, batch(2)));
     await readBack(s, strict);
+    const compacted = await s.topic('compacted', 1, { 'cleanup.policy': 'compact' });
+    for (const [label, compression] of EVERY_COMPRESSION.slice(0, 2)) {
+      const keyless = encodeBatch([{ key: null, value: null, timestampMs: PAST_MS }], { compression });
+      await s.send(`no key, ${label}`, Produce, writing(compacted, keyless));
+    }
+    await s.send(
+      'an empty key',
+      Produce,
+      writing(compacted, encodeBatch([{ key: Buffer.alloc(0), value: null, timestampMs: PAST_MS }])),
+    );
+    await s.send('in a compacted topic', DeleteRecords, {
+      topics: [{ name: compacted.name, partitions: [{ offset: 1 }] }],
+    });
   }),
 
   story('A batch may be as large as the default limit, and no larger', [], async (s) => {

@@ -103,6 +103,8 @@ export const TOPIC_STORIES = [
     for (const value of [null, '', 'soon', '-2', '1.5'])
       await create(`retention of ${value}`, set(['retention.ms', value]));
     await create('a tiny segment', set(['segment.bytes', '100']));
+    for (const policy of ['compact', 'delete,compact', 'compact,compact', '', 'Compact'])
+      await create(`policy "${policy}"`, set(['cleanup.policy', policy]));
     await create('unknown policy', set(['cleanup.policy', 'shred']));
 
     const rehearsed = [spec({ name: s.name('rehearsed') }), spec({ name }), spec({ replicationFactor: 2 })];
