@@ -154,7 +154,7 @@ function tendPartitions(
   for (const isInternal of [true, false]) {
     const cleaner = new Cleaner({ ...parts, storage, space, counters, isStopped: () => teardown.hasBegun });
     every(parts, settings['log.cleaner.backoff.ms'], () =>
-      cleaner.sweep(
+      cleaner.sweep(() =>
         [...partitions.values()].filter((each) => each.isInternal === isInternal && each.mayNeedCompaction),
       ),
     );

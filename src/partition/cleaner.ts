@@ -48,11 +48,11 @@ export class Cleaner {
   }
 
   /** Gives each partition that needs it one pass, and goes round again while any is short of its goal. */
-  async sweep(partitions: readonly Partition[]): Promise<void> {
+  async sweep(partitions: () => readonly Partition[]): Promise<void> {
     const { clock, isStopped } = this.parts;
     for (let hasMore = true; hasMore;) {
       hasMore = false;
-      for (const [index, partition] of partitions.entries()) {
+      for (const [index, partition] of partitions().entries()) {
         if ((index + 1) % PARTITIONS_PER_TURN === 0) await nextTurn(clock);
         if (isStopped()) return;
         if (!partition.log.deleted && (await this.tend(partition))) hasMore = true;

@@ -8,6 +8,10 @@ const PROBES_MAX = 512;
 const SLOTS_SHARE = 1 / 2;
 const BITS_SHARE = 1 / 8;
 const RECORDS_MAX = 2 ** 31 - 1;
+/** Keys are put in groups, so that the processor waits for all their cache misses at once. */
+export const GROUP_KEYS_MAX = 64;
+const Queued = { Hash: 0, KeyAt: 1, KeyBytes: 2, Record: 3 } as const;
+const QUEUED_WORDS = 4;
 
 /**
  * The latest record of each key in a stretch of a log, within a fixed amount of memory. Records are numbered from the
@@ -23,6 +27,10 @@ export class KeyMap {
   private entryBytes: Uint8Array;
   private usedWords = 0;
   private keyCount = 0;
+  private readonly queue = new Int32Array(QUEUED_WORDS * GROUP_KEYS_MAX);
+  private queueEnd = 0;
+  /** Takes the result of reads that serve only to fill the cache, which the compiler would otherwise leave out. */
+  private readonly warmth = new Int32Array(1);
 
   /** All memory is reserved at once, so that nothing is ever moved. Pages cost nothing until they are used. */
   constructor(
@@ -41,24 +49,32 @@ export class KeyMap {
     this.entryBytes = new Uint8Array(this.entries.buffer);
   }
 
-  /** Call in the order of the log. Returns false, having changed nothing, if the map is full. */
-  put(buffer: Buffer, keyAt: number, keyBytes: number, record: number): boolean {
-    const hash = hashOf(buffer, keyAt, keyBytes, this.seed);
-    const slot = this.find(hash, buffer, keyAt, keyBytes);
-    if (slot === -1) return false;
-    let entry = this.slots[slot + 1]! - 1;
-    if (entry === -1) {
-      entry = this.addEntry(buffer, keyAt, keyBytes);
-      if (entry === -1) return false;
-      this.slots[slot] = hash;
-      this.slots[slot + 1] = entry + 1;
-    } else {
-      const replaced = this.entries[entry]!;
-      this.latestBits[replaced >> 3]! &= ~(1 << (replaced & 7));
+  /** Call in the order of the log, and at most `GROUP_KEYS_MAX` times before `putQueued`. */
+  enqueue(buffer: Buffer, keyAt: number, keyBytes: number, record: number): void {
+    const { queue, queueEnd } = this;
+    queue[queueEnd + Queued.Hash] = hashOf(buffer, keyAt, keyBytes, this.seed);
+    queue[queueEnd + Queued.KeyAt] = keyAt;
+    queue[queueEnd + Queued.KeyBytes] = keyBytes;
+    queue[queueEnd + Queued.Record] = record;
+    this.queueEnd += QUEUED_WORDS;
+  }
+
+  /** Returns the first record for which there was no room, or -1. Nothing from that one on has had any effect. */
+  putQueued(buffer: Buffer): number {
+    const { queue, queueEnd, slots, slotMask, entries } = this;
+    this.queueEnd = 0;
+    let warmth = 0;
+    for (let at = 0; at < queueEnd; at += QUEUED_WORDS)
+      warmth ^= slots[SLOT_WORDS * (queue[at + Queued.Hash]! & slotMask)]!;
+    for (let at = 0; at < queueEnd; at += QUEUED_WORDS)
+      warmth ^= entries[slots[SLOT_WORDS * (queue[at + Queued.Hash]! & slotMask) + 1]!]!;
+    this.warmth[0] = warmth;
+    for (let at = 0; at < queueEnd; at += QUEUED_WORDS) {
+      const record = queue[at + Queued.Record]!;
+      if (!this.put(queue[at + Queued.Hash]!, buffer, queue[at + Queued.KeyAt]!, queue[at + Queued.KeyBytes]!, record))
+        return record;
     }
-    this.entries[entry] = record;
-    this.keep(record);
-    return true;
+    return -1;
   }
 
   /** For a record that nothing can replace. */
@@ -83,6 +99,24 @@ export class KeyMap {
       else if (this.isLatest(record)) count++;
     }
     return count;
+  }
+
+  private put(hash: number, buffer: Buffer, keyAt: number, keyBytes: number, record: number): boolean {
+    const slot = this.find(hash, buffer, keyAt, keyBytes);
+    if (slot === -1) return false;
+    let entry = this.slots[slot + 1]! - 1;
+    if (entry === -1) {
+      entry = this.addEntry(buffer, keyAt, keyBytes);
+      if (entry === -1) return false;
+      this.slots[slot] = hash;
+      this.slots[slot + 1] = entry + 1;
+    } else {
+      const replaced = this.entries[entry]!;
+      this.latestBits[replaced >> 3]! &= ~(1 << (replaced & 7));
+    }
+    this.entries[entry] = record;
+    this.keep(record);
+    return true;
   }
 
   /** The key's slot, or the free one that it would take, or -1. */

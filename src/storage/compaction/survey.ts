@@ -11,7 +11,7 @@ import {
 } from '../../../wire/batch.js';
 import { RecordScan } from '../../../wire/record-scan.js';
 import { type Abort, Aborts } from './aborts.js';
-import type { KeyMap } from './key-map.js';
+import { GROUP_KEYS_MAX, type KeyMap } from './key-map.js';
 
 /** One batch may hold millions of records, so even that is worked through in steps. */
 export const RECORDS_PER_STEP = 16_384;
@@ -86,17 +86,18 @@ export class Survey {
   /** Returns whether the batch has more. */
   private step(): boolean {
     const { scan, keys, fromOffset } = this;
-    for (let count = Math.min(scan.leftCount, RECORDS_PER_STEP); count > 0; count--) {
-      scan.next();
-      const { offset } = scan;
-      if (offset < fromOffset) continue;
-      if (offset >= this.toOffset) return false;
-      if (scan.keyBytes < 0) keys.keep(offset - fromOffset);
-      else if (!keys.put(scan.records, scan.keyAt, scan.keyBytes, offset - fromOffset)) {
-        this.toOffset = offset;
-        return false;
+    for (let left = Math.min(scan.leftCount, RECORDS_PER_STEP); left > 0; left -= GROUP_KEYS_MAX) {
+      for (let count = Math.min(left, GROUP_KEYS_MAX); count > 0; count--) {
+        scan.next();
+        const { offset } = scan;
+        if (offset < fromOffset || offset >= this.toOffset) continue;
+        if (scan.keyBytes < 0) keys.keep(offset - fromOffset);
+        else keys.enqueue(scan.records, scan.keyAt, scan.keyBytes, offset - fromOffset);
+        if (offset < this.firstTombstoneOffset && scan.isTombstone) this.firstTombstoneOffset = offset;
       }
-      if (offset < this.firstTombstoneOffset && scan.isTombstone) this.firstTombstoneOffset = offset;
+      const refused = keys.putQueued(scan.records);
+      if (refused !== -1) this.toOffset = fromOffset + refused;
+      if (scan.offset >= this.toOffset) return false;
     }
     return scan.leftCount > 0;
   }
