@@ -14,7 +14,7 @@ import { type Abort, Aborts } from './aborts.js';
 import { GROUP_KEYS_MAX, type KeyMap } from './key-map.js';
 
 /** One batch may hold millions of records, so even that is worked through in steps. */
-export const RECORDS_PER_STEP = 16_384;
+export const RECORDS_PER_STEP = 4096;
 
 export const FORGOTTEN_PRODUCERS_MAX = 100_000;
 
@@ -46,6 +46,7 @@ export class Survey {
   /** Where each forgotten producer's last batch of records begins. */
   readonly lastBatches = new Map<number, number>();
   private readonly scan = new RecordScan();
+  private recordsThisTurn = 0;
 
   constructor(
     readonly keys: KeyMap,
@@ -67,6 +68,12 @@ export class Survey {
       if (this.isForgotten(producerId) && this.lastBatches.size < FORGOTTEN_PRODUCERS_MAX)
         this.lastBatches.set(producerId, batchBaseOffset(batches, at));
       if (batchRecordCount(batches, at) === 0 || aborts.include(batches, at)) continue;
+      // Bytes are no measure here: each of the first keys costs a fresh page of the map.
+      if (this.recordsThisTurn >= RECORDS_PER_STEP) {
+        this.recordsThisTurn = 0;
+        await workshop.pause();
+      }
+      this.recordsThisTurn += batchRecordCount(batches, at);
       if (batchCompression(batches, at) === Compression.None) scan.begin(batches, at, batches, at + BATCH_HEADER_BYTES);
       else scan.begin(batches, at, await workshop.inflate(batches.subarray(at, at + batchSizeBytes(batches, at))), 0);
       while (this.step()) await workshop.pause();
