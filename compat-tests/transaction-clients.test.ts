@@ -2,6 +2,7 @@ import { fileURLToPath } from 'node:url';
 import { describe, expect, test } from 'vitest';
 import { waitFor } from '../scripts/cluster/index.js';
 import { ensureLibrdkafkaPython } from '../scripts/tools/index.js';
+import type { Subscription } from './support/clients/client.js';
 import { BRISK_KAFKAJS, kafkajsProducer, startKafkajsConsumer } from './support/clients/kafkajs.js';
 import { startLibrdkafkaConsumer } from './support/clients/librdkafka.js';
 import { QUICK_GROUPS, SHAPES, uniqueName, useDeployment } from './support/deployment.js';
@@ -10,6 +11,10 @@ import { range } from './support/values.js';
 
 const LIBRDKAFKA_SCRIPT = fileURLToPath(new URL('support/clients/librdkafka-transactions.py', import.meta.url));
 const BRISK_RETRIES = { retry: { initialRetryTime: 20, maxRetryTime: 200, retries: 20 } };
+
+/** Bootstrapping again when the only node is down can stall librdkafka; see the script. */
+const startConsumer = (subscription: Subscription) =>
+  startLibrdkafkaConsumer(subscription, { 'metadata.recovery.strategy': 'none' });
 
 type Producer = Awaited<ReturnType<typeof kafkajsProducer>>;
 
@@ -57,16 +62,12 @@ describe.each(SHAPES)('on $shape', ({ nodeCount }) => {
   });
 
   test('the transactions of kafkajs are atomic through kills', () =>
-    expectAtomicThroughKills(
-      deployment,
-      (topic) => startKafkajsRun(deployment.addresses, topic),
-      startLibrdkafkaConsumer,
-    ));
+    expectAtomicThroughKills(deployment, (topic) => startKafkajsRun(deployment.addresses, topic), startConsumer));
 
   test('the transactions of librdkafka are atomic through kills', async () => {
     const { command, env } = await ensureLibrdkafkaPython();
     const start = (topic: string) =>
       spawnTransactionRun([command, LIBRDKAFKA_SCRIPT, deployment.addresses.join(','), topic], env);
-    await expectAtomicThroughKills(deployment, start, startLibrdkafkaConsumer);
+    await expectAtomicThroughKills(deployment, start, startConsumer);
   });
 });

@@ -8,7 +8,10 @@ from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 
 bootstrap, topic = sys.argv[1:]
 group = Consumer({"bootstrap.servers": bootstrap, "group.id": topic}).consumer_group_metadata()
-producer = Producer({"bootstrap.servers": bootstrap, "transactional.id": topic, "linger.ms": 0})
+# With every broker down, librdkafka 2.16 bootstraps again, and can then send offsets to a broker handle that it has closed.
+producer = Producer(
+    {"bootstrap.servers": bootstrap, "transactional.id": topic, "linger.ms": 0, "metadata.recovery.strategy": "none"}
+)
 producer.init_transactions()
 producer.list_topics(topic)
 stdin_reader = threading.Thread(target=sys.stdin.read, daemon=True)
