@@ -106,6 +106,26 @@ describe('bad input', () => {
     },
   );
 
+  test('the reply names the records that break a rule, up to 10,000 in a request', async () => {
+    const { topic } = await deployment.probe.createTopic(uniqueName('named'), 3, { 'cleanup.policy': 'compact' });
+    const records = encodeBatch(
+      range(12_000).map((index) => ({
+        key: index % 2 === 0 ? Buffer.from('k') : null,
+        value: null,
+        timestampMs: Date.now(),
+      })),
+    );
+    const topicData = [{ name: topic, partitionData: range(3).map((index) => ({ index, records })) }];
+
+    const reply = await (await deployment.probe.connect()).send(Produce, 9, { acks: -1, timeoutMs: 30_000, topicData });
+
+    const { partitionResponses } = first(reply.responses);
+    expect(partitionResponses.map(({ errorCode }) => errorCode)).toEqual(Array(3).fill(ErrorCode.InvalidRecord));
+    expect(partitionResponses.map(({ recordErrors }) => recordErrors.map(({ batchIndex }) => batchIndex))).toEqual(
+      [6000, 4000, 0].map((count) => range(count).map((at) => 2 * at + 1)),
+    );
+  });
+
   test('one bad partition does not spoil the others in its request', async () => {
     const { topic } = await deployment.probe.createTopic(uniqueName('mixed'), 3);
     const partitionData = [good(), altered(claimingThreeRecords), good(), good()].map((records, index) => ({

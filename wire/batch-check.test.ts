@@ -12,7 +12,7 @@ import {
 } from './batch.js';
 import { checkBatch, type BatchRefusal, type BatchRules } from './batch-check.js';
 import { compressorFor, loadCodecs } from './compression/index.js';
-import { errorName } from './errors.js';
+import { ErrorCode, errorName } from './errors.js';
 import { decodeBatch, encodeBatch } from './records.js';
 import { mutations, recordLists, SEED } from './testing/arbitraries.js';
 import { batchAt, edited, EVERY_COMPRESSION, REAL_COMPRESSION, RULES, withBody } from './testing/batches.js';
@@ -119,6 +119,31 @@ describe.each(EVERY_COMPRESSION)('records with compression %s', (_, compression)
     expect(await verdict(batchAt([200, -1, 100], { compression }), rules)).toBe('accepted');
     expect(await verdict(batchAt([150, 99], { compression }), rules)).toMatch(/^InvalidTimestamp: Record 1 .* 99/);
     expect(await verdict(batchAt([150, 201], { compression }), rules)).toMatch(/^InvalidTimestamp: Record 1 .* 201/);
+  });
+
+  test('are each named if they break a rule of the topic, and a bad time decides the code', async () => {
+    const breaches = fc.array(fc.record({ hasKey: fc.boolean(), isLate: fc.boolean() }), { minLength: 1 });
+    const property = fc.asyncProperty(breaches, async (kinds) => {
+      const key = Buffer.from('key');
+      const records = kinds.map(({ hasKey, isLate }) => ({
+        key: hasKey ? key : null,
+        value: key,
+        timestampMs: isLate ? 201 : 200,
+      }));
+      const result = await checkBatch(encodeBatch(records, { compression }), {
+        ...RULES,
+        requireKeys: true,
+        timestampMaxMs: 200,
+      });
+      const refusal = Buffer.isBuffer(result) ? undefined : result;
+      expect(refusal?.recordErrors?.map(({ batchIndex }) => batchIndex) ?? []).toEqual(
+        kinds.flatMap(({ hasKey, isLate }, index) => (!hasKey || isLate ? index : [])),
+      );
+      expect(refusal?.errorCode === ErrorCode.InvalidTimestamp).toBe(
+        kinds.some(({ hasKey, isLate }) => hasKey && isLate),
+      );
+    });
+    await fc.assert(property, { seed: SEED, numRuns: 50 });
   });
 
   test('get their max timestamp repaired in place', () => {

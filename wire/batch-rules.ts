@@ -13,9 +13,20 @@ export interface BatchRules {
   readonly requireKeys: boolean;
 }
 
+/** A whole batch of librdkafka's, at its default `batch.num.messages`. */
+export const RECORD_ERRORS_MAX = 10_000;
+
+/** As a Produce reply names a record (KIP-467). */
+export interface RecordError {
+  readonly batchIndex: number;
+  readonly batchIndexErrorMessage: string;
+}
+
 export interface BatchRefusal {
   readonly errorCode: ErrorCode;
   readonly message: string;
+  /** The well-formed records that break a rule of the topic, so that the client can tell them from the rest. */
+  readonly recordErrors?: readonly RecordError[];
 }
 
 /** Clients do not retry this code, unlike CorruptMessage: it is for bytes that would be just as wrong a second time. */

@@ -1,9 +1,15 @@
 // The walk over every record that a producer sends. It has varint readers of its own, sharing one cursor, because it
-// must neither allocate nor throw. A record is:
+// must not throw, nor allocate for a sound batch. A record is:
 //   length, attributes (one byte), timestamp delta, offset delta, key, value, header count, then each key and value
 import { isUtf8 } from 'node:buffer';
 import { batchBaseTimestamp, batchRecordCount } from './batch.js';
-import { invalidRecord, type BatchRefusal, type BatchRules } from './batch-rules.js';
+import {
+  invalidRecord,
+  type BatchRefusal,
+  type BatchRules,
+  RECORD_ERRORS_MAX,
+  type RecordError,
+} from './batch-rules.js';
 import { ErrorCode } from './errors.js';
 
 const NO_TIMESTAMP = -1;
@@ -21,6 +27,7 @@ export function checkRecords(batch: Buffer, records: Buffer, start: number, rule
   const latestMs = Math.min(rules.timestampMaxMs, Number.MAX_SAFE_INTEGER);
   const recordsEnd = records.length;
   let maxTimestampMs = NO_TIMESTAMP;
+  let breaches: Breaches | undefined;
 
   position = start;
   for (let index = 0; index < count; index++) {
@@ -31,9 +38,8 @@ export function checkRecords(batch: Buffer, records: Buffer, start: number, rule
     position++;
 
     const timestampMs = baseTimestampMs + varlong(records, end);
-    if (!(timestampMs >= earliestMs && timestampMs <= latestMs) && timestampMs !== NO_TIMESTAMP) {
-      return refuseTimestamp(index, timestampMs, earliestMs, latestMs);
-    }
+    const isUntimely = !(timestampMs >= earliestMs && timestampMs <= latestMs) && timestampMs !== NO_TIMESTAMP;
+    if (isUntimely && Number.isNaN(timestampMs)) return refuse(index, 'has no valid timestamp delta');
     if (timestampMs > maxTimestampMs) maxTimestampMs = timestampMs;
     if (varint(records, end) !== index) return refuse(index, `does not have offset delta ${index}`);
 
@@ -41,8 +47,8 @@ export function checkRecords(batch: Buffer, records: Buffer, start: number, rule
     if (keyBytes < NULL_LENGTH || skipBytes(records, end) < NULL_LENGTH) {
       return refuse(index, 'has a key or value that does not fit');
     }
-    if (keyBytes === NULL_LENGTH && rules.requireKeys)
-      return refuse(index, 'has no key, which a compacted topic needs');
+    if (keyBytes === NULL_LENGTH && rules.requireKeys) (breaches ??= new Breaches()).noKey(index);
+    else if (isUntimely) (breaches ??= new Breaches()).untimely(index, timestampMs, earliestMs, latestMs);
 
     const headerCount = varint(records, end);
     const problem = headerCount === 0 ? undefined : checkHeaders(records, headerCount, end);
@@ -50,7 +56,7 @@ export function checkRecords(batch: Buffer, records: Buffer, start: number, rule
     if (position !== end) return refuse(index, 'has bytes after its last field');
   }
   if (position !== recordsEnd) return invalidRecord(`${recordsEnd - position} bytes follow the last record`);
-  return maxTimestampMs;
+  return breaches?.refusal() ?? maxTimestampMs;
 }
 
 function checkHeaders(records: Buffer, count: number, end: number): string | undefined {
@@ -114,8 +120,29 @@ function refuse(index: number, problem: string): BatchRefusal {
   return invalidRecord(`Record ${index} ${problem}`);
 }
 
-function refuseTimestamp(index: number, timestampMs: number, earliestMs: number, latestMs: number): BatchRefusal {
-  if (Number.isNaN(timestampMs)) return refuse(index, 'has no valid timestamp delta');
-  const message = `Record ${index} has timestamp ${timestampMs}, outside ${earliestMs} to ${latestMs}`;
-  return { errorCode: ErrorCode.InvalidTimestamp, message };
+/** The records that break a rule of the topic. As in Kafka, a bad time decides the error code. */
+class Breaches {
+  private readonly recordErrors: RecordError[] = [];
+  private first: BatchRefusal | undefined;
+
+  noKey(index: number): void {
+    this.first ??= refuse(index, 'has no key, which a compacted topic needs');
+    this.list(index, 'A compacted topic needs a key');
+  }
+
+  untimely(index: number, timestampMs: number, earliestMs: number, latestMs: number): void {
+    if (this.first?.errorCode !== ErrorCode.InvalidTimestamp) {
+      const message = `Record ${index} has timestamp ${timestampMs}, outside ${earliestMs} to ${latestMs}`;
+      this.first = { errorCode: ErrorCode.InvalidTimestamp, message };
+    }
+    this.list(index, "The timestamp is outside the topic's bounds");
+  }
+
+  refusal(): BatchRefusal | undefined {
+    return this.first && { ...this.first, recordErrors: this.recordErrors };
+  }
+
+  private list(batchIndex: number, batchIndexErrorMessage: string): void {
+    if (this.recordErrors.length < RECORD_ERRORS_MAX) this.recordErrors.push({ batchIndex, batchIndexErrorMessage });
+  }
 }

@@ -1,5 +1,6 @@
 import { batchMaxTimestamp, batchRecordCount, stampLogAppendTime } from '../../wire/batch.js';
 import { type BatchRefusal, type BatchRules, checkBatch } from '../../wire/batch-check.js';
+import { RECORD_ERRORS_MAX } from '../../wire/batch-rules.js';
 import { EMPTY_BYTES } from '../../wire/codec.js';
 import { ErrorCode } from '../../wire/errors.js';
 import type { TopicInfo } from '../control/view.js';
@@ -65,6 +66,8 @@ export class ProduceOperation {
   /** The writes that wait for a commit, and one more until all are appended. */
   private openCount = 1;
   private hasSettledView = false;
+  /** One allowance for the whole request, since naming a record can take more bytes than sending it. */
+  private recordErrorsLeft = RECORD_ERRORS_MAX;
 
   constructor(
     private readonly service: ProduceHost,
@@ -159,7 +162,7 @@ export class ProduceOperation {
         void outcome.catch(inflationFailure).then((checked) => this.checkedLater(write, checked));
         return false;
       }
-      if (outcome !== undefined) return this.refuse(write, outcome.errorCode, outcome.message);
+      if (outcome !== undefined) return this.refuseChecked(write, outcome);
     }
     const inherited = order.inherited(write, partition, write.batch, streamPosition);
     if (inherited !== undefined)
@@ -188,7 +191,7 @@ export class ProduceOperation {
   private checkedLater(write: Write, checked: BatchRefusal | Buffer): void {
     if (write.errorCode !== ErrorCode.None) return this.resume();
     if (Buffer.isBuffer(checked)) write.batch = checked;
-    else this.refuse(write, checked.errorCode, checked.message);
+    else this.refuseChecked(write, checked);
     this.resume();
   }
 
@@ -234,6 +237,12 @@ export class ProduceOperation {
       allowZstd: this.options.allowZstd,
       requireKeys: config.isCompacted,
     };
+  }
+
+  private refuseChecked(write: Write, { errorCode, message, recordErrors = [] }: BatchRefusal): true {
+    write.recordErrors = recordErrors.slice(0, this.recordErrorsLeft);
+    this.recordErrorsLeft -= write.recordErrors.length;
+    return this.refuse(write, errorCode, message);
   }
 
   private refuseForNow(write: Write, errorCode: ErrorCode, message: string | null): true {

@@ -1,3 +1,4 @@
+import type { RecordError } from '../../wire/batch-rules.js';
 import { ErrorCode } from '../../wire/errors.js';
 import type { CommitWaiter } from '../partition/partition.js';
 import type { LeaderHint, PartitionName } from './locator.js';
@@ -7,6 +8,7 @@ import type { Admission } from './transactions.js';
 export class Write implements PartitionName, CommitWaiter {
   errorCode: ErrorCode = ErrorCode.None;
   errorMessage: string | null = null;
+  recordErrors: readonly RecordError[] | undefined;
   baseOffset = -1;
   logAppendTimeMs = -1;
   logStartOffset = -1;

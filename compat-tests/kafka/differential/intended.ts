@@ -90,8 +90,8 @@ export const INTENDED: Intended[] = [
   },
   {
     where: 'A refused batch',
-    quorate: 'Comes with no list of records, and its log start offset means nothing',
-    why: 'A batch is refused as a whole, and the message names the first fault',
+    quorate: 'Has a log start offset that means nothing',
+    why: 'Most batches are refused before the log is looked at',
     seenAs: [
       seen(
         'Produce',
@@ -100,7 +100,6 @@ export const INTENDED: Intended[] = [
         '0 -> -1',
       ),
       seen('Produce', 'late|fenced', 'logStartOffset', '-1 -> 0'),
-      seen('Produce', ANY, 'recordErrors\\[\\d]', ONLY_KAFKA),
     ],
   },
   {
