@@ -209,6 +209,11 @@ describe.each(PROTOCOLS)('version %i of the protocol, on three nodes', (protocol
       async () => (await describeGroup(probe, groupId)).groupState === 'PreparingRebalance',
     );
     const before = { memberId: member.memberId, generationIdOrMemberEpoch: member.generationId };
+    expect(await producer.writeOffset(groupId, to, 2, before)).toBe(0);
+    expect(await producer.end(true)).toBe(0);
+    await producer.untilComplete();
+    expect(await stableCommit(probe, groupId, to)).toBe(2);
+    expect((await describeGroup(probe, groupId)).groupState).toBe('PreparingRebalance');
     expect(await producer.writeOffset(groupId, to, 3, before)).toBe(0);
     await Promise.all([member.join(), joined]);
     expect(await producer.commitOffset(groupId, to, 9, before)).toBe(ErrorCode.IllegalGeneration);

@@ -1,13 +1,10 @@
 // Kafka's Java consumer and its consumer-groups tool, with the consumer protocol.
 import { expect, onTestFinished, test } from 'vitest';
-import { Child, waitFor } from '../../scripts/cluster/index.js';
-import { QUICK_START_FLAGS } from '../../scripts/cluster/kafka.js';
-import { runCommand } from '../../scripts/tools/command.js';
-import { ensureJava } from '../../scripts/tools/java.js';
-import { ensureKafka } from '../../scripts/tools/kafka.js';
+import { waitFor } from '../../scripts/cluster/index.js';
 import type { ConsumedMessage, GroupConsumer, Subscription } from '../support/clients/client.js';
 import { evenlyShared, sharingSteps, textsOf } from '../support/clients/sharing.js';
 import { QUICK_GROUPS, useDeployment } from '../support/deployment.js';
+import { runJava, spawnJava, toolWords } from './java.js';
 
 const deployment = useDeployment(3, { settings: QUICK_GROUPS });
 const { subscribe, deliver, committedAll } = sharingSteps(deployment);
@@ -17,14 +14,8 @@ type Report =
   | { name: 'partitions_assigned' | 'partitions_revoked'; partitions: { partition: number }[] }
   | { name: 'record_data'; value: string; partition: number; offset: number; timestamp: number };
 
-async function toolArgs(className: string): Promise<string[]> {
-  const main = `org.apache.kafka.tools.${className}`;
-  return [...QUICK_START_FLAGS, '-cp', await ensureKafka(), main, '--bootstrap-server', deployment.addresses.join()];
-}
-
-async function groupsTool(...args: string[]): Promise<string> {
-  const { command, env } = await ensureJava();
-  return runCommand(command, [...(await toolArgs('consumer.group.ConsumerGroupCommand')), ...args], env);
+function groupsTool(...args: string[]): Promise<string> {
+  return runJava(...toolWords('consumer.group.ConsumerGroupCommand', deployment.addresses), ...args);
 }
 
 async function javaConsumer({ topic, groupId }: Subscription, protocol: string): Promise<GroupConsumer> {
@@ -38,9 +29,8 @@ async function javaConsumer({ topic, groupId }: Subscription, protocol: string):
     if (report.name !== 'record_data') return;
     messages.push({ ...report, key: '', value: Buffer.from(report.value), headers: [], timestampMs: report.timestamp });
   };
-  const { command, env } = await ensureJava();
   const args = ['--topic', topic, '--group-id', groupId, '--group-protocol', protocol, '--verbose'];
-  const child = new Child([command, ...(await toolArgs('VerifiableConsumer')), ...args], { env, onLine });
+  const child = await spawnJava([...toolWords('VerifiableConsumer', deployment.addresses), ...args], { onLine });
   onTestFinished(() => child.signal('SIGKILL'));
   return {
     messages,

@@ -1,8 +1,8 @@
-import { ensureJava } from '../../scripts/tools/java.js';
-import { ensureKafka } from '../../scripts/tools/kafka.js';
+import { ensureConnect } from '../../scripts/tools/kafka.js';
+import { compilePrograms } from './java.js';
 
-/** Downloads happen here, where they count against no test's time. */
+/** Java and the jars are downloaded here, where that counts against no test's time. */
 export default async function setUp(): Promise<void> {
-  await ensureJava();
-  await ensureKafka();
+  await compilePrograms();
+  await ensureConnect();
 }

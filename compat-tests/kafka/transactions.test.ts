@@ -1,25 +1,18 @@
 import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
-import { QUICK_START_FLAGS } from '../../scripts/cluster/kafka.js';
-import { runCommand } from '../../scripts/tools/command.js';
-import { ensureJava } from '../../scripts/tools/java.js';
-import { ensureKafka } from '../../scripts/tools/kafka.js';
 import { startLibrdkafkaConsumer } from '../support/clients/librdkafka.js';
 import { QUICK_GROUPS, uniqueName, useDeployment } from '../support/deployment.js';
 import { expectAtomicThroughKills, spawnTransactionRun } from '../support/transaction-run.js';
 import { readCommitted, Transactor } from '../support/transactor.js';
 import { batchOf } from '../support/values.js';
+import { javaCommand, runJava, toolWords } from './java.js';
 
 const PROGRAM = fileURLToPath(new URL('RunTransactions.java', import.meta.url));
 
 const deployment = useDeployment(3, { settings: QUICK_GROUPS });
 
-async function java(...args: string[]) {
-  return { ...(await ensureJava()), args: [...QUICK_START_FLAGS, '-cp', await ensureKafka(), ...args] };
-}
-
 test('the Java clients use version 2, and their transactions are atomic through kills', async () => {
-  const { command, args, env } = await java(PROGRAM, deployment.addresses.join(','));
+  const { command, args, env } = await javaCommand([PROGRAM, deployment.addresses.join(',')]);
   let transactionalId = '';
   const start = (topic: string) => spawnTransactionRun([command, ...args, (transactionalId = topic)], env);
   await expectAtomicThroughKills(deployment, start, startLibrdkafkaConsumer);
@@ -29,15 +22,7 @@ test('the Java clients use version 2, and their transactions are atomic through 
 
 test('kafka-transactions lists, describes and aborts', async () => {
   const { probe, addresses } = deployment;
-  const tool = async (...words: string[]): Promise<string> => {
-    const { command, args, env } = await java(
-      'org.apache.kafka.tools.TransactionsCommand',
-      '--bootstrap-server',
-      addresses[0]!,
-      ...words,
-    );
-    return runCommand(command, args, env);
-  };
+  const tool = (...words: string[]) => runJava(...toolWords('TransactionsCommand', addresses), ...words);
   const to = await probe.createTopic(uniqueName('stuck'));
   const producer = await Transactor.start(probe, 1);
   await producer.write(to, 'stuck');

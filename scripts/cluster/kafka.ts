@@ -145,7 +145,7 @@ export async function prepareKafka(options: KafkaOptions): Promise<KafkaCluster>
   return { nodes, addresses, stop };
 }
 
-function writeProperties(file: string, properties: Record<string, string | number>): Promise<void> {
+export function writeProperties(file: string, properties: Record<string, string | number>): Promise<void> {
   const lines = Object.entries(properties).map(([key, value]) => `${key}=${value}\n`);
   return writeFile(file, lines.join(''));
 }

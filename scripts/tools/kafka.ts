@@ -9,20 +9,32 @@ import { ensureMaven } from './java.js';
 
 export const KAFKA_VERSION = '4.4.0';
 
-const POM_FILE = fileURLToPath(new URL('kafka.pom.xml', import.meta.url));
+/** The newest release whose file connectors Maven offers. They do not load in a worker of 4.4. */
+const CONNECT_VERSION = '4.3.1';
 
-/** Resolves to the folder of jars. Its name follows the pom, so that a new dependency is downloaded. */
-export async function ensureKafkaJars(): Promise<string> {
-  const digest = createHash('sha256').update(await readFile(POM_FILE));
-  return ensureFolder(`kafka-${KAFKA_VERSION}-${digest.digest('hex').slice(0, 8)}`, async (directory) => {
+/** The jars of `NAME.pom.xml`. Their folder's name follows the pom, so that a new dependency is downloaded. */
+async function ensureJars(name: string, version: string): Promise<string> {
+  const pomFile = fileURLToPath(new URL(`${name}.pom.xml`, import.meta.url));
+  const digest = createHash('sha256').update(await readFile(pomFile));
+  return ensureFolder(`${name}-${version}-${digest.digest('hex').slice(0, 8)}`, async (directory) => {
     const maven = await ensureMaven();
-    const args = ['--batch-mode', '--quiet', `--file=${POM_FILE}`, `-Dkafka.version=${KAFKA_VERSION}`];
+    const args = ['--batch-mode', '--quiet', `--file=${pomFile}`, `-Dkafka.version=${version}`];
     args.push('-DincludeScope=runtime', `-DoutputDirectory=${directory}`, 'dependency:copy-dependencies');
     await runCommand(maven.command, args, maven.env);
   });
 }
 
+/** Resolves to the folder of jars. */
+export function ensureKafkaJars(): Promise<string> {
+  return ensureJars('kafka', KAFKA_VERSION);
+}
+
 /** Resolves to a class path with all of them. */
 export async function ensureKafka(): Promise<string> {
   return join(await ensureKafkaJars(), '*');
+}
+
+/** Resolves to the class path of a Connect worker that has the file connectors. */
+export async function ensureConnect(): Promise<string> {
+  return join(await ensureJars('connect', CONNECT_VERSION), '*');
 }
