@@ -2,7 +2,7 @@
 import { spawnSync } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { waitFor } from '../scripts/cluster/wait.js';
-import { Admin, type Topic } from './driver/admin.js';
+import { Admin, Resource, type Topic } from './driver/admin.js';
 import { syncFileSystem } from './page-cache.js';
 import type { Scenario } from './scenarios.js';
 import type { System } from './systems.js';
@@ -36,7 +36,7 @@ export async function acquireTopics(system: System, scenario: Scenario): Promise
   const set = kept.get(system.directory) ?? { scenario, topics: [], system, storedBytes: 0 };
   kept.set(system.directory, set);
   if (set.system !== system) {
-    await admin.changeSettings(set.topics, set.system.topicSettings, system.topicSettings);
+    await admin.changeSettings(Resource.Topic, set.topics, set.system.topicSettings, system.topicSettings);
     set.system = system;
     await quiet(system);
   }

@@ -12,7 +12,7 @@ import type { Producer } from './ready-batch.js';
 
 const TIMEOUT_MS = 180_000;
 const LATEST_OFFSET = -1;
-const TOPIC_RESOURCE = 2;
+export const Resource = { Topic: 2, Broker: 4, Group: 32 } as const;
 const Operation = { Set: 0, Delete: 1 } as const;
 
 export interface Leader {
@@ -50,7 +50,8 @@ export class Admin {
   }
 
   async changeSettings(
-    topics: readonly Topic[],
+    resourceType: (typeof Resource)[keyof typeof Resource],
+    named: readonly { name: string }[],
     from: Record<string, string>,
     to: Record<string, string>,
   ): Promise<void> {
@@ -59,7 +60,7 @@ export class Admin {
       configOperation: name in to ? Operation.Set : Operation.Delete,
       value: to[name] ?? null,
     }));
-    const resources = topics.map(({ name }) => ({ resourceType: TOPIC_RESOURCE, resourceName: name, configs }));
+    const resources = named.map(({ name }) => ({ resourceType, resourceName: name, configs }));
     const reply = await call(await this.#controller(), IncrementalAlterConfigs, 1, { resources });
     expectSuccess('IncrementalAlterConfigs', reply.responses);
   }

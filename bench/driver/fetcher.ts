@@ -1,19 +1,27 @@
+import type { AbortedTransaction } from '../../scripts/cluster/read-committed.js';
 import { decodeResponseFrame, encodeRequestFrame } from '../../scripts/cluster/wire-client.js';
 import { ErrorCode, errorName } from '../../wire/errors.js';
 import { Fetch } from '../../wire/generated/fetch.js';
 import type { Leader } from './admin.js';
 import { Connection } from './connection.js';
-import type { Verifier } from './verifier.js';
 
 const FETCH_VERSION = 11;
 // The Java consumer's defaults.
 const LIMITS = { maxWaitMs: 500, minBytes: 1, maxBytes: 50 * 1024 * 1024 };
 const PARTITION_BYTES_MAX = 1024 * 1024;
 
+/** Says where to read, and throws if what was read is wrong. */
+export interface Checker {
+  /** 1 for `read_committed`. */
+  readonly isolationLevel?: 0 | 1;
+  nextOffset(partition: number): number;
+  accept(partition: number, records: Buffer, aborted: readonly AbortedTransaction[] | null): void;
+}
+
 export interface FetcherOptions {
   topic: string;
   leader: Leader;
-  verifier: Verifier;
+  verifier: Checker;
   mayFetch: () => boolean;
   onFetched: () => void;
   onFailure: (error: Error) => void;
@@ -54,6 +62,7 @@ export class Fetcher {
     const request = {
       ...LIMITS,
       replicaId: -1,
+      isolationLevel: verifier.isolationLevel ?? 0,
       sessionId: this.#sessionId,
       sessionEpoch: this.#sessionId === 0 ? 0 : ++this.#sessionEpoch,
       topics: partitions.length === 0 ? [] : [{ topic, partitions }],
@@ -67,11 +76,11 @@ export class Fetcher {
     if (reply.errorCode !== ErrorCode.None) throw new Error(`Fetch: ${errorName(reply.errorCode)}`);
     const served: number[] = [];
     for (const { partitions } of reply.responses) {
-      for (const { partitionIndex, errorCode, records } of partitions) {
+      for (const { partitionIndex, errorCode, records, abortedTransactions } of partitions) {
         if (errorCode !== ErrorCode.None)
           throw new Error(`Fetch of partition ${partitionIndex}: ${errorName(errorCode)}`);
         if (records === null || records.length === 0) continue;
-        verifier.accept(partitionIndex, records);
+        verifier.accept(partitionIndex, records, abortedTransactions);
         served.push(partitionIndex);
       }
     }

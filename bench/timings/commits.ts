@@ -4,11 +4,11 @@ import { OffsetFetch } from '../../wire/generated/offset-fetch.js';
 import { Admin } from '../driver/admin.js';
 import { median } from '../report.js';
 import type { System } from '../systems.js';
-import { compilerSeconds, cpuSeconds } from '../usage.js';
 import { untilCompiled } from '../warm-up.js';
 import { type Connect, findCoordinators, withConnections } from './connections.js';
 import { expectCode, expectEqual, only } from './replies.js';
 import { type Effort, type Figure, formatCount } from './timing.js';
+import { repeatFor, type Window } from './window.js';
 
 const TOPIC = 'timings-commits';
 const CONNECTION_COUNT = 100;
@@ -20,12 +20,6 @@ interface Committer {
   client: WireClient;
   /** Each with the last offset that was acknowledged. */
   groups: { groupId: string; offset: number }[];
-}
-
-interface Window {
-  perSecond: number;
-  cpuUs: number;
-  compilerUs: number;
 }
 
 export function timeCommits(system: System, { warmMs, warmMsMax, measureMs, roundCount }: Effort): Promise<Figure[]> {
@@ -89,26 +83,14 @@ async function connectCommitters({ addresses }: System, connect: Connect): Promi
   return committers;
 }
 
-async function commitFor({ pids }: System, committers: readonly Committer[], durationMs: number): Promise<Window> {
-  const cpuSecondsBefore = cpuSeconds(pids);
-  const compilerSecondsBefore = compilerSeconds(pids);
-  const startMs = performance.now();
-  let commitCount = 0;
-  const commitInTurn = async ({ client, groups }: Committer) => {
-    for (let turn = 0; performance.now() - startMs < durationMs; turn++, commitCount++) {
-      const group = groups[turn % groups.length]!;
-      const topics = [{ name: TOPIC, partitions: [{ partitionIndex: 0, committedOffset: group.offset + 1 }] }];
-      const reply = await client.send(OffsetCommit, 8, { groupId: group.groupId, topics });
-      expectCode('OffsetCommit', only('partitions', only('topics', reply.topics).partitions));
-      group.offset++;
-    }
-  };
-  await Promise.all(committers.map(commitInTurn));
-  return {
-    perSecond: commitCount / ((performance.now() - startMs) / 1000),
-    cpuUs: ((cpuSeconds(pids) - cpuSecondsBefore) * 1e6) / commitCount,
-    compilerUs: ((compilerSeconds(pids) - compilerSecondsBefore) * 1e6) / commitCount,
-  };
+function commitFor(system: System, committers: readonly Committer[], durationMs: number): Promise<Window> {
+  return repeatFor(system, committers, durationMs, async ({ client, groups }, turn) => {
+    const group = groups[turn % groups.length]!;
+    const topics = [{ name: TOPIC, partitions: [{ partitionIndex: 0, committedOffset: group.offset + 1 }] }];
+    const reply = await client.send(OffsetCommit, 8, { groupId: group.groupId, topics });
+    expectCode('OffsetCommit', only('partitions', only('topics', reply.topics).partitions));
+    group.offset++;
+  });
 }
 
 async function verify({ client, groups }: Committer): Promise<void> {

@@ -20,14 +20,24 @@ export async function withConnections<Result>(use: (connect: Connect) => Promise
   }
 }
 
+/** By key, the address of its coordinator, which may not serve yet. */
+export async function askForCoordinators(
+  client: WireClient,
+  kind: 'group' | 'transaction',
+  keys: readonly string[],
+): Promise<Map<string, string>> {
+  const request = { keyType: kind === 'group' ? 0 : 1, coordinatorKeys: keys };
+  const { coordinators } = await client.send(FindCoordinator, 4, request);
+  for (const coordinator of coordinators) expectCode('FindCoordinator', coordinator);
+  const found = new Map(coordinators.map(({ key, host, port }) => [key, `${host}:${port}`]));
+  expectEqual('keys with a coordinator', found.size, keys.length);
+  return found;
+}
+
 /** The address of each group's coordinator, once all of them serve. Kafka creates its offsets topic on demand. */
 export function findCoordinators(address: string, groupIds: readonly string[]): Promise<Map<string, string>> {
   const find = async (connect: Connect) => {
-    const client = await connect(address);
-    const { coordinators } = await client.send(FindCoordinator, 4, { coordinatorKeys: groupIds });
-    for (const coordinator of coordinators) expectCode('FindCoordinator', coordinator);
-    const found = new Map(coordinators.map(({ key, host, port }) => [key, `${host}:${port}`]));
-    expectEqual('groups with a coordinator', found.size, groupIds.length);
+    const found = await askForCoordinators(await connect(address), 'group', groupIds);
     for (const coordinator of new Set(found.values())) {
       const groups = groupIds.filter((id) => found.get(id) === coordinator).map((groupId) => ({ groupId, topics: [] }));
       const reply = await (await connect(coordinator)).send(OffsetFetch, 8, { groups });

@@ -1,11 +1,11 @@
 import { randomBytes, randomInt } from 'node:crypto';
 import type { WireClient } from '../../scripts/cluster/wire-client.js';
 import { ListOffsets } from '../../wire/generated/list-offsets.js';
-import { Produce } from '../../wire/generated/produce.js';
 import { encodeBatch } from '../../wire/records.js';
 import { Admin } from '../driver/admin.js';
 import type { System } from '../systems.js';
 import { withConnections } from './connections.js';
+import { fillPartition } from './produce.js';
 import { expectCode, expectEqual, only } from './replies.js';
 import { type Effort, type Figure, medianMs } from './timing.js';
 
@@ -16,8 +16,6 @@ const SIZES = [
 const VALUE_BYTES = 1000;
 const RECORDS_PER_BATCH = 200;
 const RECORD_INTERVAL_MS = 10;
-const REQUESTS_IN_FLIGHT = 5;
-const PRODUCE_TIMEOUT_MS = 60_000;
 
 /** A topic of one partition, whose records are evenly spaced in time. */
 interface Timeline {
@@ -47,26 +45,17 @@ export function timeSeeks(system: System, effort: Effort): Promise<Figure[]> {
   });
 }
 
-async function fill({ name, leader, recordCount, firstMs }: Timeline): Promise<void> {
+function fill({ name, leader, recordCount, firstMs }: Timeline): Promise<void> {
   const value = randomBytes(VALUE_BYTES);
-  let nextOffset = 0;
-  const produceInTurn = async () => {
-    while (nextOffset < recordCount) {
-      const baseOffset = nextOffset;
-      nextOffset += RECORDS_PER_BATCH;
-      const records = Array.from({ length: RECORDS_PER_BATCH }, (_, at) => ({
+  return fillPartition(leader, name, recordCount, (baseOffset) =>
+    encodeBatch(
+      Array.from({ length: RECORDS_PER_BATCH }, (_, at) => ({
         key: null,
         value,
         timestampMs: firstMs + (baseOffset + at) * RECORD_INTERVAL_MS,
-      }));
-      const topicData = [{ name, partitionData: [{ index: 0, records: encodeBatch(records) }] }];
-      const reply = await leader.send(Produce, 8, { acks: -1, timeoutMs: PRODUCE_TIMEOUT_MS, topicData });
-      const partition = only('partitions', only('topics', reply.responses).partitionResponses);
-      expectCode('Produce', partition);
-      expectEqual('the offset of a batch', partition.baseOffset, baseOffset);
-    }
-  };
-  await Promise.all(Array.from({ length: REQUESTS_IN_FLIGHT }, produceInTurn));
+      })),
+    ),
+  );
 }
 
 async function seek({ name, leader, recordCount, firstMs }: Timeline): Promise<number> {

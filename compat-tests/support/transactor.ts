@@ -1,5 +1,6 @@
 import { waitFor } from '../../scripts/cluster/index.js';
-import { BatchFlag, batchBaseOffset, batchIsControl, batchProducerId } from '../../wire/batch.js';
+import { committedBatches } from '../../scripts/cluster/read-committed.js';
+import { BatchFlag } from '../../wire/batch.js';
 import { AddOffsetsToTxn } from '../../wire/generated/add-offsets-to-txn.js';
 import { AddPartitionsToTxn } from '../../wire/generated/add-partitions-to-txn.js';
 import { DescribeTransactions } from '../../wire/generated/describe-transactions.js';
@@ -142,15 +143,7 @@ export class Transactor {
 
 /** What a consumer makes of a read_committed reply. */
 export function committedTextsIn(reply: Awaited<ReturnType<typeof fetchFrom>>): Promise<string[]> {
-  const upcoming = [...reply.abortedTransactions!];
-  const aborting = new Set<number>();
-  const kept = batchesIn(reply).filter((batch) => {
-    while (upcoming.length > 0 && upcoming[0]!.firstOffset <= batchBaseOffset(batch, 0))
-      aborting.add(upcoming.shift()!.producerId);
-    if (batchIsControl(batch, 0)) aborting.delete(batchProducerId(batch, 0));
-    return !batchIsControl(batch, 0) && !aborting.has(batchProducerId(batch, 0));
-  });
-  return textsIn(kept);
+  return textsIn(committedBatches(batchesIn(reply), reply.abortedTransactions!));
 }
 
 /** As much as one reply holds. */
