@@ -7,13 +7,11 @@ import { timeRebalances } from '../timings/rebalance.js';
 import { timeSeeks } from '../timings/seek.js';
 import { effortFor } from '../timings/timing.js';
 import { timeManyTopics, timeOneTopic } from '../timings/topics.js';
-import { timeTransactions } from '../timings/transactions.js';
 import { prime } from '../warm-up.js';
 
 /** The many topics come last, so that nothing else is timed in the heaps that they leave behind. */
 const TIMINGS = {
   commits: timeCommits,
-  transactions: timeTransactions,
   rebalances: timeRebalances,
   seeks: timeSeeks,
   'one topic': timeOneTopic,
