@@ -19,7 +19,8 @@ export function creditedMbPerSecond({ mbPerSecond, peakMbPerSecond, p99Ms }: Sum
 type Ratio = (ours: Summary, theirs: Summary) => number;
 
 const RATIOS: Record<string, Ratio> = {
-  [`MB/s with p99 under ${LATENCY_MS_MAX} ms`]: (ours, theirs) => ours.mbPerSecond / creditedMbPerSecond(theirs),
+  [`MB/s with p99 under ${LATENCY_MS_MAX} ms`]: (ours, theirs) =>
+    ours.p99Ms < LATENCY_MS_MAX ? ours.mbPerSecond / creditedMbPerSecond(theirs) : NaN,
   'peak MB/s': (ours, theirs) => ours.peakMbPerSecond / theirs.peakMbPerSecond,
   'CPU per GB': (ours, theirs) => ours.cpuSecondsPerGb / theirs.cpuSecondsPerGb,
   'p99 at the common rate': (ours, theirs) => (ours.commonP99Ms ?? NaN) / (theirs.commonP99Ms ?? NaN),
