@@ -6,11 +6,11 @@ import type { Cluster } from '../cluster.js';
 const LAG_MS_MAX = 10_000;
 
 /** What a copy still has to compact, if `max.compaction.lag.ms` obliges it to. */
-export function findUncompacted({ config, log, stableOffset }: Partition): string | undefined {
+export function findUncompacted({ config, log, decidedOffset }: Partition): string | undefined {
   const { cleanOffset, horizonOffset, sweptOffset } = log.state.compaction;
-  if (config.isCompacted && config.maxCompactionLagMs < LAG_MS_MAX && cleanOffset < stableOffset)
+  if (config.isCompacted && config.maxCompactionLagMs < LAG_MS_MAX && cleanOffset < decidedOffset)
     return `is clean only to ${cleanOffset}`;
-  return sweptOffset < horizonOffset && cleanOffset <= stableOffset ? `is swept only to ${sweptOffset}` : undefined;
+  return sweptOffset < horizonOffset && cleanOffset <= decidedOffset ? `is swept only to ${sweptOffset}` : undefined;
 }
 
 /** `offsets` are those of all records in the copy. `before` is how it stood when the reading began. */

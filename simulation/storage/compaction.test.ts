@@ -53,8 +53,8 @@ async function compact(rig: StorageRig, roomBytes: number): Promise<void> {
   if (world.dice.chance(0.5)) log.noteCompaction({ ...compaction, horizonOffset: compaction.cleanOffset });
   const space = {
     watermark: roomBytes === Infinity ? Watermark.None : Watermark.NoWrites,
-    hasRoomToCompact: true,
-    spend: (bytes: number) => void (space.hasRoomToCompact = (roomBytes -= bytes) > 0),
+    roomToCompactBytes: roomBytes,
+    spend: (bytes: number) => void (space.roomToCompactBytes -= bytes),
   };
   const pass = new Pass(
     log,
@@ -62,7 +62,7 @@ async function compact(rig: StorageRig, roomBytes: number): Promise<void> {
     Infinity,
     {
       writer: storage.newSegmentWriter(),
-      workshop: new PacedWorkshop(process, world.dice.pick([1e6, Infinity]), Infinity),
+      workshop: new PacedWorkshop(process, world.dice.pick([1e6, Infinity]), Infinity, () => false),
       space,
       random: world.dice,
       mapBytesMax: world.dice.pick([256, 4096]),

@@ -1,13 +1,20 @@
 import { expect, test, vi } from 'vitest';
 import { ABORTS_PER_PAGE } from '../../src/partition/aborted-index.js';
 import { abortedBetween } from '../../src/partition/aborted-reads.js';
+import { Cleaner } from '../../src/partition/cleaner.js';
+import { exportCompactionMetrics } from '../../src/partition/compaction-metrics.js';
 import type { Partition } from '../../src/partition/partition.js';
-import { BatchFlag } from '../../wire/batch.js';
+import { sweepRetention } from '../../src/partition/retention-sweep.js';
+import { Watermark } from '../../src/storage/disk-space.js';
+import type { Storage } from '../../src/storage/storage.js';
+import { Metrics } from '../../src/telemetry/metrics.js';
+import { BatchFlag, batchIsTransactional } from '../../wire/batch.js';
 import { encodeBatch, splitBatches } from '../../wire/records.js';
 import { recordsOf } from '../checks/history.js';
+import { listeningLogger } from '../fakes/logger.js';
 import { move } from '../faults/faults.js';
 import type { Machine } from '../machine.js';
-import { expectStory, type Stage } from './stage.js';
+import { expectStory, LARGE, type Stage } from './stage.js';
 
 vi.mock('../../src/platform/aligned-memory.js', () => import('../fakes/aligned-memory.js'));
 
@@ -27,6 +34,16 @@ function remove(stage: Stage, leader: Machine, name: string): Promise<void> {
     { name, isDeleted: true },
   ];
   return stage.write(leader, 1, { recordCount: 2, keys });
+}
+
+/** Past the checks of a produce request. */
+function append(stage: Stage, machine: Machine, batch: () => Buffer): Promise<void> {
+  const leader = stage.copyOn(machine)!;
+  return new Promise((resolve) =>
+    machine.process!.defer(() =>
+      leader.awaitCommit({ endOffset: leader.append(batch()) + 1, settle: () => resolve() }),
+    ),
+  );
 }
 
 function untilSwept(stage: Stage, machines: readonly Machine[]): Promise<void> {
@@ -99,23 +116,16 @@ test('aborted records go and hide nothing, an open transaction stays, and a new 
   expectStory({ ...EAGER, settings: { ...EAGER.settings, 'log.segment.bytes': 1 << 16 } }, async (stage) => {
     const [a, b] = stage.voters;
     const leader = stage.copyOn(a)!;
-    const append = (batch: () => Buffer): Promise<void> =>
-      new Promise((resolve) =>
-        a.process!.defer(() => {
-          const next = batch();
-          leader.awaitCommit({ endOffset: leader.append(next) + 1, settle: () => resolve() });
-        }),
-      );
     const sequences = [0, 0, 0];
     const write = (producerId: number, key: string) =>
-      append(() => {
+      append(stage, a, () => {
         const options = { producerId, producerEpoch: 0, baseSequence: sequences[producerId]!++ };
         const records = [{ key: Buffer.from(key), value: Buffer.from('a long value'), timestampMs: 1 }];
         return encodeBatch(records, { ...options, flags: BatchFlag.Transactional });
       });
     const end = (producerId: number, isCommit: boolean) => {
       const marker = { producerId, producerEpoch: 0, isCommit, coordinatorEpoch: 0, serial: sequences[producerId]! };
-      return append(() => leader.producers.transactions!.markerBatch(marker, leader.log.state.endOffset, 1));
+      return append(stage, a, () => leader.producers.transactions!.markerBatch(marker, leader.log.state.endOffset, 1));
     };
 
     // While this is open nothing is compacted, so the aborts outgrow what memory keeps of them.
@@ -147,3 +157,70 @@ test('aborted records go and hide nothing, an open transaction stays, and a new 
       expect(await abortedBetween(copy.log, 0, openOffset)).toEqual([]);
     }
   }));
+
+test('an open transaction holds compaction back even if a client has deleted its first records', () =>
+  expectStory(
+    { ...EAGER, topicConfig: { ...EAGER.topicConfig, 'cleanup.policy': 'compact,delete' } },
+    async (stage) => {
+      const [a] = stage.voters;
+      const { log, leader } = stage.copyOn(a)!;
+      const records = ['a', 'b'].map((key) => ({ key: Buffer.from(key), value: Buffer.from('open'), timestampMs: 1 }));
+      const options = { producerId: 0, producerEpoch: 0, baseSequence: 0, flags: BatchFlag.Transactional };
+      await append(stage, a, () => encodeBatch(records, options));
+      stage.history.deletableOffset = 1;
+      expect(await leader!.deleteBefore(1)).toBe(true);
+      await stage.world.sleep(500);
+      expect(batchIsTransactional((await log.read(1, 2, 1)).chunks[0]!, 0)).toBe(true);
+    },
+  ));
+
+test('retention spares a topic that becomes compacted while the sweep waits for the disk', () =>
+  expectStory({ settings: { 'log.retention.check.interval.ms': 60_000 } }, async (stage) => {
+    const [a] = stage.voters;
+    const copy = stage.copyOn(a)!;
+    await stage.write(a, 1, LARGE);
+    await stage.write(a);
+    const { config } = copy;
+    copy.configure({ ...config, retentionBytes: 0 });
+    await sweepRetention([copy], { flush: async () => copy.configure(config) }, a.process!, Infinity);
+    expect(copy.log.state.startOffset).toBe(0);
+  }));
+
+test('a pass that has filled the disk is not repeated until there is more room', () =>
+  expectStory(
+    { topicConfig: { 'cleanup.policy': 'compact' }, settings: { 'log.segment.bytes': 1 << 20 } },
+    async (stage) => {
+      const [a] = stage.voters;
+      for (const name of ['a', 'a', 'b', 'c'])
+        await stage.write(a, 1, { ...LARGE, keys: [{ name, isDeleted: false }] });
+      const copy = stage.copyOn(a)!;
+      const space = { watermark: Watermark.None, roomToCompactBytes: 0, spend() {} };
+      const storage = copy.log['host'] as Storage;
+      const writer = storage.newSegmentWriter();
+      const begin = writer.begin.bind(writer);
+      const attempts = vi.spyOn(writer, 'begin').mockImplementation((...args) => {
+        space.roomToCompactBytes -= 15_000;
+        begin(...args);
+      });
+      const cleaner = new Cleaner({
+        storage: { flush: (log) => storage.flush(log), repairs: storage.repairs, newSegmentWriter: () => writer },
+        space,
+        settings: a.settings,
+        clock: a.process!,
+        random: stage.world.dice,
+        logger: listeningLogger(() => {}),
+        counters: exportCompactionMetrics(new Map(), new Metrics()),
+        isStopped: () => false,
+      });
+      // The node's own cleaner must not get there first.
+      vi.spyOn(copy, 'mayNeedCompaction', 'get').mockReturnValue(false);
+      copy.replica.compactionGoal = 4;
+      const outcomes = [];
+      for (const roomBytes of [10_000, 10_000, 11_000, 30_000]) {
+        space.roomToCompactBytes = roomBytes;
+        await cleaner.sweep(() => [copy]);
+        outcomes.push(`${attempts.mock.calls.length} attempts, clean to ${copy.log.state.compaction.cleanOffset}`);
+      }
+      expect(outcomes).toEqual([...Array<string>(3).fill('1 attempts, clean to 0'), '2 attempts, clean to 4']);
+    },
+  ));

@@ -1,15 +1,12 @@
 // The aborted transactions of a partition. Only the latest are in memory and in checkpoints. Every few hundred, an
 // abort marker carries the list of them as a page, so the log itself stores, replicates, repairs and expires the index.
+import type { AbortedTransaction } from '../storage/compaction/aborts.js';
 import { lastIndexAtMost } from '../storage/search.js';
 
 export const ABORTS_PER_PAGE = 512;
 const COLUMNS = 3;
 
-export interface AbortedTransaction {
-  readonly producerId: number;
-  readonly firstOffset: number;
-  readonly markerOffset: number;
-}
+export type { AbortedTransaction };
 
 /** What is known at once about a range of offsets, and the markers whose pages hold the rest. */
 export interface AbortedLookup {

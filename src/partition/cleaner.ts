@@ -4,7 +4,7 @@ import type { Settings } from '../config/settings.js';
 import { type Clock, nextTurn } from '../platform/clock.js';
 import type { Random } from '../platform/random.js';
 import type { Leader } from '../replication/leader.js';
-import { InterruptedError, Pass, type PassParts } from '../storage/compaction/pass.js';
+import { InterruptedError, OutOfRoomError, Pass, type PassParts } from '../storage/compaction/pass.js';
 import { agedOffset, withMilestone } from '../storage/compaction/progress.js';
 import { Schedule } from '../storage/compaction/schedule.js';
 import { PacedWorkshop, UncompactableError } from '../storage/compaction/workshop.js';
@@ -13,10 +13,16 @@ import { segmentMsFor } from '../storage/retention.js';
 import type { Storage } from '../storage/storage.js';
 import type { Logger } from '../telemetry/logger.js';
 import type { CompactionMetrics } from './compaction-metrics.js';
-import type { Partition } from './partition.js';
+import { type Partition, PARTITIONS_PER_TURN } from './partition.js';
 
-const PARTITIONS_PER_TURN = 256;
 const RETRY_AFTER_MS = 600_000;
+const RETRY_ROOM_FACTOR = 1.25;
+
+/** After a failure, a partition is left alone until this time, or until there is more room than this. */
+interface Respite {
+  readonly untilMs: number;
+  readonly roomBytes: number;
+}
 
 export interface CleanerParts {
   readonly storage: Pick<Storage, 'flush' | 'repairs' | 'newSegmentWriter'>;
@@ -33,7 +39,7 @@ export interface CleanerParts {
 export class Cleaner {
   private readonly passParts: PassParts;
   private readonly schedules = new WeakMap<Leader, Schedule>();
-  private readonly retryAtMs = new WeakMap<Partition, number>();
+  private readonly respites = new WeakMap<Partition, Respite>();
 
   constructor(private readonly parts: CleanerParts) {
     const { settings, clock, storage, counters } = parts;
@@ -42,7 +48,7 @@ export class Cleaner {
       ...parts,
       ...counters,
       writer: storage.newSegmentWriter(),
-      workshop: new PacedWorkshop(clock, bytesPerSecond, batchBytesCeiling(settings)),
+      workshop: new PacedWorkshop(clock, bytesPerSecond, batchBytesCeiling(settings), parts.isStopped),
       mapBytesMax: settings['log.cleaner.dedupe.buffer.size'],
     };
   }
@@ -63,19 +69,25 @@ export class Cleaner {
   /** Resolves to true if a pass has ended because its key map was full. */
   private async tend(partition: Partition): Promise<boolean> {
     const { log, replica } = partition;
-    const { storage, space, clock } = this.parts;
     this.noteAge(partition);
     if (partition.leader !== undefined && partition.config.isCompacted) await this.decide(partition, partition.leader);
     const { cleanOffset, horizonOffset, sweptOffset } = log.state.compaction;
     const goalOffset = Math.max(cleanOffset, replica.compactionGoal);
     if (goalOffset === cleanOffset && sweptOffset >= horizonOffset) return false;
-    const isHindered = storage.repairs.affects(log) || !space.hasRoomToCompact;
-    if (isHindered || clock.monotonicMs() < (this.retryAtMs.get(partition) ?? 0)) return false;
-    if (goalOffset > partition.stableOffset) return false;
+    if (this.isHindered(partition) || goalOffset > partition.decidedOffset) return false;
     const { revision } = log;
     await this.seal(partition, goalOffset);
     if (log.deleted || log.revision !== revision || goalOffset > log.sealedOffset) return false;
     return (await this.compact(partition, goalOffset)) && log.state.compaction.cleanOffset < goalOffset;
+  }
+
+  private isHindered(partition: Partition): boolean {
+    const { storage, space, clock } = this.parts;
+    if (storage.repairs.affects(partition.log) || space.roomToCompactBytes < 0) return true;
+    const respite = this.respites.get(partition);
+    return (
+      respite !== undefined && clock.monotonicMs() < respite.untilMs && space.roomToCompactBytes <= respite.roomBytes
+    );
   }
 
   private noteAge({ log, config }: Partition): void {
@@ -97,7 +109,7 @@ export class Cleaner {
       Math.min(agedOffset(log.state.compaction, nowMs, config.deleteRetentionMs), log.commitOffset - 1),
     );
     if (replica.compactionGoal > log.state.compaction.cleanOffset) return;
-    const limitOffset = Math.min(partition.stableOffset, log.sealedOffset);
+    const limitOffset = Math.min(partition.decidedOffset, log.sealedOffset);
     replica.compactionGoal = schedule.goalOffset(log.state, policy, limitOffset, nowMs);
   }
 
@@ -107,8 +119,8 @@ export class Cleaner {
   }
 
   private async compact(partition: Partition, goalOffset: number): Promise<boolean> {
-    const { log, config, info } = partition;
-    const { clock, logger, counters } = this.parts;
+    const { log, config } = partition;
+    const { clock, counters } = this.parts;
     const startMs = clock.monotonicMs();
     try {
       await new Pass(log, partition.authors, segmentMsFor(config), this.passParts).run(goalOffset);
@@ -117,16 +129,24 @@ export class Cleaner {
       partition.replica.leader?.wakeFollowers();
       return true;
     } catch (error) {
+      // Each attempt would fill the disk again, and have producers refused meanwhile.
+      if (error instanceof OutOfRoomError)
+        this.postpone(partition, { reason: error.message }, RETRY_ROOM_FACTOR * error.neededBytes);
+      else if (error instanceof UncompactableError || error instanceof MalformedMessageError)
+        this.postpone(partition, { err: error }, Infinity);
       // The read has reported damage, and repair will follow.
-      if (error instanceof InterruptedError || error instanceof DamageError) return false;
-      if (!(error instanceof UncompactableError || error instanceof MalformedMessageError)) throw error;
-      const { tenant, name } = info.topic;
-      logger.error({ err: error, tenant, topic: name, partition: info.index }, 'cannot compact a partition');
-      counters.failures.cell(tenant).value++;
-      this.retryAtMs.set(partition, clock.monotonicMs() + RETRY_AFTER_MS);
+      else if (!(error instanceof InterruptedError || error instanceof DamageError)) throw error;
       return false;
     } finally {
       counters.seconds.value += (clock.monotonicMs() - startMs) / 1000;
     }
+  }
+
+  private postpone(partition: Partition, cause: object, roomBytes: number): void {
+    const { clock, logger, counters } = this.parts;
+    const { topic, index } = partition.info;
+    logger.error({ ...cause, tenant: topic.tenant, topic: topic.name, partition: index }, 'cannot compact a partition');
+    counters.failures.cell(topic.tenant).value++;
+    this.respites.set(partition, { untilMs: clock.monotonicMs() + RETRY_AFTER_MS, roomBytes });
   }
 }

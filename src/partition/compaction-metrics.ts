@@ -29,8 +29,10 @@ export function exportCompactionMetrics(
     outputBytes: cell('quorate_compaction_output_bytes_total', 'Bytes of the segments that passes wrote.'),
     seconds: cell('quorate_compaction_seconds_total', 'Time spent in passes, waiting included.'),
     passes: cell('quorate_compaction_passes_total', 'Passes that finished.'),
-    failures: metrics.counter('quorate_compaction_failures_total', 'Passes that met a batch they cannot rewrite.', [
-      'tenant',
-    ]),
+    failures: metrics.counter(
+      'quorate_compaction_failures_total',
+      'Passes that met a batch they cannot rewrite, or a full disk.',
+      ['tenant'],
+    ),
   };
 }

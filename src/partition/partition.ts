@@ -14,6 +14,9 @@ import type { ProducerState } from './producer-state.js';
 /** New appends are refused while this many wait for a quorum that answers heartbeats but does not write. */
 const WAITERS_MAX = 100_000;
 
+/** How many a sweep looks at in one turn of the event loop. */
+export const PARTITIONS_PER_TURN = 256;
+
 export interface CommitWaiter {
   readonly endOffset: number;
   /** Anything but success means that the outcome is unknown. */

@@ -2,9 +2,7 @@ import { type Clock, nextTurn } from '../platform/clock.js';
 import { retentionOffset } from '../storage/retention.js';
 import type { Storage } from '../storage/storage.js';
 import { firstLiveMarkerOffset } from './aborted-reads.js';
-import type { Partition } from './partition.js';
-
-const PARTITIONS_PER_TURN = 256;
+import { type Partition, PARTITIONS_PER_TURN } from './partition.js';
 
 /**
  * Expires old producers on every replica, and old records on leaders. Followers take their start offset from the
@@ -12,7 +10,7 @@ const PARTITIONS_PER_TURN = 256;
  */
 export async function sweepRetention(
   partitions: Iterable<Partition>,
-  storage: Storage,
+  storage: Pick<Storage, 'flush'>,
   clock: Clock,
   producerExpiryMs: number,
 ): Promise<void> {
@@ -26,7 +24,10 @@ export async function sweepRetention(
     if (partition.leader === undefined || (config.retentionMs < 0 && config.retentionBytes < 0)) continue;
     // A quiet partition's records could otherwise stay in the journal, out of retention's sight.
     if (log.state.flushedOffset < log.state.endOffset) await storage.flush(log);
-    partition.leader?.trim(retentionOffset(log.state.segments, config, clock.wallMs(), partition.decidedOffset));
+    // The policy may have changed during the flush.
+    partition.leader?.trim(
+      retentionOffset(log.state.segments, partition.config, clock.wallMs(), partition.decidedOffset),
+    );
   }
 }
 

@@ -81,7 +81,7 @@ export class Replica {
     if (!this.honours(assignment.epoch)) return;
     // The process id keeps a leader that restarted, and may have lost what it sent, from resuming its epoch.
     if (assignment.leader?.processId !== this.host.processId) return;
-    if (this.leader === undefined) this.leader = new Leader(this.log, assignment, this.host, this.observer);
+    if (this.leader === undefined) this.lead(assignment);
     else this.leader.reassign(assignment);
   }
 
@@ -163,6 +163,13 @@ export class Replica {
     this.leader = undefined;
     leader.end();
     this.observer.deposed();
+  }
+
+  private lead(assignment: Assignment): void {
+    const { compaction, endOffset } = this.log.state;
+    // An unclean election may pick a copy that was being filled. The offsets that it never got go to new records.
+    if (compaction.cleanOffset > endOffset) this.log.noteCompaction(withCleanOffset(compaction, endOffset));
+    this.leader = new Leader(this.log, assignment, this.host, this.observer);
   }
 
   private followCompaction(header: AppendHeader): void {

@@ -60,8 +60,8 @@ export class DiskSpace {
   }
 
   /** Compaction may be the only way out of a full disk, so it may borrow half of the reserve. */
-  get hasRoomToCompact(): boolean {
-    return this.freeBytes >= this.reserveBytes / 2;
+  get roomToCompactBytes(): number {
+    return this.freeBytes - this.reserveBytes / 2;
   }
 
   /** Counts an append against the last measurement, so that a burst cannot outrun the next. */

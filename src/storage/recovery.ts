@@ -1,4 +1,5 @@
 import { batchBaseOffset, batchEndOffset, batchLeaderEpoch } from '../../wire/batch.js';
+import { cutGap } from '../../wire/thinned-batch.js';
 import type { Disk } from '../platform/disk.js';
 import { type Random, randomId } from '../platform/random.js';
 import type { Logger } from '../telemetry/logger.js';
@@ -195,8 +196,11 @@ function batchesLeftBy(event: JournalEvent, batches: Buffer[]): Buffer[] {
   switch (event.kind) {
     case 'flushed':
       return batches.filter((batch) => batchBaseOffset(batch, 0) >= event.segment.endOffset);
-    case 'truncate':
-      return batches.filter((batch) => batchBaseOffset(batch, 0) < event.to.offset);
+    case 'truncate': {
+      const left = batches.filter((batch) => batchBaseOffset(batch, 0) < event.to.offset);
+      if (left.length > 0) cutGap(left.at(-1)!, 0, 0, event.to.offset);
+      return left;
+    }
     case 'restart':
     case 'delete':
       return [];

@@ -1,4 +1,5 @@
 import { batchBaseOffset, batchEndOffset, batchSizeBytes } from '../../wire/batch.js';
+import { cutGap } from '../../wire/thinned-batch.js';
 import { alignUp } from '../platform/disk.js';
 import type { MemoryRing } from './memory-ring.js';
 import { lastIndexAtMost } from './search.js';
@@ -33,6 +34,9 @@ export class Tail {
 
   truncate(endOffset: number): void {
     this.offsets.length = this.positions.length = lastIndexAtMost(this.offsets, endOffset - 1) + 1;
+    // An unclean election may end the log inside a gap.
+    const last = this.entryOf(endOffset - 1);
+    if (last !== -1) cutGap(this.ring.memory, this.indexOf(last), 0, endOffset);
   }
 
   /** Drops the entries whose bytes have been overwritten, once they are enough to pay for moving the rest. */

@@ -1,7 +1,7 @@
 import { batchBaseOffset, batchIsTransactional, batchProducerId } from '../../../wire/batch.js';
 import { lastIndexAtMost } from '../search.js';
 
-export interface Abort {
+export interface AbortedTransaction {
   readonly producerId: number;
   readonly firstOffset: number;
   readonly markerOffset: number;
@@ -11,7 +11,7 @@ export interface Abort {
 export class Aborts {
   private readonly byProducer = new Map<number, { firstOffsets: number[]; markerOffsets: number[] }>();
 
-  constructor(aborts: readonly Abort[]) {
+  constructor(aborts: readonly AbortedTransaction[]) {
     for (const { producerId, firstOffset, markerOffset } of aborts.toSorted((a, b) => a.firstOffset - b.firstOffset)) {
       const own = this.byProducer.get(producerId) ?? { firstOffsets: [], markerOffsets: [] };
       this.byProducer.set(producerId, own);

@@ -255,3 +255,16 @@ describe('a gap', () => {
     expect((await pass(log, endOffset, { fromOffset: endOffset })).batches).toEqual(log);
   });
 });
+
+test('a key map takes memory as its keys need it, and forgets none when it grows', () => {
+  const KEY_COUNT = 5000;
+  const keyOf = (index: number) => Buffer.from(String(index).padEnd(1000));
+  const before = process.memoryUsage().arrayBuffers;
+  const keys = new KeyMap(KEY_COUNT, 128 * MIB, SEED);
+  expect(process.memoryUsage().arrayBuffers - before).toBeLessThan(MIB);
+  for (let index = 0; index < KEY_COUNT; index++) {
+    keys.enqueue(keyOf(index), 0, 1000, index);
+    expect(keys.putQueued(keyOf(index))).toBe(-1);
+  }
+  for (let index = 0; index <= KEY_COUNT; index++) expect(keys.has(keyOf(index), 0, 1000)).toBe(index < KEY_COUNT);
+});

@@ -8,6 +8,11 @@ const PROBES_MAX = 512;
 const SLOTS_SHARE = 1 / 2;
 const BITS_SHARE = 1 / 8;
 const RECORDS_MAX = 2 ** 31 - 1;
+/**
+ * The sizes that the entries go through before they take all that they may. V8 answers every large reservation with
+ * a full collection, even if no page of it is used, and most passes are small.
+ */
+const ENTRY_WORDS_STEPS = [16 * 1024, 512 * 1024];
 /** Keys are put in groups, so that the processor waits for all their cache misses at once. */
 export const GROUP_KEYS_MAX = 64;
 const Queued = { Hash: 0, KeyAt: 1, KeyBytes: 2, Record: 3 } as const;
@@ -23,8 +28,9 @@ export class KeyMap {
   private readonly slots: Int32Array;
   private readonly slotMask: number;
   private readonly latestBits: Uint8Array;
-  private entries: Int32Array;
-  private entryBytes: Uint8Array;
+  private readonly entryWordsMax: number;
+  private entries = new Int32Array(0);
+  private entryBytes = new Uint8Array(0);
   private usedWords = 0;
   private keyCount = 0;
   private readonly queue = new Int32Array(QUEUED_WORDS * GROUP_KEYS_MAX);
@@ -32,7 +38,6 @@ export class KeyMap {
   /** Takes the result of reads that serve only to fill the cache, which the compiler would otherwise leave out. */
   private readonly warmth = new Int32Array(1);
 
-  /** All memory is reserved at once, so that nothing is ever moved. Pages cost nothing until they are used. */
   constructor(
     recordCount: number,
     bytesMax: number,
@@ -44,9 +49,7 @@ export class KeyMap {
     const slotCount = 2 ** Math.min(wantedBits, Math.floor(Math.log2((SLOTS_SHARE * bytesMax) / (4 * SLOT_WORDS))));
     this.slots = new Int32Array(SLOT_WORDS * slotCount);
     this.slotMask = slotCount - 1;
-    const leftBytes = this.recordsMax === 0 ? 0 : bytesMax - this.slots.byteLength - this.latestBits.byteLength;
-    this.entries = new Int32Array(Math.floor(leftBytes / 4));
-    this.entryBytes = new Uint8Array(this.entries.buffer);
+    this.entryWordsMax = Math.floor((bytesMax - this.slots.byteLength - this.latestBits.byteLength) / 4);
   }
 
   /** Call in the order of the log, and at most `GROUP_KEYS_MAX` times before `putQueued`. */
@@ -141,12 +144,9 @@ export class KeyMap {
   private addEntry(buffer: Buffer, keyAt: number, keyBytes: number): number {
     const entry = this.usedWords;
     const end = entry + ENTRY_HEADER_WORDS + ((keyBytes + 3) >> 2);
-    if (this.keyCount > 0 && (end > this.entries.length || this.keyCount >= LOAD_MAX * this.slotMask)) return -1;
-    if (end > this.entries.length) {
-      // One key always fits, so that every pass gets further.
-      this.entries = new Int32Array(end);
-      this.entryBytes = new Uint8Array(this.entries.buffer);
-    }
+    // One key always fits, so that every pass gets further.
+    if (this.keyCount > 0 && (end > this.entryWordsMax || this.keyCount >= LOAD_MAX * this.slotMask)) return -1;
+    if (end > this.entries.length) this.growTo(end);
     const { entryBytes } = this;
     const at = 4 * (entry + ENTRY_HEADER_WORDS);
     for (let index = 0; index < keyBytes; index++) entryBytes[at + index] = buffer[keyAt + index]!;
@@ -154,6 +154,14 @@ export class KeyMap {
     this.usedWords = end;
     this.keyCount++;
     return entry;
+  }
+
+  private growTo(words: number): void {
+    const step = ENTRY_WORDS_STEPS.find((candidate) => candidate >= words) ?? Infinity;
+    const larger = new Int32Array(Math.max(words, Math.min(step, this.entryWordsMax)));
+    larger.set(this.entries);
+    this.entries = larger;
+    this.entryBytes = new Uint8Array(larger.buffer);
   }
 }
 

@@ -15,13 +15,19 @@ import type { PacedWorkshop } from './workshop.js';
 const SLICE_BYTES = 1024 * 1024;
 const NOWHERE: BatchSink = { add() {} };
 
-/** The log has changed under the pass, or the disk has filled up. What the pass has swapped in stays. */
+/** The log has changed under the pass. What the pass has swapped in stays. */
 export class InterruptedError extends Error {}
+
+export class OutOfRoomError extends InterruptedError {
+  constructor(readonly neededBytes: number) {
+    super(`the disk has no room for a new segment of ${neededBytes} bytes or more`);
+  }
+}
 
 export interface PassParts {
   readonly writer: SegmentWriter;
   readonly workshop: PacedWorkshop;
-  readonly space: Pick<DiskSpace, 'watermark' | 'spend' | 'hasRoomToCompact'>;
+  readonly space: Pick<DiskSpace, 'watermark' | 'spend' | 'roomToCompactBytes'>;
   readonly random: Random;
   readonly mapBytesMax: number;
   readonly isStopped: () => boolean;
@@ -121,7 +127,7 @@ export class Pass {
   private async write(): Promise<void> {
     const { writer, space, workshop } = this.parts;
     const { stagedBytes } = writer;
-    if (!space.hasRoomToCompact) throw new InterruptedError();
+    if (space.roomToCompactBytes < 0) throw new OutOfRoomError(writer.dataBytes);
     space.spend(stagedBytes);
     await writer.write();
     await workshop.transferred(stagedBytes);

@@ -38,6 +38,13 @@ describe('a pass', () => {
     ]);
   });
 
+  test('is not held back by a timestamp in the future', () => {
+    const log = logOf(4, 0);
+    log.segments[0]!.maxTimestamp = Number.MAX_SAFE_INTEGER;
+    const policy = { ...POLICY, minCompactionLagMs: 1500 };
+    expect([1000, 4500].map((nowMs) => new Schedule().goalOffset(log, policy, 40, nowMs))).toEqual([0, 40]);
+  });
+
   test('is due after the longest lag, however little is new', () => {
     const [schedule, policy] = [new Schedule(), { ...POLICY, maxCompactionLagMs: 500 }];
     const log = logOf(4, 40, 41);

@@ -1,4 +1,4 @@
-import type { LogState } from '../log-state.js';
+import type { LogState, Segment } from '../log-state.js';
 import { newestMsOf } from '../retention.js';
 
 export interface CompactionPolicy {
@@ -48,7 +48,9 @@ export class Schedule {
   goalOffset(log: Shape, policy: CompactionPolicy, limitOffset: number, nowMs: number): number {
     const { cleanOffset } = log.compaction;
     const lagMs = policy.minCompactionLagMs;
-    const young = log.segments.find((s) => lagMs > 0 && s.endOffset > cleanOffset && nowMs - newestMsOf(s) < lagMs);
+    // No record is younger than its write, or one timestamp in the future would hold back all that follows it.
+    const ageMsOf = (segment: Segment): number => nowMs - Math.min(newestMsOf(segment), segment.writtenMs);
+    const young = log.segments.find((s) => lagMs > 0 && s.endOffset > cleanOffset && ageMsOf(s) < lagMs);
     const goalOffset = Math.min(limitOffset, young?.baseOffset ?? Infinity);
     if (goalOffset <= cleanOffset) return cleanOffset;
     const dirtyRatio = 1 - bytesBelow(log, cleanOffset) / bytesBelow(log, goalOffset);

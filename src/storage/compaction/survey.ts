@@ -10,7 +10,7 @@ import {
   Compression,
 } from '../../../wire/batch.js';
 import { RecordScan } from '../../../wire/record-scan.js';
-import { type Abort, Aborts } from './aborts.js';
+import { type AbortedTransaction, Aborts } from './aborts.js';
 import { GROUP_KEYS_MAX, type KeyMap } from './key-map.js';
 
 /** One batch may hold millions of records, so even that is worked through in steps. */
@@ -21,7 +21,7 @@ export const FORGOTTEN_PRODUCERS_MAX = 100_000;
 /** What a partition knows of those who wrote its log. */
 export interface Authors {
   /** The aborted transactions that overlap a range below the last stable offset. */
-  abortedBetween(fromOffset: number, toOffset: number): Promise<readonly Abort[]>;
+  abortedBetween(fromOffset: number, toOffset: number): Promise<readonly AbortedTransaction[]>;
   /** From which offset on a new copy needs the producer's batches, if only as headers. Undefined if it is forgotten. */
   neededFrom(producerId: number): number | undefined;
   /** That of the producer's latest marker, by which a new copy knows one that is sent again. -1 if there is none. */
