@@ -68,6 +68,27 @@ async function keysOf({ log }: Partition): Promise<string[]> {
   return keys;
 }
 
+test('a copy that is behind in compacting catches up under a new leader, although nothing is written', () =>
+  expectStory({ ...EAGER, topicConfig: { ...EAGER.topicConfig, 'max.compaction.lag.ms': '500' } }, async (stage) => {
+    const { voters, history } = stage;
+    const [a, b, c] = voters;
+    const cleanOffsetOn = (machine: Machine) => stage.copyOn(machine)?.log.state.compaction.cleanOffset;
+    await put(stage, a, 'key');
+    await put(stage, a, 'key');
+    await stage.heal();
+    await put(stage, a, 'key');
+    await stage.until('the copy has the record', () => stage.copyOn(c)!.log.durable.offset === history.endOffset);
+    expect(cleanOffsetOn(c)).toBeLessThan(history.endOffset);
+    c.kill();
+    await stage.until('the leader has compacted', () => cleanOffsetOn(a) === history.endOffset);
+    await stage.world.sleep(100);
+    // Neither knows after its restart what is committed.
+    for (const machine of [a, b]) machine.kill();
+    for (const machine of [a, c]) machine.start();
+    expect(await stage.leaderAmong(a, c)).toBe(a);
+    await stage.until('the copy has compacted', () => cleanOffsetOn(c) === history.endOffset);
+  }));
+
 test('a former copy that has missed a tombstone starts over when it is given the partition again', () =>
   expectStory({ ...EAGER, nodeCount: 6 }, async (stage) => {
     const { cluster, voters } = stage;

@@ -156,7 +156,10 @@ export class Follower implements Progress {
   }
 
   tellCommit(): void {
-    if (this.hasReaders && this.sentCommitOffset < this.lead.log.commitOffset) this.wake();
+    const { commitOffset, state } = this.lead.log;
+    // Any other follower learns of it with the next append. A copy compacts only what it knows to be committed.
+    const isWaiting = this.hasReaders || this.cleanOffset < state.compaction.cleanOffset;
+    if (isWaiting && this.sentCommitOffset < commitOffset) this.wake();
   }
 
   wake(): void {
