@@ -40,10 +40,14 @@ function leading() {
     mark: (serial: number, coordinatorEpoch = 1) =>
       markers.write(partition, { ...PRODUCER, isCommit: true, serial, coordinatorEpoch }),
     /** With the coordinator's word that the batch belongs to the transaction `serial`. */
-    write(this: void, serial: number, { logId = LOG_ID, flags = BatchFlag.Transactional as number } = {}) {
+    write(
+      this: void,
+      serial: number,
+      { logId = LOG_ID, isCurrent = true, flags = BatchFlag.Transactional as number } = {},
+    ) {
       const batch = encodeBatch([{ key: null, value: null, timestampMs: 1 }], { ...PRODUCER, baseSequence, flags });
       const write = new Write('orders', '', 0, batch);
-      write.admission = { errorCode: ErrorCode.None, serial, logId };
+      write.admission = { errorCode: ErrorCode.None, serial, logId, isCurrent };
       const objection = judgeTransactional(write, partition, { transactionalId: 'id', addsPartitions: false });
       if (objection !== undefined) return objection === ASK_COORDINATOR ? objection : objection.errorCode;
       append(batch);
@@ -57,6 +61,12 @@ test('a batch that its own marker has overtaken is refused', async () => {
   const { write, mark, stableOffset } = leading();
   await mark(5);
   expect([write(5), stableOffset(), write(6)]).toEqual([ErrorCode.InvalidTxnState, 1, ErrorCode.None]);
+});
+
+test('a batch is not refused on the word of a coordinator that may have been replaced', async () => {
+  const { write, mark } = leading();
+  await mark(5);
+  expect([write(5, { isCurrent: false }), write(6, { isCurrent: false })]).toEqual([ASK_COORDINATOR, ErrorCode.None]);
 });
 
 test('neither a repeated marker nor an old coordinator ends the next transaction', async () => {

@@ -71,6 +71,8 @@ export function judgeTransactional(
   }
   if (transactions === undefined) return undefined;
   if (transactions.lastMarkerOf(producerId).serial >= admission.serial) {
+    // A replaced coordinator may have named the transaction before the one that this batch belongs to.
+    if (!admission.isCurrent) return ASK_COORDINATOR;
     return new Refusal(ErrorCode.InvalidTxnState, 'The transaction ended before the batch could be appended');
   }
   if (isOpen)
@@ -105,9 +107,11 @@ export async function askCoordinator(
     if (typeof partition === 'object') asked.set(write, partition.info);
   }
   const claim = { transactionalId: transactionalId!, producerId, producerEpoch };
+  // Only a second question pays for the round that shows who coordinates.
+  const isCurrent = writes[0]!.admission !== undefined;
   const admission = await transactions.admit(tenant, claim, [...asked.values()], {
     adds: addsPartitions,
-    mustBeCurrent: false,
+    mustBeCurrent: isCurrent,
   });
-  for (const [write, { logId }] of asked) write.admission = { ...admission, logId };
+  for (const [write, { logId }] of asked) write.admission = { ...admission, logId, isCurrent };
 }
