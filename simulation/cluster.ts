@@ -5,6 +5,7 @@ import type { Network } from '../src/platform/network.js';
 import { KeyHistory } from '../src/storage/testing/key-history.js';
 import { History } from './checks/history.js';
 import { Inspector } from './checks/inspector.js';
+import { TransactionHistory } from './checks/transactions.js';
 import { FakeNetwork } from './fakes/network.js';
 import { FakeProcess } from './fakes/process.js';
 import { StoreServer } from './fakes/store.js';
@@ -24,6 +25,7 @@ export class Cluster implements MachineSurroundings {
   readonly clientNetwork: Network;
   /** Why each batch that was refused for certain was refused. */
   readonly refusedBatches = new Map<number, string>();
+  readonly transactions: TransactionHistory;
   private readonly histories = new Map<number, History>();
   private ownView: ClusterView | undefined;
   private lastBatchId = 0;
@@ -32,6 +34,7 @@ export class Cluster implements MachineSurroundings {
     readonly world: World,
     readonly plan: ClusterPlan,
   ) {
+    this.transactions = new TransactionHistory(world);
     this.network = new FakeNetwork(world, plan.network);
     this.store = plan.nodeCount > 1 ? new StoreServer(world, plan.storeDelayMsMax) : undefined;
     this.machines = Array.from({ length: plan.nodeCount }, (_, nodeId) => new Machine(this, nodeId));

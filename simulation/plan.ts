@@ -22,6 +22,7 @@ export interface Plan extends ClusterPlan {
   readonly batchCount: number;
   readonly batchBytesMax: number;
   readonly partitionCount: number;
+  readonly transactionalIdCount: number;
   /** 0 unless the topic is compacted. */
   readonly keyCount: number;
   readonly topicConfig: Readonly<Record<string, string>>;
@@ -36,6 +37,7 @@ export function drawPlan(dice: Dice): Plan {
   const nodeCount = roll < 0.18 ? 1 : roll < 0.88 ? 3 : roll < 0.97 ? 4 : dice.integer(5, 6);
   const limits = drawLimits(dice);
   const keyCount = dice.chance(0.35) ? dice.pick([2, 6, 20]) : 0;
+  const transactionalIdCount = dice.chance(0.4) ? dice.pick([1, 1, 2, 3]) : 0;
   return {
     nodeCount,
     limits,
@@ -51,7 +53,8 @@ export function drawPlan(dice: Dice): Plan {
     faultCount: length * dice.integer(2, 8),
     batchCount: length * Math.round(dice.scale(5, 30)),
     batchBytesMax: dice.pick([300, limits.directBytesMin, 2 * limits.directBytesMin, 3 * BLOCK_BYTES]),
-    partitionCount: dice.pick([1, 1, 1, 1, 2, 2, 3]),
+    partitionCount: dice.pick(transactionalIdCount > 0 ? [1, 2, 2, 3] : [1, 1, 1, 1, 2, 2, 3]),
+    transactionalIdCount,
     keyCount,
     topicConfig: {
       ...(keyCount > 0 && drawCompaction(dice)),
@@ -111,7 +114,10 @@ function drawSettings(dice: Dice): Partial<Settings> {
     'log.cleaner.backoff.ms': dice.pick([40, 150]),
     'log.cleaner.dedupe.buffer.size': dice.pick([256, 4096]),
     'offsets.topic.num.partitions': 1,
+    'transaction.state.log.num.partitions': 1,
     'group.initial.rebalance.delay.ms': 0,
+    'group.consumer.session.timeout.ms': 1500,
+    'group.consumer.heartbeat.interval.ms': 100,
     'group.min.session.timeout.ms': 1,
   };
 }

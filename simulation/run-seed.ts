@@ -1,4 +1,4 @@
-import { demandConvergence } from './checks/convergence.js';
+import { demandConvergence, demandStability } from './checks/convergence.js';
 import { Cluster } from './cluster.js';
 import { type Violation, World } from './fakes/world.js';
 import { storm } from './faults/storm.js';
@@ -27,6 +27,7 @@ export async function runSeed(seed: number, print?: (line: string) => void): Pro
     if (world.dice.chance(0.9)) await started;
     await Promise.all([storm(cluster, plan), started]);
     await workload.finish();
+    await demandStability(cluster);
     await demandConvergence(cluster);
   });
   const { violation, reached, eventCount, nowMs: simulatedMs } = world;

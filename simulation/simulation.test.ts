@@ -3,7 +3,7 @@ import { runBatch } from './runner/batch.js';
 import { type Bundle, bundleSimulation } from './runner/bundle.js';
 import { PLANTED_BUGS } from './runner/planted-bugs.js';
 
-const QUICK_SEEDS = 600;
+const QUICK_SEEDS = 400;
 const TIMEOUT_MS = 300_000;
 
 /** If a change to the broker or to the plans keeps the quick batch from one of these, the batch has gone soft. */
@@ -34,6 +34,15 @@ const MUST_REACH = [
   'repaired a segment from a peer',
   'a produce got NotEnoughReplicasAfterAppend',
   'an offset commit got IllegalGeneration',
+  'a partition changed owners',
+  'a client deleted records',
+  'a transaction of the original protocol committed',
+  'a transaction of the second protocol committed',
+  "a transaction's offset took effect",
+  'aborted a transaction that timed out',
+  'a fenced producer tried to commit',
+  'a producer ran out of epochs',
+  'a fetch named aborted transactions',
 ];
 
 describe('the broker as it is', { timeout: TIMEOUT_MS }, () => {

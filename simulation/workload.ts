@@ -1,11 +1,14 @@
 import type { PartitionInfo } from '../src/control/view.js';
 import { demand } from './checks/convergence.js';
 import { GroupHistory } from './checks/group-history.js';
-import { createTopic, deleteTopic } from './clients/admin.js';
+import { Ownership } from './checks/ownership.js';
+import { createTopic, deleteRecords, deleteTopic } from './clients/admin.js';
+import { AssignedMember } from './clients/assigned-member.js';
 import type { BatchShape } from './clients/batches.js';
 import { Consumer } from './clients/consumer.js';
 import { Member } from './clients/member.js';
 import { newProducerId, Producer } from './clients/producer.js';
+import { drawJob, Supervisor } from './clients/transactional-job.js';
 import type { Cluster } from './cluster.js';
 import type { Plan } from './plan.js';
 
@@ -36,11 +39,27 @@ export class Workload {
     const isWanted = (): boolean => this.isWanted;
     const pauseMs = (5 * plan.stormMs) / plan.batchCount;
     this.track('the producers', this.offerBatches());
+    const hasTransactions = plan.transactionalIdCount > 0;
+    for (let index = 0; index < plan.transactionalIdCount; index++) {
+      const job = drawJob(cluster, `job ${index}`, partitions, () => this.drawShape());
+      const work = job.then((drawn) => new Supervisor(cluster, drawn, isWanted, pauseMs / 2).run());
+      this.track('a transactional producer', work);
+    }
+    if (plan.keyCount === 0 && dice.chance(0.15))
+      this.track('a deleter of records', this.deleteOldRecords(partitions, pauseMs));
     for (const info of dice.some(partitions, 0.6))
-      this.track('a consumer', new Consumer(cluster, info).run(isWanted, pauseMs / 2));
+      this.track(
+        'a consumer',
+        new Consumer(cluster, info, hasTransactions && dice.chance(0.8)).run(isWanted, pauseMs / 2),
+      );
     const history = new GroupHistory(cluster.world);
     for (let count = dice.pick([0, 0, 0, 1, 1, 2]); count > 0; count--)
       this.track('a group member', new Member(cluster, partitions[0]!, history).run(isWanted, pauseMs / 2));
+    const ownership = new Ownership(cluster.world);
+    for (let count = dice.chance(0.15) ? dice.integer(2, 3) : 0; count > 0; count--) {
+      const member = new AssignedMember(cluster, partitions[0]!.topic, ownership, `member ${count}`);
+      this.track('a member of a consumer group', member.run(isWanted, pauseMs / 4));
+    }
     if (dice.chance(0.12)) this.track('an administrator', this.churnTopics(pauseMs));
   }
 
@@ -91,6 +110,16 @@ export class Workload {
       world.reach('a topic was deleted');
       for (const producer of producers) producer.abandon();
       await world.sleep(pauseMs);
+    }
+  }
+
+  private async deleteOldRecords(partitions: readonly PartitionInfo[], pauseMs: number): Promise<void> {
+    const { cluster } = this;
+    const { world } = cluster;
+    while (this.isWanted) {
+      const info = world.dice.pick(partitions);
+      await deleteRecords(cluster, info, world.dice.integer(0, cluster.historyOf(info).endOffset));
+      await world.sleep(2 * pauseMs * world.dice.fraction());
     }
   }
 

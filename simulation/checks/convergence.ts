@@ -12,15 +12,15 @@ export const PATIENCE_MS = 60_000;
 const REPAIR_POLL_MS = 100;
 
 /** Waits for a condition that returns what is still missing, if anything. */
-export async function demand(cluster: Cluster, missing: () => string | undefined): Promise<void> {
+export async function demand(cluster: Cluster, missing: () => string | undefined, rule = 'progress'): Promise<void> {
   const { world } = cluster;
-  if (!(await world.until(() => missing() === undefined, PATIENCE_MS))) world.violate('progress', missing()!);
+  if (!(await world.until(() => missing() === undefined, PATIENCE_MS))) world.violate(rule, missing()!);
 }
 
 /** Waits for full voter sets and equal copies, then reads every copy back and holds it against the history. */
 export async function demandConvergence(cluster: Cluster): Promise<void> {
   await demand(cluster, () => findUnsettled(cluster));
-  const copies = cluster.machines.flatMap(({ node }) => [...(node?.partitions.byLogId.values() ?? [])]);
+  const copies = copiesOf(cluster);
   for (const copy of copies) checkProducers(cluster, copy);
   await Promise.all(copies.map((copy) => readBack(cluster, copy)));
   const compacted = copies.filter(({ config }) => config.isCompacted);
@@ -29,6 +29,27 @@ export async function demandConvergence(cluster: Cluster): Promise<void> {
     return late && `${cluster.historyOf(late.info).name} ${findUncompacted(late)}`;
   });
   await Promise.all(compacted.map((copy) => readBack(cluster, copy)));
+}
+
+/** Waits until timeouts and markers have ended every transaction, on every copy. */
+export async function demandStability(cluster: Cluster): Promise<void> {
+  await demand(cluster, () => findUnsettled(cluster));
+  await demand(cluster, () => findHanging(cluster), 'no transaction hangs');
+}
+
+function copiesOf({ machines }: Cluster): Partition[] {
+  return machines.flatMap(({ node }) => [...(node?.partitions.byLogId.values() ?? [])]);
+}
+
+function findHanging(cluster: Cluster): string | undefined {
+  for (const { info, producers } of copiesOf(cluster)) {
+    const { name, stableOffset, endOffset } = cluster.historyOf(info);
+    if (stableOffset < endOffset) return `${name} has no marker for the batch at ${stableOffset}`;
+    // A follower that nobody reads is not told of the last commit.
+    const ownOffset = producers.transactions?.stableOffset(endOffset) ?? endOffset;
+    if (ownOffset < endOffset) return `a copy of ${name} is stable only to ${ownOffset}`;
+  }
+  return undefined;
 }
 
 export function findUnsettled(cluster: Cluster): string | undefined {

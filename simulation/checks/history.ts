@@ -11,12 +11,15 @@ import {
   BatchField,
   batchLeaderEpoch,
   batchMaxTimestamp,
+  batchProducerEpoch,
   batchProducerId,
   batchSizeBytes,
 } from '../../wire/batch.js';
 import { type DecodedRecord, readRecords } from '../../wire/record-reader.js';
 import { batchIdOf } from '../clients/batches.js';
 import type { World } from '../fakes/world.js';
+import { Isolation, kindOf } from './isolation.js';
+import type { TransactionHistory } from './transactions.js';
 
 export interface Entry {
   readonly baseOffset: number;
@@ -24,7 +27,9 @@ export interface Entry {
   readonly epoch: number;
   readonly crc: number;
   readonly batchId: number | undefined;
+  readonly kind: 'plain' | 'transactional' | 'commit' | 'abort';
   readonly producerId: number;
+  readonly producerEpoch: number;
   readonly sequence: number;
   readonly timestampMs: number;
   /** Kept only if the topic is compacted. */
@@ -36,6 +41,7 @@ export interface HistorySurroundings {
   readonly world: World;
   readonly machines: readonly { readonly zone: string; readonly durableBatchIds: ReadonlySet<number> }[];
   readonly refusedBatches: ReadonlyMap<number, string>;
+  readonly transactions: TransactionHistory;
 }
 
 /** The one true log of a partition: whatever any leader has counted as committed. Everything else is held against it. */
@@ -48,11 +54,14 @@ export class History {
   startOffset = 0;
   /** How far a client has asked for records to be deleted. */
   deletableOffset = 0;
+  /** How far a client has been told that they are. */
+  deletedOffset = 0;
+  readonly isolation: Isolation;
   private readonly baseOffsets: number[] = [];
   /** Every batch that any copy has held, by epoch and offset. */
   private readonly written: Map<number, Entry>[] = [];
   private readonly leaders = new Map<number, object>();
-  private readonly nextSequences = new Map<number, number>();
+  private readonly nextSequences = new Map<string, number>();
   private readonly batchIds = new Set<number>();
 
   constructor(
@@ -60,7 +69,18 @@ export class History {
     readonly name: string,
     /** For a compacted topic. */
     readonly keys?: KeyHistory,
-  ) {}
+  ) {
+    this.isolation = new Isolation(surroundings.transactions);
+  }
+
+  /** Every copy still serves the records from here on. */
+  get keptOffset(): number {
+    return Math.max(this.startOffset, this.deletableOffset);
+  }
+
+  get stableOffset(): number {
+    return Math.min(this.endOffset, this.isolation.firstOpenOffset);
+  }
 
   violate(rule: string, detail: string): void {
     this.surroundings.world.violate(rule, `${this.name}: ${detail}`);
@@ -109,6 +129,7 @@ export class History {
       this.endOffset = entry.endOffset;
       if (entry.bytes !== undefined) this.keys?.add(entry.bytes, recordsOf(entry.bytes));
       if (entry.batchId !== undefined) this.checkCommitted(entry, entry.batchId);
+      this.isolation.add(entry);
     }
   }
 
@@ -163,7 +184,7 @@ export class History {
     if (fault !== undefined) this.violate('compaction keeps the latest', fault);
   }
 
-  private checkCommitted({ baseOffset, endOffset, producerId, sequence }: Entry, batchId: number): void {
+  private checkCommitted({ baseOffset, endOffset, producerId, producerEpoch, sequence }: Entry, batchId: number): void {
     const { machines } = this.surroundings;
     const holders = machines.filter(({ durableBatchIds }) => durableBatchIds.has(batchId));
     const zoneCount = new Set(holders.map(({ zone }) => zone)).size;
@@ -174,14 +195,15 @@ export class History {
     this.batchIds.add(batchId);
     this.checkRefused(batchId);
     if (producerId < 0) return;
-    const expected = this.nextSequences.get(producerId) ?? 0;
+    const producer = `${producerId}/${producerEpoch}`;
+    const expected = this.nextSequences.get(producer) ?? 0;
     if (sequence !== expected) {
       this.violate(
         'producer order',
         `producer ${producerId} has sequence ${sequence} at ${baseOffset}, not ${expected}`,
       );
     }
-    this.nextSequences.set(producerId, sequence + endOffset - baseOffset);
+    this.nextSequences.set(producer, sequence + endOffset - baseOffset);
   }
 }
 
@@ -201,7 +223,9 @@ function entryAt(batches: Buffer, at: number, keepsBytes: boolean): Entry {
     epoch: batchLeaderEpoch(batches, at),
     crc: crcAt(batches, at),
     batchId: batchIdOf(batches, at + batchSizeBytes(batches, at)),
+    kind: kindOf(batches, at),
     producerId: batchProducerId(batches, at),
+    producerEpoch: batchProducerEpoch(batches, at),
     sequence: batchBaseSequence(batches, at),
     timestampMs: batchMaxTimestamp(batches, at),
     committedMs: Infinity,

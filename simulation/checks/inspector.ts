@@ -116,6 +116,11 @@ export class Inspector {
     )
       history.violate('committed prefixes agree', `${this.machine.host} differs below ${commitOffset}`);
     seen.commitOffset = commitOffset;
+    // Compaction can settle a batch for a copy that has yet to be sent its marker.
+    const known = history.keys === undefined ? state.endOffset : Infinity;
+    const undecided = history.isolation.findUndecided(state.startOffset, copy.decidedOffset, known);
+    if (undecided !== undefined)
+      history.violate('stable means decided', `${this.machine.host} takes the batch at ${undecided} for decided`);
   }
 
   /** A leader serves only once it knows all that is committed, which takes its own marker on a majority. */

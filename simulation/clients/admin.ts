@@ -1,6 +1,8 @@
-import type { TopicInfo } from '../../src/control/view.js';
+import type { PartitionInfo, TopicInfo } from '../../src/control/view.js';
 import { ANONYMOUS } from '../../src/tenancy/principal.js';
+import { ErrorCode } from '../../wire/errors.js';
 import { CreateTopics } from '../../wire/generated/create-topics.js';
+import { DeleteRecords } from '../../wire/generated/delete-records.js';
 import { DeleteTopics } from '../../wire/generated/delete-topics.js';
 import { PATIENCE_MS } from '../checks/convergence.js';
 import type { Cluster } from '../cluster.js';
@@ -38,6 +40,22 @@ export function createTopic(
   const configs = Object.entries(config).map(([key, value]) => ({ name: key, value }));
   const request = { topics: [{ name, numPartitions, replicationFactor: -1, configs }], timeoutMs: TIMEOUT_MS / 2 };
   return insist(cluster, CreateTopics, request, () => cluster.view?.topic(ANONYMOUS.tenant, name));
+}
+
+/** Asks once. `offset` must be committed. */
+export async function deleteRecords(cluster: Cluster, info: PartitionInfo, offset: number): Promise<void> {
+  const history = cluster.historyOf(info);
+  history.deletableOffset = Math.max(history.deletableOffset, offset);
+  const topics = [{ name: info.topic.name, partitions: [{ partitionIndex: info.index, offset }] }];
+  const connection = new Connection(cluster, cluster.rumouredLeader(info));
+  const reply = await connection.call(DeleteRecords, 2, { topics, timeoutMs: TIMEOUT_MS / 2 }, TIMEOUT_MS);
+  connection.link.close('done');
+  const answer = reply?.body.topics[0]!.partitions[0];
+  if (answer?.errorCode === ErrorCode.OffsetOutOfRange)
+    history.violate('offsets only grow', `offset ${offset} is out of range for a deletion`);
+  if (answer?.errorCode !== ErrorCode.None) return;
+  cluster.world.reach('a client deleted records');
+  history.deletedOffset = Math.max(history.deletedOffset, offset, answer.lowWatermark);
 }
 
 export async function deleteTopic(cluster: Cluster, { tenant, topicId }: TopicInfo): Promise<void> {

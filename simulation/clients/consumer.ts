@@ -1,8 +1,10 @@
 import type { PartitionInfo } from '../../src/control/view.js';
+import { READ_COMMITTED } from '../../src/kafka/apis/fetch.js';
 import { ErrorCode, errorName } from '../../wire/errors.js';
 import { Fetch } from '../../wire/generated/fetch.js';
 import { ListOffsets } from '../../wire/generated/list-offsets.js';
 import type { Entry, History } from '../checks/history.js';
+import type { Aborted } from '../checks/isolation.js';
 import type { Cluster } from '../cluster.js';
 import { Connection } from './connection.js';
 import { backoffMs } from './producer.js';
@@ -22,8 +24,17 @@ export class Consumer {
   constructor(
     private readonly cluster: Cluster,
     private readonly info: PartitionInfo,
+    private readonly readsCommitted = false,
   ) {
     this.history = cluster.historyOf(info);
+  }
+
+  private get isolationLevel(): number {
+    return this.readsCommitted ? READ_COMMITTED : 0;
+  }
+
+  private get readableOffset(): number {
+    return this.readsCommitted ? this.history.stableOffset : this.history.endOffset;
   }
 
   /** Goes on while `isWanted`, and then until it has read everything. */
@@ -31,7 +42,7 @@ export class Consumer {
     const { cluster, history } = this;
     const { world } = cluster;
     const { dice } = world;
-    for (let failureCount = 0; isWanted() || this.position < history.endOffset;) {
+    for (let failureCount = 0; isWanted() || this.position < this.readableOffset;) {
       if (failureCount > 0 || this.connection === undefined || dice.chance(0.3))
         this.connection = Connection.to(cluster, cluster.rumouredLeader(this.info), this.connection);
       const near = isWanted() && dice.chance(0.25) ? dice.pick(cluster.machines) : undefined;
@@ -51,44 +62,62 @@ export class Consumer {
 
   /** Resolves to the error code, or to undefined if no reply came. */
   async fetch(connection: Connection, partitionMaxBytes: number, rackId = ''): Promise<number | undefined> {
-    const { history, info, position } = this;
+    const { history, info, position, isolationLevel } = this;
     const { world } = this.cluster;
     const partitions = [{ partition: info.index, fetchOffset: position, partitionMaxBytes }];
-    const request = { maxWaitMs: 50, minBytes: 1, rackId, topics: [{ topic: info.topic.name, partitions }] };
+    const request = {
+      maxWaitMs: 50,
+      minBytes: 1,
+      isolationLevel,
+      rackId,
+      topics: [{ topic: info.topic.name, partitions }],
+    };
     const reply = await connection.call(Fetch, FETCH_VERSION, request, TIMEOUT_MS);
     if (reply === undefined) return undefined;
-    const { errorCode, highWatermark, records } = reply.body.responses[0]!.partitions[0]!;
+    const { errorCode, highWatermark, records, abortedTransactions } = reply.body.responses[0]!.partitions[0]!;
     world.trace?.(`a fetch at ${position} from ${connection.machine.host} gets ${errorName(errorCode)}`);
     if (errorCode === ErrorCode.None) {
       this.position = history.checkRead(records!, position, reply.sentMs);
       if (highWatermark > history.endOffset || (this.position > position && this.position > highWatermark))
         history.violate('reads are committed', `the high watermark is ${highWatermark}`);
+      if (this.readsCommitted) this.checkIsolation(records!, abortedTransactions ?? [], reply.sentMs);
       if (records!.length > 0 && connection.machine.nodeId !== info.assignment.leader?.nodeId && rackId !== '')
         world.reach('a follower served a fetch');
       if (records!.length === 0 && position < highWatermark) world.reach('a fetch came back empty below the watermark');
     } else world.reach(`a fetch got ${errorName(errorCode)}`);
     if (errorCode === ErrorCode.OffsetOutOfRange) {
-      if (position >= history.startOffset) history.violate('offsets only grow', `offset ${position} is out of range`);
-      this.position = history.startOffset;
+      if (position >= history.keptOffset) history.violate('offsets only grow', `offset ${position} is out of range`);
+      this.position = history.keptOffset;
     }
     return errorCode;
   }
 
   async listOffset(connection: Connection, timestamp: number): Promise<number | undefined> {
-    const { history, info } = this;
-    const endBefore = history.endOffset;
-    const request = { topics: [{ name: info.topic.name, partitions: [{ partitionIndex: info.index, timestamp }] }] };
+    const { history, info, isolationLevel } = this;
+    const { deletedOffset } = history;
+    const endBefore = this.readableOffset;
+    const request = {
+      isolationLevel,
+      topics: [{ name: info.topic.name, partitions: [{ partitionIndex: info.index, timestamp }] }],
+    };
     const reply = await connection.call(ListOffsets, LIST_OFFSETS_VERSION, request, TIMEOUT_MS);
     if (reply === undefined) return undefined;
     const { errorCode, offset } = reply.body.topics[0]!.partitions[0]!;
     if (errorCode !== ErrorCode.None) return errorCode;
     const answer = `${connection.machine.host} gave offset ${offset} for time ${timestamp}`;
     if (timestamp === LATEST) {
-      if (offset < endBefore || offset > history.endOffset) history.violate('offsets only grow', answer);
+      if (offset < endBefore || offset > Math.max(this.readableOffset, history.keptOffset))
+        history.violate('offsets only grow', answer);
     } else if (timestamp === EARLIEST) {
-      if (offset < 0 || offset > history.startOffset) history.violate('offsets are true', answer);
+      if (offset < deletedOffset || offset > history.keptOffset) history.violate('offsets are true', answer);
     } else if (!this.isFirstAsLate(offset, timestamp, endBefore)) history.violate('offsets are true', answer);
     return errorCode;
+  }
+
+  private checkIsolation(records: Buffer, aborted: readonly Aborted[], sentMs: number): void {
+    if (aborted.length > 0) this.cluster.world.reach('a fetch named aborted transactions');
+    const fault = this.history.isolation.faultOfRead(records, aborted, sentMs);
+    if (fault !== undefined) this.history.violate('reads are isolated', fault);
   }
 
   private isFirstAsLate(offset: number, timestampMs: number, endBefore: number): boolean {
@@ -100,7 +129,7 @@ export class Consumer {
     };
     const first = history.entries.find(
       (entry) =>
-        entry.baseOffset >= history.startOffset &&
+        entry.baseOffset >= history.keptOffset &&
         entry.timestampMs >= timestampMs &&
         firstKept(entry) < entry.endOffset,
     );

@@ -34,6 +34,8 @@ const SMALL_WORLD: readonly Substitution[] = [
   shrink('src/storage/compaction/pass.ts', 'SLICE_BYTES', 3000),
   shrink('src/storage/compaction/survey.ts', 'RECORDS_PER_STEP', 2),
   shrink('src/storage/compaction/survivors.ts', 'SEARCH_BYTES', 200),
+  shrink('src/partition/aborted-index.ts', 'ABORTS_PER_PAGE', 2),
+  shrink('src/coordinator/transactions/rules.ts', 'PRODUCER_EPOCH_MAX', 6),
   // Internal partitions then roll as soon as any other.
   { path: 'src/service/topics.ts', from: "'segment.bytes': '4194304',", to: '' },
 ];

@@ -9,6 +9,7 @@ export interface PlantedBug {
 }
 
 const DATA_LOSS = ['leaders have everything', 'committed prefixes agree', 'logs match'];
+const WRONG_OUTCOME = ['transactions are atomic', 'aborted means invisible', 'fenced means powerless'];
 
 /** Each takes away one rule that the contract rests on. */
 export const PLANTED_BUGS = {
@@ -101,6 +102,44 @@ export const PLANTED_BUGS = {
     ],
     // The stale commit may be read back before its own reply arrives.
     breaks: ['stale generations are refused', 'committed offsets hold'],
+    seedsMax: 1000,
+  },
+  'assign-before-release': {
+    substitutions: [
+      { path: 'src/coordinator/groups/consumer/reconcile.ts', from: 'if (mayRead(revoking)) return;', to: '' },
+    ],
+    breaks: ['one owner per partition'],
+    seedsMax: 3000,
+  },
+  'marker-before-decision': {
+    substitutions: [
+      {
+        path: 'src/coordinator/transactions/machine.ts',
+        from: 'host.whenCommitted(',
+        to: '((run: (isCommitted: boolean) => void) => run(true))(',
+      },
+    ],
+    breaks: ['transactions are atomic', 'errors are true'],
+    seedsMax: 3000,
+  },
+  'write-after-marker': {
+    substitutions: [
+      { path: 'src/service/transactional-writes.ts', from: 'admission.errorCode !== ErrorCode.None', to: 'false' },
+      { path: 'src/service/transactional-writes.ts', from: '.serial >= admission.serial', to: '.serial < -1' },
+    ],
+    breaks: [...WRONG_OUTCOME, 'no transaction hangs', 'errors are true'],
+    seedsMax: 1000,
+  },
+  'aborted-offsets-apply': {
+    substitutions: [{ path: 'src/coordinator/groups/offsets-machine.ts', from: '!isCommit || ', to: '' }],
+    breaks: WRONG_OUTCOME,
+    seedsMax: 1000,
+  },
+  'forgotten-abort-page': {
+    substitutions: [
+      { path: 'src/partition/aborted-index.ts', from: 'found.pageOffsets.push(pageOffsets[page]!)', to: '{}' },
+    ],
+    breaks: ['reads are isolated', 'clean means clean', 'compaction keeps the latest'],
     seedsMax: 1000,
   },
 } as const satisfies Record<string, PlantedBug>;
