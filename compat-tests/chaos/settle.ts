@@ -2,20 +2,25 @@
 import assert from 'node:assert/strict';
 import { waitFor } from '../../scripts/cluster/index.js';
 import { Produce } from '../../wire/generated/produce.js';
+import { encodeBatch } from '../../wire/records.js';
 import { scrape } from '../support/metrics.js';
+import type { Sighting } from '../support/checkers/history.js';
 import { range } from '../support/values.js';
 import { checkCounters } from './checkers/counters.js';
-import { LIBRARIES, PARTITION_COUNT, TOPIC } from './clients/history.js';
+import { valueOf } from './checkers/records.js';
+import { COPIER_GROUP, COPY_TOPIC, LIBRARIES, PARTITION_COUNT, TOPIC } from './clients/history.js';
 import { metadataOf } from './rig/call.js';
 import { metric } from './rig/inspect.js';
 import type { Stage } from './stage.js';
 
 const RECOVERY_MS_MAX = 90_000;
+const CLOSING_WRITER = 'closing';
 
 export async function settle(stage: Stage): Promise<void> {
-  for (const group of stage.groups) group.replenish();
+  for (const clients of [...stage.groups, stage.copiers]) clients.replenish();
   await untilHealthy(stage);
   await expectProgress(stage);
+  await expectCopied(stage);
   await reconcile(stage);
 }
 
@@ -64,6 +69,38 @@ export async function expectProgress(stage: Stage): Promise<void> {
     }
   });
   await expectCommitted(stage, offsets);
+}
+
+/** The copiers' transactions commit offsets past everything that the topic holds now. */
+export async function expectCopied(stage: Stage): Promise<void> {
+  const { copiers, probe } = stage;
+  const offsets = await Promise.all(
+    range(PARTITION_COUNT).map((partition) => probe.endOffset({ topic: TOPIC, partition })),
+  );
+  await demand(stage, 'the copiers to make progress', async () => {
+    copiers.replenish();
+    for (const [partition, offset] of offsets.entries()) {
+      const committed = await probe.committedOffset(COPIER_GROUP, { topic: TOPIC, partition });
+      assert(committed >= offset, `the copiers are at ${committed} of ${TOPIC}/${partition}`);
+    }
+  });
+}
+
+/**
+ * Ends each partition of the copy with a plain record, which the consumer reaches only if no transaction hangs.
+ * It goes around the tap, so counters cannot be compared afterwards.
+ */
+export async function readCopiesToEnd(stage: Stage): Promise<Sighting[]> {
+  const { copies } = stage.history;
+  for (const partition of range(PARTITION_COUNT)) {
+    const record = { key: null, value: valueOf(CLOSING_WRITER, partition), timestampMs: Date.now() };
+    await stage.probe.append({ topic: COPY_TOPIC, partition }, encodeBatch([record]));
+  }
+  await demand(stage, 'every transaction to end', () => {
+    const closed = new Set(copies.filter(({ writer }) => writer === CLOSING_WRITER).map(({ partition }) => partition));
+    assert.equal(closed.size, PARTITION_COUNT, `the consumer has reached the end of ${closed.size} partitions`);
+  });
+  return copies.filter(({ writer }) => writer !== CLOSING_WRITER);
 }
 
 export function expectCommitted(stage: Stage, offsets: readonly number[]): Promise<void> {

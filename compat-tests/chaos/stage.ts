@@ -4,7 +4,8 @@ import { ensureLibrdkafkaPython, type Tool } from '../../scripts/tools/index.js'
 import { Probe, succeeded } from '../support/probe.js';
 import { first } from '../support/values.js';
 import { Group } from './clients/consumers.js';
-import { History, LIBRARIES, PARTITION_COUNT, TOPIC } from './clients/history.js';
+import { Copiers } from './clients/copiers.js';
+import { COPY_TOPIC, History, LIBRARIES, PARTITION_COUNT, TOPIC } from './clients/history.js';
 import { observe } from './clients/observer.js';
 import { runProducers } from './clients/producers.js';
 import { metadataOf } from './rig/call.js';
@@ -47,6 +48,7 @@ export class Stage {
   /** Each fault gets its own, so that its choices do not depend on how many the ones before it made. */
   dice = new Dice('');
   readonly groups: Group[];
+  readonly copiers: Copiers;
   /** Goes around the tap, so it must never produce or commit. It needs every node to be awake. */
   readonly probe: Probe;
   readonly #producing = new AbortController();
@@ -84,11 +86,12 @@ export class Stage {
     ({ nodes: this.nodes, etcd: this.etcd, network: this.network } = cluster);
     this.probe = new Probe(this.nodes.map((node) => node.address));
     this.groups = LIBRARIES.map((library) => new Group(library, python, this.#clientParts()));
+    this.copiers = new Copiers(python, this.#clientParts());
   }
 
   async start(): Promise<void> {
     await Promise.all(this.nodes.map((node) => node.restart()));
-    await this.probe.createTopic(TOPIC, PARTITION_COUNT);
+    for (const topic of [TOPIC, COPY_TOPIC]) await this.probe.createTopic(topic, PARTITION_COUNT);
     const report = (error: unknown) => this.history.violated('client failed', String(error));
     this.#producers = runProducers(this.#clientParts()).catch(report);
     for (const node of this.nodes) void observe(node.address, this.history, this.#observing.signal).catch(report);
@@ -104,7 +107,7 @@ export class Stage {
   async stopClients(): Promise<void> {
     this.#producing.abort();
     this.#observing.abort();
-    await Promise.all(this.groups.map((group) => group.stop()));
+    await Promise.all([...this.groups, this.copiers].map((clients) => clients.stop()));
   }
 
   /** Where clients reach the node, through the tap. */

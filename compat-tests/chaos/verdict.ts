@@ -1,14 +1,17 @@
 // The checks at the end of a run.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
+import { COMPLETION_DELAY_MS } from '../../src/coordinator/transactions/machine.js';
 import { readStoredLogs } from '../../src/storage/testing/stored-logs.js';
 import { ErrorCode, errorName } from '../../wire/errors.js';
 import { decodeBatch } from '../../wire/records.js';
 import type { Sighting } from '../support/checkers/history.js';
+import { checkCopies } from './checkers/copies.js';
 import type { Tally } from './checkers/counters.js';
 import { checkCommittedOffsets, checkGenerations, checkLatestOffsets } from './checkers/offsets.js';
 import { checkRecords, identify, type Violation } from './checkers/records.js';
 import { TOPIC } from './clients/history.js';
-import { expectCommitted, reconcile, untilHealthy } from './settle.js';
+import { expectCommitted, expectCopied, readCopiesToEnd, reconcile, untilHealthy } from './settle.js';
 import type { Stage } from './stage.js';
 
 /** Lets the groups drain the topic, reads it back, and stops the cluster. */
@@ -17,7 +20,9 @@ export async function finish(stage: Stage): Promise<Violation[]> {
   await stage.stopProducing();
   const partitions = await probe.partitionsOf(TOPIC);
   await expectCommitted(stage, await Promise.all(partitions.map((of) => probe.endOffset(of))));
+  await expectCopied(stage);
   await reconcile(stage);
+  const copies = await readCopiesToEnd(stage);
   await stage.stopClients();
 
   const stored: Sighting[] = [];
@@ -28,11 +33,17 @@ export async function finish(stage: Stage): Promise<Violation[]> {
   }
   const worked = new Map([...history.worked].map(([id, done]) => [id, done.toSorted((a, b) => a.atMs - b.atMs)]));
   const { sentCounts, acknowledged } = history;
-  return [...(await compareReplicas(stage)), ...checkRecords({ sentCounts, acknowledged, worked, stored })];
+  return [
+    ...(await compareReplicas(stage)),
+    ...checkRecords({ sentCounts, acknowledged, worked, stored }),
+    ...checkCopies(stored, copies),
+  ];
 }
 
 /** Compares the bytes that each node would recover after a crash, internal partitions included. */
 async function compareReplicas(stage: Stage): Promise<Violation[]> {
+  // A coordinator's last record follows its last transaction after a delay, and must not be cut off by the kill.
+  await sleep(2 * COMPLETION_DELAY_MS);
   await untilHealthy(stage);
   await Promise.all(stage.nodes.map((node) => node.kill()));
   const copies = [];
@@ -66,10 +77,12 @@ export function summarize({ history, wire }: Stage): string[] {
   const add = (numbers: Iterable<number>) => [...numbers].reduce((sum, value) => sum + value, 0);
   const covered = (figure: (tally: Tally) => number) =>
     `${add([...wire.reconciled.values()].map(figure))} of ${add([...wire.tallies.values()].map(figure))}`;
+  const { committed, aborted } = history.transactionCounts;
   const slack = add([...wire.reconciled.values()].map(({ duplicates }) => duplicates.max - duplicates.min));
   return [
     `records       ${add(history.sentCounts.values())} sent, ${history.acknowledged.length} acknowledged`,
     `side effects  ${[...history.worked].map(([groupId, done]) => `${done.length} by ${groupId}`).join(', ')}`,
+    `transactions  ${committed} committed, ${aborted} aborted, ${history.copies.length} records read from them`,
     `offsets       ${wire.commits.length} commits, ${history.committedReadings.length + history.latestReadings.length} readings`,
     `reconciled    ${covered(({ produceErrors }) => add(produceErrors.values()))} produce errors, ` +
       `${covered(({ duplicates }) => duplicates.min)} certain duplicates (and ${slack} possible ones), ` +

@@ -1,10 +1,30 @@
 import { describe, expect, test } from 'vitest';
 import type { Sighting } from '../../support/checkers/history.js';
+import { checkCopies } from './copies.js';
 import { checkCounters, newTally, type Tally } from './counters.js';
 import { checkCommittedOffsets, checkGenerations, checkLatestOffsets, type Commit } from './offsets.js';
 import { checkRecords, identify, type RecordHistory, valueOf, type Violation } from './records.js';
 
 const kindsOf = (violations: readonly Violation[]) => [...new Set(violations.map(({ kind }) => kind))];
+
+describe('copies', () => {
+  const log = (partition: number, ...sequences: number[]) =>
+    sequences.map((sequence, index) => identify(valueOf('w', sequence), partition, 2 * index));
+  const check = (seen: Sighting[]) => kindsOf(checkCopies(log(0, 0, 1, 2), seen));
+
+  test('a consumer may read the same offsets again', () => {
+    expect(check([...log(1, 0, 1), ...log(1, 0, 1, 2)])).toEqual([]);
+  });
+
+  test.each([
+    ['copied twice', [0, 1, 1, 2]],
+    ['not copied', [0, 2]],
+    ['reordered', [0, 2, 1]],
+    ['phantom', [0, 1, 2, 3]],
+  ])('%s: the output is %j', (kind, sequences) => {
+    expect(check(log(1, ...sequences))).toEqual([kind]);
+  });
+});
 
 describe('records', () => {
   const at = (sequence: number, offset: number): Sighting => identify(valueOf('w', sequence), 0, offset);

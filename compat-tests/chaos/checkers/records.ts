@@ -51,7 +51,7 @@ export function checkRecords({ sentCounts, acknowledged, worked, stored }: Recor
   return violations;
 }
 
-function violation(
+export function violation(
   kind: string,
   { writer, sequence, partition, offset, atMs }: TimedSighting,
   where: string,

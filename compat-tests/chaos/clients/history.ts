@@ -3,6 +3,8 @@ import type { GroupReading, Reading } from '../checkers/offsets.js';
 import { identify, type TimedSighting, valueOf, type Violation } from '../checkers/records.js';
 
 export const TOPIC = 'chaos';
+export const COPY_TOPIC = 'chaos-copy';
+export const COPIER_GROUP = 'copiers';
 export const PARTITION_COUNT = 6;
 
 /** Each library has one kind of producer, and one group that bears its name. */
@@ -15,6 +17,9 @@ export class History {
   readonly acknowledged: TimedSighting[] = [];
   /** In the order of arrival. `atMs` gives the order of events. */
   readonly worked = new Map<string, Required<TimedSighting>[]>(LIBRARIES.map((library) => [library, []]));
+  /** What a `read_committed` consumer has seen of the copiers' output. */
+  readonly copies: Sighting[] = [];
+  readonly transactionCounts = { committed: 0, aborted: 0, dying: 0 };
   readonly committedReadings: GroupReading[] = [];
   readonly latestReadings: Reading[] = [];
   /** Those that need no checker, such as a client's fatal error. */

@@ -91,9 +91,15 @@ async function untilNewerGeneration({ wire }: Stage, { library }: Group, staleId
   );
 }
 
+async function killCopier({ copiers }: Stage): Promise<string> {
+  await copiers.killOne();
+  return 'a copier died with records and offsets in an open transaction';
+}
+
 export const CONSUMER_FAULTS: readonly Fault[] = [
   { name: 'consumer-killed-before-effect', run: killing('before-effect') },
   { name: 'consumer-killed-after-effect', run: killing('after-effect') },
+  { name: 'copier-killed-before-commit', run: killCopier },
   { name: 'commit-delayed', run: delayCommit },
   { name: 'commit-repeated', run: repeatCommit },
 ];

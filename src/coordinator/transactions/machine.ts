@@ -19,7 +19,7 @@ import { isMarking, type RuleContext, type Step, timeOut } from './rules.js';
 /** For each partition of the transactions topic. */
 export const TENANT_TRANSACTIONAL_IDS_MAX = 50_000;
 /** That the markers are written goes into the id's next record, or into one of its own after this long. */
-const COMPLETION_DELAY_MS = 1000;
+export const COMPLETION_DELAY_MS = 1000;
 
 export interface TransactionMachineOptions {
   readonly clock: Clock;
