@@ -151,7 +151,7 @@ export const SCHEMA = {
 
   'log.retention.ms': define(orUnlimited(duration(0, LONG_MAX)), DAY_MS, 'Age at which records may be deleted.'),
   'log.retention.bytes': define(
-    orUnlimited(size(0, LONG_MAX)),
+    { ...size(-LONG_MAX, LONG_MAX), allowed: 'a size (B, KiB, MiB, GiB), or a negative number for no limit' },
     -1,
     'Size of a partition above which its oldest segments are deleted.',
   ),

@@ -55,6 +55,13 @@ test.each(['compact', ''])('retention does not apply under the policy "%s"', (po
   });
 });
 
+test.each(['-2', '-2147483648', '-9223372036854775808'])('retention.bytes can be %s, as in Kafka', (text) => {
+  const overrides = { 'retention.bytes': text };
+  checkTopicOverrides(overrides, settings);
+  expect(resolveTopicConfig(overrides, settings).retentionBytes).toBeLessThan(0);
+  expect(entry('retention.bytes', overrides)?.value).toBe(text);
+});
+
 test('the shortest lag of compaction cannot be more than the longest', () => {
   const overrides = { 'min.compaction.lag.ms': '2', 'max.compaction.lag.ms': '1' };
   expect(() => checkTopicOverrides(overrides, settings)).toThrow('cannot be more than max.compaction.lag.ms');

@@ -12,7 +12,7 @@ export type TopicOverrides = Overrides;
 export interface TopicConfig {
   /** -1 for no limit, as under any `cleanup.policy` without `delete`. */
   readonly retentionMs: number;
-  /** -1 for no limit. */
+  /** Negative for no limit. */
   readonly retentionBytes: number;
   readonly isCompacted: boolean;
   /** False under `compact` alone, which promises to keep the latest record of every key. */
