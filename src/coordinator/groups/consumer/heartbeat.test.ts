@@ -241,6 +241,9 @@ describe('a heartbeat', () => {
     [{ serverAssignor: 'constructor' }, ErrorCode.UnsupportedAssignor, 'uniform, range'],
     [{ subscribedTopicRegex: '(a)\\1' }, ErrorCode.InvalidRegularExpression, 'escape'],
     [{ subscribedTopicRegex: `(${'ab?'.repeat(99)}){1000}` }, ErrorCode.InvalidRegularExpression, 'repetitions'],
+    [{ subscribedTopicRegex: `(?i)${'[B-\u{1e942}]'.repeat(5)}` }, ErrorCode.InvalidRegularExpression, 'Unicode'],
+    [{ subscribedTopicRegex: `(?si:${'[B-\\x{1e942}]'.repeat(5)})` }, ErrorCode.InvalidRegularExpression, 'Unicode'],
+    [{ subscribedTopicRegex: `[${'\\pL'.repeat(65)}]` }, ErrorCode.InvalidRegularExpression, 'Unicode'],
     [{ memberEpoch: 1 }, ErrorCode.GroupIdNotFound, 'not found'],
   ])('%# is refused with its cause, and creates no group', async (request, errorCode, cause) => {
     const { group, a } = setUp();
