@@ -35,20 +35,23 @@ export class StoreContact {
   }
 
   /** Catches the view up with the store, as far as that can be done quickly. */
-  readonly syncView = (): Promise<void> => {
-    if (!this.isReachable || this.closed) return Promise.resolve();
-    return new Promise((resolve) => {
-      const timer = this.parts.clock.after(SYNC_WAIT_MS, resolve);
-      void this.sync().then(() => {
-        timer.cancel();
-        resolve();
-      });
-    });
-  };
+  readonly syncView = (): Promise<void> => new Promise((resolve) => this.catchUp(() => resolve()));
+
+  /** As `syncView`, and says whether the view did catch up. */
+  readonly confirmView = (): Promise<boolean> => new Promise((resolve) => this.catchUp(resolve));
 
   close(): void {
     this.closed = true;
     this.timer.cancel();
+  }
+
+  private catchUp(resolve: (isCurrent: boolean) => void): void {
+    if (!this.isReachable || this.closed) return resolve(false);
+    const timer = this.parts.clock.after(SYNC_WAIT_MS, () => resolve(false));
+    void this.sync().then(() => {
+      timer.cancel();
+      resolve(this.isReachable);
+    });
   }
 
   private readonly probe = (): void => {

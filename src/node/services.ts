@@ -52,6 +52,7 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     requestHandover,
     mayServe: () => cluster.mayServe,
     syncView: contact.syncView,
+    confirmView: contact.confirmView,
     isStopped: () => teardown.hasBegun,
   };
   const groups = new GroupService(shared);

@@ -4,7 +4,8 @@ import { type OffsetDeleteReply, type TopicDeletion, UNFINISHED } from '../coord
 import { describeRefusal, type GroupDescription, type GroupSummary } from '../coordinator/groups/describe.js';
 import { REQUEST_GROUPS_MAX } from '../coordinator/groups/limits.js';
 import { GroupMachine } from '../coordinator/groups/machine.js';
-import type { GroupKey, GroupRecord } from '../coordinator/groups/records.js';
+import type { OffsetsMachine, OffsetsTopicRecord } from '../coordinator/groups/offsets-machine.js';
+import type { GroupKey } from '../coordinator/groups/records.js';
 import type { Decision } from '../coordinator/state-machine.js';
 import type { Principal } from '../tenancy/principal.js';
 import type { GroupRouter, GroupServiceOptions } from './group-router.js';
@@ -106,11 +107,11 @@ export class GroupAdmin {
 
   private async writeInSteps<Reply>(
     key: GroupKey,
-    operation: (machine: GroupMachine) => Decision<GroupRecord, Reply | typeof UNFINISHED>,
+    operation: (machine: OffsetsMachine) => Decision<OffsetsTopicRecord, Reply | typeof UNFINISHED>,
     refusal: (errorCode: ErrorCode) => Reply,
   ): Promise<Reply> {
     for (;;) {
-      const reply = await this.router.write(key, operation, refusal);
+      const reply = await this.router.write(key, (_, whole) => operation(whole), refusal);
       if (reply !== UNFINISHED) return reply;
     }
   }

@@ -8,7 +8,7 @@ import { GroupMachine } from '../coordinator/groups/machine.js';
 import { offsetsTopicCodec } from '../coordinator/groups/offsets-codec.js';
 import { OffsetsMachine, type OffsetsTopicRecord } from '../coordinator/groups/offsets-machine.js';
 import { partitionOfGroup } from '../coordinator/groups/partitioner.js';
-import type { GroupKey, GroupRecord } from '../coordinator/groups/records.js';
+import type { GroupKey } from '../coordinator/groups/records.js';
 import { GroupTelemetry } from '../coordinator/groups/telemetry.js';
 import { RUNTIME_LIMITS, type RuntimeLimits } from '../coordinator/runtime-limits.js';
 import { CoordinatorRuntime } from '../coordinator/runtime.js';
@@ -26,6 +26,8 @@ export interface GroupServiceOptions {
   readonly membership: Membership;
   /** Brings the view up to date if it can. Bounded, and never rejects. */
   readonly syncView: () => Promise<void>;
+  /** As `syncView`, and says whether it could. */
+  readonly confirmView: () => Promise<boolean>;
   readonly settings: Settings;
   readonly clock: Clock;
   readonly random: Random;
@@ -48,7 +50,7 @@ export class GroupRouter {
       topicName: OFFSETS_TOPIC,
       codec: offsetsTopicCodec,
       createMachine: (time) =>
-        new OffsetsMachine(new GroupMachine(time, { view, settings, clock, random, events: this.telemetry })),
+        new OffsetsMachine(new GroupMachine(time, { view, settings, clock, random, events: this.telemetry }), view),
       isElected: (index) => this.leaderOf(this.partitions()[index])?.nodeId === settings['node.id'],
       limits: options.limits ?? RUNTIME_LIMITS,
       clock,
@@ -59,12 +61,12 @@ export class GroupRouter {
 
   write<Reply>(
     key: GroupKey,
-    operation: (machine: GroupMachine) => Decision<GroupRecord, Reply>,
+    operation: (machine: GroupMachine, whole: OffsetsMachine) => Decision<OffsetsTopicRecord, Reply>,
     refusal: (errorCode: ErrorCode) => Reply,
   ): Promise<Reply> {
     const partition = this.locate(key);
     if (typeof partition === 'number') return Promise.resolve(refusal(partition));
-    return this.runtime.write(partition.index, ({ groups }) => operation(groups), refusal);
+    return this.runtime.write(partition.index, (whole) => operation(whole.groups, whole), refusal);
   }
 
   read<Reply>(

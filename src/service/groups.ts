@@ -38,6 +38,12 @@ import { GroupRouter, type GroupServiceOptions } from './group-router.js';
 /** Covers an election, and spends less of a client's patience than the retries it saves. */
 const LEADER_WAIT_MS = 3000;
 
+/** Classic assignments go by name, so their partitions of a topic that the view has yet to hear of would seem free. */
+const UPGRADE_MUST_WAIT: ConsumerHeartbeatReply = {
+  errorCode: ErrorCode.CoordinatorLoadInProgress,
+  errorMessage: 'A classic group with members can change protocol only while the metadata store can be reached.',
+};
+
 export interface CoordinatorLookup {
   readonly groupId: string;
   readonly errorCode: ErrorCode;
@@ -117,9 +123,12 @@ export class GroupService {
   ): Promise<ConsumerHeartbeatReply> {
     const key = { tenant, groupId };
     const refusal = (errorCode: ErrorCode): ConsumerHeartbeatReply => ({ errorCode });
-    const reply =
-      checkHeartbeat(groupId, request) ??
-      (await this.router.write(key, (machine) => machine.consumerHeartbeat(key, request), refusal));
+    const beat = (machine: GroupMachine) => machine.consumerHeartbeat(key, request);
+    const beatUnlessUpgrade = (machine: GroupMachine): Decision<GroupRecord, ConsumerHeartbeatReply> =>
+      machine.wouldUpgrade(key, request) ? { records: [], reply: UPGRADE_MUST_WAIT } : beat(machine);
+    let reply = checkHeartbeat(groupId, request) ?? (await this.router.write(key, beatUnlessUpgrade, refusal));
+    if (reply === UPGRADE_MUST_WAIT && (await this.options.confirmView()))
+      reply = await this.router.write(key, beat, refusal);
     return this.router.counted(tenant, reply);
   }
 

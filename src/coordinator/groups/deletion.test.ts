@@ -8,9 +8,11 @@ import { deleteGroups } from '../../kafka/apis/delete-groups.js';
 import { offsetCommit } from '../../kafka/apis/offset-commit.js';
 import { offsetDelete } from '../../kafka/apis/offset-delete.js';
 import { offsetFetch } from '../../kafka/apis/offset-fetch.js';
+import type { Decision } from '../state-machine.js';
 import { subscribing } from '../testing/embedded.js';
 import { NO_MEMBER, TestGroup } from '../testing/test-group.js';
 import { TestNode } from '../testing/test-node.js';
+import type { OffsetsMachine, OffsetsTopicRecord } from './offsets-machine.js';
 
 async function remove(group: TestGroup, groupsNames = [group.groupId], tenant?: string): Promise<number[]> {
   const pending = group.node.send(deleteGroups, DeleteGroups, { groupsNames }, tenant ? { tenant } : {});
@@ -73,6 +75,74 @@ describe('deleting offsets', () => {
     const group = new TestGroup(new TestNode());
     await group.form({ protocolType });
     expect(await removeOffsets(group, 'orders', [0])).toEqual(expected);
+  });
+});
+
+describe('offsets in an open transaction', () => {
+  const CLAIM = { memberId: '', groupInstanceId: null, generationId: -1 };
+
+  /** Each producer sends offset 9 for two partitions, to a coordinator that is then replaced. Returns what commits them. */
+  async function open(
+    { node, groupId }: TestGroup,
+    producerCount: number,
+    metadata = '',
+  ): Promise<() => Promise<void>> {
+    const key = { tenant: 'default', groupId };
+    const value = { offset: 9, leaderEpoch: -1, metadata, committedAtMs: 0, topicRevision: 0 };
+    const offsets = [0, 1].map((partitionIndex) => ({
+      kind: 'offset' as const,
+      key,
+      topicId: node.ordersId,
+      partitionIndex,
+      value,
+    }));
+    const forEach = async (
+      operation: (machine: OffsetsMachine, producerId: number) => Decision<OffsetsTopicRecord, ErrorCode>,
+    ) => {
+      for (let producerId = 0; producerId < producerCount; producerId++) {
+        const reply = node.service.router.runtime.write(
+          0,
+          (machine) => operation(machine, producerId),
+          (code) => code,
+        );
+        await node.clock.settle();
+        expect(await reply).toBe(ErrorCode.None);
+      }
+      await node.failOver();
+    };
+    await forEach((machine, producerId) => machine.commitInTransaction(key, CLAIM, { producerId, serial: 1 }, offsets));
+    return () =>
+      forEach((machine, producerId) =>
+        machine.endTransaction({ producerId, producerEpoch: 0, coordinatorEpoch: 0, serial: 1, isCommit: true }, 0),
+      );
+  }
+
+  it.each([false, true])('go with their group (it has committed before: %s)', async (hasCommitted) => {
+    const group = new TestGroup(new TestNode());
+    if (hasCommitted) await group.commit(NO_MEMBER, 5);
+    const commit = await open(group, 2);
+    expect(await remove(group)).toEqual([ErrorCode.None]);
+    await commit();
+    expect([(await group.describe()).groupState, await group.committed()]).toEqual(['Dead', -1]);
+  });
+
+  it('go with the partitions that are deleted, although the rest fills more than a batch', async () => {
+    const group = new TestGroup(new TestNode());
+    const commit = await open(group, 300, 'm'.repeat(30_000));
+    expect(await removeOffsets(group, 'orders', [0])).toEqual([ErrorCode.None]);
+    await commit();
+    expect(await group.committed(0)).toBe(-1);
+    expect(await group.committed(1)).toBe(9);
+  });
+
+  it('stay if the deletion is refused', async () => {
+    const group = new TestGroup(new TestNode());
+    await group.form(subscribing(['orders']));
+    const commit = await open(group, 1);
+    expect(await remove(group)).toEqual([ErrorCode.NonEmptyGroup]);
+    expect(await removeOffsets(group, 'orders', [0])).toEqual([ErrorCode.GroupSubscribedToTopic]);
+    await commit();
+    expect(await group.committed()).toBe(9);
   });
 });
 

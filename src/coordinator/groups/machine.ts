@@ -123,7 +123,13 @@ export class GroupMachine implements StateMachine<GroupRecord> {
     return this.decide(group instanceof ConsumerGroup ? classicLeave(group, leavers) : leave(group, leavers));
   }
 
-  /** Takes a request that has passed `checkHeartbeat`. */
+  /** Whether the heartbeat would convert a classic group that has members. */
+  wouldUpgrade(key: GroupKey, { memberEpoch }: ConsumerHeartbeat): boolean {
+    const found = this.groups.get(key);
+    return memberEpoch === JOIN_EPOCH && found instanceof Group && found.state !== 'Empty';
+  }
+
+  /** Takes a request that has passed `checkHeartbeat`. If it `wouldUpgrade`, the view must be current. */
   consumerHeartbeat(key: GroupKey, request: ConsumerHeartbeat): Decision<GroupRecord, ConsumerHeartbeatReply> {
     const found = this.groups.get(key);
     const pattern = checkPattern(request, found instanceof ConsumerGroup ? found : undefined);

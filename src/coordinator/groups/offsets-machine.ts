@@ -1,9 +1,12 @@
 import { ErrorCode } from '../../../wire/errors.js';
 import type { TransactionMarker } from '../../../wire/transaction-marker.js';
+import type { ClusterView } from '../../control/view.js';
 import type { Decision, StateMachine } from '../state-machine.js';
+import { type OffsetDeleteReply, type TopicDeletion, UNFINISHED } from './deletion.js';
+import { GROUP_RECORDS_BYTES_MAX, recordBytes } from './limits.js';
 import type { GroupMachine } from './machine.js';
 import type { MemberClaim } from './messages.js';
-import { type OffsetRecord, PendingOffsets, type PendingRecord } from './pending-offsets.js';
+import { type OffsetRecord, PendingOffsets, type PendingRecord, placeOf } from './pending-offsets.js';
 import type { GroupKey, GroupRecord } from './records.js';
 
 export type OffsetsTopicRecord = GroupRecord | PendingRecord;
@@ -14,7 +17,10 @@ const OUTSIDER: MemberClaim = { memberId: '', groupInstanceId: null, generationI
 export class OffsetsMachine implements StateMachine<OffsetsTopicRecord> {
   readonly pending = new PendingOffsets();
 
-  constructor(readonly groups: GroupMachine) {}
+  constructor(
+    readonly groups: GroupMachine,
+    private readonly view: ClusterView,
+  ) {}
 
   replay(record: OffsetsTopicRecord): void {
     if (record.kind === 'pending') this.pending.replay(record);
@@ -54,11 +60,49 @@ export class OffsetsMachine implements StateMachine<OffsetsTopicRecord> {
       if (commit.serial > serial) continue;
       records.push({ ...pending, value: null });
       if (!isCommit || commit.serial < serial) continue;
-      // Brings the group back if it has been deleted since.
-      this.groups.commit(pending.key, OUTSIDER, []);
+      this.revive(pending.key);
       for (const offset of commit.offsets.values())
         records.push({ ...offset, value: { ...offset.value!, committedAtMs: wallMs } });
     }
     return { records, reply: ErrorCode.None };
+  }
+
+  deleteGroup(key: GroupKey): Decision<OffsetsTopicRecord, ErrorCode | typeof UNFINISHED> {
+    this.revive(key);
+    const decision = this.groups.deleteGroup(key);
+    return decision.reply === ErrorCode.None ? this.alsoDropping(key, decision, () => true) : decision;
+  }
+
+  deleteOffsets(
+    key: GroupKey,
+    deletions: readonly TopicDeletion[],
+  ): Decision<OffsetsTopicRecord, OffsetDeleteReply | typeof UNFINISHED> {
+    this.revive(key);
+    const decision = this.groups.deleteOffsets(key, deletions);
+    const { reply } = decision;
+    if (reply === UNFINISHED || !('topics' in reply) || !this.pending.has(key)) return decision;
+    const places = new Set<string>();
+    for (const { name, partitions } of reply.topics) {
+      const topicId = this.view.topic(key.tenant, name)?.topicId ?? '';
+      for (const { partitionIndex, errorCode } of partitions)
+        if (errorCode === ErrorCode.None) places.add(placeOf({ topicId, partitionIndex }));
+    }
+    return this.alsoDropping(key, decision, (place) => places.has(place));
+  }
+
+  /** Extends a deletion to open transactions, whose commits would otherwise bring the offsets back. */
+  private alsoDropping<Reply>(
+    key: GroupKey,
+    { records, reply }: Decision<GroupRecord, Reply | typeof UNFINISHED>,
+    isDropped: (place: string) => boolean,
+  ): Decision<OffsetsTopicRecord, Reply | typeof UNFINISHED> {
+    const roomBytes = GROUP_RECORDS_BYTES_MAX - records.length * recordBytes(key.tenant, key.groupId);
+    const dropped = this.pending.dropping(key, isDropped, roomBytes);
+    return { records: [...records, ...dropped.records], reply: dropped.isComplete ? reply : UNFINISHED };
+  }
+
+  /** A group that has nothing but pending offsets has no record of its own, so a sweep or a new coordinator forgets it. */
+  private revive(key: GroupKey): void {
+    if (this.pending.has(key)) this.groups.commit(key, OUTSIDER, []);
   }
 }

@@ -31,6 +31,12 @@ export function placeOf({ topicId, partitionIndex }: { topicId: string; partitio
   return `${topicId}/${partitionIndex}`;
 }
 
+function bytesOf(offsets: Iterable<OffsetRecord>): number {
+  let bytes = 0;
+  for (const { key, value } of offsets) bytes += recordBytes(key.tenant, key.groupId, value!.metadata);
+  return bytes;
+}
+
 export class PendingOffsets {
   private readonly byProducer = new Map<number, GroupMap<PendingRecord>>();
   private readonly byGroup = new GroupMap<Map<number, PendingCommit>>();
@@ -61,13 +67,31 @@ export class PendingOffsets {
     const offsets = new Map(earlier?.serial === serial ? earlier.offsets : []);
     for (const record of added) offsets.set(placeOf(record), record);
     const others = this.of(producerId).flatMap(({ value }) => (value === earlier ? [] : [...value!.offsets.values()]));
-    let bytes = 0;
-    for (const record of [...others, ...offsets.values()]) {
-      bytes += recordBytes(record.key.tenant, record.key.groupId, record.value!.metadata);
-    }
-    return bytes > PRODUCER_PENDING_BYTES_MAX
+    return bytesOf(others) + bytesOf(offsets.values()) > PRODUCER_PENDING_BYTES_MAX
       ? undefined
       : { kind: 'pending', key, producerId, value: { serial, offsets } };
+  }
+
+  has(key: GroupKey): boolean {
+    return this.byGroup.get(key) !== undefined;
+  }
+
+  /** The records that take some of a group's offsets out of their transactions, as far as they fit in `roomBytes`. */
+  dropping(
+    key: GroupKey,
+    isDropped: (place: string) => boolean,
+    roomBytes: number,
+  ): { records: PendingRecord[]; isComplete: boolean } {
+    const records: PendingRecord[] = [];
+    let bytes = 0;
+    for (const [producerId, { serial, offsets }] of this.byGroup.get(key) ?? []) {
+      const kept = new Map([...offsets].filter(([place]) => !isDropped(place)));
+      if (kept.size === offsets.size) continue;
+      bytes += recordBytes(key.tenant, key.groupId) + bytesOf(kept.values());
+      if (bytes > roomBytes) return { records, isComplete: false };
+      records.push({ kind: 'pending', key, producerId, value: kept.size > 0 ? { serial, offsets: kept } : null });
+    }
+    return { records, isComplete: true };
   }
 
   /** Withholds the offsets that a transaction may be about to change. */

@@ -42,6 +42,7 @@ export class TestNode {
   leadership: FakeLeadership;
   /** Whom this node takes for the leader of the offsets partition. */
   leader: NodeRecord | undefined = THIS_NODE;
+  reachesStore = true;
   onSyncView = (): void => {};
   private drawCount = 0;
   private readonly random: Random = {
@@ -64,6 +65,10 @@ export class TestNode {
         inSyncNodeIds: () => [THIS_NODE.nodeId],
       },
       syncView: async () => this.onSyncView(),
+      confirmView: async () => {
+        if (this.reachesStore) this.onSyncView();
+        return this.reachesStore;
+      },
       settings: defaultSettings({ 'group.initial.rebalance.delay.ms': 0, ...settings }),
       clock: this.clock,
       random: this.random,

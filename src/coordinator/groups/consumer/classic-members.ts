@@ -47,7 +47,10 @@ export function classicJoin(group: ConsumerGroup, request: JoinRequest): JoinRep
   const member = group.admit(known, memberId, profile, interest);
   group.renewSession(member);
   group.planner.followTopics();
-  reconcile(group, member, partitionsByTopicId(group, embedded.ownedPartitions), member.holding.epoch);
+  // A view that lags cannot tell which of the group's topics the member names.
+  const isLagging = group.context.view.revision < group.topicRevision;
+  const owned = isLagging ? undefined : partitionsByTopicId(group, embedded.ownedPartitions);
+  reconcile(group, member, owned, member.holding.epoch);
   group.waitFor(member);
   const generationId = member.holding.epoch;
   return { ...joinRefusal(ErrorCode.None, memberId), generationId, protocolType, protocolName: protocol.name };

@@ -2,6 +2,7 @@ import { expect, it } from 'vitest';
 import { readAssignment, writeAssignment } from '../../../../wire/consumer-protocol.js';
 import { ErrorCode } from '../../../../wire/errors.js';
 import { SyncGroup } from '../../../../wire/generated/sync-group.js';
+import { keys } from '../../../control/records.js';
 import { syncGroup } from '../../../kafka/apis/sync-group.js';
 import { subscribing } from '../../testing/embedded.js';
 import { converge, describeConsumers, TestConsumer } from '../../testing/test-consumer.js';
@@ -73,6 +74,40 @@ it('what a cooperative member is still giving up stays with it until it rejoins 
   expect(await converge(newcomer)).toEqual([[]]);
   await group.node.clock.advance(1);
   expect(await converge(newcomer)).toEqual([ALL]);
+});
+
+/** Takes the view back to before `orders` was created, as on a node that lags. Returns what catches it up. */
+function lag({ view }: TestNode): () => void {
+  const { record, revision } = view.topic('default', 'orders')!;
+  const key = keys.topic('default', 'orders');
+  view.change([{ key, value: undefined, revision: revision - 1 }]);
+  return () => view.change([{ key, value: JSON.stringify(record), revision }]);
+}
+
+it('an upgrade waits for the coordinator to hear of the topics that classic members read', async () => {
+  const { group, elder, newcomer } = await setUp();
+  const { node } = group;
+  node.onSyncView = lag(node);
+  node.reachesStore = false;
+  expect((await newcomer.beat()).errorCode).toBe(ErrorCode.CoordinatorLoadInProgress);
+  expect(await group.heartbeat(elder)).toBe(ErrorCode.None);
+  node.reachesStore = true;
+  expect(await converge(newcomer)).toEqual([[]]);
+  await rejoin(group, elder, []);
+  expect(await converge(newcomer)).toEqual([[2, 3]]);
+});
+
+it('a coordinator that lags does not release what a classic member says it still reads', async () => {
+  const { group, elder, newcomer } = await setUp();
+  await converge(newcomer);
+  await rejoin(group, elder, ALL);
+  const catchUp = lag(group.node);
+  await group.node.failOver();
+  await group.join({ memberId: elder.memberId, ...subscribing(['orders'], { orders: ALL }) });
+  catchUp();
+  expect(await converge(newcomer)).toEqual([[]]);
+  await rejoin(group, elder, [0, 1]);
+  expect(await converge(newcomer)).toEqual([[2, 3]]);
 });
 
 it.each(['connect', 'consumer'])('a live %s group that cannot be read is left as it is', async (protocolType) => {

@@ -52,6 +52,12 @@ export function upgrade(classic: Group): ConsumerGroup | string {
     // A cooperative member may still be reading what its last assignment took away.
     group.hold(member, { ...member.holding, revoking: grantFree(owned) });
   }
+  for (const { holding } of group.members) {
+    for (const topicId of [...holding.assigned.keys(), ...holding.revoking.keys()]) {
+      const revision = group.context.view.topicById(group.key.tenant, topicId)?.revision ?? 0;
+      group.topicRevision = Math.max(group.topicRevision, revision);
+    }
+  }
   group.storeHeader();
   return group;
 }

@@ -87,7 +87,8 @@ export class Planner {
     for (const [position, member] of members.entries()) member.target = targets[position] ?? member.target;
     for (const member of group.members) group.unsettled.add(member);
     group.assignmentEpoch = isNewEpoch ? epoch : ++group.epoch;
-    group.topicRevision = catalogue.revision;
+    // Members may still hold partitions of topics that have left the catalogue.
+    group.topicRevision = Math.max(group.topicRevision, catalogue.revision);
     group.storeHeader();
   }
 
