@@ -25,7 +25,8 @@ async function transact(producer: Producer, topic: string, number: number): Prom
     consumerGroupId: topic,
     topics: [{ topic, partitions: [{ partition: 0, offset: String(number) }] }],
   });
-  await transaction.send({ topic, messages: range(3).map((partition) => ({ partition, value: String(number) })) });
+  // One at a time, because kafkajs can drop a partition from a send that spans brokers when its leader changes.
+  for (const partition of range(3)) await transaction.send({ topic, messages: [{ partition, value: String(number) }] });
   await (number % 3 === 2 ? transaction.abort() : transaction.commit());
   return number % 3 === 2 ? 'aborted' : 'committed';
 }
