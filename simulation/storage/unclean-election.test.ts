@@ -93,6 +93,7 @@ test('a copy that is elected while it is being filled does not take its own new 
         advanced: ignore,
         deposed: ignore,
         learntCommit: ignore,
+        learntCompaction: ignore,
       },
     );
     replica.assign({

@@ -39,7 +39,8 @@ export function storeKindOf(settings: Settings): 'embedded' | 'etcd' {
   return settings['etcd.endpoints'].length === 0 ? 'embedded' : 'etcd';
 }
 
-export function every({ clock, teardown, fail }: NodeParts, periodMs: number, work: () => void | Promise<void>): void {
+export function every({ clock, teardown, fail }: NodeParts, periodMs: number, work: () => void | Promise<void>): Chore {
   const chore = new Chore(clock, periodMs, work, fail);
   teardown.add(() => chore.stop());
+  return chore;
 }

@@ -120,8 +120,9 @@ function tendPartitions(
   parts: NodeParts,
   { storage, store, view, space }: Foundation,
   cluster: Cluster,
-  { byLogId: partitions }: PartitionSet,
+  partitionSet: PartitionSet,
 ): () => Promise<void> {
+  const partitions = partitionSet.byLogId;
   const { settings, clock, metrics, teardown } = parts;
   const { replicas, liveness, writer } = cluster;
   const { nodeId } = replicas;
@@ -154,11 +155,12 @@ function tendPartitions(
   // Apart, so that a long pass over a large topic never lets a coordinator's log grow.
   for (const isInternal of [true, false]) {
     const cleaner = new Cleaner({ ...parts, storage, space, counters, isStopped: () => teardown.hasBegun });
-    every(parts, settings['log.cleaner.backoff.ms'], () =>
+    const sweeps = every(parts, settings['log.cleaner.backoff.ms'], () =>
       cleaner.sweep(() =>
         [...partitions.values()].filter((each) => each.isInternal === isInternal && each.mayNeedCompaction),
       ),
     );
+    if (!isInternal) partitionSet.onCompactionDue = () => sweeps.hasten();
   }
   return () => depart({ nodeId, partitions, liveness, steward, clock, announce: () => cluster.announceLeaving() });
 }

@@ -31,6 +31,7 @@ export class PartitionSet implements PartitionHost {
   readonly byLogId = new Map<number, Partition>();
   /** Notified when a partition's record or leadership changes. */
   readonly changes: Signal;
+  onCompactionDue: (() => void) | undefined;
   private inForce: Settings;
   private configs = new WeakMap<TopicRecord, TopicConfig>();
   /** The internal partitions whose coordinator has been told that it leads. */

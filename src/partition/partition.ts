@@ -32,6 +32,8 @@ export interface PartitionHost {
   readonly isDiskFull: boolean;
   leadershipChanged(partition: Partition): void;
   handoverEnded(): void;
+  /** A partition may need a pass now, which the cleaner would otherwise find only after its back-off. */
+  onCompactionDue: (() => void) | undefined;
 }
 
 /** A replicated log as clients see it: written only through an established leader, and read only as far as it is committed. */
@@ -118,6 +120,7 @@ export class Partition implements ReplicaObserver {
   }
 
   configure(config: TopicConfig): void {
+    if (config !== this.config && config.isCompacted) this.host.onCompactionDue?.();
     this.config = config;
     this.log.roll = rollPolicyFor(config);
   }
@@ -174,6 +177,10 @@ export class Partition implements ReplicaObserver {
 
   learntCommit(): void {
     if (this.isWatched) this.tellWatchers();
+  }
+
+  learntCompaction(): void {
+    this.host.onCompactionDue?.();
   }
 
   deposed(): void {

@@ -18,6 +18,8 @@ export interface ReplicaObserver extends LeaderObserver {
   readonly isWatched: boolean;
   /** As a follower, the replica has learnt that more is committed. */
   learntCommit(): void;
+  /** As a follower, the replica has learnt that its leader has compacted further. */
+  learntCompaction(): void;
 }
 
 /** The connection over which a replica is being led. */
@@ -175,6 +177,7 @@ export class Replica {
   private followCompaction(header: AppendHeader): void {
     const { state } = this.log;
     const before = state.compaction;
+    if (header.cleanOffset > this.ownCompactionGoal) this.observer.learntCompaction();
     this.ownCompactionGoal = header.cleanOffset;
     const cleanOffset = cleanOffsetAfterCopying(before, state, header.cleanOffset);
     const horizonOffset = Math.min(Math.max(before.horizonOffset, header.horizonOffset), cleanOffset);
