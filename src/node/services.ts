@@ -22,6 +22,7 @@ import { OffsetService } from '../service/offsets.js';
 import { ProduceService } from '../service/produce.js';
 import { ProducerService } from '../service/producers.js';
 import { RecordDeletionService } from '../service/record-deletion.js';
+import { ReadAhead } from '../service/read-ahead.js';
 import type { Services } from '../service/services.js';
 import { TopicService } from '../service/topics.js';
 import { TrafficCounters } from '../service/traffic-counters.js';
@@ -101,6 +102,7 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     fetch: new FetchService({
       ...dataPath,
       zones: new ZoneRoutes({ ...dataPath, partitions }),
+      readAhead: new ReadAhead(parts.clock),
       fetchBytesMax: settings['fetch.max.bytes'],
     }),
     offsets: new OffsetService(dataPath),

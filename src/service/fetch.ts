@@ -11,6 +11,7 @@ import type { Slice } from '../storage/tail.js';
 import type { Logger } from '../telemetry/logger.js';
 import type { Principal } from '../tenancy/principal.js';
 import type { Locator } from './locator.js';
+import { READ_BYTES_ASSUMED_MIN, type ReadAhead } from './read-ahead.js';
 import type { Read, ReadSet } from './read-set.js';
 import type { TrafficCounters } from './traffic-counters.js';
 import type { ZoneRoutes } from './zone-routes.js';
@@ -19,12 +20,11 @@ import type { ZoneRoutes } from './zone-routes.js';
 const REPLY_BYTES_MAX = 7 * 1024 * 1024;
 /** Reading from disk stops once it has taken this much memory, counting what turned out not to fit the reply. */
 const READ_BYTES_MAX = 4 * REPLY_BYTES_MAX;
-/** However little a partition is allowed, its read takes a whole batch, which by default can be this large. */
-const WAVE_SHARE_BYTES_MIN = 1024 * 1024;
 
 export interface FetchParts {
   readonly locator: Locator;
   readonly zones: ZoneRoutes;
+  readonly readAhead: ReadAhead;
   readonly counters: TrafficCounters;
   readonly clock: Clock;
   readonly logger: Logger;
@@ -174,6 +174,7 @@ class FetchOperation {
 
   private async readFromDisk(): Promise<void> {
     const pooled: Buffer[] = [];
+    const finds: Found[] = [];
     let heldBytes = 0;
     this.recordBytes = 0;
     this.isFull = this.isClosed = false;
@@ -188,13 +189,14 @@ class FetchOperation {
         const read = this.reads[next]!;
         const allowance = this.allowance(read);
         if (allowance === undefined) continue;
-        roomBytes -= Math.max(allowance, WAVE_SHARE_BYTES_MIN);
+        roomBytes -= Math.max(allowance, READ_BYTES_ASSUMED_MIN);
         if (roomBytes < 0 && wave.length > 0) break;
         wave.push(this.find(read, allowance));
       }
       for (const found of await Promise.all(wave)) {
         if (found === undefined) continue;
         const { read, slice, aborted } = found;
+        finds.push(found);
         if (aborted !== undefined) this.take(read, slice, aborted, this.allowance(read) ?? 0);
         if (slice.pooled !== undefined) pooled.push(slice.pooled);
         heldBytes += slice.pooled?.length ?? slice.sizeBytes;
@@ -202,14 +204,27 @@ class FetchOperation {
       if (heldBytes >= READ_BYTES_MAX) this.isClosed = true;
     }
     const hasErrors = this.reads.some(({ isServed }) => !isServed);
+    if (!this.isCancelled && !hasErrors) this.readAhead(finds);
     // Commits during the reads went unwatched, so waiting for more is left to the client's next fetch.
     if (!this.isCancelled) this.conclude(hasErrors || this.recordBytes > 0 || this.isFull);
     for (const buffer of pooled) bufferPool.give(buffer);
   }
 
+  /** Only if every partition got its own full allowance is the next fetch sure to ask for the same ones again. */
+  private readAhead(finds: readonly Found[]): void {
+    if (finds.reduce((bytes, { read }) => bytes + read.maxBytes, 0) > this.maxBytes || this.isClosed) return;
+    for (const { read, slice } of finds) {
+      if (read.records.length > 0)
+        this.parts.readAhead.start(read.partition!, slice.endOffset, this.endOffsetOf(read), read.maxBytes);
+    }
+  }
+
   private async find(read: Read, allowance: number): Promise<Found | undefined> {
     const { horizonOffset } = read.partition!.log.state.compaction;
-    const slice = await this.fromLog(read, (log) => readSurvivors(log, read.offset, this.endOffsetOf(read), allowance));
+    const range = [read.offset, this.endOffsetOf(read), allowance] as const;
+    const slice =
+      (await this.parts.readAhead.take(read.partition!, ...range)) ??
+      (await this.fromLog(read, (log) => readSurvivors(log, ...range)));
     if (slice === undefined) return undefined;
     const aborted = this.options.readsCommitted ? await this.readAborted(read, slice, horizonOffset) : NONE_ABORTED;
     return { read, slice, aborted };
