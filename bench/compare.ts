@@ -51,31 +51,45 @@ export async function compare(
     onProgress(resultOf(title, sides, commonMbPerSecond));
   }
 
-  for (const side of sides) await takeTurn(side);
-  for (let round = 0; round < pace.runCount; round++) {
-    for (const side of orderInRound(sides, round)) {
-      await takeTurn(side, async (system) => {
-        const run = await measure(system, scenario, pace);
-        console.log(`${title}, ${side.name}, run ${round + 1}: ${formatRun(run)}`);
-        side.runs.push(run);
-      });
+  async function findPeaks(group: readonly Side[]): Promise<void> {
+    for (const side of group) await takeTurn(side);
+    for (let round = 0; round < pace.runCount; round++) {
+      for (const side of orderInRound(group, round)) {
+        await takeTurn(side, async (system) => {
+          const run = await measure(system, scenario, pace);
+          console.log(`${title}, ${side.name}, run ${round + 1}: ${formatRun(run)}`);
+          side.runs.push(run);
+        });
+      }
     }
   }
 
-  const reference = summaryOf(sides.find(({ name }) => name === 'kafka') ?? sides[0]!);
-  if (reference === null) return;
-  const mbPerSecond = (commonMbPerSecond = reference.peakMbPerSecond / 2);
-  // With a sync for each write, Kafka may not reach that rate at all.
-  const offered = sides.filter(({ name }) => name !== 'kafkaSync');
-  for (let round = 0; round < pace.runCount; round++) {
-    for (const side of orderInRound(offered, round)) {
-      await takeTurn(side, async (system) => {
-        const { p99Ms, laggard } = await measureAtRate(system, scenario, pace, mbPerSecond * 1e6);
-        const outcome = laggard === undefined ? `${formatNumber(p99Ms)} ms p99` : `does not count: ${laggard}`;
-        console.log(`${title}, ${side.name}, run ${round + 1} at ${formatNumber(mbPerSecond)} MB/s: ${outcome}`);
-        if (laggard === undefined) side.commonP99sMs.push(p99Ms);
-      });
+  async function offerCommonRate(group: readonly Side[]): Promise<void> {
+    const reference = summaryOf(sides.find(({ name }) => name === 'kafka') ?? sides[0]!);
+    if (reference === null) return;
+    const mbPerSecond = (commonMbPerSecond = reference.peakMbPerSecond / 2);
+    // With a sync for each write, Kafka may not reach that rate at all.
+    const offered = group.filter(({ name }) => name !== 'kafkaSync');
+    for (let round = 0; round < pace.runCount; round++) {
+      for (const side of orderInRound(offered, round)) {
+        await takeTurn(side, async (system) => {
+          const { p99Ms, laggard } = await measureAtRate(system, scenario, pace, mbPerSecond * 1e6);
+          const outcome = laggard === undefined ? `${formatNumber(p99Ms)} ms p99` : `does not count: ${laggard}`;
+          console.log(`${title}, ${side.name}, run ${round + 1} at ${formatNumber(mbPerSecond)} MB/s: ${outcome}`);
+          if (laggard === undefined) side.commonP99sMs.push(p99Ms);
+        });
+      }
     }
+  }
+
+  // Kafka goes first, because its peak sets the common rate.
+  const isOurs = ({ name }: Side) => name === 'quorate';
+  const groups = scenario.isExclusive ? [sides.filter((side) => !isOurs(side)), sides.filter(isOurs)] : [sides];
+  for (const group of groups) {
+    await findPeaks(group);
+    await offerCommonRate(group);
+    // Stopping a cluster is far quicker than having it delete that many partitions.
+    if (scenario.isExclusive) for (const { name } of group) await fleet.discard(name);
   }
 }
 

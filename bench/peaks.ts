@@ -2,7 +2,7 @@ import type { Pace } from './options.js';
 import type { Row } from './part.js';
 import { median } from './report.js';
 import { orderInRound, rateOf } from './rules.js';
-import type { Scenario } from './scenarios.js';
+import { type Scenario, trialMsOf } from './scenarios.js';
 import { Stage, type Trial } from './stage.js';
 import type { System } from './systems.js';
 import { deleteKeptTopics } from './topics.js';
@@ -22,7 +22,7 @@ export async function comparePeaks(
   const sides = systems.map((system) => ({ system, trials: [] as Trial[] }));
   for (let round = 0; round < pace.runCount; round++) {
     for (const { system, trials } of orderInRound(sides, round)) {
-      const offer = { bytesPerSecond: Infinity, durationMs: pace.runMs };
+      const offer = { bytesPerSecond: Infinity, durationMs: trialMsOf(scenario, pace) };
       const trial = await Stage.run(system, scenario, pace, (stage) => stage.trial(offer));
       if (trial.laggard === undefined) trials.push(trial);
       else console.log(`${name}, ${system.name}: a run does not count: ${trial.laggard}`);

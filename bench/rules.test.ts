@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { findLaggard, isSteady, type Window } from './rules.js';
+import { findLaggard, isAtRestingLevel, isSteady, type Window } from './rules.js';
 
 function windows(change: (index: number) => Partial<Window> = () => ({}), length = 10): Window[] {
   const level = { seconds: 1, payloadBytes: 100, cpuSeconds: 2, compilerSeconds: 0 };
@@ -50,4 +50,11 @@ describe('a run', () => {
   ])('does not count when %s', (reason, change) => {
     expect(findLaggard({ ...keptUp, ...change })).toBe(reason);
   });
+});
+
+it('a system rests once its use of CPU is level, but not while that falls or is high', () => {
+  expect(isAtRestingLevel([0.8, 0.7, 0.9, 0.8, 0.8, 0.9, 0.7, 0.8])).toBe(true);
+  expect(isAtRestingLevel([0.8, 0.8, 0.8, 0.8])).toBe(false);
+  expect(isAtRestingLevel([1.9, 1.8, 1.6, 1.4, 1.2, 1, 0.9, 0.8])).toBe(false);
+  expect(isAtRestingLevel([1.9, 1.9, 1.9, 1.9, 1.9, 1.9, 1.9, 1.9])).toBe(false);
 });

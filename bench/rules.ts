@@ -83,3 +83,14 @@ export function findLaggard({ acknowledgedBytes, verifiedBytes, nodes, isInSync 
   if (heldBytes < acknowledgedBytes) return `a replica was ${behind(heldBytes)}`;
   return isInSync ? undefined : 'a replica fell out of sync or a leader moved';
 }
+
+const RESTING_WINDOWS = 4;
+const RESTING_CORES_MAX = 1.3;
+
+/** Whether a system without load, whose cores in use were sampled in equal windows, has no work left to finish. */
+export function isAtRestingLevel(cores: readonly number[]): boolean {
+  if (cores.length < 2 * RESTING_WINDOWS) return false;
+  const meanOf = (values: readonly number[]) => values.reduce((total, value) => total + value) / values.length;
+  const latest = meanOf(cores.slice(-RESTING_WINDOWS));
+  return latest <= RESTING_CORES_MAX && latest >= 0.9 * meanOf(cores.slice(-2 * RESTING_WINDOWS, -RESTING_WINDOWS));
+}

@@ -1,7 +1,7 @@
 // One run's figures.
 import type { Pace } from './options.js';
 import { LATENCY_MS_MAX, rateOf } from './rules.js';
-import type { Scenario } from './scenarios.js';
+import { type Scenario, trialMsOf } from './scenarios.js';
 import { Stage, type Trial } from './stage.js';
 import type { System } from './systems.js';
 
@@ -27,12 +27,12 @@ export interface Run {
 }
 
 export function measure(system: System, scenario: Scenario, pace: Pace): Promise<Run> {
-  const durationMs = pace.runMs;
+  const durationMs = trialMsOf(scenario, pace);
   return Stage.run(system, scenario, pace, async (stage) => {
     await stage.recover();
     const peak = await stage.trial({ bytesPerSecond: Infinity, durationMs });
     const gigabytes = peak.payloadBytes / 1e9;
-    const bounded = await findBoundedRate(stage, rateOf([peak]), pace);
+    const bounded = await findBoundedRate(stage, rateOf([peak]), durationMs, pace);
     const figures: Figures = {
       mbPerSecond: rateOf([bounded]) / 1e6,
       p99Ms: bounded.p99Ms,
@@ -50,13 +50,17 @@ export function measure(system: System, scenario: Scenario, pace: Pace): Promise
 export function measureAtRate(system: System, scenario: Scenario, pace: Pace, bytesPerSecond: number): Promise<Trial> {
   return Stage.run(system, scenario, pace, async (stage) => {
     await stage.recover();
-    return stage.trial({ bytesPerSecond, durationMs: pace.runMs });
+    return stage.trial({ bytesPerSecond, durationMs: trialMsOf(scenario, pace) });
   });
 }
 
-async function findBoundedRate(stage: Stage, peakBytesPerSecond: number, pace: Pace): Promise<Trial> {
+async function findBoundedRate(
+  stage: Stage,
+  peakBytesPerSecond: number,
+  durationMs: number,
+  pace: Pace,
+): Promise<Trial> {
   const shares = [...pace.offeredShares];
-  const durationMs = pace.runMs;
   for (;;) {
     const bytesPerSecond = shares.shift()! * peakBytesPerSecond;
     await stage.recover();

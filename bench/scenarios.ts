@@ -25,6 +25,10 @@ export interface Scenario {
   /** If set, the figures are those of one more reader, which reads this from disk. */
   backlog?: Backlog;
   topicSettings?: Record<string, string>;
+  /** Kafka uses much of the machine merely to hold these topics, so the clusters have them one after the other. */
+  isExclusive?: boolean;
+  /** Lengthens trials, for a load that takes seconds to go once round Quorate's memory. */
+  trialFactor?: number;
 }
 
 export interface Backlog {
@@ -90,6 +94,8 @@ export const SCENARIOS: readonly Scenario[] = [
   {
     ...KEYED,
     letter: 'h',
+    isExclusive: true,
+    trialFactor: 4,
     title: '10,000 partitions',
     topicCount: 10,
     partitionCount: 1000,
@@ -106,4 +112,8 @@ export function scenarioOf(letter: string): Scenario {
 
 export function scenarioName(scenario: Scenario): string {
   return `(${scenario.letter}) ${scenario.title}`;
+}
+
+export function trialMsOf({ trialFactor = 1 }: Scenario, { runMs }: { runMs: number }): number {
+  return trialFactor * runMs;
 }

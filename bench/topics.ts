@@ -4,6 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { waitFor } from '../scripts/cluster/wait.js';
 import { Admin, Resource, type Topic } from './driver/admin.js';
 import { syncFileSystem } from './page-cache.js';
+import { isAtRestingLevel } from './rules.js';
 import type { Scenario } from './scenarios.js';
 import type { System } from './systems.js';
 import { cpuSeconds } from './usage.js';
@@ -95,13 +96,16 @@ async function remove({ system, topics }: TopicSet): Promise<void> {
   await settle(system);
 }
 
+/** With thousands of partitions Kafka never rests, so a load that has stopped falling counts as quiet too. */
 export async function quiet({ name, directory, pids }: System): Promise<void> {
+  const history: number[] = [];
   // Not `waitFor`, which would sit out the error of a process that has died.
   for (const deadlineMs = performance.now() + CLEAN_UP_TIMEOUT_MS; ;) {
     const cpuBefore = cpuSeconds(pids);
     await sleep(QUIET_WINDOW_MS);
     const cores = (cpuSeconds(pids) - cpuBefore) / (QUIET_WINDOW_MS / 1000);
-    if (cores <= QUIET_CORES_MAX) break;
+    history.push(cores);
+    if (cores <= QUIET_CORES_MAX || isAtRestingLevel(history)) break;
     if (performance.now() > deadlineMs) throw new Error(`${name} still uses ${cores.toFixed(2)} cores without load`);
   }
   await syncFileSystem(directory);
