@@ -41,16 +41,17 @@ export class MachineLog<LogRecord> {
 
   /** Adds the records to the open batch, all to the same one. Returns their size in bytes. */
   write(records: readonly LogRecord[]): number {
+    const { sliceBytes } = this.limits;
     const timestampMs = this.clock.wallMs();
-    let bytes = 0;
-    const encoded = records.map((record) => {
-      const stored = this.codec.encode(record);
-      bytes += storedBytes(stored);
-      return { key: stored.key, value: stored.value, timestampMs };
-    });
+    let encoded = records.map((record) => this.codec.encode(record));
+    let bytes = totalBytes(encoded);
+    if (bytes > sliceBytes) {
+      encoded = lastOfEachKey(encoded);
+      bytes = totalBytes(encoded);
+    }
     assert(bytes + BATCH_HEADER_BYTES <= INTERNAL_BATCH_BYTES_MAX, `one operation wrote ${bytes} bytes`);
-    if (this.openBytes + bytes > this.limits.sliceBytes) this.flush();
-    for (const record of encoded) this.open.push(record);
+    if (this.openBytes + bytes > sliceBytes) this.flush();
+    for (const { key, value } of encoded) this.open.push({ key, value, timestampMs });
     this.openBytes += bytes;
     return bytes;
   }
@@ -62,4 +63,13 @@ export class MachineLog<LogRecord> {
     this.openBytes = 0;
     this.leadership.append(batch);
   }
+}
+
+function totalBytes(records: readonly KeyValue[]): number {
+  return records.reduce((sum, record) => sum + storedBytes(record), 0);
+}
+
+/** The machines' limits count each entity once, however many steps of an operation write it. */
+function lastOfEachKey(records: readonly KeyValue[]): KeyValue[] {
+  return [...new Map(records.map((record) => [record.key.toString('latin1'), record])).values()];
 }

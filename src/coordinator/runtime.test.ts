@@ -218,3 +218,13 @@ describe('loading', () => {
     expect(await rig.values(rig.read('a'))).toEqual(['NotCoordinator']);
   });
 });
+
+it('an operation that writes an entity several times is charged only for the last', async () => {
+  const rig = await new Rig().begin();
+  const large = 'x'.repeat(5 * 1024 * 1024);
+  const write = rig.write(['a', large], ['b', large], ['b', null], ['a', `${large}!`], ['c', null], ['c', '1']);
+  expect(await rig.values(write)).toEqual(['done']);
+  await rig.begin();
+  const [a, ...others] = await rig.values(rig.read('a'), rig.read('b'), rig.read('c'));
+  expect([a?.at(-1), ...others]).toEqual(['!', 'nothing', '1']);
+});

@@ -25,7 +25,7 @@ export interface StateMachine<LogRecord> {
 }
 
 export interface Decision<LogRecord, Reply> {
-  /** They commit together or not at all, so they must fit in `INTERNAL_BATCH_BYTES_MAX`. */
+  /** They commit together or not at all. Counting only the last of each key, they must fit in `INTERNAL_BATCH_BYTES_MAX`. */
   readonly records: readonly LogRecord[];
   readonly reply: Reply | Parked<Reply>;
 }
