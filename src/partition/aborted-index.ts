@@ -22,14 +22,14 @@ export class AbortedIndex {
   /** For each page, the least first offset in it. */
   private pageFirstOffsets: number[] = [];
 
-  add(aborted: AbortedTransaction, hasPage: boolean, commitOffset: number): void {
+  add(aborted: AbortedTransaction, hasPage: boolean, safeOffset: number): void {
     this.held.push(aborted);
     if (!hasPage) return;
     this.pageFirstOffsets.push(
       this.unpaged().reduce((least, { firstOffset }) => Math.min(least, firstOffset), Infinity),
     );
     this.pageOffsets.push(aborted.markerOffset);
-    this.release(commitOffset);
+    this.release(safeOffset);
   }
 
   /** What the marker of `next` should carry: nothing, unless a page is due. */
@@ -53,9 +53,9 @@ export class AbortedIndex {
     return found;
   }
 
-  /** Drops from memory what committed pages hold, but for the last of them, which tailing consumers still ask about. */
-  release(commitOffset: number): void {
-    const through = this.pageOffsets[lastIndexAtMost(this.pageOffsets, commitOffset - 1) - 1] ?? -1;
+  /** Drops from memory what the pages below `safeOffset` hold, but for the last, which tailing consumers still ask about. */
+  release(safeOffset: number): void {
+    const through = this.pageOffsets[lastIndexAtMost(this.pageOffsets, safeOffset - 1) - 1] ?? -1;
     if (through <= this.pagedThrough) return;
     this.pagedThrough = through;
     this.held = this.held.filter(({ markerOffset }) => markerOffset > through);

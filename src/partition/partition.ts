@@ -57,6 +57,7 @@ export class Partition implements ReplicaObserver {
     replicas: ReplicaSet,
     private readonly host: PartitionHost,
   ) {
+    this.producers.source = log.state;
     this.replica = replicas.add(log, this);
   }
 

@@ -58,6 +58,8 @@ const NEXT: SequenceVerdict = { kind: 'next' };
 export class ProducerState implements DerivedState {
   /** Undefined until the log has a transaction. */
   transactions: TransactionState | undefined;
+  /** The log that this is derived from. Recovery does without, since it counts nothing as committed. */
+  source: { readonly flushedOffset: number } = { flushedOffset: 0 };
   private readonly producers = new Map<number, Producer>();
 
   constructor(private readonly clock: Clock) {}
@@ -116,7 +118,7 @@ export class ProducerState implements DerivedState {
     let sequence = batchBaseSequence(buffer, at);
     let span = batchLastOffsetDelta(buffer, at) + 1;
     if (batchIsTransactional(buffer, at)) {
-      (this.transactions ??= new TransactionState()).append(buffer, at, commitOffset);
+      (this.transactions ??= new TransactionState()).append(buffer, at, commitOffset, this.source.flushedOffset);
       if (batchIsControl(buffer, at)) {
         if (end > FIRST_ROW) epoch = Math.max(epoch, lastEpochOf(rows));
         sequence = end > FIRST_ROW ? nextSequence(rows, epoch) : ANY_SEQUENCE;

@@ -18,7 +18,7 @@ export async function sweepRetention(
   for (const partition of partitions) {
     if (++count % PARTITIONS_PER_TURN === 0) await nextTurn(clock);
     const { log, config } = partition;
-    partition.producers.transactions?.tidy(firstLiveMarkerOffset(log), log.commitOffset);
+    partition.producers.transactions?.tidy(firstLiveMarkerOffset(log), log.commitOffset, log.state.flushedOffset);
     partition.producers.forgetBefore(clock.wallMs() - producerExpiryMs);
     trimDeleted(partition);
     if (partition.leader === undefined || (config.retentionMs < 0 && config.retentionBytes < 0)) continue;

@@ -31,6 +31,10 @@ class ModelLog {
   readonly entries: Entry[] = [];
   commitOffset = 0;
 
+  constructor() {
+    this.state.derived.source = this.state;
+  }
+
   get transactions(): TransactionState {
     return this.state.derived.transactions ?? new TransactionState();
   }
@@ -53,6 +57,12 @@ class ModelLog {
       endOffset: batchEndOffset(batch, 0),
       pooled: undefined,
     });
+  }
+
+  cut(offset: number): void {
+    this.entries.length = offset;
+    this.commitOffset = Math.min(this.commitOffset, offset);
+    this.state.apply({ kind: 'truncate', to: { epoch: 0, offset } });
   }
 
   reload(endOffset = this.entries.length): void {
@@ -79,18 +89,21 @@ async function expectAborted(log: ModelLog, from: number, to: number): Promise<v
   expect(found).toEqual(aborted.filter(({ firstOffset, markerOffset }) => markerOffset >= from && firstOffset < to));
 }
 
-test('the stable offset, the serials and the aborted index follow the log through truncations and restarts', async () => {
-  const kinds = ['data', 'data', 'commit', 'abort', 'burst', 'advance', 'truncate', 'reload', 'tidy'] as const;
+test('the stable offset, the serials and the aborted index follow the log through truncations, restarts and damage', async () => {
+  const writes = ['data', 'data', 'commit', 'abort', 'burst'] as const;
+  const kinds = [...writes, 'advance', 'advance', 'flush', 'truncate', 'damage', 'reload', 'tidy'] as const;
   const steps = fc.array(fc.tuple(fc.constantFrom(...kinds), fc.nat(2), fc.nat(100)), { maxLength: 40, size: 'max' });
   const property = fc.asyncProperty(steps, async (script) => {
     const log = new ModelLog();
-    const { entries } = log;
+    const { entries, state } = log;
     for (const [kind, producerId, percent] of script) {
-      const uncommitted = log.commitOffset + Math.round(((entries.length - log.commitOffset) * percent) / 100);
-      if (kind === 'advance') log.commitOffset = uncommitted;
-      else if (kind === 'truncate') log.state.derived.truncate((entries.length = uncommitted));
+      const beyond = (offset: number) => offset + Math.round(((entries.length - offset) * percent) / 100);
+      if (kind === 'advance') log.commitOffset = beyond(log.commitOffset);
+      else if (kind === 'flush') state.flushedOffset = beyond(state.flushedOffset);
+      else if (kind === 'truncate') log.cut(beyond(log.commitOffset));
+      else if (kind === 'damage') log.cut(beyond(state.flushedOffset));
       else if (kind === 'reload') log.reload();
-      else if (kind === 'tidy') log.transactions.tidy(0, log.commitOffset);
+      else if (kind === 'tidy') log.transactions.tidy(0, log.commitOffset, state.flushedOffset);
       else if (kind !== 'burst') log.append(producerId, kind);
       else for (let index = 0; index < percent * 20; index++) log.append(producerId, index % 2 ? 'abort' : 'data');
       expect(log.transactions.stableOffset(log.commitOffset)).toBe(log.expected(log.commitOffset).stableOffset);
@@ -109,7 +122,7 @@ test('many aborts leave the checkpoint small, and a copy that starts late finds 
   const log = new ModelLog();
   log.append(7, 'data');
   for (let count = 0; count < 100 * ABORTS_PER_PAGE; count++) {
-    log.commitOffset = log.entries.length;
+    log.commitOffset = log.state.flushedOffset = log.entries.length;
     log.append(1, 'data');
     log.append(1, 'abort');
   }
@@ -121,11 +134,25 @@ test('many aborts leave the checkpoint small, and a copy that starts late finds 
   await expectAborted(log, 5000, 5004);
 
   log.state.startOffset = 90_000;
-  log.transactions.tidy(90_000, endOffset);
+  log.transactions.tidy(90_000, endOffset, endOffset);
   log.reload(90_000);
   for (const { batch } of log.entries.slice(90_000)) log.state.applyBatch(batch, 0, batchEndOffset(batch, 0) - 1);
   expect(log.transactions.stableOffset(endOffset)).toBe(endOffset);
   await expectAborted(log, 90_000, endOffset);
+});
+
+test('a log that recovery cuts below committed markers has their transactions open, and all earlier aborts', async () => {
+  const log = new ModelLog();
+  for (let count = 0; count < 4 * ABORTS_PER_PAGE; count++) {
+    log.append(1, 'data');
+    log.append(1, 'abort');
+    log.commitOffset = log.entries.length;
+  }
+  log.transactions.tidy(0, log.commitOffset, 0);
+  log.reload();
+  log.cut(11);
+  expect(log.transactions.stableOffset(11)).toBe(10);
+  await expectAborted(log, 0, 11);
 });
 
 test('a producer with an open transaction is never forgotten', () => {
@@ -133,7 +160,7 @@ test('a producer with an open transaction is never forgotten', () => {
   log.append(1, 'data');
   log.append(2, 'data');
   log.append(2, 'commit');
-  log.transactions.tidy(0, 3);
+  log.transactions.tidy(0, 3, 0);
   log.state.derived.forgetBefore(Infinity);
   expect(log.state.derived.summarize().map(({ producerId }) => producerId)).toEqual([1]);
 });

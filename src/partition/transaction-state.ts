@@ -10,7 +10,7 @@ export interface LastMarker {
 
 export const NO_MARKER: LastMarker = { serial: -1, coordinatorEpoch: -1 };
 
-/** A marker that is not known to be committed, with what a truncation would have to put back. */
+/** A marker that the log could still lose, with what a truncation would have to put back. */
 interface Ending {
   readonly producerId: number;
   readonly markerOffset: number;
@@ -26,6 +26,7 @@ export class TransactionState {
   private open = new Map<number, number>();
   private lastMarkers = new Map<number, LastMarker>();
   private endings: Ending[] = [];
+  private commitOffset = 0;
 
   get openCount(): number {
     return this.open.size;
@@ -53,7 +54,8 @@ export class TransactionState {
 
   /** The producers that may not be forgotten: a transaction of theirs is open, or a truncation could open it again. */
   busyProducers(): Set<number> {
-    return new Set([...this.open.keys(), ...this.endings.map(({ producerId }) => producerId)]);
+    const uncommitted = this.endings.filter(({ markerOffset }) => markerOffset >= this.commitOffset);
+    return new Set([...this.open.keys(), ...uncommitted.map(({ producerId }) => producerId)]);
   }
 
   /** The batch that ends the producer's transaction, to be appended at `markerOffset`. */
@@ -66,7 +68,7 @@ export class TransactionState {
   }
 
   /** For a transactional batch or a marker. */
-  append(buffer: Buffer, at: number, commitOffset: number): void {
+  append(buffer: Buffer, at: number, commitOffset: number, flushedOffset: number): void {
     // Compaction has emptied it, and may remove the marker that ended it.
     if (batchRecordCount(buffer, at) === 0) return;
     const producerId = batchProducerId(buffer, at);
@@ -76,20 +78,19 @@ export class TransactionState {
       return;
     }
     const { isCommit, serial, coordinatorEpoch, firstOffset, pageLength } = readMarker(buffer, at);
-    this.settle(commitOffset);
+    const safeOffset = this.settle(commitOffset, flushedOffset);
     const before = this.lastMarkerOf(producerId);
     this.endings.push({ producerId, markerOffset: offset, firstOffset: this.firstOffsetOf(producerId), before });
     this.open.delete(producerId);
     this.lastMarkers.set(producerId, { serial, coordinatorEpoch });
     // The marker's own first offset is used, so that a copy which never had the records still has the same index.
     if (isCommit || firstOffset < 0) return;
-    this.aborted.add({ producerId, firstOffset, markerOffset: offset }, pageLength > 0, commitOffset);
+    this.aborted.add({ producerId, firstOffset, markerOffset: offset }, pageLength > 0, safeOffset);
   }
 
   /** Lets go of what no reader and no truncation can need. */
-  tidy(startOffset: number, commitOffset: number): void {
-    this.settle(commitOffset);
-    this.aborted.release(commitOffset);
+  tidy(startOffset: number, commitOffset: number, flushedOffset: number): void {
+    this.aborted.release(this.settle(commitOffset, flushedOffset));
     this.aborted.trim(startOffset);
   }
 
@@ -98,7 +99,7 @@ export class TransactionState {
   }
 
   /**
-   * A copy without what came at or after `endOffset`. Markers known to be committed are not undone. That matters only
+   * A copy without what came at or after `endOffset`. Settled markers are not undone. That matters only
    * for a copy that starts at `endOffset`, and it will be sent those markers.
    */
   below(endOffset: number): TransactionState {
@@ -152,10 +153,17 @@ export class TransactionState {
     return state;
   }
 
-  private settle(commitOffset: number): void {
+  /**
+   * Forgets how to undo the markers that the log cannot lose, and returns where those end. Being committed is not enough:
+   * recovery cuts a log at the first batch that is in neither a segment nor the intact journal.
+   */
+  private settle(commitOffset: number, flushedOffset: number): number {
     const { endings } = this;
+    const safeOffset = Math.min(commitOffset, flushedOffset);
+    this.commitOffset = commitOffset;
     let count = 0;
-    while (count < endings.length && endings[count]!.markerOffset < commitOffset) count++;
+    while (count < endings.length && endings[count]!.markerOffset < safeOffset) count++;
     if (count > 0) endings.splice(0, count);
+    return safeOffset;
   }
 }
