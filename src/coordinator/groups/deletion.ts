@@ -2,10 +2,13 @@
 import { CONSUMER_PROTOCOL_TYPE } from '../../../wire/consumer-protocol.js';
 import { ErrorCode } from '../../../wire/errors.js';
 import type { ClusterView } from '../../control/view.js';
+import { Parked } from '../state-machine.js';
 import type { AnyGroup } from './any-group.js';
+import { ConsumerGroup } from './consumer/group.js';
+import type { Work } from './consumer/pacer.js';
 import type { StoredGroup } from './store.js';
 
-/** An operation that gives this has deleted as much as one turn of the event loop should, and is to be run again. */
+/** An operation that gives this has done as much as one turn of the event loop should, and is to be run again. */
 export const UNFINISHED = 'unfinished';
 const OFFSETS_PER_OPERATION = 4000;
 
@@ -19,6 +22,7 @@ export interface OffsetDeleteReply {
   readonly topics: { readonly name: string; readonly partitions: { partitionIndex: number; errorCode: ErrorCode }[] }[];
 }
 
+type DeletionStep = OffsetDeleteReply | typeof UNFINISHED;
 type OffsetPlace = readonly [topicId: string, partitionIndex: number];
 
 /** Takes everything that an empty group has out of the log. Returns whether that is done. */
@@ -36,18 +40,20 @@ export function deleteOffsets(
   stored: StoredGroup | undefined,
   view: ClusterView,
   deletions: readonly TopicDeletion[],
-): OffsetDeleteReply | typeof UNFINISHED {
+): DeletionStep | Parked<DeletionStep> {
   // Only consumers say which topics they read.
   if (group.state !== 'Empty' && group.protocolType !== CONSUMER_PROTOCOL_TYPE) {
     return { errorCode: ErrorCode.NonEmptyGroup, topics: [] };
   }
+  const matching = group instanceof ConsumerGroup ? matchFirst(group, deletions) : undefined;
+  if (matching !== undefined) return matching;
   const isSubscribed = group.subscriptionTest();
   const places: OffsetPlace[] = [];
   const topics = deletions.map(({ name, partitions }) => {
     const topic = view.topic(group.key.tenant, name);
     const decide = (partitionIndex: number): ErrorCode => {
       if (topic?.partitions[partitionIndex] === undefined) return ErrorCode.UnknownTopicOrPartition;
-      if (isSubscribed(name)) return ErrorCode.GroupSubscribedToTopic;
+      if (isSubscribed(topic)) return ErrorCode.GroupSubscribedToTopic;
       if (stored?.offsets.get(topic.topicId)?.has(partitionIndex)) places.push([topic.topicId, partitionIndex]);
       return ErrorCode.None;
     };
@@ -57,6 +63,24 @@ export function deleteOffsets(
     };
   });
   return eraseOffsets(group, places) ? { errorCode: ErrorCode.None, topics } : UNFINISHED;
+}
+
+/** Many topics against many patterns take longer than a turn. Undefined if the group knows all the answers. */
+function matchFirst(
+  { key, context, members: { interests } }: ConsumerGroup,
+  deletions: readonly TopicDeletion[],
+): Parked<DeletionStep> | undefined {
+  const unknown = deletions
+    .flatMap(({ name }) => context.view.topic(key.tenant, name) ?? [])
+    .filter((topic) => interests.cover(topic) === undefined);
+  if (unknown.length === 0) return undefined;
+  const parked = new Parked<DeletionStep>();
+  function* match(): Work {
+    yield* interests.learn(unknown);
+    parked.answer(UNFINISHED);
+  }
+  context.pacer.run(match());
+  return parked;
 }
 
 function eraseOffsets({ key, context }: AnyGroup, places: Iterable<OffsetPlace>): boolean {

@@ -1,7 +1,7 @@
 import { CONSUMER_PROTOCOL_TYPE, readSubscription } from '../../../wire/consumer-protocol.js';
 import { ErrorCode } from '../../../wire/errors.js';
 import type { Settings } from '../../config/settings.js';
-import type { ClusterView } from '../../control/view.js';
+import type { ClusterView, TopicInfo } from '../../control/view.js';
 import { assert } from '../../platform/assert.js';
 import { Deadline, type Timers } from '../deadline.js';
 import type { Pacer } from './consumer/pacer.js';
@@ -123,7 +123,7 @@ export class Group {
   }
 
   /** Whether a member reads a topic. Members whose subscriptions we cannot read may read any. */
-  subscriptionTest(): (topicName: string) => boolean {
+  subscriptionTest(): (topic: TopicInfo) => boolean {
     const names = new Set<string>();
     for (const { profile } of this.members) {
       const metadata = this.protocolType === CONSUMER_PROTOCOL_TYPE ? profile.protocols[0]?.metadata : undefined;
@@ -131,7 +131,7 @@ export class Group {
       if (subscription === undefined) return () => true;
       for (const name of subscription.topics) names.add(name);
     }
-    return (name) => names.has(name);
+    return ({ name }) => names.has(name);
   }
 
   storeMember(member: Member): void {

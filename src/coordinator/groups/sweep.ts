@@ -1,6 +1,8 @@
 import { MINUTE_MS } from '../../config/quantities.js';
 import type { ClusterView } from '../../control/view.js';
 import type { AnyGroup } from './any-group.js';
+import { ConsumerGroup } from './consumer/group.js';
+import { TURN_COST_MAX, type Work } from './consumer/pacer.js';
 import type { GroupMap } from './group-map.js';
 import type { GroupContext } from './group.js';
 import { OffsetExpiry } from './offset-expiry.js';
@@ -9,7 +11,8 @@ import { fateOfTopic } from './topics.js';
 
 /** Long enough for tools to show a group that has just stopped. */
 export const EMPTY_GROUP_GRACE_MS = 600_000;
-const STEPS_PER_TURN = 1000;
+/** Of a step that may write a record. */
+const STEP_COST = TURN_COST_MAX / 1000;
 
 /** Every so often, drops expired offsets, those of deleted topics, and the groups that are left with nothing. */
 export function startSweeping(
@@ -23,27 +26,29 @@ export function startSweeping(
   const retentionMs = settings['offsets.retention.minutes'] * MINUTE_MS;
 
   /** Each step writes one record at most. Requests run between steps, so each looks at the state afresh. */
-  function* sweep(): Generator<void> {
+  function* sweep(): Work {
     for (const group of groups.values()) {
       const { key } = group;
       const expiry = new OffsetExpiry(retentionMs);
       for (const [topicId, offsets] of store.get(key)?.offsets ?? []) {
+        const known = view.topicById(key.tenant, topicId);
+        if (group instanceof ConsumerGroup && known !== undefined) yield* group.members.interests.learn([known]);
         for (const [partitionIndex, offset] of offsets) {
           const current = groups.get(key);
           const topic = view.topicById(key.tenant, topicId);
           const isDeleted = fateOfTopic(view, key.tenant, topicId, offsets) === 'deleted';
-          if (isDeleted || (current && topic && expiry.hasExpired(current, topic.name, offset))) {
+          if (isDeleted || (current && topic && expiry.hasExpired(current, topic, offset))) {
             context.write({ kind: 'offset', key, topicId, partitionIndex, value: null });
             context.events.offsetDropped(key, isDeleted ? 'topic_deleted' : 'expired');
           }
-          yield;
+          yield STEP_COST;
         }
       }
       if (groups.get(key) === group && isAbandoned(group)) {
         groups.delete(key);
         if (store.get(key) !== undefined) group.dissolve();
       }
-      yield;
+      yield STEP_COST;
     }
   }
 
@@ -54,10 +59,12 @@ export function startSweeping(
     return context.wallMs() - changedAtMs >= Math.min(EMPTY_GROUP_GRACE_MS, retentionMs);
   }
 
-  function resumeAfter(delayMs: number, steps: Generator<void>): void {
+  function resumeAfter(delayMs: number, steps: Work): void {
     context.after(delayMs, () => {
-      for (let count = 0; count < STEPS_PER_TURN; count++) {
-        if (steps.next().done) return resumeAfter(intervalMs, sweep());
+      for (let cost = 0; cost < TURN_COST_MAX;) {
+        const step = steps.next();
+        if (step.done) return resumeAfter(intervalMs, sweep());
+        cost += step.value;
       }
       resumeAfter(0, steps);
     });

@@ -1,4 +1,5 @@
 import { CONSUMER_PROTOCOL_TYPE } from '../../../../wire/consumer-protocol.js';
+import type { TopicInfo } from '../../../control/view.js';
 import { Deadline } from '../../deadline.js';
 import type { GroupContext } from '../group.js';
 import { GROUP_RECORDS_BYTES_MAX, GROUP_SUBSCRIPTIONS_LENGTH_MAX } from '../limits.js';
@@ -156,9 +157,9 @@ export class ConsumerGroup {
     this.context.write({ kind: 'consumerHeader', key: this.key, value: null });
   }
 
-  subscriptionTest(): (topicName: string) => boolean {
-    const interests = [...this.members.interests];
-    return (topicName) => interests.some((interest) => interest.covers(topicName));
+  /** Whether a member may read a topic. It may read any that the interests have yet to `learn`. */
+  subscriptionTest(): (topic: TopicInfo) => boolean {
+    return (topic) => this.members.interests.cover(topic) !== false;
   }
 
   private erase({ memberId }: Consumer): void {

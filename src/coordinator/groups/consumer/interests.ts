@@ -24,8 +24,12 @@ export class Interest {
     this.names = new Set(subscription.topicNames);
   }
 
-  covers(topicName: string): boolean {
-    return this.names.has(topicName) || (this.compiled()?.matches(topicName) ?? false);
+  *covers(topic: TopicInfo): Work<boolean> {
+    const { pattern: source } = this.subscription;
+    yield 1;
+    if (source === '') return this.names.has(topic.name);
+    if (!this.verdicts.has(topic)) yield* this.judge(topic, yield* this.compile());
+    return this.verdicts.get(topic) !== 'other';
   }
 
   /**
@@ -38,20 +42,16 @@ export class Interest {
 
   /** The tenant's topics that it covers now, less the matches that are still waiting. */
   *resolve(view: ClusterView, tenant: string, nowMs: number): Work<TopicInfo[]> {
-    const pattern = this.compiled();
     const isDue = nowMs >= (this.matchesDueAtMs ?? Infinity);
     if (isDue) this.matchesDueAtMs = undefined;
-    if (pattern === undefined) {
+    if (this.subscription.pattern === '') {
       yield 1 + this.names.size;
       return this.subscription.topicNames.flatMap((name) => view.topic(tenant, name) ?? []);
     }
-    yield pattern.size;
+    const pattern = yield* this.compile();
     const topics: TopicInfo[] = [];
     for (const topic of view.topicsOf(tenant)) {
-      if (!this.verdicts.has(topic)) {
-        this.verdicts.set(topic, this.covers(topic.name) ? 'waiting' : 'other');
-        yield topic.name.length * Math.ceil(pattern.size / 20);
-      }
+      if (!this.verdicts.has(topic)) yield* this.judge(topic, pattern);
       if (this.verdicts.get(topic) === 'waiting') {
         if (isDue || this.names.has(topic.name)) this.verdicts.set(topic, 'taken');
         else this.matchesDueAtMs ??= nowMs + GATHER_MATCHES_MS;
@@ -62,10 +62,19 @@ export class Interest {
     return topics;
   }
 
-  private compiled(): Pattern | undefined {
-    if (this.subscription.pattern === '') return undefined;
-    this.pattern ??= compilePattern(this.subscription.pattern);
+  private *compile(): Work<Pattern | undefined> {
+    if (this.pattern === undefined) {
+      this.pattern = compilePattern(this.subscription.pattern);
+      yield typeof this.pattern === 'string' ? 1 : this.pattern.size;
+    }
     return typeof this.pattern === 'string' ? undefined : this.pattern;
+  }
+
+  private *judge(topic: TopicInfo, pattern: Pattern | undefined): Work {
+    // Another job may have got here while this one was compiling.
+    if (this.verdicts.has(topic)) return;
+    this.verdicts.set(topic, this.names.has(topic.name) || pattern?.matches(topic.name) ? 'waiting' : 'other');
+    yield topic.name.length * Math.ceil((pattern?.size ?? 0) / 20);
   }
 }
 
@@ -74,9 +83,18 @@ export class Interests {
   /** In characters, counted once for each member, as each has its own record. */
   length = 0;
   private readonly byName = new Map<string, Interest>();
+  /** Replaced whenever the set of interests changes. */
+  private coverage = new WeakMap<TopicInfo, boolean>();
 
-  [Symbol.iterator](): Iterator<Interest> {
-    return this.byName.values();
+  /** Whether any of them covers the topic. Undefined until `learn` has found out. */
+  cover(topic: TopicInfo): boolean | undefined {
+    return this.byName.size > 0 && this.coverage.get(topic);
+  }
+
+  /** A change of interests meanwhile leaves the topics unknown, but cheaper to learn again. */
+  *learn(topics: Iterable<TopicInfo>): Work {
+    const { coverage } = this;
+    for (const topic of topics) if (!coverage.has(topic)) coverage.set(topic, yield* this.search(topic));
   }
 
   /** The interest that members already have, or else a new one, which counts once it is added. */
@@ -91,13 +109,22 @@ export class Interests {
   }
 
   add(interest: Interest): void {
-    if (interest.memberCount++ === 0) this.byName.set(interest.name, interest);
     this.length += interest.name.length;
+    if (interest.memberCount++ > 0) return;
+    this.byName.set(interest.name, interest);
+    this.coverage = new WeakMap();
   }
 
   remove(interest: Interest): void {
-    if (--interest.memberCount === 0) this.byName.delete(interest.name);
     this.length -= interest.name.length;
+    if (--interest.memberCount > 0) return;
+    this.byName.delete(interest.name);
+    this.coverage = new WeakMap();
+  }
+
+  private *search(topic: TopicInfo): Work<boolean> {
+    for (const interest of this.byName.values()) if (yield* interest.covers(topic)) return true;
+    return false;
   }
 }
 

@@ -4,7 +4,7 @@ import type { Timers } from '../../deadline.js';
 export type Work<Result = void> = Generator<number, Result, void>;
 
 /** A few milliseconds' worth. */
-const TURN_COST_MAX = 15_000;
+export const TURN_COST_MAX = 15_000;
 const COST_PER_MS = 2000;
 
 /** Runs work at once while there has been little of it, and otherwise a slice at a time, each job in its turn. */
