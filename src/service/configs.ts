@@ -143,9 +143,16 @@ export class ConfigService {
     settings: Settings,
   ): Reconfiguration | Refusal {
     const revising =
-      (errorCode: ErrorCode, schema: typeof DYNAMIC_SCHEMA, check: (config: Overrides, settings: Settings) => void) =>
+      (
+        errorCode: ErrorCode,
+        schema: typeof DYNAMIC_SCHEMA,
+        check: (config: Overrides, settings: Settings) => void,
+        inherited = settings,
+      ) =>
       (before: Overrides): Overrides | Refusal => {
-        const after = unlessInvalid(ErrorCode.InvalidConfig, () => applyEdits(replaces ? {} : before, edits, schema));
+        const after = unlessInvalid(ErrorCode.InvalidConfig, () =>
+          applyEdits(replaces ? {} : before, edits, schema, inherited),
+        );
         if (after instanceof Refusal) return after;
         return unlessInvalid(errorCode, () => {
           check(after, settings);
@@ -167,7 +174,9 @@ export class ConfigService {
     const target =
       resourceType === ConfigResourceType.Broker ? this.brokerKey(resourceName) : unsupported(resourceType);
     if (target instanceof Refusal) return target;
-    return { target, revise: revising(ErrorCode.InvalidRequest, DYNAMIC_SCHEMA, checkBrokerOverrides) };
+    // The cluster's defaults inherit nothing from the dynamic configs of the node that happens to be asked.
+    const inherited = target === keys.clusterConfig ? this.parts.settings : settings;
+    return { target, revise: revising(ErrorCode.InvalidRequest, DYNAMIC_SCHEMA, checkBrokerOverrides, inherited) };
   }
 
   /** The empty name stands for the defaults of all nodes. Only a node itself knows its settings. */

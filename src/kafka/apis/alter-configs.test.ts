@@ -4,6 +4,7 @@ import { AlterConfigs } from '../../../wire/generated/alter-configs.js';
 import { DescribeConfigs } from '../../../wire/generated/describe-configs.js';
 import { IncrementalAlterConfigs } from '../../../wire/generated/incremental-alter-configs.js';
 import { settingsInForce } from '../../control/dynamic-configs.js';
+import { keys } from '../../control/records.js';
 import { ANONYMOUS } from '../../tenancy/principal.js';
 import { alterConfigs, incrementalAlterConfigs } from './alter-configs.js';
 import { describeConfigs } from './describe-configs.js';
@@ -43,6 +44,24 @@ describe('altering configs', () => {
     expect(stored()).toEqual({ 'retention.ms': '7', [LIST]: '0:1,0:2' });
     await alter({ resources: [resource(2, 'a', [SUBTRACT, LIST, '0:1,9:9'], [DELETE, 'no.such.key', null])] });
     expect(stored()).toEqual({ 'retention.ms': '7', [LIST]: '0:2' });
+  });
+
+  it('edits a list that is not set from the value that it inherits', async () => {
+    const { node, alter, stored } = await setUp();
+    const POLICY = 'log.cleanup.policy';
+    const edit = (...args: Parameters<typeof resource>) => alter({ resources: [resource(...args)] });
+    await edit(4, '', [SET, POLICY, 'compact']);
+    await edit(2, 'a', [APPEND, 'cleanup.policy', 'compact']);
+    expect(stored()?.['cleanup.policy']).toBe('compact');
+    await edit(2, 'a', [DELETE, 'cleanup.policy', null]);
+    await edit(2, 'a', [SUBTRACT, 'cleanup.policy', 'delete']);
+    expect(stored()?.['cleanup.policy']).toBe('compact');
+    await edit(4, '0', [APPEND, POLICY, 'compact']);
+    expect(node.view.config(keys.brokerConfig(0)).value).toEqual({ [POLICY]: 'compact' });
+
+    await edit(4, '', [DELETE, POLICY, null]);
+    await edit(4, '', [APPEND, POLICY, 'delete']);
+    expect(node.view.config(keys.clusterConfig).value).toEqual({ [POLICY]: 'delete' });
   });
 
   it('replaces every config in the older API', async () => {
