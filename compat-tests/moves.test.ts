@@ -6,6 +6,7 @@ import type { NodeStatus } from '../src/service/nodes.js';
 import { ErrorCode } from '../wire/errors.js';
 import { AlterPartitionReassignments } from '../wire/generated/alter-partition-reassignments.js';
 import { kafkajsAdmin } from './support/clients/kafkajs.js';
+import { unmatchedLogs } from './support/checkers/replicas.js';
 import { useDeployment } from './support/deployment.js';
 import { expectIntact, Ledger } from './support/ledger.js';
 import { startKafkajsLoad, startLibrdkafkaLoad } from './support/load.js';
@@ -170,9 +171,9 @@ test('replicas follow a new node, reassignments, a drain and a death, and nothin
   await Promise.all(loads.map((load) => load.stop()));
   await expectIntact(ledger, probe);
   await probe.waitUntilInSync(TOPIC);
-  await expect
-    .poll(async () => logsOnDisk(deployment.node(3)), { timeout: 20_000, interval: 500 })
-    .toEqual(await logsOnDisk(deployment.node(1)));
+  const unmatched = async () =>
+    unmatchedLogs(await logsOnDisk(deployment.node(3)), await logsOnDisk(deployment.node(1)));
+  await expect.poll(unmatched, { timeout: 20_000, interval: 500 }).toEqual([]);
   const placements = await stopWatching();
   expect(
     placements.some(({ replicaNodes }) => replicaNodes.length === 4),

@@ -1,11 +1,11 @@
 // The checks at the end of a run.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { isDeepStrictEqual } from 'node:util';
 import { COMPLETION_DELAY_MS } from '../../src/coordinator/transactions/machine.js';
-import { readStoredLogs } from '../../src/storage/testing/stored-logs.js';
 import { ErrorCode, errorName } from '../../wire/errors.js';
 import { decodeBatch } from '../../wire/records.js';
 import type { Sighting } from '../support/checkers/history.js';
+import { unmatchedLogs } from '../support/checkers/replicas.js';
+import { digestStoredLogs } from '../support/stored-logs.js';
 import { checkCopies } from './checkers/copies.js';
 import type { Tally } from './checkers/counters.js';
 import { checkCommittedOffsets, checkGenerations, checkLatestOffsets } from './checkers/offsets.js';
@@ -40,19 +40,17 @@ export async function finish(stage: Stage): Promise<Violation[]> {
   ];
 }
 
-/** Compares the bytes that each node would recover after a crash, internal partitions included. */
+/** Compares the logs that each node would recover after a crash, internal partitions included. */
 async function compareReplicas(stage: Stage): Promise<Violation[]> {
   // A coordinator's last record follows its last transaction after a delay, and must not be cut off by the kill.
   await sleep(2 * COMPLETION_DELAY_MS);
   await untilHealthy(stage);
   await Promise.all(stage.nodes.map((node) => node.kill()));
   const copies = [];
-  for (const node of stage.nodes) copies.push(await readStoredLogs(node.dataDir));
+  for (const node of stage.nodes) copies.push(await digestStoredLogs(node.dataDir));
   const [reference = [], ...others] = copies;
   return others.flatMap((logs, at) => {
-    const odd = [...logs, ...reference].filter((log) =>
-      [logs, reference].some((list) => !list.some((other) => isDeepStrictEqual(log, other))),
-    );
+    const odd = unmatchedLogs(logs, reference);
     return odd.length === 0
       ? []
       : [{ kind: 'replicas differ', detail: `nodes ${at + 1} and 0: ${JSON.stringify(odd)}` }];

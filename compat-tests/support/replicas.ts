@@ -1,8 +1,9 @@
 import { cp } from 'node:fs/promises';
 import { expect, vi } from 'vitest';
 import { type BrokerNode, makeScratchDir, removeDir } from '../../scripts/cluster/index.js';
-import { readStoredLogs } from '../../src/storage/testing/stored-logs.js';
+import { unmatchedLogs } from './checkers/replicas.js';
 import type { Deployment } from './deployment.js';
+import { digestStoredLogs } from './stored-logs.js';
 
 /** What the node would recover if it were killed now. */
 export async function logsOnDisk(node: BrokerNode) {
@@ -10,13 +11,13 @@ export async function logsOnDisk(node: BrokerNode) {
   try {
     node.freeze();
     await cp(node.dataDir, copy, { recursive: true }).finally(() => node.thaw());
-    return await readStoredLogs(copy);
+    return await digestStoredLogs(copy);
   } finally {
     await removeDir(copy);
   }
 }
 
-/** Waits until every node's disk holds the same bytes for every partition, internal ones too, and all of `topic`. */
+/** Waits until every node's disk holds the same log for every partition, internal ones too, and all of `topic`. */
 export async function expectIdenticalReplicas(deployment: Deployment, topic: string): Promise<void> {
   const { probe } = deployment;
   await probe.waitUntilInSync(topic);
@@ -28,7 +29,7 @@ export async function expectIdenticalReplicas(deployment: Deployment, topic: str
       const reference = await logsOnDisk(deployment.node(0));
       expect(reference.filter((log) => log.topicId === topicId).map((log) => log.endOffset)).toEqual(endOffsets);
       for (const node of deployment.nodes.slice(1)) {
-        expect(await logsOnDisk(node), `the logs of node ${node.nodeId}`).toEqual(reference);
+        expect(unmatchedLogs(await logsOnDisk(node), reference), `the logs of node ${node.nodeId}`).toEqual([]);
       }
     },
     { timeout: 45_000, interval: 500 },

@@ -1,0 +1,45 @@
+import { systemClock } from '../../src/platform/clock.js';
+import { NodeDisk } from '../../src/platform/node-disk.js';
+import { systemRandom } from '../../src/platform/random.js';
+import { storageLimits } from '../../src/storage/limits.js';
+import type { Log } from '../../src/storage/log.js';
+import { Storage } from '../../src/storage/storage.js';
+import { opaqueDerived } from '../../src/storage/testing/stored-logs.js';
+import { silentLogger } from '../../src/telemetry/logger.js';
+import { splitBatches } from '../../wire/records.js';
+import { digestLog, type LogDigest } from './checkers/replicas.js';
+
+/** A digest of every log in the data directory of a stopped node. */
+export async function digestStoredLogs(dataDir: string): Promise<LogDigest[]> {
+  const storage = await Storage.open({
+    disk: new NodeDisk(dataDir),
+    clock: systemClock,
+    random: systemRandom,
+    // Large enough that reading never leads to a checkpoint, which would store stale derived state.
+    limits: { ...storageLimits(256 * 1024 * 1024), checkpointBytes: Infinity },
+    newDerived: opaqueDerived,
+    logger: silentLogger,
+    damagePolicy: 'refuse',
+    space: { watermark: 0, spend() {} },
+    fail(error) {
+      throw error;
+    },
+  });
+  const digests = [];
+  for (const log of storage.logs.values()) {
+    const { identity, startOffset, endOffset } = log.state;
+    const { topicId, partition } = identity;
+    digests.push(await digestLog({ topicId, partition, startOffset, endOffset }, batchesOf(log)));
+  }
+  await storage.close();
+  return digests.sort((a, b) => a.topicId.localeCompare(b.topicId) || a.partition - b.partition);
+}
+
+async function* batchesOf(log: Log): AsyncGenerator<Buffer> {
+  const { startOffset, endOffset } = log.state;
+  for (let offset = startOffset; offset < endOffset;) {
+    const slice = await log.read(offset, endOffset, 1024 * 1024);
+    for (const chunk of slice.chunks) yield* splitBatches(chunk);
+    offset = slice.endOffset;
+  }
+}
