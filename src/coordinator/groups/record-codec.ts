@@ -1,6 +1,7 @@
 // A key is: version, kind, tenant, group id, then what the kind adds. A value is: version, then its fields.
 import { Reader } from '../../../wire/reader.js';
 import { Writer } from '../../../wire/writer.js';
+import { checkFormatVersion } from '../../storage/errors.js';
 import type { KeyValue, RecordCodec } from '../state-machine.js';
 import {
   readConsumer,
@@ -80,10 +81,7 @@ function decode(stored: KeyValue): GroupRecord {
 
 function openVersioned(bytes: Buffer, part: string): Reader {
   const reader = new Reader(bytes);
-  const version = reader.int8();
-  if (version !== FORMAT_VERSION) {
-    throw new Error(`a group record's ${part} has format version ${version}; this release reads ${FORMAT_VERSION}`);
-  }
+  checkFormatVersion(`a group record's ${part}`, reader.int8(), FORMAT_VERSION);
   return reader;
 }
 
