@@ -47,6 +47,18 @@ test('a batch that was appended without a majority is an unknown outcome with of
     expect(stage.history.endOffset).toBe(1);
   }));
 
+test('a leader that may have been replaced does not call a batch out of order, and one that is confirmed does', () =>
+  expectStory({}, async (stage) => {
+    const [a, b, c] = stage.voters;
+    const producerId = await newProducerId(stage.cluster);
+    await stage.write(a, 1, { producerId, baseSequence: 0 });
+    const skipping = () => stage.send(a, stage.batch({ producerId, baseSequence: 100 }));
+    expect((await skipping()).errorCode).toBe(ErrorCode.OutOfOrderSequenceNumber);
+    const mend = stage.separate(a, b, c);
+    expect([ErrorCode.NotLeaderOrFollower, ErrorCode.RequestTimedOut]).toContain((await skipping()).errorCode);
+    mend();
+  }));
+
 test('records that are not committed are not shown', () =>
   expectStory({}, async (stage) => {
     const [a, b, c] = stage.voters;

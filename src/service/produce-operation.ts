@@ -5,6 +5,7 @@ import { EMPTY_BYTES } from '../../wire/codec.js';
 import { ErrorCode } from '../../wire/errors.js';
 import type { TopicInfo } from '../control/view.js';
 import type { Partition } from '../partition/partition.js';
+import type { SequenceVerdict } from '../partition/producer-state.js';
 import type { Clock } from '../platform/clock.js';
 import type { Storage } from '../storage/storage.js';
 import type { Histogram } from '../telemetry/metrics.js';
@@ -179,13 +180,31 @@ export class ProduceOperation {
     }
     if (objection?.errorCode === ErrorCode.NotEnoughReplicas)
       return this.refuseForNow(write, objection.errorCode, objection.message);
-    if (objection !== undefined) return this.refuse(write, objection.errorCode, objection.message);
+    if (objection !== undefined) return this.refuseIfLeading(write, partition, objection);
     if (!storage.hasRoom(write.batch.length)) {
       storage.whenRoom(write.batch.length, () => this.resume());
       return false;
     }
-    this.append(write, partition, wallMs);
+    const verdict = partition.producers.judge(write.batch);
+    write.logStartOffset = partition.log.state.firstOffset;
+    if (verdict.kind === 'refused') return this.refuseIfLeading(write, partition, verdict);
+    this.append(write, partition, verdict, wallMs);
     return true;
+  }
+
+  /**
+   * For a refusal that rests on the log, and that a producer may take as fatal. A leader that has been replaced without
+   * knowing it lacks the batches and markers that make this one right.
+   */
+  private refuseIfLeading(write: Write, { leader }: Partition, { errorCode, message }: BatchRefusal): boolean {
+    if (write.isLeaderConfirmed) return this.refuse(write, errorCode, message);
+    void leader!.confirm().then((isConfirmed) => {
+      write.isLeaderConfirmed = isConfirmed;
+      if (!isConfirmed && write.errorCode === ErrorCode.None)
+        this.refuseForNow(write, ErrorCode.NotLeaderOrFollower, null);
+      this.resume();
+    });
+    return false;
   }
 
   private checkedLater(write: Write, checked: BatchRefusal | Buffer): void {
@@ -195,15 +214,9 @@ export class ProduceOperation {
     this.resume();
   }
 
-  private append(write: Write, partition: Partition, wallMs: number): void {
+  private append(write: Write, partition: Partition, verdict: SequenceVerdict, wallMs: number): void {
     const { batch } = write;
-    const { config, log } = partition;
-    const verdict = partition.producers.judge(batch);
-    write.logStartOffset = log.state.firstOffset;
-    if (verdict.kind === 'refused') {
-      this.refuse(write, verdict.errorCode, verdict.message);
-      return;
-    }
+    const { config } = partition;
     const recordCount = batchRecordCount(batch, 0);
     if (verdict.kind === 'duplicate') {
       this.counters.duplicates.value++;

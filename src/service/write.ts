@@ -15,6 +15,8 @@ export class Write implements PartitionName, CommitWaiter {
   currentLeader: LeaderHint | undefined;
   endOffset = -1;
   isChecked = false;
+  /** A majority has confirmed the leader's epoch since the batch arrived. */
+  isLeaderConfirmed = false;
   /** What the transaction's coordinator said about writing to a log, and whether it was known to lead still. */
   admission: (Admission & { readonly logId: number; readonly isCurrent: boolean }) | undefined;
   /** Set while the write waits for its commit. */
