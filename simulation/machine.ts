@@ -178,6 +178,7 @@ export class Machine {
     world.reach(
       isAboutDamage ? `damage was found in ${'fromOffset' in fields ? 'a segment' : 'the journal'}` : message,
     );
+    if (isAboutDamage && message.includes('.pack')) world.reach('damage was found in a pack');
     const hasStrayError = 'err' in fields && dealt !== 'EIO' && !this.isOwedToStop(fields.err);
     const isFalseAlarm = isAboutDamage ? !this.isDamaged : hasStrayError;
     if (isFalseAlarm) world.violate('no false alarm', `${this.host}: ${message} ${describeFields(fields)}`);

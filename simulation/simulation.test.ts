@@ -25,6 +25,8 @@ const MUST_REACH = [
   'a write was cut off',
   'a change of a name was lost',
   'a file was renamed',
+  'a pack was read',
+  'a piece joined older batches',
   'a socket had a backlog',
   'a watch was reset',
   'a transaction timed out',

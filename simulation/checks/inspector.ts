@@ -3,6 +3,7 @@ import type { RunningNode } from '../../src/node.js';
 import type { Partition } from '../../src/partition/partition.js';
 import type { Leader } from '../../src/replication/leader.js';
 import type { Markers } from '../../src/storage/epochs.js';
+import { isPiece, type Piece } from '../../src/storage/log-state.js';
 import type { World } from '../fakes/world.js';
 import type { Machine } from '../machine.js';
 import type { History } from './history.js';
@@ -19,6 +20,7 @@ interface Seen {
   commitOffset: number;
   cleanOffset: number;
   revision: number;
+  lastPiece: Piece | undefined;
 }
 
 /** Looks inside a node after each of its events, and holds every copy against its partition's history. */
@@ -43,6 +45,7 @@ export class Inspector {
       if (!seen.isEstablished && copy.leader !== undefined) this.beganToServe(copy, seen, copy.leader);
       if (log.state.startOffset !== seen.startOffset) this.startMoved(copy, seen);
       seen.leader = replica.leader;
+      this.lookAtPieces(copy, seen);
     }
   };
 
@@ -63,9 +66,21 @@ export class Inspector {
       commitOffset: 0,
       cleanOffset: 0,
       revision: 0,
+      lastPiece: undefined,
     };
     this.seen.set(copy, seen);
     return seen;
+  }
+
+  private lookAtPieces({ log }: Partition, seen: Seen): void {
+    const last = log.state.segments.at(-1);
+    if (last === seen.lastPiece) return;
+    // A repair also puts a file in the place of a piece, but only on a damaged drive.
+    if (last && !isPiece(last) && last.endOffset === seen.lastPiece?.endOffset && !this.machine.isDamaged) {
+      this.world.reach('pieces were moved');
+      if (last.baseOffset < seen.lastPiece.baseOffset) this.world.reach('a piece joined older batches');
+    }
+    seen.lastPiece = isPiece(last) ? last : undefined;
   }
 
   private endMoved(copy: Partition, seen: Seen): void {

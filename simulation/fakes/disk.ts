@@ -108,11 +108,13 @@ export class FakeDisk implements Disk {
         };
         drive.writes.push({ inode, position });
         world.reach(path.startsWith('journal') ? 'the journal was being written' : 'a segment was being written');
+        if (path.endsWith('.pack')) world.reach('a pack was being written');
         return this.perform(world.trace ? `write ${lengthOf(source)} at ${position}` : '', path, finish, tear);
       },
       read: async (target, position) => {
         check([target], position);
         if (path.endsWith('.segment')) world.reach('a segment was read');
+        if (path.endsWith('.pack')) world.reach('a pack was read');
         return this.perform('read', path, () => inode.read(target, position));
       },
       sync: () =>

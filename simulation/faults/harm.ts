@@ -67,6 +67,7 @@ export class Harm {
     const { drive } = machine;
     const path = drive.world.dice.pick([...drive.names.files.keys()].filter(accepts));
     if (path === undefined) return;
+    if (path.endsWith('.pack')) drive.world.reach('a pack was damaged');
     machine.note(`has ${damageFile(drive, path)}`);
     this.markDamaged(machine);
   }

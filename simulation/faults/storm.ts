@@ -11,6 +11,8 @@ const MOMENTS = [
   'a batch was acknowledged',
   'the journal was being written',
   'a segment was being written',
+  'a pack was being written',
+  'pieces were moved',
   'a file was being replaced',
   'a file was removed',
   'the store changed',

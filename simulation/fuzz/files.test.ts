@@ -60,6 +60,7 @@ async function damageAndRead(rig: StorageRig, pattern: RegExp, fileCount: number
 test.each<[string, RegExp, number, Verdict[]]>([
   ['a damaged journal is harmless or refused', /\.journal$/, 1, ['refused to start', 'unharmed']],
   ['damaged segments are read right or not at all', /\.segment$/, 3, ['refused a read', 'unharmed']],
+  ['damaged packs are read right or not at all', /\.pack$/, 3, ['refused a read', 'unharmed']],
   ['damaged indexes are harmless', /\.index$/, 5, ['unharmed']],
   ['one damaged copy of the checkpoint is harmless', /^checkpoint/, 1, ['unharmed']],
   ['two damaged copies of the checkpoint are refused', /^checkpoint/, 2, ['refused to start', 'unharmed']],

@@ -26,6 +26,7 @@ const SMALL_WORLD: readonly Substitution[] = [
   shrink('src/storage/repair.ts', 'COPY_BYTES', 8192),
   shrink('src/storage/reclaimer.ts', 'ENCODED_BYTES_PER_TURN', 600),
   shrink('src/storage/extent.ts', 'EXTENT_BYTES_MAX', 20_000),
+  shrink('src/storage/mover.ts', 'STEP_BYTES', 20_000),
   shrink('src/storage/disk-space.ts', 'BALLAST_DELAY_MS', 1500),
   shrink('src/kafka/connection.ts', 'BACKLOG_BYTES_MAX', 2000),
   shrink('src/control/store/embedded-files.ts', 'WRITE_BUFFER_BYTES', 8192),

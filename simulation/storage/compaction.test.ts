@@ -41,8 +41,8 @@ async function fill(rig: StorageRig, history: KeyHistory): Promise<void> {
     history.add(batch, recordsOf(batch));
     await new Promise<void>((resolve) => storage.whenRoom(batch.length, () => resolve(log.append(batch, 0))));
   }
-  await storage.flush(log);
-  log.sealActive();
+  await storage.seal(log, log.state.endOffset);
+  expect(log.sealedOffset).toBe(log.state.endOffset);
   await storage.commit.durable();
 }
 

@@ -56,6 +56,22 @@ async function firstWithSameBytes(rig: StorageRig, logId: number, fitting: Stora
   throw failure;
 }
 
+/** However the logs came to be, two rounds leave no pack, and no file that is not listed. */
+async function expectPacksToGo(rig: StorageRig): Promise<void> {
+  const { world, storage, drive } = rig;
+  const countFiles = (end: string): number => [...drive.names.files.keys()].filter((path) => path.endsWith(end)).length;
+  if (countFiles('.pack') > 0) world.reach('packs outlasted a crash');
+  rig.space.roomToCompactBytes = Infinity;
+  for (const log of storage.logs.values()) await storage.flush(log);
+  for (let round = 0; round < 2; round++) {
+    await world.sleep(rig.limits.moveRoundMs);
+    storage.reviewPacks();
+  }
+  await world.sleep(10_000);
+  expect(countFiles('.pack')).toBe(0);
+  expect(countFiles('.segment')).toBe([...storage.logs.values()].flatMap(({ state }) => state.segments).length);
+}
+
 test('storage agrees with plain arrays through any changes, restarts and crashes', async () => {
   const reached = new Set<string>();
   for (let seed = 0; seed < SEED_COUNT; seed++) {
@@ -69,9 +85,13 @@ test('storage agrees with plain arrays through any changes, restarts and crashes
         for (const logId of rig.versions.keys()) expect(rig.matches(logId, rig.modelOf(logId))).toBe(true);
         if (dice.chance(pauseChance)) await world.sleep(dice.scale(0.01, 20));
         if (dice.chance(0.05)) await rig.awaitDurable();
+        if (dice.chance(0.05)) rig.space.roomToCompactBytes = dice.pick([-1, Infinity, Infinity]);
+        rig.storage.reviewPacks();
         if (dice.chance(0.15)) await rig.read(dice.integer(0, rig.versions.length - 1));
         if (dice.chance(0.05)) await crashAndRecover(rig);
       }
+      await crashAndRecover(rig);
+      await expectPacksToGo(rig);
       await crashAndRecover(rig);
     });
     for (const state of world.reached) reached.add(state);
@@ -84,6 +104,8 @@ test('storage agrees with plain arrays through any changes, restarts and crashes
       'a change of a name was lost',
       'a file was renamed',
       'a segment was read',
+      'a pack was read',
+      'packs outlasted a crash',
     ]),
   );
 });

@@ -64,7 +64,8 @@ export class StorageRig {
   process!: FakeProcess;
   /** For each log, every state since the last one that is known to be durable. Undefined stands for no log. */
   readonly versions: (ModelLog | undefined)[][] = LOG_IDS.map(() => [undefined]);
-  private readonly limits: StorageLimits;
+  readonly space = { watermark: Watermark.None as Watermark, roomToCompactBytes: Infinity, spend() {} };
+  readonly limits: StorageLimits;
   private batchCount = 0;
   private lastEpoch = 0;
 
@@ -82,7 +83,7 @@ export class StorageRig {
       random: world.dice,
       logger: listeningLogger(() => {}),
       limits,
-      space: { watermark: Watermark.None, spend() {} },
+      space: this.space,
       damagePolicy: 'refuse',
       newDerived: () => new BaseOffsets(),
       fail: world.crashed,

@@ -224,7 +224,11 @@ test('a pass that has filled the disk is not repeated until there is more room',
         begin(...args);
       });
       const cleaner = new Cleaner({
-        storage: { flush: (log) => storage.flush(log), repairs: storage.repairs, newSegmentWriter: () => writer },
+        storage: {
+          seal: (log, offset) => storage.seal(log, offset),
+          repairs: storage.repairs,
+          newSegmentWriter: () => writer,
+        },
         space,
         settings: a.settings,
         clock: a.process!,

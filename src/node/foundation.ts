@@ -66,6 +66,7 @@ function lookAfterDisk(parts: NodeParts, space: DiskSpace, storage: Storage<Prod
   every(parts, MARK_DURABLE_MS, () => storage.markDurable());
   every(parts, REVIEW_MS, () => space.measure());
   every(parts, REVIEW_MS, () => space.keepBallast());
+  every(parts, REVIEW_MS, () => storage.reviewPacks());
   every(parts, REVIEW_MS, () => scrub.advance(REVIEW_MS));
   const watermarkHelp = '0 is normal, 1 takes no new partitions, 2 also limits bursts, 3 also refuses writes.';
   metrics.gauge('quorate_disk_watermark', watermarkHelp, [], (emit) => emit(space.watermark));

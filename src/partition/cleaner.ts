@@ -25,7 +25,7 @@ interface Respite {
 }
 
 export interface CleanerParts {
-  readonly storage: Pick<Storage, 'flush' | 'repairs' | 'newSegmentWriter'>;
+  readonly storage: Pick<Storage, 'seal' | 'repairs' | 'newSegmentWriter'>;
   readonly space: PassParts['space'];
   readonly settings: Settings;
   readonly clock: Clock;
@@ -76,7 +76,7 @@ export class Cleaner {
     if (goalOffset === cleanOffset && sweptOffset >= horizonOffset) return false;
     if (this.isHindered(partition) || goalOffset > partition.decidedOffset) return false;
     const { revision } = log;
-    await this.seal(partition, goalOffset);
+    await this.parts.storage.seal(log, goalOffset);
     if (log.deleted || log.revision !== revision || goalOffset > log.sealedOffset) return false;
     return (await this.compact(partition, goalOffset)) && log.state.compaction.cleanOffset < goalOffset;
   }
@@ -102,7 +102,7 @@ export class Cleaner {
     const schedule = this.schedules.get(leader) ?? new Schedule();
     this.schedules.set(leader, schedule);
     const policy = { ...config, segmentMs: Math.min(config.segmentMs, segmentMsFor(config)) };
-    await this.seal(partition, schedule.sealOffset(log.state, policy, log.sealedOffset, nowMs));
+    await this.parts.storage.seal(log, schedule.sealOffset(log.state, policy, log.sealedOffset, nowMs));
     if (partition.leader !== leader) return;
     // The last record stays, so that a client which follows records alone gets to the end.
     leader.raiseHorizon(
@@ -111,11 +111,6 @@ export class Cleaner {
     if (replica.compactionGoal > log.state.compaction.cleanOffset) return;
     const limitOffset = Math.min(partition.decidedOffset, log.sealedOffset);
     replica.compactionGoal = schedule.goalOffset(log.state, policy, limitOffset, nowMs);
-  }
-
-  private async seal({ log }: Partition, offset: number): Promise<void> {
-    if (offset > log.state.flushedOffset) await this.parts.storage.flush(log);
-    if (offset > log.sealedOffset) log.sealActive();
   }
 
   private async compact(partition: Partition, goalOffset: number): Promise<boolean> {

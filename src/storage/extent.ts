@@ -77,3 +77,23 @@ export function planExtent({ segment, index }: ActiveSegment, source: ExtentSour
   const { maxTimestamp } = index;
   return { buffers, segment: { ...segment, endOffset, fileBytes, dataBytes, maxTimestamp, writtenMs: source.nowMs } };
 }
+
+/** Lays out whole batches that were read from pieces, which must fit into the staging memory, after a segment's end. */
+export function planMove(
+  { segment, index }: ActiveSegment,
+  chunks: readonly Buffer[],
+  { endOffset, writtenMs }: Segment,
+  staging: Buffer,
+): Extent {
+  const start = segment.fileBytes === 0 ? SEGMENT_HEADER_BYTES : 0;
+  if (start > 0) writeSegmentHeader(staging);
+  let end = start;
+  for (const chunk of chunks) end += chunk.copy(staging, end);
+  for (let at = start; at < end; at += batchSizeBytes(staging, at))
+    index.see(batchBaseOffset(staging, at), segment.fileBytes + at, batchMaxTimestamp(staging, at));
+  const blocks = staging.subarray(0, alignUp(end)).fill(PADDING_BYTE, end);
+  const fileBytes = segment.fileBytes + blocks.length;
+  const dataBytes = segment.dataBytes + end - start;
+  const { maxTimestamp } = index;
+  return { buffers: [blocks], segment: { ...segment, endOffset, fileBytes, dataBytes, maxTimestamp, writtenMs } };
+}

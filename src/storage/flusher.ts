@@ -1,59 +1,68 @@
 import { allocateAligned } from '../platform/aligned-memory.js';
-import type { Clock } from '../platform/clock.js';
-import { alignUp, type Disk } from '../platform/disk.js';
-import { unlessUnreadable } from './block-reader.js';
-import { type ActiveSegment, planExtent } from './extent.js';
-import type { StorageLimits } from './limits.js';
-import type { Log } from './log.js';
-import type { Segment } from './log-state.js';
-import type { MemoryRing } from './memory-ring.js';
-import type { SegmentFiles } from './segment-files.js';
-import { segmentPath } from './segment-format.js';
-import { SegmentIndex } from './segment-index.js';
+import { alignUp } from '../platform/disk.js';
+import { Appender, type AppenderParts } from './appender.js';
+import { byLogId, type Log } from './log.js';
+import { isPiece } from './log-state.js';
+import { Mover, type MoverParts } from './mover.js';
+import { Pack } from './pack.js';
 
 /** Node has four I/O threads, and flushes alone must never keep the journal from one. */
 const WRITES_AT_ONCE = 3;
+/** A log that gains pieces this many times faster than the others goes back to its own segment out of turn. */
+const PIECE_SURPLUS_MAX = 4;
 
-export interface FlusherParts {
-  readonly disk: Disk;
-  readonly clock: Clock;
-  readonly limits: StorageLimits;
-  readonly ring: MemoryRing;
-  readonly files: SegmentFiles;
-  readonly fail: (error: unknown) => void;
-}
+export interface FlusherParts extends AppenderParts, MoverParts {}
 
 interface Goal {
   readonly offset: number;
   readonly reached: () => void;
 }
 
-/** Moves batches from memory into segments, with at most one write under way for each log. */
+interface Move {
+  readonly log: Log;
+  readonly write: (staging: Buffer) => Promise<void>;
+}
+
+/** Decides which batches go from memory to which file, and when, with at most one write under way for each log. */
 export class Flusher {
+  readonly mover: Mover;
+  private readonly appender: Appender;
   /** Logs with a direct batch: a producer is waiting. */
   private readonly urgent = new Set<Log>();
   private readonly background = new Set<Log>();
-  private readonly writes = new Map<Log, { readonly startMs: number; readonly done: Promise<void> }>();
+  /** Logs with little to flush, until it is known whether they are enough for a pack. */
+  private readonly small = new Set<Log>();
+  private readonly packable = new Set<Log>();
+  private readonly moves = new Set<Move>();
+  private readonly busy = new Set<Log>();
+  private readonly writes = new Set<{ readonly startMs: number; done?: Promise<void> }>();
   private readonly goals = new Map<Log, Goal[]>();
   private readonly idleStaging: Buffer[] = [];
   private scheduled = false;
   private stopped = false;
 
-  constructor(private readonly parts: FlusherParts) {}
+  constructor(private readonly parts: FlusherParts) {
+    this.appender = new Appender(parts);
+    this.mover = new Mover(
+      parts,
+      (log, loaded) => {
+        this.schedule();
+        return new Promise((resolve) => {
+          this.moves.add({ log, write: (staging) => this.appender.appendPieces(log, loaded, staging).then(resolve) });
+        });
+      },
+      () => this.schedule(),
+    );
+  }
 
   get writingMs(): number {
-    const [oldest] = this.writes.values();
+    const [oldest] = this.writes;
     return oldest === undefined ? 0 : this.parts.clock.monotonicMs() - oldest.startMs;
   }
 
   request(log: Log, urgent: boolean): void {
-    (urgent ? this.urgent : this.background).add(log);
-    if (this.scheduled) return;
-    this.scheduled = true;
-    this.parts.clock.defer(() => {
-      this.scheduled = false;
-      this.startWrites();
-    });
+    this.enqueue(log, urgent);
+    this.schedule();
   }
 
   /** Calls back once every batch that the log has now is in a segment, or is gone. */
@@ -65,40 +74,127 @@ export class Flusher {
 
   async close(): Promise<void> {
     this.stopped = true;
-    await Promise.all([...this.writes.values()].map(({ done }) => done));
+    this.mover.close();
+    for (const { done } of Array.from(this.writes)) await done;
+  }
+
+  private enqueue(log: Log, urgent: boolean): void {
+    if (urgent) this.urgent.add(log);
+    else if (log.unflushedBytes < this.parts.limits.pieceBytesMax) this.small.add(log);
+    else this.background.add(log);
+  }
+
+  private schedule(): void {
+    if (this.scheduled) return;
+    this.scheduled = true;
+    this.parts.clock.defer(() => {
+      this.scheduled = false;
+      this.startWrites();
+    });
   }
 
   private startWrites(): void {
-    for (const queue of [this.urgent, this.background]) {
-      for (const log of queue) {
-        if (this.stopped || this.writes.size >= WRITES_AT_ONCE) return;
-        if (this.writes.has(log)) continue;
-        const wasUrgent = this.urgent.delete(log);
-        this.background.delete(log);
-        if (log.deleted || log.state.flushedOffset === log.state.endOffset) this.settle(log, log.state.endOffset);
-        else this.writes.set(log, { startMs: this.parts.clock.monotonicMs(), done: this.run(log, wasUrgent) });
-      }
+    if (this.small.size > 0) this.routeSmall();
+    while (!this.stopped && this.writes.size < WRITES_AT_ONCE) {
+      if (!(this.startFlush(this.urgent) || this.startFlush(this.background) || this.startPack() || this.startMove()))
+        return;
     }
   }
 
-  private async run(log: Log, urgent: boolean): Promise<void> {
-    const { limits } = this.parts;
-    const staging = this.idleStaging.pop() ?? allocateAligned(alignUp(2 * (limits.flushBytes + limits.directBytesMin)));
-    const { endOffset } = log.state;
-    try {
-      await this.writeExtent(log, staging);
-    } catch (error) {
-      this.stopped = true;
-      this.parts.fail(error);
-      return;
+  /** Packs are filled in the order in which the mover visits logs, so that it reads long stretches. */
+  private routeSmall(): void {
+    const logs = [...this.small];
+    this.small.clear();
+    if (logs.length < this.parts.limits.packLogsMin) for (const log of logs) this.background.add(log);
+    else for (const log of logs.sort(byLogId)) this.packable.add(log);
+  }
+
+  /** Takes the first log that can be flushed now out of every queue. */
+  private take(queue: Set<Log>): Log | undefined {
+    for (const log of queue) {
+      if (this.busy.has(log)) continue;
+      for (const other of [this.urgent, this.background, this.small, this.packable]) other.delete(log);
+      if (!isFlushed(log)) return log;
+      this.settle(log, log.state.endOffset);
     }
-    this.idleStaging.push(staging);
-    this.writes.delete(log);
-    this.settle(log, log.state.flushedOffset);
-    // The extent was full, or a truncation made it void.
-    if (log.state.flushedOffset < endOffset) (urgent ? this.urgent : this.background).add(log);
-    else if (this.goals.has(log)) this.background.add(log);
-    this.startWrites();
+    return undefined;
+  }
+
+  private startFlush(queue: Set<Log>): boolean {
+    const log = this.take(queue);
+    if (log === undefined) return false;
+    const { endOffset } = log.state;
+    const write = async (staging: Buffer): Promise<void> => {
+      // Otherwise these batches would need a new file, and so might those of every later lap.
+      if (isPiece(log.state.segments.at(-1)))
+        await this.mover.withPieces([log], (loaded) => this.appender.appendPieces(log, loaded, staging));
+      if (!isFlushed(log)) await this.appender.appendRecent(log, staging);
+      // The extent was full, or a truncation made it void.
+      if (log.state.flushedOffset < endOffset) queue.add(log);
+    };
+    this.start([log], this.takeStaging(), write);
+    return true;
+  }
+
+  private startPack(): boolean {
+    if (this.packable.size === 0 || this.mover.isBehind) return false;
+    const staging = this.takeStaging();
+    const pack = new Pack(this.parts, staging);
+    const piecesMax = PIECE_SURPLUS_MAX * this.parts.limits.piecesPerMove;
+    let isAnyRefused = false;
+    for (let log: Log | undefined; pack.hasRoom && (log = this.take(this.packable)) !== undefined;) {
+      if (!isPiece(log.state.segments.at(-piecesMax)) && pack.add(log)) this.busy.add(log);
+      else {
+        this.background.add(log);
+        isAnyRefused = true;
+      }
+    }
+    const { logs } = pack;
+    if (logs.length === 0) this.idleStaging.push(staging);
+    else
+      this.start(logs, staging, async () => {
+        const voided = await pack.write();
+        for (const log of logs) this.mover.packed(log);
+        for (const log of voided) this.background.add(log);
+      });
+    return logs.length > 0 || isAnyRefused;
+  }
+
+  private startMove(): boolean {
+    for (const move of this.moves) {
+      if (this.busy.has(move.log)) continue;
+      this.moves.delete(move);
+      this.start([move.log], this.takeStaging(), move.write);
+      return true;
+    }
+    return false;
+  }
+
+  private takeStaging(): Buffer {
+    const { flushBytes, directBytesMin, pieceBytesMax } = this.parts.limits;
+    return this.idleStaging.pop() ?? allocateAligned(alignUp(2 * (flushBytes + directBytesMin + pieceBytesMax)));
+  }
+
+  private start(logs: readonly Log[], staging: Buffer, work: (staging: Buffer) => Promise<void>): void {
+    const write: { startMs: number; done?: Promise<void> } = { startMs: this.parts.clock.monotonicMs() };
+    const finished = (): void => {
+      this.idleStaging.push(staging);
+      this.writes.delete(write);
+      for (const log of logs) {
+        this.busy.delete(log);
+        this.settle(log, log.state.flushedOffset);
+        if (this.goals.has(log) && !this.packable.has(log)) this.enqueue(log, false);
+      }
+      this.startWrites();
+    };
+    for (const log of logs) this.busy.add(log);
+    this.writes.add(write);
+    write.done = work(staging)
+      .then(finished)
+      .catch((error: unknown) => {
+        this.stopped = true;
+        this.parts.fail(error);
+      });
   }
 
   private settle(log: Log, flushedOffset: number): void {
@@ -110,67 +206,8 @@ export class Flusher {
     else this.goals.set(log, open);
     for (const goal of goals.filter(isReached)) goal.reached();
   }
+}
 
-  private async writeExtent(log: Log, staging: Buffer): Promise<void> {
-    const { files, ring, limits, clock } = this.parts;
-    const { identity } = log.state;
-    const nowMs = clock.wallMs();
-    const active = this.activeSegmentOf(log, nowMs);
-    const before = active.segment;
-    const { buffers, segment } = planExtent(active, {
-      tail: log.tail,
-      ring,
-      staging,
-      segmentBytes: log.roll.segmentBytes,
-      nowMs,
-    });
-    log.unflushedBytes = 0;
-    const isNew = before.fileBytes === 0;
-    await files.use(identity, before, async (open) => {
-      const file = await open().catch((error: unknown) => (isNew ? Promise.reject(error) : unlessUnreadable(error)));
-      // A file that has vanished is damage, for a read to find. The log goes on in a new one.
-      if (file === undefined) {
-        if (log.active === active) log.sealActive();
-        return;
-      }
-      await Promise.all([file.write(buffers, before.fileBytes), isNew ? files.syncNames() : undefined]);
-    });
-    if (log.active !== active) {
-      if (isNew) await files.remove(identity, before);
-      return;
-    }
-    active.segment = segment;
-    log.flushed(segment);
-    if (log.active === active && segment.fileBytes - active.indexedBytes >= limits.indexSaveBytes) {
-      await this.saveIndex(log, active);
-    }
-  }
-
-  private activeSegmentOf(log: Log, nowMs: number): ActiveSegment {
-    const { active, roll, state } = log;
-    if (active !== undefined) {
-      if (active.segment.dataBytes < roll.segmentBytes && nowMs - active.createdMs < roll.segmentMs) return active;
-      log.sealActive();
-    }
-    const segment: Segment = {
-      serial: this.parts.files.newSerial(),
-      baseOffset: state.flushedOffset,
-      endOffset: state.flushedOffset,
-      fileBytes: 0,
-      dataBytes: 0,
-      maxTimestamp: -1,
-      writtenMs: nowMs,
-    };
-    const index = new SegmentIndex(this.parts.limits.indexIntervalBytes);
-    log.active = { segment, index, createdMs: nowMs, indexedBytes: 0 };
-    return log.active;
-  }
-
-  private saveIndex({ state: { identity } }: Log, active: ActiveSegment): Promise<void> {
-    const { files, disk } = this.parts;
-    const { segment, index } = active;
-    active.indexedBytes = segment.fileBytes;
-    const path = segmentPath(identity, segment, 'index');
-    return files.use(identity, segment, () => disk.writeFileUnsynced(path, index.encode()));
-  }
+function isFlushed({ deleted, state }: Log): boolean {
+  return deleted || state.flushedOffset === state.endOffset;
 }

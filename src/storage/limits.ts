@@ -9,6 +9,15 @@ export interface StorageLimits {
   readonly directBytesMin: number;
   /** A log with this much in memory is flushed without waiting for memory to run short. */
   readonly flushBytes: number;
+  /** A flush smaller than this becomes a piece of a pack, if at least `packLogsMin` such flushes are due together. */
+  readonly pieceBytesMax: number;
+  readonly packLogsMin: number;
+  /** For every so many pieces that are written, one log has its pieces moved to its own segment. */
+  readonly piecesPerMove: number;
+  /** Packs wait while more moves than this are due. */
+  readonly movesOwedMax: number;
+  /** A round of moves that has lasted this long is finished at once, so a pack lives for at most two of these. */
+  readonly moveRoundMs: number;
   /** Fixed when the data directory is created. */
   readonly journalFileBytes: number;
   readonly journalFrameBytes: number;
@@ -25,6 +34,11 @@ export function storageLimits(memoryBytes: number): StorageLimits {
     memoryBytes,
     directBytesMin: 128 * KIB,
     flushBytes: MIB,
+    pieceBytesMax: 96 * KIB,
+    packLogsMin: 64,
+    piecesPerMove: 16,
+    movesOwedMax: 1024,
+    moveRoundMs: 150_000,
     journalFileBytes: 32 * MIB,
     journalFrameBytes: MIB,
     // A checkpoint flushes every log, so one that came sooner would take away what a larger budget is for.

@@ -23,6 +23,16 @@ export interface Segment {
   readonly writtenMs: number;
   /** After compaction: the age of the oldest segment that went into this one. */
   readonly oldestMs?: number | undefined;
+  /** Only in a piece. */
+  readonly packSerial?: number;
+  readonly packPosition?: number;
+}
+
+/** A small segment that lies in a pack, a file that it shares with other logs' pieces. It never grows. */
+export type Piece = Segment & { readonly packSerial: number; readonly packPosition: number };
+
+export function isPiece(segment: Segment | undefined): segment is Piece {
+  return segment?.packSerial !== undefined;
 }
 
 /** As much of a batch as the journal always has: the header, and the fields of a transaction marker. */
@@ -117,12 +127,12 @@ export class LogState<Derived extends DerivedState = DerivedState> {
       case 'compaction':
         this.compaction = change.progress;
         return [];
-      case 'replaced':
-        return this.segments.splice(
-          this.segments.findIndex(({ serial }) => serial === change.serial),
-          change.count,
-          change.segment,
-        );
+      case 'replaced': {
+        const first = this.segments.findIndex(({ serial }) => serial === change.serial);
+        const replaced = this.segments.splice(first, change.count, change.segment);
+        // A segment that has taken in the pieces after it replaces itself.
+        return replaced.filter(({ serial }) => serial !== change.segment.serial);
+      }
       case 'truncate':
         return this.truncate(change.to);
       case 'trim':

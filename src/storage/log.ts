@@ -11,6 +11,7 @@ import { RecordKind } from './journal-format.js';
 import {
   BATCH_HEAD_BYTES,
   type DerivedState,
+  isPiece,
   type LogChange,
   type LogStart,
   type LogState,
@@ -54,7 +55,7 @@ export class Log<Derived extends DerivedState = DerivedState> implements Committ
   commitOffset = 0;
   roll: RollPolicy = { segmentBytes: 1024 ** 3, segmentMs: Infinity };
   onDurable: (() => void) | undefined;
-  /** Undefined after a restart or a truncation: an old file is never added to. */
+  /** Undefined after a restart or a truncation: an old file is never added to. Pieces may follow it. */
   active: ActiveSegment | undefined;
   /** Roughly how much has been appended since the last flush began. */
   unflushedBytes = 0;
@@ -89,9 +90,10 @@ export class Log<Derived extends DerivedState = DerivedState> implements Committ
       : segments.reduce((sum, { dataBytes }) => sum + dataBytes, this.unflushedBytes);
   }
 
-  /** Records below this are in segments that no longer grow. */
+  /** Records below this are in segments that will neither grow nor be moved. */
   get sealedOffset(): number {
-    return this.active?.segment.baseOffset ?? this.state.flushedOffset;
+    const { segments, flushedOffset } = this.state;
+    return Math.min(this.active?.segment.baseOffset ?? flushedOffset, segments.find(isPiece)?.baseOffset ?? Infinity);
   }
 
   /** Copies in one batch, already stamped. The caller has asked the storage for room. */
@@ -168,6 +170,11 @@ export class Log<Derived extends DerivedState = DerivedState> implements Committ
   replaceSegments(old: readonly Segment[], segment: Segment): void {
     // Memory may hold records that the new file lacks, and they must not outlast their tombstones.
     this.tail.forgetBelow(segment.endOffset);
+    this.moved(old, segment);
+  }
+
+  /** As `replaceSegments`, for one that holds the very same batches. */
+  moved(old: readonly Segment[], segment: Segment): void {
     this.record({ kind: 'replaced', serial: old[0]!.serial, count: old.length, segment });
   }
 
@@ -205,6 +212,7 @@ export class Log<Derived extends DerivedState = DerivedState> implements Committ
 
   /** An offset in the segment before which no record is as late as `timestampMs`. */
   async offsetBefore(segment: Segment, timestampMs: number): Promise<number> {
+    if (isPiece(segment)) return segment.baseOffset;
     const index =
       this.growingIndexOf(segment) ??
       (await this.noteDamage(segment, this.host.reader.indexOf(this.state.identity, segment)));
@@ -262,6 +270,10 @@ export class Log<Derived extends DerivedState = DerivedState> implements Committ
     if (dropped.some(({ serial }) => serial === this.active?.segment.serial)) this.active = undefined;
     host.discard(this, dropped);
   }
+}
+
+export function byLogId(a: Log, b: Log): number {
+  return a.state.identity.logId - b.state.identity.logId;
 }
 
 /** Each copy joins removed batches in its own way, so what another copy needs may begin or end inside a gap. */

@@ -215,7 +215,9 @@ async function removeUnlistedSegments(
   names: string[],
   logs: RecoveredLog<DerivedState>[],
 ): Promise<number> {
-  const listed = new Set(logs.flatMap(({ state }) => state.segments.map(({ serial }) => serial)));
+  const listed = new Set<number>();
+  for (const { state } of logs)
+    for (const { serial, packSerial } of state.segments) listed.add(serial).add(packSerial ?? serial);
   let nextSerial = 0;
   for (const serial of listed) nextSerial = Math.max(nextSerial, serial + 1);
   const unlisted = names.filter((name) => {

@@ -1,5 +1,5 @@
 import type { BlockFile, Disk } from '../platform/disk.js';
-import type { LogIdentity, Segment } from './log-state.js';
+import { isPiece, type LogIdentity, type Piece, type Segment } from './log-state.js';
 import { SEGMENT_DIRECTORY, segmentPath } from './segment-format.js';
 
 interface Entry {
@@ -9,11 +9,13 @@ interface Entry {
   readonly waiters: (() => void)[];
 }
 
-/** Opens segment files on demand, keeps a bounded number open, and never removes one that is in use. */
+/** Opens segment files and packs on demand, keeps a bounded number open, and never removes one that is in use. */
 export class SegmentFiles {
   isClosed = false;
   /** By serial, least recently used first. */
   private readonly entries = new Map<number, Entry>();
+  /** By the serial of each pack, those of the pieces that still need it. */
+  private readonly packs = new Map<number, Set<number>>();
   private nextDirectorySync: Promise<void> | undefined;
   private lastDirectorySync: Promise<void> = Promise.resolve();
 
@@ -27,6 +29,11 @@ export class SegmentFiles {
     return this.nextSerial++;
   }
 
+  /** Its pack stays until the piece is removed. */
+  keep({ serial, packSerial }: Piece): void {
+    this.packs.set(packSerial, (this.packs.get(packSerial) ?? new Set<number>()).add(serial));
+  }
+
   /** The segment is protected from the moment of the call, although the file is opened only when `work` asks. */
   async use<Result>(
     log: LogIdentity,
@@ -34,9 +41,10 @@ export class SegmentFiles {
     work: (open: () => Promise<BlockFile>) => Promise<Result>,
   ): Promise<Result> {
     if (this.isClosed) throw new Error('the storage is closed');
-    const entry = this.entries.get(segment.serial) ?? { file: undefined, users: 0, waiters: [] };
-    this.entries.delete(segment.serial);
-    this.entries.set(segment.serial, entry);
+    const serial = segment.packSerial ?? segment.serial;
+    const entry = this.entries.get(serial) ?? { file: undefined, users: 0, waiters: [] };
+    this.entries.delete(serial);
+    this.entries.set(serial, entry);
     entry.users++;
     try {
       return await work(() => (entry.file ??= this.open(log, segment, entry)));
@@ -55,10 +63,15 @@ export class SegmentFiles {
     return this.nextDirectorySync;
   }
 
-  /** No log may still list the segment. */
+  /** No log may still list the segment. A pack goes with the last of its pieces. */
   async remove(log: LogIdentity, segment: Segment): Promise<void> {
-    await this.closeWhenIdle(segment.serial);
-    await this.disk.remove(segmentPath(log, segment, 'index'));
+    if (isPiece(segment)) {
+      const pieces = this.packs.get(segment.packSerial);
+      if (pieces?.delete(segment.serial) !== true || pieces.size > 0) return;
+      this.packs.delete(segment.packSerial);
+    }
+    await this.closeWhenIdle(segment.packSerial ?? segment.serial);
+    if (!isPiece(segment)) await this.disk.remove(segmentPath(log, segment, 'index'));
     await this.disk.remove(segmentPath(log, segment, 'segment'));
   }
 

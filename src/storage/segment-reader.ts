@@ -6,7 +6,7 @@ import { epochOfRecord, type Markers } from './epochs.js';
 import { SegmentDamageError } from './errors.js';
 import { completeIndex } from './index-rebuild.js';
 import { isFramedBatch, isIntactBatch } from './intact-batch.js';
-import type { LogIdentity, LogState, Segment } from './log-state.js';
+import { isPiece, type LogIdentity, type LogState, type Piece, type Segment } from './log-state.js';
 import { lastIndexAtMost } from './search.js';
 import type { SegmentFiles } from './segment-files.js';
 import { hasSegmentHeader, SEGMENT_HEADER_BYTES, segmentPath, skipPadding } from './segment-format.js';
@@ -49,7 +49,9 @@ export class SegmentReader {
     const markers = [...log.markers];
     const { identity } = log;
     return this.files.use(identity, segment, async (open) => {
-      const window = this.windowFor(index ?? (await this.indexOf(identity, segment)), segment, range);
+      const window = isPiece(segment)
+        ? windowOf(segment)
+        : this.windowFor(index ?? (await this.indexOf(identity, segment)), segment, range);
       const found = await this.blocks.withBlocks(open, window.from, window.to, (blocks) =>
         takeBatches(blocks, window, range, markers),
       );
@@ -58,7 +60,23 @@ export class SegmentReader {
     });
   }
 
-  /** The index of a segment that no longer grows. */
+  /** Reads pieces of one pack at a stroke, and adds to `found` those that it gets whole. */
+  readTogether(pieces: ReadonlyMap<Piece, LogState>, found: Map<Segment, Slice>): Promise<void> {
+    const [first, { identity }] = pieces.entries().next().value!;
+    const from = Math.min(...Array.from(pieces.keys(), ({ packPosition }) => packPosition));
+    const to = Math.max(...Array.from(pieces.keys(), (piece) => windowOf(piece).to));
+    const take = (blocks: Buffer): void => {
+      for (const [piece, { markers }] of pieces) {
+        const window = windowOf(piece);
+        const range = { offset: piece.baseOffset, endOffset: piece.endOffset, maxBytes: Infinity };
+        const slice = takeBatches(blocks.subarray(piece.packPosition - from, window.to - from), window, range, markers);
+        if ('chunks' in slice && slice.endOffset === piece.endOffset) found.set(piece, slice);
+      }
+    };
+    return this.files.use(identity, first, (open) => this.blocks.withBlocks(open, from, to, take));
+  }
+
+  /** The index of a segment that no longer grows. A piece has none. */
   indexOf(log: LogIdentity, segment: Segment): Promise<SegmentIndex> {
     let index = this.indexes.get(segment.serial);
     if (index === undefined) {
@@ -106,6 +124,11 @@ export class SegmentReader {
       await this.disk.writeFileUnsynced(path, index.encode());
     return index;
   }
+}
+
+function windowOf({ packPosition, fileBytes, baseOffset, endOffset }: Piece): Window {
+  const from = packPosition + SEGMENT_HEADER_BYTES;
+  return { from, to: packPosition + fileBytes, offset: baseOffset, secondOffset: endOffset, endOffset };
 }
 
 /** The wanted batches up to the first damage. If the very first is damaged, the offsets that are affected. */

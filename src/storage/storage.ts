@@ -10,7 +10,7 @@ import { Journal } from './journal.js';
 import { JournalFiles } from './journal-files.js';
 import type { StorageLimits } from './limits.js';
 import { Log, type LogHost } from './log.js';
-import { type DerivedState, type LogIdentity, LogState, type Segment } from './log-state.js';
+import { type DerivedState, isPiece, type LogIdentity, LogState, type Segment } from './log-state.js';
 import { MemoryRing } from './memory-ring.js';
 import { Reclaimer } from './reclaimer.js';
 import { cutAtGap, recover, type Recovered, type RecoveryParts } from './recovery.js';
@@ -27,7 +27,7 @@ const SMALL_BURST_SHARE = 1 / 8;
 
 export interface StorageParts<Derived extends DerivedState> extends RecoveryParts<Derived> {
   readonly clock: Clock;
-  readonly space: Pick<DiskSpace, 'watermark' | 'spend'>;
+  readonly space: Pick<DiskSpace, 'watermark' | 'spend' | 'roomToCompactBytes'>;
   /** A write failed. Nothing more will become durable, and the node must stop. */
   readonly fail: (error: unknown) => void;
 }
@@ -83,9 +83,9 @@ export class Storage<Derived extends DerivedState = DerivedState> implements Log
     ));
     const commit = (this.commit = new GroupCommit(journal, clock, freed, fail));
     const files = (this.segmentFiles = new SegmentFiles(disk, limits.openSegmentsMax, nextSerial));
-    this.reader = new SegmentReader(disk, files, limits.indexIntervalBytes);
+    const reader = (this.reader = new SegmentReader(disk, files, limits.indexIntervalBytes));
     this.repairs = new Repairs(this.newSegmentWriter(), parts.logger);
-    const flusher = (this.flusher = new Flusher({ disk, clock, limits, ring, files, fail }));
+    const flusher = (this.flusher = new Flusher({ disk, clock, limits, ring, files, reader, space, fail }));
     this.reclaimer = new Reclaimer(
       { disk, clock, limits, ring, journal, journalFiles, commit, flusher, logs: this.logs, space, freed, fail },
       header,
@@ -136,6 +136,18 @@ export class Storage<Derived extends DerivedState = DerivedState> implements Log
   /** Resolves once every batch that the log has now is in a segment. */
   flush(log: Log): Promise<void> {
     return new Promise((resolve) => this.flusher.drain(log, resolve));
+  }
+
+  /** Brings the log's sealed offset up to `offset`, unless the log changes meanwhile or has pieces that cannot be moved. */
+  async seal(log: Log, offset: number): Promise<void> {
+    if (offset > log.state.flushedOffset) await this.flush(log);
+    if (offset > log.sealedOffset) await this.flusher.mover.moveNow([log]);
+    if (offset > (log.active?.segment.baseOffset ?? Infinity)) log.sealActive();
+  }
+
+  /** Call several times a second, so that packs are emptied even if nothing more is written. */
+  reviewPacks(): void {
+    this.flusher.mover.review();
   }
 
   appended(log: Log, sizeBytes: number): void {
@@ -201,6 +213,9 @@ export class Storage<Derived extends DerivedState = DerivedState> implements Log
       const { state, batches } = recovered;
       const log = new Log(state, this);
       this.logs.set(state.identity.logId, log);
+      const pieces = state.segments.filter(isPiece);
+      for (const piece of pieces) this.segmentFiles.keep(piece);
+      if (pieces.length > 0) this.flusher.mover.adopt(log);
       const cut = cutAtGap(recovered);
       if (cut !== undefined) log.truncate(cut);
       for (const batch of batches) log.keepInMemory(batch, 0, batch.length);

@@ -24,7 +24,7 @@ export async function readStoredLogs(dataDir: string) {
     newDerived: opaqueDerived,
     logger: silentLogger,
     damagePolicy: 'refuse',
-    space: { watermark: 0, spend() {} },
+    space: { watermark: 0, roomToCompactBytes: -1, spend() {} },
     fail(error) {
       throw error;
     },
