@@ -1,6 +1,7 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { waitFor } from '../scripts/cluster/index.js';
 import { ErrorCode } from '../wire/errors.js';
+import { filesIn } from './chaos/rig/data-files.js';
 import { SHAPES, uniqueName, useDeployment } from './support/deployment.js';
 import { expectIntact, Ledger } from './support/ledger.js';
 import { ignoreClosedConnection, startLibrdkafkaLoad, startWireLoad } from './support/load.js';
@@ -10,6 +11,8 @@ import { range } from './support/values.js';
 
 const MiB = 1 << 20;
 const PARTITION_COUNT = 6;
+/** Enough that their flushes share packs. */
+const MANY_PARTITIONS = 96;
 const SMALL = { recordBytes: 1000, recordsPerBatch: 24, batchesInFlight: 4 };
 const LARGE = { recordBytes: 64 * 1024, recordsPerBatch: 8, batchesInFlight: 1 };
 
@@ -72,6 +75,27 @@ describe.each(SHAPES)('on $shape', ({ nodeCount }) => {
         expect(offset, id).toBeGreaterThanOrEqual(acknowledgedOffset);
         expect(offset, id).toBeLessThanOrEqual(sentOffset);
       }
+    }
+
+    await Promise.all(loads.map((load) => load.progress(1).then(() => load.stop())));
+    await expectIntact(ledger, probe);
+  });
+
+  test('records in packs, and those being moved out of them, survive kill -9 too', async () => {
+    const { nodes, probe } = deployment;
+    const { topic } = await probe.createTopic(uniqueName('packed'), MANY_PARTITIONS);
+    const ledger = new Ledger(topic);
+    const shape = { recordBytes: 4000, recordsPerBatch: 2, batchesInFlight: 1 };
+    const loads = range(MANY_PARTITIONS).map((partition) =>
+      startWireLoad(probe, ledger, { writer: `packed-${partition}`, partition, ...shape }),
+    );
+    const hasPacks = async () => (await filesIn(nodes[0]!.dataDir, 'segments', '.pack')).length > 0;
+
+    for (const amountMiB of [20, 7, 13]) {
+      const targetBytes = ledger.acknowledgedBytes + amountMiB * MiB;
+      await waitFor('packs', async () => ledger.acknowledgedBytes >= targetBytes && (await hasPacks()));
+      await Promise.all(nodes.map((node) => node.kill()));
+      await Promise.all(nodes.map((node) => node.restart()));
     }
 
     await Promise.all(loads.map((load) => load.progress(1).then(() => load.stop())));

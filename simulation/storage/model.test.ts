@@ -63,11 +63,10 @@ async function expectPacksToGo(rig: StorageRig): Promise<void> {
   if (countFiles('.pack') > 0) world.reach('packs outlasted a crash');
   rig.space.roomToCompactBytes = Infinity;
   for (const log of storage.logs.values()) await storage.flush(log);
-  for (let round = 0; round < 2; round++) {
-    await world.sleep(rig.limits.moveRoundMs);
+  for (let step = 0; step < 20; step++) {
+    await world.sleep(rig.limits.moveRoundMs / 8 + 100);
     storage.reviewPacks();
   }
-  await world.sleep(10_000);
   expect(countFiles('.pack')).toBe(0);
   expect(countFiles('.segment')).toBe([...storage.logs.values()].flatMap(({ state }) => state.segments).length);
 }

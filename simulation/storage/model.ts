@@ -69,9 +69,12 @@ export class StorageRig {
   private batchCount = 0;
   private lastEpoch = 0;
 
-  constructor(readonly world: World) {
+  constructor(
+    readonly world: World,
+    limits: Partial<StorageLimits> = {},
+  ) {
     this.drive = new Drive(world, 'storage', world.dice.scale(0.1, 5));
-    this.limits = drawLimits(world.dice);
+    this.limits = { ...drawLimits(world.dice), ...limits };
   }
 
   async open(): Promise<void> {

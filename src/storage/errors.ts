@@ -12,6 +12,12 @@ export class SegmentDamageError extends DamageError {
   }
 }
 
+/** Passes on every error but damage. */
+export function unlessDamaged(error: unknown): undefined {
+  if (!(error instanceof DamageError)) throw error;
+  return undefined;
+}
+
 /** Stops a node from misreading what a later release wrote. */
 export function checkFormatVersion(path: string, found: number, supported: number): void {
   if (found !== supported) {

@@ -1,7 +1,7 @@
 import { bufferPool } from '../platform/buffer-pool.js';
 import type { Clock } from '../platform/clock.js';
 import { type DiskSpace, Watermark } from './disk-space.js';
-import { SegmentDamageError } from './errors.js';
+import { unlessDamaged } from './errors.js';
 import type { StorageLimits } from './limits.js';
 import { byLogId, type Log } from './log.js';
 import { isPiece, type LogState, type Piece, type Segment } from './log-state.js';
@@ -92,7 +92,7 @@ export class Mover {
     await Promise.all(Array.from(packs.values(), (pieces) => reader.readTogether(pieces, loaded)));
     for (const log of logs) {
       for (const piece of piecesOf(log)) {
-        const slice = loaded.has(piece) ? undefined : await readAlone(log, piece);
+        const slice = loaded.has(piece) ? undefined : await readAlone(log, piece).catch(unlessDamaged);
         if (slice !== undefined) loaded.set(piece, slice);
       }
     }
@@ -156,13 +156,9 @@ async function readAlone(log: Log, piece: Piece): Promise<Slice | undefined> {
     piecesOf(log).includes(piece)
       ? log.readSegment(piece, Math.max(offset, log.state.startOffset), piece.endOffset, Infinity)
       : undefined;
-  try {
-    const slice = await readFrom(piece.baseOffset);
-    if (slice === undefined || slice.endOffset === piece.endOffset) return slice;
-    // The read stopped short of damage, and meeting it has it repaired.
-    await readFrom(slice.endOffset);
-  } catch (error) {
-    if (!(error instanceof SegmentDamageError)) throw error;
-  }
+  const slice = await readFrom(piece.baseOffset);
+  if (slice === undefined || slice.endOffset === piece.endOffset) return slice;
+  // The read stopped short of damage, and meeting it has it repaired.
+  await readFrom(slice.endOffset);
   return undefined;
 }

@@ -1,7 +1,7 @@
 import { batchSizeBytes } from '../../wire/batch.js';
 import type { Logger } from '../telemetry/logger.js';
 import type { CounterCell } from '../telemetry/metrics.js';
-import { DamageError, type SegmentDamageError } from './errors.js';
+import { type SegmentDamageError, unlessDamaged } from './errors.js';
 import type { Log } from './log.js';
 import type { Segment } from './log-state.js';
 import type { SegmentWriter } from './segment-writer.js';
@@ -70,14 +70,17 @@ export class Repairs {
     // What was borrowed suits the copy only as it was at the time.
     const isCurrent = (): boolean => isWanted() && log.state.compaction.cleanOffset === compaction.cleanOffset;
     writer.begin(identity, Math.max(old.baseOffset, startOffset));
-    while (writer.endOffset < old.endOffset && isCurrent()) {
-      const { endOffset } = writer;
-      const batches = (await readIntact(log, old, endOffset)) ?? (await borrow(log, endOffset, old.endOffset));
-      if (batches === undefined) break;
-      for (let at = 0; at < batches.length; at += batchSizeBytes(batches, at)) writer.add(batches, at);
-      await writer.write();
-    }
-    const segment = writer.endOffset === old.endOffset ? await writer.finish(old) : undefined;
+    const copy = async (): Promise<Segment | undefined> => {
+      while (writer.endOffset < old.endOffset && isCurrent()) {
+        const { endOffset } = writer;
+        const batches = (await readIntact(log, old, endOffset)) ?? (await borrow(log, endOffset, old.endOffset));
+        if (batches === undefined) break;
+        for (let at = 0; at < batches.length; at += batchSizeBytes(batches, at)) writer.add(batches, at);
+        await writer.write();
+      }
+      return writer.endOffset === old.endOffset ? writer.finish(old) : undefined;
+    };
+    const segment = await copy().catch(unlessDamaged);
     if (segment === undefined || !isCurrent()) {
       await writer.abandon();
       return undefined;
@@ -89,10 +92,5 @@ export class Repairs {
 }
 
 async function readIntact(log: Log, segment: Segment, offset: number): Promise<Buffer | undefined> {
-  try {
-    return (await log.readSegment(segment, offset, segment.endOffset, COPY_BYTES)).chunks[0];
-  } catch (error) {
-    if (error instanceof DamageError) return undefined;
-    throw error;
-  }
+  return (await log.readSegment(segment, offset, segment.endOffset, COPY_BYTES).catch(unlessDamaged))?.chunks[0];
 }

@@ -1,6 +1,8 @@
 import { batchBaseOffset, batchEndOffset, batchMaxTimestamp, batchSizeBytes } from '../../wire/batch.js';
 import { allocateAligned } from '../platform/aligned-memory.js';
 import { alignUp, type Disk } from '../platform/disk.js';
+import { unlessUnreadable } from './block-reader.js';
+import { DamageError } from './errors.js';
 import type { LogIdentity, Segment } from './log-state.js';
 import type { SegmentFiles } from './segment-files.js';
 import { PADDING_BYTE, SEGMENT_HEADER_BYTES, segmentPath, writeSegmentHeader } from './segment-format.js';
@@ -52,9 +54,11 @@ export class SegmentWriter {
     if (this.stagedBytes === 0) return;
     const { written } = this;
     const blocks = this.memory.subarray(0, alignUp(this.stagedBytes)).fill(PADDING_BYTE, this.stagedBytes);
-    await this.parts.files.use(this.identity, written, async (open) =>
-      (await open()).write([blocks], written.fileBytes),
-    );
+    await this.parts.files.use(this.identity, written, async (open) => {
+      const file = await (written.fileBytes === 0 ? open() : open().catch(unlessUnreadable));
+      if (file === undefined) throw new DamageError('a segment has vanished while it was being written');
+      await file.write([blocks], written.fileBytes);
+    });
     this.written = { ...written, fileBytes: written.fileBytes + blocks.length };
     this.stagedBytes = 0;
   }
