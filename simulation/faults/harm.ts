@@ -33,7 +33,11 @@ export class Harm {
 
   /** Under a running node, which finds out when it next reads the file. */
   damageSegment(machine: Machine): void {
-    this.damage(machine, (path) => path.startsWith('segments/'));
+    // Packs are few and short-lived, so an even choice would seldom hit one.
+    const isPack = (path: string): boolean => path.endsWith('.pack');
+    const { names, world } = machine.drive;
+    const aimsAtPack = [...names.files.keys()].some(isPack) && world.dice.chance(0.5);
+    this.damage(machine, aimsAtPack ? isPack : (path) => path.startsWith('segments/'));
   }
 
   /** One copy of the checkpoint or of the identity. */

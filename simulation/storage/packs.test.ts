@@ -1,6 +1,6 @@
 import { expect, test, vi } from 'vitest';
 import { Watermark } from '../../src/storage/disk-space.js';
-import { SegmentDamageError } from '../../src/storage/errors.js';
+import { unlessDamaged } from '../../src/storage/errors.js';
 import type { Log } from '../../src/storage/log.js';
 import { isPiece } from '../../src/storage/log-state.js';
 import { batchBaseOffset, stampBatch } from '../../wire/batch.js';
@@ -70,7 +70,7 @@ class Crowd {
       const { logId } = log.state.identity;
       for (const [offset, batch] of this.written[logId]!.entries()) {
         const reading = log.readSegment(log.state.segmentHolding(offset), offset, offset + 1, 1);
-        const found = await reading.catch((error: unknown) => expect(error).toBeInstanceOf(SegmentDamageError));
+        const found = await reading.catch(unlessDamaged);
         if (found === undefined) logIds.push(logId);
         else expect(found.chunks[0]!.equals(batch)).toBe(true);
       }

@@ -5,7 +5,7 @@ import { Writer } from '../../wire/writer.js';
 import type { Disk } from '../platform/disk.js';
 import { type CompactionProgress, UNCOMPACTED } from './compaction/progress.js';
 import type { JournalCursor, JournalLayout } from './journal-format.js';
-import { type DerivedState, LogState } from './log-state.js';
+import { type DerivedState, isPiece, LogState, type Segment } from './log-state.js';
 import { readEitherCopy, writeBothCopies } from './sealed-file.js';
 
 export const CHECKPOINT_PATH = 'checkpoint';
@@ -21,17 +21,13 @@ export interface CheckpointEntry<Derived extends DerivedState> {
   readonly journalPosition: number;
 }
 
+/** Pieces are many, and the names of their fields would take most of the file. */
+type PieceRow = [number, number, number, number, number, number, number, number, number];
+
 type EntryFields = Pick<
   LogState,
-  | 'identity'
-  | 'promisedEpoch'
-  | 'markers'
-  | 'segments'
-  | 'startOffset'
-  | 'deletedOffset'
-  | 'flushedOffset'
-  | 'endOffset'
-> & { journalPosition: number; compaction?: CompactionProgress };
+  'identity' | 'promisedEpoch' | 'markers' | 'startOffset' | 'deletedOffset' | 'flushedOffset' | 'endOffset'
+> & { segments: (Segment | PieceRow)[]; journalPosition: number; compaction?: CompactionProgress };
 
 export function encodeEntry(state: LogState, journalPosition: number): Buffer {
   const { identity, promisedEpoch, markers, segments, startOffset, deletedOffset, flushedOffset, endOffset } = state;
@@ -39,7 +35,7 @@ export function encodeEntry(state: LogState, journalPosition: number): Buffer {
     identity,
     promisedEpoch,
     markers,
-    segments,
+    segments: segments.map(toStored),
     startOffset,
     deletedOffset,
     flushedOffset,
@@ -64,12 +60,27 @@ export async function readCheckpoint<Derived extends DerivedState>(
   const [header] = decodeParts<CheckpointHeader>(reader);
   const entries: CheckpointEntry<Derived>[] = [];
   while (reader.remaining > 0) {
-    const [{ identity, journalPosition, ...fields }, derived] = decodeParts<EntryFields>(reader);
+    const [{ identity, journalPosition, segments, ...fields }, derived] = decodeParts<EntryFields>(reader);
     const state = Object.assign(new LogState(identity, newDerived()), fields);
+    state.segments = segments.map(fromStored);
     state.derived.load(derived);
     entries.push({ state, journalPosition });
   }
   return { header, entries };
+}
+
+function toStored(segment: Segment): Segment | PieceRow {
+  if (!isPiece(segment)) return segment;
+  const { serial, baseOffset, endOffset, fileBytes, dataBytes, maxTimestamp, writtenMs, packSerial, packPosition } =
+    segment;
+  return [serial, baseOffset, endOffset, fileBytes, dataBytes, maxTimestamp, writtenMs, packSerial, packPosition];
+}
+
+function fromStored(stored: Segment | PieceRow): Segment {
+  if (!Array.isArray(stored)) return stored;
+  const [serial, baseOffset, endOffset, fileBytes, dataBytes, maxTimestamp, writtenMs, packSerial, packPosition] =
+    stored;
+  return { serial, baseOffset, endOffset, fileBytes, dataBytes, maxTimestamp, writtenMs, packSerial, packPosition };
 }
 
 function encodeParts(fields: object, bytes: Buffer): Buffer {
