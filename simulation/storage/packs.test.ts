@@ -1,3 +1,4 @@
+import { ok } from 'node:assert';
 import { expect, test, vi } from 'vitest';
 import { Watermark } from '../../src/storage/disk-space.js';
 import { unlessDamaged } from '../../src/storage/errors.js';
@@ -72,7 +73,7 @@ class Crowd {
         const reading = log.readSegment(log.state.segmentHolding(offset), offset, offset + 1, 1);
         const found = await reading.catch(unlessDamaged);
         if (found === undefined) logIds.push(logId);
-        else expect(found.chunks[0]!.equals(batch)).toBe(true);
+        else ok(found.chunks[0]!.equals(batch), `log ${logId} differs at ${offset}`);
       }
     }
     return logIds;

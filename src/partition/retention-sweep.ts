@@ -14,7 +14,7 @@ export async function sweepRetention(
   clock: Clock,
   producerExpiryMs: number,
 ): Promise<void> {
-  const expiring: Partition[] = [];
+  const unflushed: Partition[] = [];
   let count = 0;
   for (const partition of partitions) {
     if (++count % PARTITIONS_PER_TURN === 0) await nextTurn(clock);
@@ -22,22 +22,19 @@ export async function sweepRetention(
     partition.producers.transactions?.tidy(firstLiveMarkerOffset(log), log.commitOffset, log.state.flushedOffset);
     partition.producers.forgetBefore(clock.wallMs() - producerExpiryMs);
     trimDeleted(partition);
-    if (partition.leader !== undefined && (config.retentionMs >= 0 || config.retentionBytes >= 0))
-      expiring.push(partition);
+    if (partition.leader === undefined || (config.retentionMs < 0 && config.retentionBytes < 0)) continue;
+    trimExpired(partition, clock);
+    if (log.state.flushedOffset < log.state.endOffset) unflushed.push(partition);
   }
-  // A quiet partition's records could otherwise stay in the journal, out of retention's sight. Flushes that are
-  // asked for together share packs.
-  const unflushed = expiring.filter(({ log }) => log.state.flushedOffset < log.state.endOffset);
-  await Promise.all(unflushed.map(({ log }) => storage.flush(log)));
-  for (const partition of expiring) {
-    if (++count % PARTITIONS_PER_TURN === 0) await nextTurn(clock);
-    const { log } = partition;
-    if (log.deleted) continue;
-    // The policy may have changed during the flush.
-    partition.leader?.trim(
-      retentionOffset(log.state.segments, partition.config, clock.wallMs(), partition.decidedOffset),
-    );
-  }
+  // A quiet partition's records could otherwise stay in the journal, out of retention's sight. The flushes are asked
+  // for together, so that they share packs.
+  await Promise.all(
+    unflushed.map((partition) => storage.flush(partition.log).then(() => trimExpired(partition, clock))),
+  );
+}
+
+function trimExpired({ leader, log, config, decidedOffset }: Partition, clock: Clock): void {
+  leader?.trim(retentionOffset(log.state.segments, config, clock.wallMs(), decidedOffset));
 }
 
 /** Frees the space of records that a client has deleted. A log can start only where a batch is known to. */
