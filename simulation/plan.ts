@@ -93,7 +93,6 @@ export function drawLimits(dice: Dice): StorageLimits {
     pieceBytesMax: dice.pick([1000, 6000, 20_000]),
     packLogsMin: dice.pick([1, 1, 2, 2, 64]),
     piecesPerMove: dice.pick([1, 3, 8]),
-    movesOwedMax: dice.pick([0, 8]),
     moveRoundMs: dice.pick([100, 1000, 150_000]),
     journalFileBytes: blocks(4, 64),
     journalFrameBytes: blocks(1, 3),

@@ -23,7 +23,6 @@ const LIMITS = {
   pieceBytesMax: 4 * KIB,
   packLogsMin: 8,
   piecesPerMove: 8,
-  movesOwedMax: 4,
   moveRoundMs: 100_000,
 };
 const FILLER_BYTES = { small: 500, large: 8 * KIB, direct: 20 * KIB };

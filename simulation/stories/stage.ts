@@ -148,7 +148,6 @@ export async function openStage(world: World, { nodeCount = 3, settings, topicCo
       pieceBytesMax: 2 * KIB,
       packLogsMin: 64,
       piecesPerMove: 16,
-      movesOwedMax: 8,
       moveRoundMs: 1000,
       journalFileBytes: 256 * KIB,
       journalFrameBytes: 8 * KIB,

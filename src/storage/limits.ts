@@ -14,8 +14,6 @@ export interface StorageLimits {
   readonly packLogsMin: number;
   /** For every so many pieces that are written, one log has its pieces moved to its own segment. */
   readonly piecesPerMove: number;
-  /** Packs wait while more moves than this are due. */
-  readonly movesOwedMax: number;
   /** A round of moves that has lasted this long is finished at once, so a pack lives for at most two of these. */
   readonly moveRoundMs: number;
   /** Fixed when the data directory is created. */
@@ -37,7 +35,6 @@ export function storageLimits(memoryBytes: number): StorageLimits {
     pieceBytesMax: 96 * KIB,
     packLogsMin: 64,
     piecesPerMove: 16,
-    movesOwedMax: 1024,
     moveRoundMs: 150_000,
     journalFileBytes: 32 * MIB,
     journalFrameBytes: MIB,

@@ -9,7 +9,9 @@ import type { SegmentReader } from './segment-reader.js';
 import type { Slice } from './tail.js';
 
 /** How much of the packs is held in memory at a time. */
-const STEP_BYTES = 4 * 1024 * 1024;
+const STEP_BYTES = 8 * 1024 * 1024;
+/** Packs wait while the moves of this many laps are due. Otherwise pieces would pile up under a saturating load. */
+const LAPS_OWED_MAX = 2;
 /** Packs may be all that keeps deleted records on a full disk. */
 const FULL_DISK_ROUND_MS = 1000;
 
@@ -45,7 +47,7 @@ export class Mover {
   ) {}
 
   get isBehind(): boolean {
-    return this.isRunning && this.owedCount > this.parts.limits.movesOwedMax;
+    return this.isRunning && this.owedCount > (LAPS_OWED_MAX * this.holders.size) / this.parts.limits.piecesPerMove;
   }
 
   /** The log has pieces from before the start. */
