@@ -81,7 +81,11 @@ describe('planted bugs', { timeout: TIMEOUT_MS }, () => {
   test.each(Object.entries(PLANTED_BUGS))('%s is caught', async (_name, { substitutions, breaks, seedsMax }) => {
     const bundle = await bundleSimulation(substitutions);
     try {
-      const { failures } = await runBatch(bundle, { from: 0, seedCount: seedsMax, failuresMax: 1 });
+      const search = async (from: number) =>
+        (await runBatch(bundle, { from, seedCount: seedsMax - from, failuresMax: 1 })).failures;
+      let failures = await search(0);
+      // A bug may also wedge a cluster, which does not show that its own rule works.
+      while (failures[0]?.rule === 'progress') failures = await search(failures[0].seed + 1);
       expect(failures).toHaveLength(1);
       expect(breaks, JSON.stringify(failures[0])).toContain(failures[0]!.rule);
     } finally {

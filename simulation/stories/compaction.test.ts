@@ -199,12 +199,12 @@ test('retention spares a topic that becomes compacted while the sweep waits for 
   expectStory({ settings: { 'log.retention.check.interval.ms': 60_000 } }, async (stage) => {
     const [a] = stage.voters;
     const copy = stage.copyOn(a)!;
-    await stage.write(a, 1, LARGE);
     await stage.write(a);
-    const { config } = copy;
+    const { config, log } = copy;
     copy.configure({ ...config, retentionBytes: 0 });
-    await sweepRetention([copy], { flush: async () => copy.configure(config) }, a.process!, Infinity);
-    expect(copy.log.state.startOffset).toBe(0);
+    const flush = () => (log['host'] as Storage).flush(log).then(() => copy.configure(config));
+    await sweepRetention([copy], { flush }, a.process!, Infinity);
+    expect(log.state).toMatchObject({ startOffset: 0, flushedOffset: 1 });
   }));
 
 test('a pass that has filled the disk is not repeated until there is more room', () =>

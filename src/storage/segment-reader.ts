@@ -145,7 +145,8 @@ function takeBatches(
   let at = window.from - alignDown(window.from);
   while (next < endOffset && isFramedBatch(blocks, at, blocks.length, next)) {
     const batchEnd = at + batchSizeBytes(blocks, at);
-    if (batchEndOffset(blocks, at) > range.offset) {
+    // Damage may make a later batch seem to end before the range.
+    if (sizeBytes > 0 || batchEndOffset(blocks, at) > range.offset) {
       if (sizeBytes > 0 && sizeBytes + batchEnd - at > range.maxBytes) break;
       if (!isIntactBatch(blocks, at, blocks.length, next, epochOfRecord(markers, next))) break;
       sizeBytes += blocks.copy(pooled, sizeBytes, at, batchEnd);
