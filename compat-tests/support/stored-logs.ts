@@ -3,8 +3,8 @@ import { NodeDisk } from '../../src/platform/node-disk.js';
 import { systemRandom } from '../../src/platform/random.js';
 import { storageLimits } from '../../src/storage/limits.js';
 import type { Log } from '../../src/storage/log.js';
+import type { DerivedState } from '../../src/storage/log-state.js';
 import { Storage } from '../../src/storage/storage.js';
-import { opaqueDerived } from '../../src/storage/testing/stored-logs.js';
 import { silentLogger } from '../../src/telemetry/logger.js';
 import { splitBatches } from '../../wire/records.js';
 import { digestLog, type LogDigest } from './checkers/replicas.js';
@@ -42,4 +42,10 @@ async function* batchesOf(log: Log): AsyncGenerator<Buffer> {
     for (const chunk of slice.chunks) yield* splitBatches(chunk);
     offset = slice.endOffset;
   }
+}
+
+/** Derives nothing, and carries what a broker stored through unchanged. */
+function opaqueDerived(): DerivedState {
+  let stored: Buffer = Buffer.alloc(0);
+  return { append() {}, truncate() {}, encode: () => stored, load: (encoded) => void (stored = Buffer.from(encoded)) };
 }
