@@ -25,7 +25,7 @@ export interface Scenario {
   /** If set, the figures are those of one more reader, which reads this from disk. */
   backlog?: Backlog;
   topicSettings?: Record<string, string>;
-  /** Kafka uses much of the machine merely to hold these topics, so the clusters have them one after the other. */
+  /** Kafka uses CPU merely to hold these topics, so the clusters have them one after the other. */
   isExclusive?: boolean;
   /** Lengthens trials, for a load that takes seconds to go once round Quorate's memory. */
   trialFactor?: number;
