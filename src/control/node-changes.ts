@@ -1,7 +1,8 @@
 // The writes that drain and forget nodes. Each is conditional on the records that it was derived from.
 import { type DrainRecord, keys, type NodeRecord, type TombstoneRecord } from './records.js';
 import { type MetadataStore, type StoreTransaction, TRANSACTION_OPERATIONS_MAX } from './store/store.js';
-import type { ClusterView, Stored } from './view.js';
+import type { Stored } from './stored.js';
+import type { ClusterView } from './view.js';
 
 export function draining({ value: { nodeId }, revision }: Stored<NodeRecord>): StoreTransaction {
   const record: DrainRecord = { nodeId };

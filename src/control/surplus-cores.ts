@@ -1,7 +1,8 @@
 import { nodeIdOfCore } from '../config/cores.js';
 import { holdersOf } from '../replication/assignment.js';
 import type { NodeRecord } from './records.js';
-import type { ClusterView, Stored } from './view.js';
+import type { Stored } from './stored.js';
+import type { ClusterView } from './view.js';
 
 /** The registered cores of a host that it no longer runs. Throws if any of them still holds a replica. */
 export function surplusCores(view: ClusterView, hostId: number, coreCount: number): Stored<NodeRecord>[] {

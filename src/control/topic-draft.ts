@@ -5,7 +5,8 @@ import { type ConfigRecord, type CounterRecord, keys, type TombstoneRecord, type
 import { Refusal } from './refusal.js';
 import { type StoreOperation, type StoreTransaction, TRANSACTION_OPERATIONS_MAX } from './store/store.js';
 import { collisionKey, type TopicIndex } from './topic-index.js';
-import type { ClusterView, Stored, TopicInfo } from './view.js';
+import type { Stored } from './stored.js';
+import type { ClusterView, TopicInfo } from './view.js';
 
 export const PARTITIONS_PER_TOPIC_MAX = 25_000;
 export const REPLICAS_PER_TOPIC_MAX = 75_000;

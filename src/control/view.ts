@@ -10,11 +10,9 @@ import type {
   TopicRecord,
 } from './records.js';
 import type { StoreChange, StoreEntry, StoreObserver } from './store/store.js';
-
-export interface Stored<Value> {
-  readonly value: Value;
-  readonly revision: number;
-}
+import { setOrDelete, type Stored } from './stored.js';
+import { TenantDirectory } from './tenant-directory.js';
+import type { LoginRecord } from './tenant-records.js';
 
 export interface TopicInfo {
   readonly topicId: string;
@@ -42,6 +40,8 @@ export interface ViewChange {
   /** New partitions, and those with a new assignment or a changed topic. */
   readonly partitions: ReadonlySet<PartitionInfo>;
   readonly removedTopics: readonly TopicInfo[];
+  /** Those that were created or deleted, or of which any record changed. */
+  readonly tenants: ReadonlySet<string>;
 }
 
 interface PendingChange {
@@ -49,6 +49,7 @@ interface PendingChange {
   configsChanged: boolean;
   readonly partitions: Set<PartitionInfo>;
   readonly removedTopics: TopicInfo[];
+  readonly tenants: Set<string>;
 }
 
 const NO_CONFIG: Stored<ConfigRecord> = { value: {}, revision: 0 };
@@ -62,6 +63,7 @@ export class ClusterView implements StoreObserver {
   readonly nodes = new Map<number, Stored<NodeRecord>>();
   readonly drains = new Map<number, Stored<DrainRecord>>();
   readonly tombstones = new Map<string, Stored<TombstoneRecord>>();
+  readonly tenants = new TenantDirectory();
   private readonly counters = new Map<string, Stored<number>>();
   readonly configs = new Map<string, Stored<ConfigRecord>>();
   private readonly topicsById = new Map<string, TopicInfo>();
@@ -130,9 +132,9 @@ export class ClusterView implements StoreObserver {
       .filter((key) => !present.has(key))
       .map((key) => ({ key, value: undefined, revision }));
     const puts = entries.filter((entry) => this.revisionsByKey.get(entry.key) !== entry.revision);
-    // A partition's record means nothing before its topic's.
-    const isTopic = (entry: StoreEntry): boolean => entry.key.startsWith('topics/');
-    this.apply([...deletions, ...puts.filter(isTopic), ...puts.filter((entry) => !isTopic(entry))], revision);
+    // A partition's record means nothing before its topic's, nor a user's before its tenant's.
+    const isOwner = ({ key }: StoreEntry): boolean => /^(topics\/|tenants\/[^/]+\/tenant$)/.test(key);
+    this.apply([...deletions, ...puts.filter(isOwner), ...puts.filter((entry) => !isOwner(entry))], revision);
   }
 
   change(changes: readonly StoreChange[]): void {
@@ -145,6 +147,7 @@ export class ClusterView implements StoreObserver {
       configsChanged: false,
       partitions: new Set(),
       removedTopics: [],
+      tenants: new Set(),
     };
     for (const change of changes) this.applyOne(change, pending);
     this.revision = revision;
@@ -156,7 +159,8 @@ export class ClusterView implements StoreObserver {
     if (text === undefined) this.revisionsByKey.delete(key);
     else this.revisionsByKey.set(key, revision);
     const value: unknown = text === undefined ? undefined : JSON.parse(text);
-    const [kind = '', first = '', second = ''] = key.split('/');
+    const [kind = '', ...path] = key.split('/');
+    const [first = '', second = ''] = path;
     switch (kind) {
       case 'cluster':
         this.cluster = value as ClusterRecord | undefined;
@@ -177,6 +181,13 @@ export class ClusterView implements StoreObserver {
       case 'configs':
         setOrDelete(this.configs, key, value as ConfigRecord | undefined, revision);
         pending.configsChanged ||= first !== 'groups';
+        break;
+      case 'tenants':
+        this.tenants.apply(first, path.slice(1), value, revision);
+        pending.tenants.add(first);
+        break;
+      case 'logins':
+        setOrDelete(this.tenants.logins, path.join('/'), value as LoginRecord | undefined, revision);
         break;
       case 'topics':
         this.applyTopic(first, second, value as TopicRecord | undefined, revision, pending);
@@ -236,14 +247,4 @@ function addPartitions(topic: TopicInfo): void {
       partitions.push({ topic, index, logId: firstLogId + index - firstIndex, assignment, revision: 0 });
     }
   }
-}
-
-function setOrDelete<Key, Value>(
-  map: Map<Key, Stored<Value>>,
-  key: Key,
-  value: Value | undefined,
-  revision: number,
-): void {
-  if (value === undefined) map.delete(key);
-  else map.set(key, { value, revision });
 }

@@ -1,6 +1,7 @@
 import { keys, type TombstoneRecord } from '../control/records.js';
 import { type MetadataStore, StoreUnavailableError } from '../control/store/store.js';
-import type { ClusterView, Stored } from '../control/view.js';
+import type { Stored } from '../control/stored.js';
+import type { ClusterView } from '../control/view.js';
 import type { Storage } from '../storage/storage.js';
 
 /** Of all the nodes that strike at the same ones, one succeeds, and the others try again at their next review. */

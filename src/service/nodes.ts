@@ -4,7 +4,8 @@ import { draining, forgetting, undraining } from '../control/node-changes.js';
 import { placementNodes } from '../control/placement-nodes.js';
 import type { NodeRecord } from '../control/records.js';
 import { type MetadataStore, type StoreTransaction, StoreUnavailableError } from '../control/store/store.js';
-import type { ClusterView, PartitionInfo, Stored } from '../control/view.js';
+import type { Stored } from '../control/stored.js';
+import type { ClusterView, PartitionInfo } from '../control/view.js';
 import { holdersOf } from '../replication/assignment.js';
 import type { Logger } from '../telemetry/logger.js';
 

@@ -1,0 +1,55 @@
+import { DEFAULT_TENANT } from '../tenancy/principal.js';
+import { setOrDelete, type Stored } from './stored.js';
+import type { LoginRecord, TenantRecord, UserRecord } from './tenant-records.js';
+
+/** Tenant `default` exists without a record. */
+const UNRECORDED: Stored<TenantRecord> = { value: { id: '' }, revision: 0 };
+
+export class TenantInfo {
+  record = UNRECORDED;
+  readonly users = new Map<string, Stored<UserRecord>>();
+  /** Of the last change to any of its records, so that what is derived from them can be cached. */
+  revision = 0;
+
+  constructor(readonly name: string) {}
+}
+
+/** The part of the view that says who may connect. */
+export class TenantDirectory {
+  readonly logins = new Map<string, Stored<LoginRecord>>();
+  private readonly byName = new Map([[DEFAULT_TENANT, new TenantInfo(DEFAULT_TENANT)]]);
+
+  get size(): number {
+    return this.byName.size;
+  }
+
+  /** Includes a tenant that is being deleted. */
+  get(name: string): TenantInfo | undefined {
+    return this.byName.get(name);
+  }
+
+  all(): Iterable<TenantInfo> {
+    return this.byName.values();
+  }
+
+  /** `path` is the key after the tenant's prefix. A tenant's own record comes before its others. */
+  apply(name: string, path: readonly string[], value: unknown, revision: number): void {
+    const [kind, ...rest] = path;
+    if (kind === 'tenant') this.applyTenant(name, value as TenantRecord | undefined, revision);
+    const tenant = this.byName.get(name);
+    if (tenant === undefined) return;
+    tenant.revision = Math.max(tenant.revision, revision);
+    if (kind === 'users') setOrDelete(tenant.users, rest.join('/'), value as UserRecord | undefined, revision);
+  }
+
+  private applyTenant(name: string, record: TenantRecord | undefined, revision: number): void {
+    if (record === undefined) {
+      this.byName.delete(name);
+      return;
+    }
+    const known = this.byName.get(name);
+    const tenant = known?.record.value.id === record.id ? known : new TenantInfo(name);
+    tenant.record = { value: record, revision };
+    this.byName.set(name, tenant);
+  }
+}

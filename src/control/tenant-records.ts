@@ -1,0 +1,32 @@
+// What the metadata store holds about tenants. All of a tenant's records share a prefix, so one operation deletes them.
+import type { Credentials } from '../tenancy/credentials.js';
+
+export interface TenantRecord {
+  /** Random, so that a tenant that was deleted and created again is not taken for the old one. */
+  readonly id: string;
+  /** Nobody can log in, and what it owns is being removed. */
+  readonly isDeleting?: boolean;
+}
+
+export interface UserRecord {
+  /** Random, like a tenant's. */
+  readonly id: string;
+  /** May do everything within the tenant. */
+  readonly isAdmin: boolean;
+  /** May also log in without naming the tenant. */
+  readonly isBare: boolean;
+  readonly credentials: Credentials;
+}
+
+/** Keeps a bare name unique in the cluster. It is written and deleted together with its user. */
+export interface LoginRecord {
+  readonly tenant: string;
+}
+
+/** A tenant's name holds no slash. A user's name comes last, because a certificate's can hold anything. */
+export const tenantKeys = {
+  allOf: (tenant: string): string => `tenants/${tenant}/`,
+  tenant: (tenant: string): string => `tenants/${tenant}/tenant`,
+  user: (tenant: string, user: string): string => `tenants/${tenant}/users/${user}`,
+  login: (user: string): string => `logins/${user}`,
+} as const;
