@@ -66,11 +66,11 @@ export async function compare(
 
   async function offerCommonRate(group: readonly Side[]): Promise<void> {
     const reference = summaryOf(sides.find(({ name }) => name === 'kafka') ?? sides[0]!);
-    if (reference === null) return;
+    if (reference === null || pace.commonRunCount === 0) return;
     const mbPerSecond = (commonMbPerSecond = reference.peakMbPerSecond / 2);
     // With a sync for each write, Kafka may not reach that rate at all.
     const offered = group.filter(({ name }) => name !== 'kafkaSync');
-    for (let round = 0; round < pace.runCount; round++) {
+    for (let round = 0; round < pace.commonRunCount; round++) {
       for (const side of orderInRound(offered, round)) {
         await takeTurn(side, async (system) => {
           const { p99Ms, laggard } = await measureAtRate(system, scenario, pace, mbPerSecond * 1e6);

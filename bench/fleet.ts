@@ -28,14 +28,13 @@ export class Fleet {
 
   /** Leaves no cluster with the topics of a scenario. */
   async clear(): Promise<void> {
-    for (const system of this.#running.values()) {
-      try {
-        await deleteTopicsOf(system);
-      } catch (error) {
+    const clearing = Array.from(this.#running.values(), (system) =>
+      deleteTopicsOf(system).catch((error: unknown) => {
         console.log(`${system.name} is replaced, as it did not delete its topics: ${describeError(error)}`);
-        await this.discard(system.name);
-      }
-    }
+        return this.discard(system.name);
+      }),
+    );
+    await Promise.all(clearing);
   }
 
   /** Stops the system's cluster, if it runs, and deletes its data. */

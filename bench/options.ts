@@ -11,6 +11,8 @@ export type PartName = (typeof PART_NAMES)[number];
 
 export interface Pace {
   runCount: number;
+  /** Of the step in which Quorate and Kafka are offered the same rate. */
+  commonRunCount: number;
   runMs: number;
   /** Load that comes before each run, and is not measured. */
   leadInMs: number;
@@ -27,6 +29,7 @@ export interface Pace {
 
 const FULL: Pace = {
   runCount: 3,
+  commonRunCount: 3,
   runMs: 3000,
   leadInMs: 500,
   leadInBatches: 8,
@@ -37,6 +40,7 @@ const FULL: Pace = {
 };
 const QUICK: Pace = {
   runCount: 1,
+  commonRunCount: 0,
   runMs: 1000,
   leadInMs: 200,
   leadInBatches: 4,
