@@ -22,7 +22,7 @@ function rig() {
   };
   const partition = { log, mayNeedCompaction: false };
   const readAhead = new ReadAhead(clock);
-  const start = (offset: number) => readAhead.start(partition as never, offset, END, MIB);
+  const start = (offset: number, depth = 1) => readAhead.start(partition as never, offset, END, MIB, depth);
   const take = (offset: number, endOffset = END, maxBytes = MIB) =>
     readAhead.take(partition as never, offset, endOffset, maxBytes);
   return { clock, partition, offsetsRead, start, take };
@@ -34,6 +34,17 @@ test('what was read ahead goes to one fetch of that offset', async () => {
   expect(await take(6)).toBeUndefined();
   expect(await take(7, END + 5)).toMatchObject({ endOffset: 8 });
   expect(await take(7)).toBeUndefined();
+});
+
+test('a second stretch follows the first, and none is read twice', async () => {
+  const { clock, offsetsRead, start, take } = rig();
+  start(7, 2);
+  await clock.advance(1);
+  expect(offsetsRead).toEqual([7, 8]);
+  await take(7);
+  start(8, 2);
+  await clock.advance(1);
+  expect(offsetsRead).toEqual([7, 8, 9]);
 });
 
 test('it is not served past the end of a read_committed fetch, or over a smaller limit', async () => {

@@ -32,27 +32,43 @@ export class ReadAhead {
 
   constructor(private readonly clock: Pick<Clock, 'monotonicMs'>) {}
 
-  /** As `Log.read`, for a committed range. It does nothing if the batches are in memory, or if too much is held. */
-  start({ log, mayNeedCompaction }: Partition, offset: number, endOffset: number, maxBytes: number): void {
-    const isOnDisk = !log.deleted && offset >= log.state.startOffset && log.tail.entryOf(offset) === -1;
-    if (mayNeedCompaction || offset >= Math.min(endOffset, log.state.flushedOffset) || !isOnDisk) return;
-    const startMs = this.clock.monotonicMs();
-    while (this.entries.length > 0 && startMs - this.entries[0]!.startMs > KEEP_MS) void discard(this.remove(0));
-    if (this.heldBytes + costBytes(maxBytes) > HELD_BYTES_MAX) return;
-    this.heldBytes += costBytes(maxBytes);
-    // The fetch that needs these batches will meet the same error, and report it.
-    const slice = readSurvivors(log, offset, endOffset, maxBytes).catch(() => undefined);
-    this.entries.push({ log, revision: log.revision, offset, endOffset, maxBytes, startMs, slice });
+  /**
+   * As `Log.read`, for a committed range, `depth` times in a row. It does nothing if the batches are in memory, or if
+   * too much is held.
+   */
+  start(partition: Partition, offset: number, endOffset: number, maxBytes: number, depth: number): void {
+    const entry = this.entries[this.indexOf(partition.log, offset)] ?? this.add(partition, offset, endOffset, maxBytes);
+    if (entry === undefined || depth <= 1) return;
+    void entry.slice.then((slice) => slice && this.start(partition, slice.endOffset, endOffset, maxBytes, depth - 1));
   }
 
   /** Hands over a read that was started for these limits, and with it the duty to give back its memory. */
   async take(partition: Partition, offset: number, endOffset: number, maxBytes: number): Promise<Slice | undefined> {
     const { log } = partition;
-    const index = this.entries.findIndex((entry) => entry.log === log && entry.offset === offset);
+    const index = this.indexOf(log, offset);
     if (index === -1) return undefined;
     const entry = this.remove(index);
     const isCurrent = entry.revision === log.revision && !partition.mayNeedCompaction;
     return isCurrent && entry.endOffset <= endOffset && entry.maxBytes === maxBytes ? entry.slice : discard(entry);
+  }
+
+  private indexOf(log: Log, offset: number): number {
+    return this.entries.findIndex((entry) => entry.log === log && entry.offset === offset);
+  }
+
+  private add(partition: Partition, offset: number, endOffset: number, maxBytes: number): Entry | undefined {
+    const { log, mayNeedCompaction } = partition;
+    const isOnDisk = !log.deleted && offset >= log.state.startOffset && log.tail.entryOf(offset) === -1;
+    if (mayNeedCompaction || offset >= Math.min(endOffset, log.state.flushedOffset) || !isOnDisk) return undefined;
+    const startMs = this.clock.monotonicMs();
+    while (this.entries.length > 0 && startMs - this.entries[0]!.startMs > KEEP_MS) void discard(this.remove(0));
+    if (this.heldBytes + costBytes(maxBytes) > HELD_BYTES_MAX) return undefined;
+    this.heldBytes += costBytes(maxBytes);
+    // The fetch that needs these batches will meet the same error, and report it.
+    const slice = readSurvivors(log, offset, endOffset, maxBytes).catch(() => undefined);
+    const entry = { log, revision: log.revision, offset, endOffset, maxBytes, startMs, slice };
+    this.entries.push(entry);
+    return entry;
   }
 
   private remove(index: number): Entry {

@@ -1,0 +1,47 @@
+import { ErrorCode } from '../../wire/errors.js';
+import type { AbortedTransaction } from '../partition/aborted-index.js';
+import { abortedAmong } from '../partition/aborted-reads.js';
+import type { Slice } from '../storage/tail.js';
+import type { Read } from './read-set.js';
+
+/** Fills one fetch's reply within the limits of the request and of each partition. */
+export class ReplyFill {
+  recordBytes = 0;
+  /** Whether a limit left records out, in which case waiting would add nothing. */
+  isFull = false;
+  /** A batch was too large for what is left of the reply. The rest is not worth reading for. */
+  isClosed = false;
+
+  constructor(
+    readonly maxBytes: number,
+    readonly readsCommitted: boolean,
+  ) {}
+
+  empty(): void {
+    this.recordBytes = 0;
+    this.isFull = this.isClosed = false;
+  }
+
+  endOffsetOf(read: Read): number {
+    return this.readsCommitted ? read.lastStableOffset : read.highWatermark;
+  }
+
+  /** How much of a partition may be read now, or undefined if nothing. Only the reply's first batch may exceed it. */
+  allowance(read: Read): number | undefined {
+    if (read.errorCode !== ErrorCode.None || read.offset >= this.endOffsetOf(read)) return undefined;
+    const bytes = Math.min(read.maxBytes, this.maxBytes - this.recordBytes);
+    if ((bytes > 0 && !this.isClosed) || this.recordBytes === 0) return bytes;
+    this.isFull = true;
+    return undefined;
+  }
+
+  take(read: Read, slice: Slice, aborted: readonly AbortedTransaction[], allowance: number): void {
+    const fits = slice.sizeBytes <= allowance || this.recordBytes === 0;
+    if (!fits || slice.endOffset < this.endOffsetOf(read)) this.isFull = true;
+    if (!fits && allowance < read.maxBytes) this.isClosed = true;
+    if (!fits) return;
+    read.records = slice.chunks;
+    read.aborted = abortedAmong(slice.chunks, aborted);
+    this.recordBytes += slice.sizeBytes;
+  }
+}
