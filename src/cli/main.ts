@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { CommanderError } from 'commander';
 import { SettingError } from '../config/settings.js';
+import { printable } from './output.js';
 import { createProgram } from './program.js';
 import { start } from './start.js';
 
@@ -13,7 +14,7 @@ try {
   // Commander has already printed its own message, or the help or version that was asked for.
   if (error instanceof CommanderError) process.exit(error.exitCode === 0 ? 0 : EXIT_BAD_USAGE);
   const message = error instanceof Error ? error.message : String(error);
-  process.stderr.write(`quorate: ${message.replaceAll(/[\r\n]+/g, ' ')}\n`);
+  process.stderr.write(`quorate: ${printable(message.replaceAll(/[\r\n]+/g, ' '))}\n`);
   process.exit(error instanceof SettingError ? EXIT_BAD_USAGE : EXIT_FAILURE);
 }
 process.exit(0);

@@ -3,17 +3,20 @@ import { open, readFile, rename } from 'node:fs/promises';
 import { join } from 'node:path';
 import { parseValue, token } from '../config/values.js';
 
-const TOKEN_FILE = 'admin.token';
+export const TOKEN_FILE = 'admin.token';
 
 /** The configured token, or else the one kept in the data directory. The caller holds the directory's lock. */
 export async function loadAdminToken(dataDir: string, configured: string | undefined): Promise<string> {
-  if (configured !== undefined) return configured;
+  return configured ?? (await readAdminToken(dataDir)) ?? generateToken(join(dataDir, TOKEN_FILE));
+}
+
+export async function readAdminToken(dataDir: string): Promise<string | undefined> {
   const path = join(dataDir, TOKEN_FILE);
   try {
     return parseValue(token, await readFile(path, 'utf8'), `the token in ${path}`);
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code !== 'ENOENT') throw error;
-    return generateToken(path);
+    return undefined;
   }
 }
 

@@ -1,4 +1,5 @@
 import { STATUS_CODES } from 'node:http';
+import type { Logger } from '../telemetry/logger.js';
 
 export interface Reply {
   readonly status: number;
@@ -16,4 +17,9 @@ export function json(value: unknown): Reply {
 export function problem(status: number, detail: string, headers: Reply['headers'] = {}): Reply {
   const { body } = json({ title: STATUS_CODES[status], status, detail });
   return { status, body, headers: { 'content-type': 'application/problem+json', ...headers } };
+}
+
+export function failure(logger: Logger, error: unknown): Reply {
+  logger.error({ err: error }, 'HTTP request failed');
+  return problem(500, "The cause is in the node's log.");
 }

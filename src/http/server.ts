@@ -2,17 +2,16 @@ import { once } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { formatAddress, isLoopback, type Address } from '../config/address.js';
-import type { Logger } from '../telemetry/logger.js';
 import type { Metrics } from '../telemetry/metrics.js';
 import { bearsToken, namesLoopbackHost } from './access.js';
-import { ADMIN_PREFIX, administer, type AdminOptions } from './admin-routes.js';
-import { problem, type Reply } from './reply.js';
+import { failure, problem, type Reply } from './reply.js';
+import type { V1Listener, V1Options } from './v1.js';
 
-export interface HttpServerOptions extends AdminOptions {
+export interface HttpServerOptions extends V1Options {
   readonly address: Address;
   readonly metrics: Pick<Metrics, 'render'>;
-  readonly logger: Logger;
   readonly isReady: () => boolean;
+  readonly adminToken: string;
   readonly metricsToken: string | undefined;
 }
 
@@ -31,14 +30,26 @@ const REQUEST_TIMEOUT_MS = 10_000;
 export async function startHttpServer(options: HttpServerOptions): Promise<HttpServer> {
   const { address, logger } = options;
   const routes = createRoutes(options);
+  let v1: Promise<V1Listener> | undefined;
+
+  async function serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const [path = ''] = (request.url ?? '').split('?', 1);
+    if (!path.startsWith('/v1/')) return send(response, await route(routes, request, path));
+    if (!bearsToken(request, options.adminToken)) {
+      const detail = 'Send "Authorization: Bearer TOKEN" with the value of admin.token.';
+      return send(response, problem(401, detail, { 'www-authenticate': 'Bearer' }));
+    }
+    v1 ??= import('./v1.js').then(({ createV1 }) => createV1(options));
+    return (await v1)(request, response);
+  }
+
   const limits = { requestTimeout: REQUEST_TIMEOUT_MS, connectionsCheckingInterval: REQUEST_TIMEOUT_MS };
   const server = createServer(limits, (request, response) => {
-    void route(routes, request, options)
-      .catch((error: unknown) => {
-        logger.error({ err: error }, 'HTTP request failed');
-        return problem(500, "The cause is in the node's log.");
-      })
-      .then((reply) => send(response, reply));
+    serve(request, response).catch((error: unknown) => {
+      const reply = failure(logger, error);
+      if (response.headersSent) response.destroy();
+      else send(response, reply);
+    });
   });
   server.maxConnections = CONNECTIONS_MAX;
 
@@ -83,9 +94,7 @@ function createRoutes({ address, metrics, isReady, adminToken, metricsToken }: H
   ]);
 }
 
-async function route(routes: Routes, request: IncomingMessage, admin: AdminOptions): Promise<Reply> {
-  const [path = ''] = (request.url ?? '').split('?', 1);
-  if (path.startsWith(ADMIN_PREFIX)) return administer(request, path, admin);
+async function route(routes: Routes, request: IncomingMessage, path: string): Promise<Reply> {
   const handle = routes.get(path);
   if (handle === undefined) return { status: 404, body: `not found; try ${[...routes.keys()].join(', ')}\n` };
   if (request.method !== 'GET' && request.method !== 'HEAD') {

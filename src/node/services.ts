@@ -1,4 +1,5 @@
 import { BALANCE_EVERY_MS, Balancer } from '../control/balancer.js';
+import { TenantWriter } from '../control/tenant-writer.js';
 import { TopicCatalog } from '../control/topics.js';
 import { Cleaner } from '../partition/cleaner.js';
 import { exportCompactionMetrics } from '../partition/compaction-metrics.js';
@@ -9,6 +10,7 @@ import { sweepRetention } from '../partition/retention-sweep.js';
 import { Steward } from '../partition/steward.js';
 import { honourTombstones } from '../partition/tombstones.js';
 import { holdersOf } from '../replication/assignment.js';
+import { Audit } from '../service/audit.js';
 import { ClusterService } from '../service/cluster.js';
 import { ConfigService } from '../service/configs.js';
 import { FetchService } from '../service/fetch.js';
@@ -49,6 +51,8 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     ...foundation,
     nodeId: replicas.nodeId,
     membership: liveness,
+    audit: new Audit(parts.logger),
+    tenantWriter: new TenantWriter({ ...parts, ...foundation }),
     writer,
     requestHandover,
     mayServe: () => cluster.mayServe,

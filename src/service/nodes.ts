@@ -1,15 +1,18 @@
+import { ErrorCode } from '../../wire/errors.js';
 import { isLearner, Layout } from '../control/balance-layout.js';
+import { compareAndSwap } from '../control/compare-and-swap.js';
 import type { Membership } from '../control/membership.js';
 import { draining, forgetting, undraining } from '../control/node-changes.js';
 import { placementNodes } from '../control/placement-nodes.js';
 import type { NodeRecord } from '../control/records.js';
-import { type MetadataStore, type StoreTransaction, StoreUnavailableError } from '../control/store/store.js';
+import { Refusal } from '../control/refusal.js';
+import type { MetadataStore, StoreTransaction } from '../control/store/store.js';
 import type { Stored } from '../control/stored.js';
 import type { ClusterView, PartitionInfo } from '../control/view.js';
 import { holdersOf } from '../replication/assignment.js';
 import type { Logger } from '../telemetry/logger.js';
-
-const ATTEMPTS_MAX = 3;
+import type { Principal } from '../tenancy/principal.js';
+import { Audit } from './audit.js';
 
 export interface NodeServiceParts {
   readonly view: ClusterView;
@@ -34,19 +37,13 @@ export interface NodeStatus {
   readonly stuck: { noQuorum: number; noTarget: number };
 }
 
-export interface NodeRefusal {
-  readonly cause: 'unknown-node' | 'node-in-use' | 'store-unavailable';
-  readonly message: string;
-}
-
-const STORE_UNAVAILABLE: NodeRefusal = {
-  cause: 'store-unavailable',
-  message: 'The metadata store did not confirm the change. It may still take effect, and is safe to ask for again.',
-};
-
 /** The operator's view of the nodes. It spans all tenants, so only the admin token leads here. */
 export class NodeService {
-  constructor(private readonly parts: NodeServiceParts) {}
+  private readonly audit: Audit;
+
+  constructor(private readonly parts: NodeServiceParts) {
+    this.audit = new Audit(parts.logger);
+  }
 
   /** By ascending id. */
   async list(): Promise<NodeStatus[]> {
@@ -54,50 +51,47 @@ export class NodeService {
     return [...this.survey().values()];
   }
 
-  drain(nodeId: number): Promise<NodeRefusal | undefined> {
+  drain(principal: Principal, nodeId: number): Promise<Refusal | undefined> {
     const { drains } = this.parts.view;
-    return this.change(nodeId, 'draining a node', (node) => (drains.has(nodeId) ? undefined : draining(node)));
+    return this.change(principal, nodeId, 'draining a node', (node) => (drains.has(nodeId) ? undefined : draining(node)));
   }
 
-  undrain(nodeId: number): Promise<NodeRefusal | undefined> {
-    return this.change(nodeId, 'no longer draining a node', () => {
+  undrain(principal: Principal, nodeId: number): Promise<Refusal | undefined> {
+    return this.change(principal, nodeId, 'no longer draining a node', () => {
       const drain = this.parts.view.drains.get(nodeId);
       return drain && undraining(drain);
     });
   }
 
-  forget(nodeId: number): Promise<NodeRefusal | undefined> {
-    return this.change(nodeId, 'forgot a node', (node) => {
+  forget(principal: Principal, nodeId: number): Promise<Refusal | undefined> {
+    return this.change(principal, nodeId, 'forgot a node', (node) => {
       const { live, replicas } = this.survey().get(nodeId)!;
       if (!live && replicas === 0) return forgetting(node);
       const problem = replicas > 0 ? `holds ${replicas} replica(s). Drain it first.` : 'is running. Stop it first.';
-      return { cause: 'node-in-use', message: `Node ${nodeId} ${problem}` };
+      return new Refusal(ErrorCode.PolicyViolation, `Node ${nodeId} ${problem}`);
     });
   }
 
   /** `decide` gives undefined if all is as it should be. */
   private async change(
+    principal: Principal,
     nodeId: number,
     event: string,
-    decide: (node: Stored<NodeRecord>) => StoreTransaction | NodeRefusal | undefined,
-  ): Promise<NodeRefusal | undefined> {
-    const { view, store, syncView, logger } = this.parts;
-    try {
-      for (let attempt = 0; attempt < ATTEMPTS_MAX; attempt++) {
-        await store.sync();
-        const node = view.nodes.get(nodeId);
-        if (node === undefined) return { cause: 'unknown-node', message: `Node ${nodeId} is not registered.` };
-        const decision = decide(node);
-        if (decision === undefined || 'cause' in decision) return decision;
-        if ((await store.transact(decision)) === undefined) continue;
-        logger.info({ node: nodeId }, event);
-        await syncView();
-        return undefined;
-      }
-    } catch (error) {
-      if (!(error instanceof StoreUnavailableError)) throw error;
-    }
-    return STORE_UNAVAILABLE;
+    decide: (node: Stored<NodeRecord>) => StoreTransaction | Refusal | undefined,
+  ): Promise<Refusal | undefined> {
+    const { view, store } = this.parts;
+    let hasTried = false;
+    const refusal = await compareAndSwap<undefined>(store, () => {
+      const node = view.nodes.get(nodeId);
+      if (node === undefined && !hasTried)
+        return new Refusal(ErrorCode.ResourceNotFound, `Node ${nodeId} is not registered.`);
+      const transaction = node && decide(node);
+      if (transaction instanceof Refusal) return transaction;
+      hasTried ||= transaction !== undefined;
+      return { outcome: undefined, transaction };
+    });
+    if (hasTried && refusal === undefined) this.audit.record(principal, event, { node: nodeId });
+    return refusal;
   }
 
   private survey(): Map<number, NodeStatus> {

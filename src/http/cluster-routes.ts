@@ -1,0 +1,37 @@
+import { ErrorCode } from '../../wire/errors.js';
+import { Refusal } from '../control/refusal.js';
+import { ElectionType } from '../service/moves.js';
+import { SYSTEM_TENANT } from '../tenancy/principal.js';
+import { operatorIn } from './access.js';
+import { type Answer, listed, route } from './route.js';
+
+const ELECTION_TIMEOUT_MS = 8000;
+
+export const clusterRoutes = [
+  route('GET', '/v1/cluster/nodes', {}, async ({ services }) => listed('nodes', await services.nodes.list())),
+  route('DELETE', '/v1/cluster/nodes/:id', {}, ({ services, principal, params }) =>
+    withNodeId(params.id, (nodeId) => services.nodes.forget(principal, nodeId)),
+  ),
+  route('PUT', '/v1/cluster/nodes/:id/drain', {}, ({ services, principal, params }) =>
+    withNodeId(params.id, (nodeId) => services.nodes.drain(principal, nodeId)),
+  ),
+  route('DELETE', '/v1/cluster/nodes/:id/drain', {}, ({ services, principal, params }) =>
+    withNodeId(params.id, (nodeId) => services.nodes.undrain(principal, nodeId)),
+  ),
+  // No Kafka client can name the internal topics, and the loss that calls for such an election hits them too.
+  route('POST', '/v1/cluster/internal-topics/unclean-election', {}, async ({ services }) => {
+    const operator = operatorIn(SYSTEM_TENANT);
+    const answers = await services.moves.elect(operator, ElectionType.Unclean, null, ELECTION_TIMEOUT_MS);
+    const failures = answers.flatMap(({ topic, index, refusal }) =>
+      refusal ? `${topic}-${index}: ${refusal.message}` : [],
+    );
+    if (failures.length > 0)
+      return new Refusal(ErrorCode.PolicyViolation, `${failures.length} partition(s) got no leader. ${failures[0]}`);
+    return { elected: answers.map(({ topic, index }) => ({ topic, partition: index })) };
+  }),
+];
+
+async function withNodeId(text: string, act: (nodeId: number) => Promise<Answer>): Promise<Answer> {
+  if (/^\d{1,10}$/.test(text)) return act(Number(text));
+  return new Refusal(ErrorCode.ResourceNotFound, 'A node is named by its numeric id.');
+}

@@ -1,0 +1,15 @@
+import type { Logger } from '../telemetry/logger.js';
+import type { Principal } from '../tenancy/principal.js';
+
+/** The log of administrative changes. Its lines are the only ones with `"audit":true`. */
+export class Audit {
+  constructor(private readonly logger: Logger) {}
+
+  /**
+   * For a change that has been made. `action` is fixed text such as "topic deleted". `details` holds no secret, and
+   * names a `tenant` if the change was not to the principal's own.
+   */
+  record({ tenant, user }: Principal, action: string, details: Readonly<Record<string, unknown>> = {}): void {
+    this.logger.info({ tenant, ...details, audit: true, by: `${tenant}/${user}` }, action);
+  }
+}
