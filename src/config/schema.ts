@@ -13,7 +13,7 @@ import {
   ratio,
   size,
 } from './quantities.js';
-import { boolean, listOf, matching, oneOf, secret, token, type ValueType } from './values.js';
+import { boolean, listOf, logins, matching, oneOf, secret, token, type ValueType } from './values.js';
 
 export interface Definition<T> {
   readonly type: ValueType<T>;
@@ -50,6 +50,7 @@ export const SCHEMA = {
   ),
   'http.listener': define(address, { host: '127.0.0.1', port: 9644 }, 'Address for health checks and metrics.'),
   'allow.anonymous': define(boolean, false, 'Permits a listener without authentication on a non-loopback address.'),
+  'super.users': define(logins, [], 'Logins that are operators of the cluster, as well as admins of their own tenant.'),
   'admin.token': optional(token, 'Bearer token for HTTP. Generated into the data directory if unset.'),
   'metrics.token': optional(token, 'Bearer token that can read /metrics and nothing else.'),
   'log.level': define(

@@ -80,6 +80,18 @@ export function listOf<T>(item: ValueType<T>, countMin: 0 | 1): ValueType<readon
   };
 }
 
+/** Kafka's syntax. The separator is a semicolon because a certificate's name holds commas. */
+export const logins: ValueType<readonly string[]> = {
+  configType: 'string',
+  allowed: 'a semicolon-separated list of User:TENANT/NAME or User:NAME',
+  parse(text) {
+    const parts = text.split(';').map((part) => part.trim());
+    const names = parts.filter((part) => part !== '').map((part) => /^User:(.+)$/.exec(part)?.[1]);
+    return names.every((name) => name !== undefined) ? names : undefined;
+  },
+  format: (names) => names.map((name) => `User:${name}`).join(';'),
+};
+
 /** Narrows a type to the values that work here. `allowed` says which, and why. */
 export function restricted<T>(type: ValueType<T>, works: (value: T) => boolean, allowed: string): ValueType<T> {
   return {

@@ -1,3 +1,5 @@
+import type { Acl } from '../tenancy/acl.js';
+import { AclTable } from '../tenancy/acl-table.js';
 import { DEFAULT_TENANT } from '../tenancy/principal.js';
 import { setOrDelete, type Stored } from './stored.js';
 import type { LoginRecord, TenantRecord, UserRecord } from './tenant-records.js';
@@ -8,6 +10,7 @@ const UNRECORDED: Stored<TenantRecord> = { value: { id: '' }, revision: 0 };
 export class TenantInfo {
   record = UNRECORDED;
   readonly users = new Map<string, Stored<UserRecord>>();
+  readonly acls = new AclTable();
   /** Of the last change to any of its records, so that what is derived from them can be cached. */
   revision = 0;
 
@@ -39,6 +42,7 @@ export class TenantDirectory {
     const tenant = this.byName.get(name);
     if (tenant === undefined) return;
     tenant.revision = Math.max(tenant.revision, revision);
+    if (kind === 'acls') tenant.acls.set(rest.join('/'), value as Acl | undefined);
     if (kind === 'users') setOrDelete(tenant.users, rest.join('/'), value as UserRecord | undefined, revision);
   }
 

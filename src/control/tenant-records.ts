@@ -30,5 +30,7 @@ export const tenantKeys = {
   allOf: (tenant: string): string => `tenants/${tenant}/`,
   tenant: (tenant: string): string => `tenants/${tenant}/tenant`,
   user: (tenant: string, user: string): string => `tenants/${tenant}/users/${user}`,
+  /** The id is a hash of the ACL, which is the record. */
+  acl: (tenant: string, id: string): string => `tenants/${tenant}/acls/${id}`,
   login: (user: string): string => `logins/${user}`,
 } as const;

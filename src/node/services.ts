@@ -10,6 +10,7 @@ import { sweepRetention } from '../partition/retention-sweep.js';
 import { Steward } from '../partition/steward.js';
 import { honourTombstones } from '../partition/tombstones.js';
 import { holdersOf } from '../replication/assignment.js';
+import { Access } from '../service/access.js';
 import { Audit } from '../service/audit.js';
 import { ClusterService } from '../service/cluster.js';
 import { ConfigService } from '../service/configs.js';
@@ -50,6 +51,7 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     ...parts,
     ...foundation,
     nodeId: replicas.nodeId,
+    access: new Access({ view: foundation.view, settings }),
     membership: liveness,
     audit: new Audit(parts.logger),
     tenantWriter: new TenantWriter({ ...parts, ...foundation }),
@@ -94,6 +96,7 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     counters: new TrafficCounters(metrics),
   };
   const services: Services = {
+    access: shared.access,
     cluster: new ClusterService(shared),
     topics,
     configs: new ConfigService({ ...shared, catalog }),

@@ -1,3 +1,4 @@
+import type { Access } from './access.js';
 import type { ClusterService } from './cluster.js';
 import type { ConfigService } from './configs.js';
 import type { FetchService } from './fetch.js';
@@ -16,6 +17,7 @@ import type { TransactionService } from './transactions.js';
 
 /** Every operation of the broker. Each front door calls these, so the rules and the counting exist once. */
 export interface Services {
+  readonly access: Access;
   readonly cluster: ClusterService;
   readonly topics: TopicService;
   readonly configs: ConfigService;

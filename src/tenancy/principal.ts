@@ -8,6 +8,20 @@ export const SYSTEM_TENANT = '_system';
 export interface Principal {
   readonly tenant: string;
   readonly user: string;
+  /** The IP address that it connects from, which ACLs can name. */
+  readonly host?: string;
+  /** A flag rather than a name, because a certificate or a JWT can carry any name. */
+  readonly holdsAdminToken?: true;
 }
 
 export const ANONYMOUS: Principal = { tenant: DEFAULT_TENANT, user: 'ANONYMOUS' };
+
+/** Each connection has a principal of its own, so they cannot be compared by identity. */
+export function isAnonymous({ tenant, user }: Principal): boolean {
+  return user === ANONYMOUS.user && tenant === DEFAULT_TENANT;
+}
+
+/** The holder of the admin token, acting within a tenant. */
+export function operatorIn(tenant: string): Principal {
+  return { tenant, user: 'OPERATOR', holdsAdminToken: true };
+}
