@@ -4,6 +4,8 @@ import { formatAddress } from '../config/address.js';
 import { SCHEMA, type SettingName } from '../config/schema.js';
 import { SettingError } from '../config/settings.js';
 import type { GivenValue, GivenValues } from '../config/sources.js';
+import { addTenantCommands } from './tenant.js';
+import { addUserCommands } from './user.js';
 
 export interface StartArguments {
   readonly configPath: string | undefined;
@@ -77,6 +79,8 @@ export function createProgram(start: (startArguments: StartArguments) => Promise
     }
     return start({ configPath: given.config, flags: Object.fromEntries(flags) });
   });
+  addTenantCommands(program);
+  addUserCommands(program);
   return program;
 }
 

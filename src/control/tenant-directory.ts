@@ -20,6 +20,8 @@ export class TenantInfo {
 /** The part of the view that says who may connect. */
 export class TenantDirectory {
   readonly logins = new Map<string, Stored<LoginRecord>>();
+  /** Those that are marked for deletion. */
+  readonly deleting = new Set<TenantInfo>();
   private readonly byName = new Map([[DEFAULT_TENANT, new TenantInfo(DEFAULT_TENANT)]]);
 
   get size(): number {
@@ -29,6 +31,10 @@ export class TenantDirectory {
   /** Includes a tenant that is being deleted. */
   get(name: string): TenantInfo | undefined {
     return this.byName.get(name);
+  }
+
+  isDeleting(name: string): boolean {
+    return this.byName.get(name)?.record.value.isDeleting === true;
   }
 
   all(): Iterable<TenantInfo> {
@@ -47,13 +53,15 @@ export class TenantDirectory {
   }
 
   private applyTenant(name: string, record: TenantRecord | undefined, revision: number): void {
+    const known = this.byName.get(name);
+    if (known !== undefined) this.deleting.delete(known);
     if (record === undefined) {
       this.byName.delete(name);
       return;
     }
-    const known = this.byName.get(name);
     const tenant = known?.record.value.id === record.id ? known : new TenantInfo(name);
     tenant.record = { value: record, revision };
     this.byName.set(name, tenant);
+    if (record.isDeleting) this.deleting.add(tenant);
   }
 }

@@ -6,6 +6,8 @@ export interface TenantRecord {
   readonly id: string;
   /** Nobody can log in, and what it owns is being removed. */
   readonly isDeleting?: boolean;
+  /** Only the very first user becomes an admin unasked, even if all have been deleted since. */
+  readonly hasHadUsers?: boolean;
   /** Of its latest edits, so that whoever made one can recognise it after an unknown outcome. */
   readonly changeIds?: readonly number[];
 }

@@ -1,6 +1,6 @@
 import { ErrorCode } from '../../wire/errors.js';
-import { quote } from '../config/setting-error.js';
 import { type Random, randomId } from '../platform/random.js';
+import { shown } from '../tenancy/names.js';
 import { compareAndSwap, UNCONFIRMED } from './compare-and-swap.js';
 import { Refusal } from './refusal.js';
 import {
@@ -21,6 +21,8 @@ export interface TenantWriterParts {
   readonly view: ClusterView;
   readonly store: MetadataStore;
   readonly random: Random;
+  /** Has the other nodes catch up with the store, as far as they can quickly. */
+  readonly syncPeers?: () => Promise<void>;
 }
 
 /** With neither `apply` nor `record`, nothing is written. */
@@ -45,14 +47,16 @@ export class TenantWriter {
 
   constructor(private readonly parts: TenantWriterParts) {}
 
-  /** Applies the edit at most once, and returns when this node's view has it. `decide` is called again after a conflict. */
+  /** Applies the edit at most once, and returns when the live nodes have it. `decide` is called again after a conflict. */
   async change<Outcome>(name: string, decide: Decide<Outcome>): Promise<Outcome | Refusal> {
     const earlier = this.lastEdits.get(name) ?? Promise.resolve();
     // Those that wait do not each find out anew that the store is away.
     const edit = earlier.then((outcome) => (outcome === UNCONFIRMED ? UNCONFIRMED : this.commit(name, decide)));
     this.lastEdits.set(name, edit);
     try {
-      return await edit;
+      const outcome = await edit;
+      if (!(outcome instanceof Refusal)) await this.parts.syncPeers?.();
+      return outcome;
     } finally {
       if (this.lastEdits.get(name) === edit) this.lastEdits.delete(name);
     }
@@ -84,9 +88,9 @@ export class TenantWriter {
 }
 
 export function unknownTenant(name: string): Refusal {
-  return new Refusal(ErrorCode.ResourceNotFound, `There is no tenant ${quote(name)}.`);
+  return new Refusal(ErrorCode.ResourceNotFound, `There is no tenant ${shown(name)}.`);
 }
 
 export function beingDeleted(name: string): Refusal {
-  return new Refusal(ErrorCode.PolicyViolation, `Tenant ${quote(name)} is being deleted.`);
+  return new Refusal(ErrorCode.PolicyViolation, `Tenant ${shown(name)} is being deleted.`);
 }

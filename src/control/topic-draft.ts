@@ -164,12 +164,8 @@ export class TopicDraft {
   transaction(): StoreTransaction | undefined {
     const { expect, apply } = this;
     if (this.addedPartitions === 0) return apply.length === 0 ? undefined : { expect, apply };
-    const key = keys.counter('log-id');
-    const counter: CounterRecord = { next: this.logIds.value + this.addedPartitions };
-    return {
-      expect: [...expect, { key, revision: this.logIds.revision }],
-      apply: [...apply, { put: key, value: JSON.stringify(counter) }],
-    };
+    const reserving = reservingLogIds(this.logIds, this.addedPartitions);
+    return { expect: [...expect, ...reserving.expect], apply: [...apply, ...reserving.apply] };
   }
 
   private checkName({ tenant, name }: TopicSpec): Refusal | undefined {
@@ -257,6 +253,20 @@ export class TopicDraft {
     this.sizeBytes += Buffer.byteLength(value);
     this.apply.push({ put: key, value });
   }
+}
+
+/**
+ * For a transaction that must not cross a creation of topics. It fails if the view has missed one, and makes those that
+ * are on their way be decided again.
+ */
+export function stoppingCreations(view: ClusterView): StoreTransaction {
+  return reservingLogIds(view.counter('log-id'), 0);
+}
+
+function reservingLogIds({ value, revision }: Stored<number>, count: number): StoreTransaction {
+  const key = keys.counter('log-id');
+  const counter: CounterRecord = { next: value + count };
+  return { expect: [{ key, revision }], apply: [{ put: key, value: JSON.stringify(counter) }] };
 }
 
 function checkConfigSize(config: ConfigRecord): Refusal | undefined {

@@ -7,6 +7,7 @@ import type { ConfigRecord, TopicRecord } from './records.js';
 import { Refusal } from './refusal.js';
 import { Signal } from './signal.js';
 import { type MetadataStore, StoreClosedError, StoreUnavailableError } from './store/store.js';
+import { beingDeleted } from './tenant-writer.js';
 import { type GrowthSpec, type Subject, TopicDraft, type TopicSpec } from './topic-draft.js';
 import { TopicIndex } from './topic-index.js';
 import type { ClusterView, TopicInfo } from './view.js';
@@ -100,7 +101,11 @@ export class TopicCatalog {
   private creation(spec: TopicSpec): Change {
     // Each attempt has an id of its own: an earlier one may have been applied and deleted, leaving a tombstone.
     const attemptedIds = new Set<string>();
+    const { tenants } = this.parts.view;
+    const owner = tenants.get(spec.tenant);
     const decide = (draft: TopicDraft): Decision => {
+      if (owner !== undefined && (owner.record.value.isDeleting || tenants.get(spec.tenant) !== owner))
+        return { now: beingDeleted(spec.tenant) };
       const existing = this.parts.view.topic(spec.tenant, spec.name);
       if (existing !== undefined && attemptedIds.has(existing.topicId)) return { now: existing.record };
       const outcome = draft.create(spec, randomUuid(this.parts.random));

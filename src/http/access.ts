@@ -1,12 +1,6 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import { isLoopback } from '../config/address.js';
-import type { Principal } from '../tenancy/principal.js';
-
-/** The holder of the admin token. */
-export function operatorIn(tenant: string): Principal {
-  return { tenant, user: 'admin' };
-}
 
 export function bearsToken(request: IncomingMessage, token: string | undefined): boolean {
   const presented = /^Bearer +(\S+)$/i.exec(request.headers.authorization ?? '')?.[1];

@@ -1,8 +1,7 @@
 import { ErrorCode } from '../../wire/errors.js';
 import { Refusal } from '../control/refusal.js';
 import { ElectionType } from '../service/moves.js';
-import { SYSTEM_TENANT } from '../tenancy/principal.js';
-import { operatorIn } from './access.js';
+import { operatorIn, SYSTEM_TENANT } from '../tenancy/principal.js';
 import { type Answer, listed, route } from './route.js';
 
 const ELECTION_TIMEOUT_MS = 8000;

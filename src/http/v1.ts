@@ -6,15 +6,18 @@ import { ErrorCode } from '../../wire/errors.js';
 import { Refusal } from '../control/refusal.js';
 import type { Services } from '../service/services.js';
 import type { Logger } from '../telemetry/logger.js';
-import { DEFAULT_TENANT } from '../tenancy/principal.js';
-import { operatorIn } from './access.js';
+import { DEFAULT_TENANT, operatorIn } from '../tenancy/principal.js';
 import { clusterRoutes } from './cluster-routes.js';
 import { readJson, validate } from './input.js';
 import { failure, json, NO_CONTENT, problem, type Reply } from './reply.js';
 import type { Route } from './route.js';
+import { tenantRoutes } from './tenant-routes.js';
+import { userRoutes } from './user-routes.js';
 
 const ROUTES: readonly Route[] = [
   ...clusterRoutes,
+  ...tenantRoutes,
+  ...userRoutes,
 ];
 
 /** Any other refusal is the request's fault: 400. */

@@ -4,6 +4,7 @@ import { addPartitionsToTxn } from './apis/add-partitions-to-txn.js';
 import { alterConfigs, incrementalAlterConfigs } from './apis/alter-configs.js';
 import { alterPartitionReassignments } from './apis/alter-partition-reassignments.js';
 import { alterReplicaLogDirs } from './apis/alter-replica-log-dirs.js';
+import { alterUserScramCredentials } from './apis/alter-user-scram-credentials.js';
 import { apiVersions } from './apis/api-versions.js';
 import { consumerGroupDescribe } from './apis/consumer-group-describe.js';
 import { consumerGroupHeartbeat } from './apis/consumer-group-heartbeat.js';
@@ -19,6 +20,7 @@ import { describeLogDirs } from './apis/describe-log-dirs.js';
 import { describeProducers } from './apis/describe-producers.js';
 import { describeTopicPartitions } from './apis/describe-topic-partitions.js';
 import { describeTransactions } from './apis/describe-transactions.js';
+import { describeUserScramCredentials } from './apis/describe-user-scram-credentials.js';
 import { electLeaders } from './apis/elect-leaders.js';
 import { endTxn } from './apis/end-txn.js';
 import { fetch } from './apis/fetch.js';
@@ -76,6 +78,8 @@ const APIS: (Api | DataApi)[] = [
   alterConfigs,
   incrementalAlterConfigs,
   listConfigResources,
+  describeUserScramCredentials,
+  alterUserScramCredentials,
   createPartitions,
   deleteRecords,
   describeLogDirs,

@@ -31,10 +31,12 @@ import { TopicService } from '../service/topics.js';
 import { TrafficCounters } from '../service/traffic-counters.js';
 import { TransactionAdminService } from '../service/transaction-admin.js';
 import { TRANSACTIONS_TOPIC } from '../service/transactions.js';
+import { peerViewSync } from '../service/view-sync.js';
 import { ZoneRoutes } from '../service/zone-routes.js';
 import type { Cluster } from './cluster.js';
 import type { Foundation } from './foundation.js';
 import { every, type NodeParts, REVIEW_MS } from './parts.js';
+import { wireTenants } from './tenants.js';
 import { wireTransactions } from './transactions.js';
 
 export interface Serving {
@@ -47,6 +49,7 @@ export interface Serving {
 export function startServing(parts: NodeParts, foundation: Foundation, cluster: Cluster): Serving {
   const { settings, metrics, teardown } = parts;
   const { replicas, liveness, writer, contact, requestHandover } = cluster;
+  const syncPeers = peerViewSync({ nodeId: replicas.nodeId, membership: liveness, calls: cluster.calls, syncView: contact.syncView });
   const shared = {
     ...parts,
     ...foundation,
@@ -54,7 +57,8 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     access: new Access({ view: foundation.view, settings }),
     membership: liveness,
     audit: new Audit(parts.logger),
-    tenantWriter: new TenantWriter({ ...parts, ...foundation }),
+    tenantWriter: new TenantWriter({ ...parts, ...foundation, syncPeers }),
+    syncPeers,
     writer,
     requestHandover,
     mayServe: () => cluster.mayServe,
@@ -104,6 +108,7 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     recordDeletion: new RecordDeletionService(dataPath),
     moves: new MoveService(shared),
     nodes: new NodeService(shared),
+    ...wireTenants({ ...shared, catalog, calls: cluster.calls, groups, transactions }),
     producers,
     produce: new ProduceService({ ...dataPath, transactions }),
     fetch: new FetchService({

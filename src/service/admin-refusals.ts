@@ -1,7 +1,8 @@
 import { ErrorCode, errorName } from '../../wire/errors.js';
 import { Refusal } from '../control/refusal.js';
+import type { ClusterView } from '../control/view.js';
 import type { CounterFamily, Metrics } from '../telemetry/metrics.js';
-import type { Principal } from '../tenancy/principal.js';
+import { DEFAULT_TENANT, type Principal } from '../tenancy/principal.js';
 
 /** Each one earns a description of dozens of configs, so an unbounded list would make a small request costly. */
 export const RESOURCES_PER_REQUEST_MAX = 20_000;
@@ -15,7 +16,7 @@ export class AdminRefusals {
   private readonly counter: CounterFamily;
 
   constructor(metrics: Metrics) {
-    const help = 'Topic, config and producer id operations that were refused.';
+    const help = 'Administrative and producer id operations that were refused.';
     this.counter = metrics.counter('quorate_admin_refusals_total', help, ['tenant', 'reason']);
   }
 
@@ -23,5 +24,11 @@ export class AdminRefusals {
   count<Outcome>({ tenant }: Principal, outcome: Outcome): Outcome {
     if (outcome instanceof Refusal) this.counter.cell(tenant, errorName(outcome.errorCode)).value += 1;
     return outcome;
+  }
+
+  /** For the admin token, which can act in a tenant of any name. One that does not exist gets no series. */
+  countIfKnown<Outcome>(view: ClusterView, principal: Principal, outcome: Outcome): Outcome {
+    const isKnown = view.tenants.get(principal.tenant) !== undefined;
+    return this.count(isKnown ? principal : { ...principal, tenant: DEFAULT_TENANT }, outcome);
   }
 }

@@ -10,10 +10,13 @@ import type { OffsetService } from './offsets.js';
 import type { ProduceService } from './produce.js';
 import type { ProducerService } from './producers.js';
 import type { RecordDeletionService } from './record-deletion.js';
+import type { ScramCredentialService } from './scram-credentials.js';
+import type { TenantService } from './tenants.js';
 import type { TopicService } from './topics.js';
 import type { TransactionAdminService } from './transaction-admin.js';
 import type { TransactionOffsetService } from './transaction-offsets.js';
 import type { TransactionService } from './transactions.js';
+import type { UserService } from './users.js';
 
 /** Every operation of the broker. Each front door calls these, so the rules and the counting exist once. */
 export interface Services {
@@ -25,6 +28,9 @@ export interface Services {
   readonly recordDeletion: RecordDeletionService;
   readonly moves: MoveService;
   readonly nodes: NodeService;
+  readonly tenants: TenantService;
+  readonly users: UserService;
+  readonly scramCredentials: ScramCredentialService;
   readonly producers: ProducerService;
   readonly produce: ProduceService;
   readonly fetch: FetchService;

@@ -20,6 +20,7 @@ export class TrafficCounters {
     this.refusals = metrics.counter('quorate_refusals_total', refusalsHelp, ['tenant', 'operation', 'reason']);
     const unknownHelp = 'Batches that were appended but not acknowledged. They may still commit.';
     this.unknownOutcomes = metrics.counter('quorate_unknown_outcomes_total', unknownHelp, ['tenant', 'reason']);
+    metrics.onTenantForgotten((tenant) => this.tenants.delete(tenant));
   }
 
   of(tenant: string): TenantCounters {

@@ -249,6 +249,9 @@ export class TransactionService {
     const partition = this.locate(key);
     if (typeof partition === 'number') return transactionRefusal(partition);
     for (;;) {
+      // A request that waited through its tenant's deletion must not bring its id back.
+      if (this.parts.view.tenants.isDeleting(key.tenant))
+        return transactionRefusal(ErrorCode.TransactionalIdAuthorizationFailed);
       const reply = await this.runtime[manner](
         partition.index,
         (machine) => machine.apply(key, rule),

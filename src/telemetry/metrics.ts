@@ -22,6 +22,7 @@ export type GaugeCollector = (emit: (value: number, ...labelValues: string[]) =>
 /** One broker's metrics. They are plain numbers until a scrape formats them. */
 export class Metrics {
   readonly #families = new Map<string, Family>();
+  readonly #forgetters: ((tenant: string) => void)[] = [];
 
   /** Parts that count the same thing each ask for the counter by name, and share it. */
   counter(name: string, help: string, labelNames: readonly string[]): CounterFamily {
@@ -43,6 +44,17 @@ export class Metrics {
   /** `bucketBounds` are inclusive upper bounds, in ascending order. */
   histogram(name: string, help: string, bucketBounds: readonly number[]): Histogram {
     return this.#add(new Buckets(name, help, bucketBounds));
+  }
+
+  /** Drops the counters of a tenant that has been deleted. */
+  forgetTenant(tenant: string): void {
+    for (const family of this.#families.values()) if (family instanceof Counter) family.forgetTenant(tenant);
+    for (const forget of this.#forgetters) forget(tenant);
+  }
+
+  /** For a part that keeps a tenant's cells. They count for nothing once the tenant is forgotten. */
+  onTenantForgotten(forget: (tenant: string) => void): void {
+    this.#forgetters.push(forget);
   }
 
   async render(): Promise<string> {
@@ -89,6 +101,10 @@ class Counter implements Family, CounterFamily {
 
   remove(...labelValues: string[]): void {
     this.#cells.delete(JSON.stringify(labelValues));
+  }
+
+  forgetTenant(tenant: string): void {
+    for (const [key, { labels }] of this.#cells) if (labels['tenant'] === tenant) this.#cells.delete(key);
   }
 
   samples(): Sample[] {

@@ -6,6 +6,7 @@ import type { ClusterView } from '../../control/view.js';
 import type { Clock } from '../../platform/clock.js';
 import { type Random, randomUuid } from '../../platform/random.js';
 import type { Timers } from '../deadline.js';
+import { ERASURES_PER_STEP } from '../erasure.js';
 import type { Decision, MachineTime, Parked, StateMachine } from '../state-machine.js';
 import type { AnyGroup } from './any-group.js';
 import { classicHeartbeat, classicJoin, classicLeave, classicSync } from './consumer/classic-members.js';
@@ -42,6 +43,7 @@ import { heartbeat, leave, restoreGroup } from './session.js';
 import { GroupStore } from './store.js';
 import { startSweeping } from './sweep.js';
 import { sync } from './sync.js';
+import { deletionsOf, disband } from './tenant-erasure.js';
 
 export interface GroupMachineOptions {
   readonly view: ClusterView;
@@ -181,6 +183,24 @@ export class GroupMachine implements StateMachine<GroupRecord> {
     return this.decide(deleteOffsets(group, this.store.get(key), this.view, deletions));
   }
 
+  /** Forgets some of the tenant's groups, and returns whether none is left. The log keeps them until `deletionsOf`. */
+  disbandGroupsOf(tenant: string): boolean {
+    const groups = this.groups.ofTenant(tenant);
+    let cost = 0;
+    for (const group of groups.values()) {
+      cost += 1 + group.members.size;
+      disband(group);
+      this.groups.delete(group.key);
+      if (cost >= ERASURES_PER_STEP) break;
+    }
+    this.written.length = 0;
+    return groups.size === 0;
+  }
+
+  *deletionsOf(tenant: string): Generator<GroupRecord> {
+    for (const stored of this.store.ofTenant(tenant)) yield* deletionsOf(stored);
+  }
+
   describe(key: GroupKey): GroupDescription {
     return describeGroup(key.groupId, this.groups.get(key));
   }
@@ -200,7 +220,8 @@ export class GroupMachine implements StateMachine<GroupRecord> {
   }
 
   private isFull({ tenant }: GroupKey): boolean {
-    return this.groups.ofTenant(tenant).size >= TENANT_GROUPS_MAX;
+    // A request that was let in just before its tenant's deletion must not leave a group behind.
+    return this.groups.ofTenant(tenant).size >= TENANT_GROUPS_MAX || this.view.tenants.isDeleting(tenant);
   }
 
   private decide<Reply>(reply: NoInfer<Reply | Parked<Reply>>): Decision<GroupRecord, Reply> {

@@ -1,6 +1,7 @@
 import { ErrorCode } from '../../../wire/errors.js';
 import type { TransactionMarker } from '../../../wire/transaction-marker.js';
 import type { ClusterView } from '../../control/view.js';
+import { erasureStep } from '../erasure.js';
 import type { Decision, StateMachine } from '../state-machine.js';
 import { type OffsetDeleteReply, type TopicDeletion, UNFINISHED } from './deletion.js';
 import { GROUP_RECORDS_BYTES_MAX, recordBytes } from './limits.js';
@@ -88,6 +89,16 @@ export class OffsetsMachine implements StateMachine<OffsetsTopicRecord> {
         if (errorCode === ErrorCode.None) places.add(placeOf({ topicId, partitionIndex }));
     }
     return this.alsoDropping(key, decision, (place) => places.has(place));
+  }
+
+  /** One step of erasing a tenant's groups and offsets. The reply says whether nothing is left. */
+  eraseTenant(tenant: string): Decision<OffsetsTopicRecord, boolean> {
+    const { groups, pending } = this;
+    function* deletions(): Generator<OffsetsTopicRecord> {
+      yield* pending.deletionsOf(tenant);
+      yield* groups.deletionsOf(tenant);
+    }
+    return groups.disbandGroupsOf(tenant) ? erasureStep(deletions()) : { records: [], reply: false };
   }
 
   /** Extends a deletion to open transactions, whose commits would otherwise bring the offsets back. */

@@ -94,6 +94,11 @@ export class PendingOffsets {
     return { records, isComplete: true };
   }
 
+  *deletionsOf(tenant: string): Generator<PendingRecord> {
+    for (const [groupId, producers] of this.byGroup.ofTenant(tenant))
+      for (const producerId of producers.keys()) yield { kind: 'pending', key: { tenant, groupId }, producerId, value: null };
+  }
+
   /** Withholds the offsets that a transaction may be about to change. */
   requireStable(view: ClusterView, key: GroupKey, reply: FetchReply): void {
     const producers = this.byGroup.get(key);

@@ -27,6 +27,10 @@ export class GroupStore {
     return this.groups.values();
   }
 
+  ofTenant(tenant: string): Iterable<StoredGroup> {
+    return this.groups.ofTenant(tenant).values();
+  }
+
   replay(record: GroupRecord): void {
     const { key } = record;
     const group =

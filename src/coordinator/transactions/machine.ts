@@ -3,6 +3,7 @@ import type { TransactionMarker } from '../../../wire/transaction-marker.js';
 import { Signal } from '../../control/signal.js';
 import type { Clock } from '../../platform/clock.js';
 import { Deadline } from '../deadline.js';
+import { erasureStep } from '../erasure.js';
 import type { Decision, MachineHost, StateMachine } from '../state-machine.js';
 import {
   type EndedTransaction,
@@ -101,7 +102,9 @@ export class TransactionMachine implements StateMachine<TransactionRecord> {
     const entries = this.tenants.get(key.tenant) ?? new Map<string, Entry>();
     this.tenants.set(key.tenant, entries);
     if (value === null) {
+      entries.get(key.transactionalId)?.deadline.cancel();
       entries.delete(key.transactionalId);
+      if (entries.size === 0) this.tenants.delete(key.tenant);
       return;
     }
     const entry = entries.get(key.transactionalId) ?? this.newEntry(key, value);
@@ -145,6 +148,18 @@ export class TransactionMachine implements StateMachine<TransactionRecord> {
       transactionalId,
       currentOf(entry),
     ]);
+  }
+
+  /**
+   * One step of forgetting a tenant's ids. The reply says whether none is left. An open transaction needs no markers,
+   * because what it wrote to is deleted too.
+   */
+  eraseTenant(tenant: string): Decision<TransactionRecord, boolean> {
+    const entries = this.tenants.get(tenant)?.values() ?? [];
+    function* deletions(): Generator<TransactionRecord> {
+      for (const { key } of entries) yield { key, value: null };
+    }
+    return erasureStep(deletions());
   }
 
   private ruleContext(): RuleContext {
