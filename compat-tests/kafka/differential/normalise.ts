@@ -45,6 +45,8 @@ const IDENTITIES = [
   'partitionId',
   'index',
   'producerId',
+  'user',
+  'mechanism',
 ];
 /** Lists in which order is meaning. */
 const ORDERED = new Set(['synonyms', 'abortedTransactions', 'records', 'replicaNodes']);

@@ -7,6 +7,7 @@ import { GROUP_STORIES } from './groups.js';
 import { OFFSET_STORIES } from './offsets.js';
 import { PARTITION_STORIES } from './partitions.js';
 import { PRODUCE_STORIES } from './produce.js';
+import { SCRAM_STORIES } from './scram.js';
 import { TOPIC_STORIES } from './topics.js';
 import { TRANSACTION_STORIES } from './transactions.js';
 
@@ -15,6 +16,7 @@ export const STORIES = [
   ...TOPIC_STORIES,
   ...PARTITION_STORIES,
   ...CONFIG_STORIES,
+  ...SCRAM_STORIES,
   ...PRODUCE_STORIES,
   ...FETCH_STORIES,
   ...GROUP_STORIES,
