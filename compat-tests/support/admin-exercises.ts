@@ -2,10 +2,12 @@ import { expect } from 'vitest';
 import { ErrorCode } from '../../wire/errors.js';
 import { AlterConfigs } from '../../wire/generated/alter-configs.js';
 import { AlterReplicaLogDirs } from '../../wire/generated/alter-replica-log-dirs.js';
+import { AlterUserScramCredentials } from '../../wire/generated/alter-user-scram-credentials.js';
 import { CreatePartitions } from '../../wire/generated/create-partitions.js';
 import { DeleteRecords } from '../../wire/generated/delete-records.js';
 import { DescribeLogDirs } from '../../wire/generated/describe-log-dirs.js';
 import { DescribeTopicPartitions } from '../../wire/generated/describe-topic-partitions.js';
+import { DescribeUserScramCredentials } from '../../wire/generated/describe-user-scram-credentials.js';
 import { IncrementalAlterConfigs } from '../../wire/generated/incremental-alter-configs.js';
 import { ListConfigResources } from '../../wire/generated/list-config-resources.js';
 import { deleteRecords, describeConfig, setConfigs, topicResource } from './admin-requests.js';
@@ -13,8 +15,24 @@ import type { Exercise } from './exercises.js';
 import { batchOf, first } from './values.js';
 
 const OK = { errorCode: ErrorCode.None };
+const CREDENTIAL = { mechanism: 1, iterations: 4096, salt: Buffer.from('salt'), saltedPassword: Buffer.alloc(32) };
 
 export const ADMIN_EXERCISES: Exercise[] = [
+  {
+    api: AlterUserScramCredentials,
+    async run(version, { client, to: { topic: name } }) {
+      for (const request of [{ upsertions: [{ name, ...CREDENTIAL }] }, { deletions: [{ name, mechanism: 1 }] }])
+        expect((await client.send(AlterUserScramCredentials, version, request)).results).toMatchObject([OK]);
+    },
+  },
+  {
+    api: DescribeUserScramCredentials,
+    async run(version, { client, to: { topic: name } }) {
+      await client.send(AlterUserScramCredentials, 0, { upsertions: [{ name, ...CREDENTIAL }] });
+      const { results } = await client.send(DescribeUserScramCredentials, version, { users: [{ name }] });
+      expect(results).toMatchObject([{ ...OK, user: name, credentialInfos: [{ mechanism: 1, iterations: 4096 }] }]);
+    },
+  },
   {
     api: CreatePartitions,
     async run(version, { probe, client, to: { topic: name } }) {
