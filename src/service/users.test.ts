@@ -68,7 +68,7 @@ describe('users', () => {
   });
 
   test.each([
-    ...['', 'ANONYMOUS', '*', '..', ' a', 'a\n', 'a\u001b', '\ud800', 'é'.repeat(513)].map((name) => ({ name })),
+    ...['', 'ANONYMOUS', '*', '..', ' a', 'a\n', 'a\u001b', '\ud800', 'é'.repeat(256)].map((name) => ({ name })),
     { name: 'a/b', bare: true },
     { name: 'a/b', password: 'p' },
     ...['', 'a\0', 'a\nb', 'p'.repeat(1025)].map((password) => ({ name: 'a', password })),

@@ -2,7 +2,7 @@
 import { WILDCARD } from './acl.js';
 import { ANONYMOUS } from './principal.js';
 
-export const USER_NAME_BYTES_MAX = 1024;
+export const USER_NAME_LENGTH_MAX = 255;
 export const PASSWORD_BYTES_MAX = 1024;
 
 /** Dots alone cannot be part of a URL's path. */
@@ -15,8 +15,8 @@ export function checkTenantName(name: string): string | undefined {
 
 /** A certificate's name may hold a slash. In a name that is typed at a login, it would be read as ending a tenant's. */
 export function checkUserName(name: string, isTyped: boolean): string | undefined {
-  if (name === '' || Buffer.byteLength(name) > USER_NAME_BYTES_MAX)
-    return `A user's name takes 1 to ${USER_NAME_BYTES_MAX} bytes.`;
+  if (name === '' || name.length > USER_NAME_LENGTH_MAX)
+    return `A user's name takes 1 to ${USER_NAME_LENGTH_MAX} characters.`;
   if (RESERVED_USER_NAMES.has(name)) return `The name "${name}" is reserved.`;
   if (/[\p{Cc}\p{Cs}]/u.test(name) || name !== name.trim())
     return "A user's name is text without control characters, and has no space at either end.";
@@ -33,5 +33,5 @@ export function checkPassword(password: string): string | undefined {
 
 /** A name as a message shows it: quoted, on one line, and no longer than a name can be. */
 export function shown(name: string): string {
-  return JSON.stringify(name.slice(0, USER_NAME_BYTES_MAX));
+  return JSON.stringify(name.slice(0, USER_NAME_LENGTH_MAX));
 }
