@@ -9,12 +9,20 @@ import { useDeployment } from './support/deployment.js';
 const deployment = useDeployment(1);
 
 const run = (command: string | string[], input?: string) => quorate(deployment.node(0), command, { input });
-const failure = (status: number, text: string) => ({ status, stdout: '', stderr: expect.stringMatching(new RegExp(`^quorate: .*${text}.*\n$`)) });
+const failure = (status: number, text: string) => ({
+  status,
+  stdout: '',
+  stderr: expect.stringMatching(new RegExp(`^quorate: .*${text}.*\n$`)),
+});
 
 async function send(method: string, path: string, body?: string | Buffer) {
   const { httpUrl, dataDir } = deployment.node(0);
   const token = (await readFile(join(dataDir, 'admin.token'), 'utf8')).trim();
-  const response = await fetch(`${httpUrl}/v1/${path}`, { method, body, headers: { authorization: `Bearer ${token}` } });
+  const response = await fetch(`${httpUrl}/v1/${path}`, {
+    method,
+    body,
+    headers: { authorization: `Bearer ${token}` },
+  });
   return { status: response.status, text: await response.text() };
 }
 
@@ -22,7 +30,9 @@ test('a tenant and its users are created, listed, changed and deleted, and the l
   const node = deployment.node(0);
   const subject = 'CN=b\u202eob,O=A/B %41?#';
   expect(await run('tenant create acme')).toMatchObject({ status: 0, stderr: '' });
-  expect((await run('user create alice --tenant acme --password-stdin --bare', 'hunter22\n')).stdout).toMatch(/login: +alice\nadmin: +yes/);
+  expect((await run('user create alice --tenant acme --password-stdin --bare', 'hunter22\n')).stdout).toMatch(
+    /login: +alice\nadmin: +yes/,
+  );
   expect(await run(['user', 'create', subject, '--tenant', 'acme', '--no-password'])).toMatchObject({ status: 0 });
   expect((await run('user list --tenant acme')).stdout.split('\n').map((line) => line.split(/ {2,}/))).toEqual([
     ['NAME', 'LOGIN', 'ADMIN', 'MECHANISMS'],
@@ -38,7 +48,9 @@ test('a tenant and its users are created, listed, changed and deleted, and the l
   expect(await run('tenant show acme')).toEqual(failure(1, 'There is no tenant "acme"'));
 
   await node.waitForLog('tenant deleted');
-  const audited = node.logs.filter((line) => line.includes('"audit":true')).map((line) => JSON.parse(line) as Record<string, string>);
+  const audited = node.logs
+    .filter((line) => line.includes('"audit":true'))
+    .map((line) => JSON.parse(line) as Record<string, string>);
   expect(audited.map(({ by, msg, tenant }) => `${by} ${tenant} ${msg}`)).toEqual([
     'default/OPERATOR acme tenant created',
     ...['created', 'created', 'altered', 'deleted'].map((verb) => `acme/OPERATOR acme user ${verb}`),
@@ -54,10 +66,16 @@ test('a mistake gets one line that says what to do, and its own exit status', as
   expect(await run('user create bob --no-password --password-stdin')).toEqual(failure(2, 'cannot be used with'));
   expect(await run('user create bob --password-stdin', '\n')).toEqual(failure(2, 'A password takes 1 to'));
   expect(await run('user delete .. --tenant default')).toEqual(failure(2, 'cannot be a name'));
-  expect(await quorate(node, 'tenant list', { env: { QUORATE_ADMIN_TOKEN: 'wrong' } })).toEqual(failure(1, 'refused the token in QUORATE_ADMIN_TOKEN'));
+  expect(await quorate(node, 'tenant list', { env: { QUORATE_ADMIN_TOKEN: 'wrong' } })).toEqual(
+    failure(1, 'refused the token in QUORATE_ADMIN_TOKEN'),
+  );
   const { httpUrl, dataDir } = node;
-  expect(await quorate({ httpUrl, dataDir: join(dataDir, 'none') }, 'tenant list')).toEqual(failure(2, 'set QUORATE_ADMIN_TOKEN'));
-  expect(await quorate({ httpUrl: `127.0.0.1:${await freePort()}`, dataDir }, 'tenant list')).toEqual(failure(1, 'ECONNREFUSED'));
+  expect(await quorate({ httpUrl, dataDir: join(dataDir, 'none') }, 'tenant list')).toEqual(
+    failure(2, 'set QUORATE_ADMIN_TOKEN'),
+  );
+  expect(await quorate({ httpUrl: `127.0.0.1:${await freePort()}`, dataDir }, 'tenant list')).toEqual(
+    failure(1, 'ECONNREFUSED'),
+  );
 });
 
 test.each([
@@ -73,5 +91,8 @@ test.each([
   ['GET', 'tenant', undefined, 404, '/v1/tenants'],
 ])('%s /v1/%s is a problem (%#)', async (method, path, body, status, detail) => {
   const answer = await send(method, path, body);
-  expect([answer.status, JSON.parse(answer.text)]).toEqual([status, { status, title: expect.any(String), detail: expect.stringContaining(detail) }]);
+  expect([answer.status, JSON.parse(answer.text)]).toEqual([
+    status,
+    { status, title: expect.any(String), detail: expect.stringContaining(detail) },
+  ]);
 });

@@ -16,7 +16,9 @@ export function quorate(
   const words = typeof command === 'string' ? command.split(' ') : command;
   const args = [cliPath(), ...words, '--url', httpUrl, '--data-dir', dataDir];
   return new Promise((resolve) => {
-    const child = execFile(process.execPath, args, { env }, (_, stdout, stderr) => resolve({ status: child.exitCode ?? -1, stdout, stderr }));
+    const child = execFile(process.execPath, args, { env }, (_, stdout, stderr) =>
+      resolve({ status: child.exitCode ?? -1, stdout, stderr }),
+    );
     // A command that fails early does not read its input.
     child.stdin?.on('error', () => {}).end(input);
   });

@@ -3,11 +3,13 @@ import { expect, test } from 'vitest';
 import { printable, table } from './output.js';
 
 test('a table is aligned, and no cell can move the cursor or reorder the line', () => {
-  expect(table([['NAME', 'ADMIN', 'N'], ['a\u001b[2J', true, 0], ['\u202eé', false, null]])).toEqual([
-    'NAME        ADMIN  N',
-    'a\\u001b[2J  yes    0',
-    '\\u202eé     no     -',
-  ]);
+  expect(
+    table([
+      ['NAME', 'ADMIN', 'N'],
+      ['a\u001b[2J', true, 0],
+      ['\u202eé', false, null],
+    ]),
+  ).toEqual(['NAME        ADMIN  N', 'a\\u001b[2J  yes    0', '\\u202eé     no     -']);
 });
 
 test('JSON that is made printable still says the same', () => {

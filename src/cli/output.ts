@@ -17,7 +17,9 @@ export function table(rows: readonly (readonly Cell[])[]): string[] {
   const texts = rows.map((row) => row.map(textOf));
   const widths: number[] = [];
   for (const row of texts) for (const [at, text] of row.entries()) widths[at] = Math.max(widths[at] ?? 0, text.length);
-  return texts.map((row) => row.map((text, at) => (at === row.length - 1 ? text : text.padEnd(widths[at]!))).join('  '));
+  return texts.map((row) =>
+    row.map((text, at) => (at === row.length - 1 ? text : text.padEnd(widths[at]!))).join('  '),
+  );
 }
 
 /** One line for each field of a single thing. */

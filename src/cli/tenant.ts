@@ -19,7 +19,14 @@ export function addTenantCommands(program: Command): void {
 
   remote(group.command('list').description('list the tenants'), async (api) => {
     const json = await api.call<{ tenants: TenantSummary[] }>('GET', '/v1/tenants');
-    const rows = json.tenants.map((each) => [each.name, each.state, each.users, each.acls, each.topics, each.partitions]);
+    const rows = json.tenants.map((each) => [
+      each.name,
+      each.state,
+      each.users,
+      each.acls,
+      each.topics,
+      each.partitions,
+    ]);
     return { json, lines: table([['NAME', 'STATE', 'USERS', 'ACLS', 'TOPICS', 'PARTITIONS'], ...rows]) };
   });
 
@@ -34,7 +41,10 @@ export function addTenantCommands(program: Command): void {
       .description('delete a tenant with its users, ACLs, groups and transactional ids')
       .option('--force', 'also delete its topics and their records, for good'),
     async (api, [name]: [string], { force = false }: { force?: boolean }) => {
-      const left = await api.call<TenantSummary | undefined>('DELETE', path`/v1/tenants/${name}?force=${String(force)}`);
+      const left = await api.call<TenantSummary | undefined>(
+        'DELETE',
+        path`/v1/tenants/${name}?force=${String(force)}`,
+      );
       if (left !== undefined) await untilGone(api, left);
       return { json: { name, deleted: true }, lines: [`Deleted tenant ${name}.`] };
     },

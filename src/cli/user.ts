@@ -34,8 +34,11 @@ export function addUserCommands(program: Command): void {
     async (api, [name]: [string], options: UserOptions) => {
       const { tenant, admin, bare } = options;
       const password = await passwordOf(options);
-      if (password === undefined) throw new SettingError('give --password-stdin, or --no-password for a certificate or a token');
-      return report(await api.call<UserSummary>('POST', path`/v1/tenants/${tenant}/users`, { name, password, admin, bare }));
+      if (password === undefined)
+        throw new SettingError('give --password-stdin, or --no-password for a certificate or a token');
+      return report(
+        await api.call<UserSummary>('POST', path`/v1/tenants/${tenant}/users`, { name, password, admin, bare }),
+      );
     },
   );
 

@@ -8,11 +8,19 @@ const newUser = z.strictObject({ name: z.string(), password, admin, bare: z.bool
 const changes = z.strictObject({ password: password.optional(), admin });
 
 export const userRoutes = [
-  route('GET', '/v1/tenants/:tenant/users', {}, async ({ services, principal }) => listed('users', await services.users.list(principal))),
-  route('POST', '/v1/tenants/:tenant/users', { body: newUser, status: 201 }, ({ services, principal, body }) => services.users.create(principal, body)),
-  route('GET', '/v1/tenants/:tenant/users/:user', {}, ({ services, principal, params }) => services.users.show(principal, params.user)),
+  route('GET', '/v1/tenants/:tenant/users', {}, async ({ services, principal }) =>
+    listed('users', await services.users.list(principal)),
+  ),
+  route('POST', '/v1/tenants/:tenant/users', { body: newUser, status: 201 }, ({ services, principal, body }) =>
+    services.users.create(principal, body),
+  ),
+  route('GET', '/v1/tenants/:tenant/users/:user', {}, ({ services, principal, params }) =>
+    services.users.show(principal, params.user),
+  ),
   route('PATCH', '/v1/tenants/:tenant/users/:user', { body: changes }, ({ services, principal, params, body }) =>
     services.users.alter(principal, params.user, body),
   ),
-  route('DELETE', '/v1/tenants/:tenant/users/:user', {}, ({ services, principal, params }) => services.users.delete(principal, params.user)),
+  route('DELETE', '/v1/tenants/:tenant/users/:user', {}, ({ services, principal, params }) =>
+    services.users.delete(principal, params.user),
+  ),
 ];

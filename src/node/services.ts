@@ -49,7 +49,12 @@ export interface Serving {
 export function startServing(parts: NodeParts, foundation: Foundation, cluster: Cluster): Serving {
   const { settings, metrics, teardown } = parts;
   const { replicas, liveness, writer, contact, requestHandover } = cluster;
-  const syncPeers = peerViewSync({ nodeId: replicas.nodeId, membership: liveness, calls: cluster.calls, syncView: contact.syncView });
+  const syncPeers = peerViewSync({
+    nodeId: replicas.nodeId,
+    membership: liveness,
+    calls: cluster.calls,
+    syncView: contact.syncView,
+  });
   const shared = {
     ...parts,
     ...foundation,

@@ -17,7 +17,10 @@ export const DENIAL_CODES = {
   TransactionalId: ErrorCode.TransactionalIdAuthorizationFailed,
 } as const;
 
-const NOT_AN_OPERATOR = new Refusal(ErrorCode.ClusterAuthorizationFailed, 'Only an operator of the cluster may do this.');
+const NOT_AN_OPERATOR = new Refusal(
+  ErrorCode.ClusterAuthorizationFailed,
+  'Only an operator of the cluster may do this.',
+);
 
 export interface AccessParts {
   readonly view: Pick<ClusterView, 'tenants'>;
@@ -87,7 +90,10 @@ export class Access {
     if (holdsAdminToken || superUsers.size === 0) return holdsAdminToken;
     if (superUsers.has(`${tenant}/${user}`)) return true;
     // Any tenant can have a user of the same name. Only one can hold the bare login.
-    return superUsers.has(user) && (isAnonymous(principal) || this.parts.view.tenants.logins.get(user)?.value.tenant === tenant);
+    return (
+      superUsers.has(user) &&
+      (isAnonymous(principal) || this.parts.view.tenants.logins.get(user)?.value.tenant === tenant)
+    );
   }
 }
 

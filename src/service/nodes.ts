@@ -53,7 +53,9 @@ export class NodeService {
 
   drain(principal: Principal, nodeId: number): Promise<Refusal | undefined> {
     const { drains } = this.parts.view;
-    return this.change(principal, nodeId, 'draining a node', (node) => (drains.has(nodeId) ? undefined : draining(node)));
+    return this.change(principal, nodeId, 'draining a node', (node) =>
+      drains.has(nodeId) ? undefined : draining(node),
+    );
   }
 
   undrain(principal: Principal, nodeId: number): Promise<Refusal | undefined> {

@@ -16,7 +16,10 @@ import { checkUserChange, ITERATIONS } from './user-rules.js';
 const SALT_BYTES_MAX = 256;
 
 const REPEATED = new Refusal(ErrorCode.DuplicateResource, 'A request can name a user only once.');
-const UNKNOWN_MECHANISM = new Refusal(ErrorCode.UnsupportedSaslMechanism, `The mechanisms are ${SCRAM_MECHANISMS.join(' and ')}.`);
+const UNKNOWN_MECHANISM = new Refusal(
+  ErrorCode.UnsupportedSaslMechanism,
+  `The mechanisms are ${SCRAM_MECHANISMS.join(' and ')}.`,
+);
 
 export interface SaltedPassword {
   readonly iterations: number;
@@ -59,12 +62,15 @@ export class ScramCredentialService {
     names: readonly string[],
   ): Promise<{ name: string; outcome: CredentialDescription[] | Refusal }[] | Refusal> {
     const { access, view, syncView } = this.parts;
-    const refusal = names.length > RESOURCES_PER_REQUEST_MAX ? TOO_MANY_RESOURCES : access.check(principal, 'Describe', 'Cluster');
+    const refusal =
+      names.length > RESOURCES_PER_REQUEST_MAX ? TOO_MANY_RESOURCES : access.check(principal, 'Describe', 'Cluster');
     if (refusal !== undefined) return this.refusals.count(principal, refusal);
     await syncView();
     if (names.length === 0) {
       const users = view.tenants.get(principal.tenant)?.users ?? [];
-      return [...users].map(([name, { value }]) => ({ name, outcome: describeUser(value) })).filter(({ outcome }) => outcome.length > 0);
+      return [...users]
+        .map(([name, { value }]) => ({ name, outcome: describeUser(value) }))
+        .filter(({ outcome }) => outcome.length > 0);
     }
     const lookUp = (name: string): CredentialDescription[] | Refusal => {
       const { tenant, user } = targetOf(principal, name);
@@ -79,7 +85,10 @@ export class ScramCredentialService {
   }
 
   /** One answer for each distinct name. */
-  async alter(principal: Principal, changes: readonly CredentialChange[]): Promise<{ name: string; refusal: Refusal | undefined }[]> {
+  async alter(
+    principal: Principal,
+    changes: readonly CredentialChange[],
+  ): Promise<{ name: string; refusal: Refusal | undefined }[]> {
     const refusals = new Map<string, Refusal | undefined>();
     const byTenant = new Map<string, CheckedChange[]>();
     const wanted = distinct(changes, ({ name }) => name);
@@ -88,7 +97,8 @@ export class ScramCredentialService {
       const { tenant, user } = targetOf(principal, item.name);
       // A user of the caller's own tenant has two names.
       const isRepeated = repeated || (tenant === principal.tenant && names.has(user) && names.has(`${tenant}/${user}`));
-      const checked = wanted.length > RESOURCES_PER_REQUEST_MAX ? TOO_MANY_RESOURCES : this.check(principal, item, isRepeated);
+      const checked =
+        wanted.length > RESOURCES_PER_REQUEST_MAX ? TOO_MANY_RESOURCES : this.check(principal, item, isRepeated);
       if (checked instanceof Refusal) refusals.set(item.name, checked);
       else if (byTenant.get(tenant)?.push(checked) === undefined) byTenant.set(tenant, [checked]);
     }
@@ -96,9 +106,12 @@ export class ScramCredentialService {
     for (const [tenant, all] of byTenant) {
       for (let start = 0; start < all.length; start += USERS_PER_DRAFT_MAX) {
         const some = all.slice(start, start + USERS_PER_DRAFT_MAX);
-        const outcomes: (Refusal | undefined)[] | Refusal = isStoreAway ? UNCONFIRMED : await this.commit(principal, tenant, some);
+        const outcomes: (Refusal | undefined)[] | Refusal = isStoreAway
+          ? UNCONFIRMED
+          : await this.commit(principal, tenant, some);
         isStoreAway = outcomes === UNCONFIRMED;
-        for (const [at, { name }] of some.entries()) refusals.set(name, outcomes instanceof Refusal ? outcomes : outcomes[at]);
+        for (const [at, { name }] of some.entries())
+          refusals.set(name, outcomes instanceof Refusal ? outcomes : outcomes[at]);
       }
     }
     return Array.from(names, (name) => ({ name, refusal: this.refusals.count(principal, refusals.get(name)) }));
@@ -117,7 +130,11 @@ export class ScramCredentialService {
     return refusal ?? { ...change, mechanism, user: target.user, isBare };
   }
 
-  private async commit(principal: Principal, tenantName: string, changes: readonly CheckedChange[]): Promise<(Refusal | undefined)[] | Refusal> {
+  private async commit(
+    principal: Principal,
+    tenantName: string,
+    changes: readonly CheckedChange[],
+  ): Promise<(Refusal | undefined)[] | Refusal> {
     const { view, random, tenantWriter, audit } = this.parts;
     const outcomes = await tenantWriter.change<(string | Refusal)[]>(tenantName, (tenant) => {
       const draft = new UserDraft(view.tenants, tenant, random);
@@ -138,15 +155,20 @@ function draftChange(draft: UserDraft, tenant: TenantInfo, change: CheckedChange
   const { name, user, mechanism, secret, isBare } = change;
   const before = tenant.users.get(user)?.value.credentials;
   const { [mechanism]: replaced, ...others }: Credentials = before ?? {};
-  const unlessRefused = (outcome: UserRecord | Refusal, action: string) => (outcome instanceof Refusal ? outcome : action);
+  const unlessRefused = (outcome: UserRecord | Refusal, action: string) =>
+    outcome instanceof Refusal ? outcome : action;
   if (secret !== null) {
-    const credentials = { ...others, [mechanism]: credentialFromSalted(mechanism, secret.saltedPassword, secret.salt, secret.iterations) };
+    const credentials = {
+      ...others,
+      [mechanism]: credentialFromSalted(mechanism, secret.saltedPassword, secret.salt, secret.iterations),
+    };
     return before === undefined
       ? unlessRefused(draft.create(user, { isAdmin: false, isBare, credentials }), 'user created')
       : unlessRefused(draft.alter(user, { credentials }), 'credential set');
   }
   if (replaced === undefined) return noCredential(name);
-  if (Object.keys(others).length > 0) return unlessRefused(draft.alter(user, { credentials: others }), 'credential deleted');
+  if (Object.keys(others).length > 0)
+    return unlessRefused(draft.alter(user, { credentials: others }), 'credential deleted');
   draft.remove(user);
   return 'user deleted';
 }

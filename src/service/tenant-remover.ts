@@ -39,13 +39,17 @@ export interface TenantRemoverParts {
 }
 
 /** A machine's `eraseTenant` takes one bounded step, and says whether nothing is left. */
-export function eraserOf<LogRecord, Machine extends StateMachine<LogRecord> & { eraseTenant(tenant: string): Decision<LogRecord, boolean> }>(
-  runtime: CoordinatorRuntime<Machine, LogRecord>,
-): Eraser {
+export function eraserOf<
+  LogRecord,
+  Machine extends StateMachine<LogRecord> & { eraseTenant(tenant: string): Decision<LogRecord, boolean> },
+>(runtime: CoordinatorRuntime<Machine, LogRecord>): Eraser {
   return async (index, tenant, isWanted) => {
     const isDone = await runtime.decide<boolean | undefined>(
       index,
-      (machine) => (isWanted() ? (machine.eraseTenant(tenant) as Decision<LogRecord, boolean | undefined>) : { records: [], reply: undefined }),
+      (machine) =>
+        isWanted()
+          ? (machine.eraseTenant(tenant) as Decision<LogRecord, boolean | undefined>)
+          : { records: [], reply: undefined },
       () => undefined,
     );
     return isDone === undefined ? 'refused' : isDone ? 'done' : 'more';
@@ -93,7 +97,8 @@ export class TenantRemover {
       if ((await store.transact({ expect: [...expect, ...some], apply })) === undefined) return;
     }
     const apply = [{ deletePrefix: keys.groupConfigsOf(name) }, { deletePrefix: tenantKeys.allOf(name) }];
-    if ((await store.transact({ expect, apply })) !== undefined) logger.info({ tenant: name }, 'removed all that a tenant owned');
+    if ((await store.transact({ expect, apply })) !== undefined)
+      logger.info({ tenant: name }, 'removed all that a tenant owned');
     await store.sync();
   }
 
@@ -116,7 +121,8 @@ export class TenantRemover {
    */
   private async eraseHere({ tenant, tenantId, topicName, index }: EraseCall): Promise<boolean> {
     const { view, erasers } = this.parts;
-    const isWanted = (): boolean => view.tenants.isDeleting(tenant) && view.tenants.get(tenant)?.record.value.id === tenantId;
+    const isWanted = (): boolean =>
+      view.tenants.isDeleting(tenant) && view.tenants.get(tenant)?.record.value.id === tenantId;
     for (;;) {
       const outcome = await erasers.get(topicName)?.(index, tenant, isWanted);
       if (outcome !== 'more') return outcome === 'done';

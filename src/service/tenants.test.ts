@@ -10,14 +10,18 @@ const topic = (tenant: string, name: string) => ({ tenant, name, config: {}, par
 /** `acme` has a topic, a group's config, and more bare users than one transaction can name. `acme2` has a few too. */
 async function populated(...args: Parameters<typeof tenantNode>) {
   const node = tenantNode(...args);
-  for (const [name, userCount] of [['acme', 130], ['acme2', 1]] as const) {
+  for (const [name, userCount] of [
+    ['acme', 130],
+    ['acme2', 1],
+  ] as const) {
     accepted(await node.tenants.create(ROOT, name));
     (await node.rig.finish(node.catalog.create([topic(name, 'orders')], 1000))).map(accepted);
     await node.store.transact({ expect: [], apply: [{ put: keys.groupConfig(name, 'g'), value: '{"a":"b"}' }] });
     for (let at = 0; at < userCount; at++)
       accepted(await node.users.create(operatorIn(name), { name: `${name}-${at}`, password: null, bare: true }));
   }
-  const keysOf = (pattern: RegExp) => node.rig.server.table.entries().flatMap(({ key }) => (pattern.test(key) ? key : []));
+  const keysOf = (pattern: RegExp) =>
+    node.rig.server.table.entries().flatMap(({ key }) => (pattern.test(key) ? key : []));
   return { ...node, keysOf };
 }
 
@@ -31,7 +35,11 @@ test('a tenant is created once, even if the confirmation is lost, and only by an
   expect(await tenants.create(ROOT, 'acme')).toMatchObject({ name: 'acme', state: 'active' });
   for (const name of ['acme', 'default'])
     expect(await tenants.create(ROOT, name)).toMatchObject({ errorCode: ErrorCode.DuplicateResource });
-  for (const outcome of [tenants.create(ANONYMOUS, 'b'), tenants.list(ANONYMOUS), tenants.delete(ANONYMOUS, 'acme', true)])
+  for (const outcome of [
+    tenants.create(ANONYMOUS, 'b'),
+    tenants.list(ANONYMOUS),
+    tenants.delete(ANONYMOUS, 'acme', true),
+  ])
     expect(await outcome).toMatchObject({ errorCode: ErrorCode.ClusterAuthorizationFailed });
   expect(accepted(await tenants.list(ROOT)).map(({ name }) => name)).toEqual(['acme', 'default']);
 });
@@ -64,7 +72,9 @@ test('a removal that is cut short is finished by another node, and the name is t
   expect(keysOf(/acme/)).toEqual(before);
   accepted(await tenants.create(ROOT, 'acme'));
   expect(await tenants.show(ROOT, 'acme')).toMatchObject({ users: 0, topics: 0 });
-  expect(await users.create(operatorIn('acme'), { name: 'acme-1', password: null, bare: true })).toMatchObject({ admin: true });
+  expect(await users.create(operatorIn('acme'), { name: 'acme-1', password: null, bare: true })).toMatchObject({
+    admin: true,
+  });
 });
 
 test('a node that has not heard of a deletion cannot leave a topic behind', async () => {

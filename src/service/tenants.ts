@@ -5,7 +5,13 @@ import { keys } from '../control/records.js';
 import { Refusal } from '../control/refusal.js';
 import type { TenantInfo } from '../control/tenant-directory.js';
 import { tenantKeys, type TenantRecord } from '../control/tenant-records.js';
-import { beingDeleted, type TenantEdit, type TenantWriter, type TenantWriterParts, unknownTenant } from '../control/tenant-writer.js';
+import {
+  beingDeleted,
+  type TenantEdit,
+  type TenantWriter,
+  type TenantWriterParts,
+  unknownTenant,
+} from '../control/tenant-writer.js';
 import { stoppingCreations } from '../control/topic-draft.js';
 import { randomUuid } from '../platform/random.js';
 import type { Metrics } from '../telemetry/metrics.js';
@@ -121,7 +127,10 @@ export class TenantService {
     if (topics > 0 && !settings['delete.topic.enable'])
       return new Refusal(ErrorCode.PolicyViolation, `${owning}, and delete.topic.enable is false.`);
     if (topics > 0 && !isForced)
-      return new Refusal(ErrorCode.PolicyViolation, `${owning}. Delete them first, or force the deletion to lose them.`);
+      return new Refusal(
+        ErrorCode.PolicyViolation,
+        `${owning}. Delete them first, or force the deletion to lose them.`,
+      );
     return { outcome: undefined, record: { isDeleting: true }, ...stoppingCreations(view) };
   }
 

@@ -82,8 +82,19 @@ describe('users', () => {
     const node = await withTenants();
     for (const name of ['alice', 'bob']) accepted(await add(node, name));
     const grant = (principal: string, resourceName: string, permission: Acl['permission']) => {
-      const acl: Acl = { resourceType: 'Topic', patternType: 'Literal', host: '*', operation: 'Read', principal, resourceName, permission };
-      return node.store.transact({ expect: [], apply: [{ put: tenantKeys.acl('acme', principal + resourceName), value: JSON.stringify(acl) }] });
+      const acl: Acl = {
+        resourceType: 'Topic',
+        patternType: 'Literal',
+        host: '*',
+        operation: 'Read',
+        principal,
+        resourceName,
+        permission,
+      };
+      return node.store.transact({
+        expect: [],
+        apply: [{ put: tenantKeys.acl('acme', principal + resourceName), value: JSON.stringify(acl) }],
+      });
     };
     for (let index = 0; index < 248; index++) await grant('User:bob', `t${index}`, 'Allow');
     await grant('User:bob', 'secret', 'Deny');
@@ -97,7 +108,13 @@ describe('users', () => {
   });
 
   test('whatever races, every bare name belongs to exactly one bare user', async () => {
-    const step = fc.tuple(fc.constantFrom('acme', 'beta'), fc.constantFrom('a', 'b'), fc.constantFrom('bare', 'plain', 'delete'), fc.nat(1), fc.boolean());
+    const step = fc.tuple(
+      fc.constantFrom('acme', 'beta'),
+      fc.constantFrom('a', 'b'),
+      fc.constantFrom('bare', 'plain', 'delete'),
+      fc.nat(1),
+      fc.boolean(),
+    );
     const property = fc.asyncProperty(fc.array(step, { maxLength: 12 }), async (steps) => {
       const first = await withTenants();
       const nodes = [first, tenantNode(first.rig)];
@@ -106,11 +123,15 @@ describe('users', () => {
           const node = nodes[at]!;
           node.store.repliesToLose = Number(losesReply);
           const principal = operatorIn(tenant);
-          return action === 'delete' ? node.users.delete(principal, name) : add(node, name, { bare: action === 'bare' }, principal);
+          return action === 'delete'
+            ? node.users.delete(principal, name)
+            : add(node, name, { bare: action === 'bare' }, principal);
         }),
       );
       const { tenants } = first.view;
-      const bare = [...tenants.all()].flatMap(({ name, users }) => [...users].flatMap(([user, { value }]) => (value.isBare ? `${name}/${user}` : [])));
+      const bare = [...tenants.all()].flatMap(({ name, users }) =>
+        [...users].flatMap(([user, { value }]) => (value.isBare ? `${name}/${user}` : [])),
+      );
       expect(Array.from(tenants.logins, ([user, { value }]) => `${value.tenant}/${user}`).sort()).toEqual(bare.sort());
     });
     await fc.assert(property, { seed: 6, numRuns: 100 });
@@ -122,15 +143,23 @@ describe("Kafka's credential APIs", () => {
   const set = (name: string): CredentialChange => ({ name, mechanism: 'SCRAM-SHA-256', secret });
   const alter = async ({ scram }: Node, principal: Principal, ...changes: CredentialChange[]) =>
     (await scram.alter(principal, changes)).map(({ refusal }) => refusal?.errorCode ?? 0);
-  const logins = async ({ users }: Node, tenant: string) => accepted(await users.list(operatorIn(tenant))).map(({ login }) => login);
+  const logins = async ({ users }: Node, tenant: string) =>
+    accepted(await users.list(operatorIn(tenant))).map(({ login }) => login);
   const DENIED = ErrorCode.ClusterAuthorizationFailed;
 
   test("an operator's plain name is bare, and it can name any tenant's user", async () => {
     const node = await withTenants();
     accepted(await add(node, 'taken', { bare: true }));
-    const codes = await alter(node, ROOT, ...['ann', 'acme/ann', 'default/bob', 'none/ann', 'taken', 'c', 'default/c'].map(set));
+    const codes = await alter(
+      node,
+      ROOT,
+      ...['ann', 'acme/ann', 'default/bob', 'none/ann', 'taken', 'c', 'default/c'].map(set),
+    );
     expect(codes).toEqual([0, 0, 0, ErrorCode.ResourceNotFound, ...Array<number>(3).fill(ErrorCode.DuplicateResource)]);
-    expect([await logins(node, 'default'), await logins(node, 'acme')]).toEqual([['ann', 'default/bob'], ['acme/ann', 'taken']]);
+    expect([await logins(node, 'default'), await logins(node, 'acme')]).toEqual([
+      ['ann', 'default/bob'],
+      ['acme/ann', 'taken'],
+    ]);
     expect(await alter(node, ROOT, { ...set('ann'), secret: null })).toEqual([0]);
     expect([await logins(node, 'default'), [...node.view.tenants.logins.keys()]]).toEqual([['default/bob'], ['taken']]);
   });
@@ -159,7 +188,11 @@ describe("Kafka's credential APIs", () => {
 
   test('one request can bring in as many users as a tenant may have, and no more', async () => {
     const node = tenantNode();
-    const codes = await alter(node, ROOT, ...Array.from({ length: USERS_PER_TENANT_MAX + 1 }, (_, at) => set(`u${at}`)));
+    const codes = await alter(
+      node,
+      ROOT,
+      ...Array.from({ length: USERS_PER_TENANT_MAX + 1 }, (_, at) => set(`u${at}`)),
+    );
     expect([codes.lastIndexOf(0), codes.at(-1)]).toEqual([USERS_PER_TENANT_MAX - 1, ErrorCode.PolicyViolation]);
     expect(node.view.tenants.logins.size).toBe(USERS_PER_TENANT_MAX);
     expect(accepted(await node.users.list(ROOT)).filter(({ admin }) => admin)).toHaveLength(1);

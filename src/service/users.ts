@@ -4,7 +4,12 @@ import type { TenantInfo } from '../control/tenant-directory.js';
 import { tenantKeys, type UserRecord } from '../control/tenant-records.js';
 import { EDIT_OPERATIONS_MAX, type TenantEdit, unknownTenant } from '../control/tenant-writer.js';
 import { unknownUser, UserDraft } from '../control/user-draft.js';
-import { type Credentials, SCRAM_MECHANISMS, type ScramCredential, type ScramMechanism } from '../tenancy/credentials.js';
+import {
+  type Credentials,
+  SCRAM_MECHANISMS,
+  type ScramCredential,
+  type ScramMechanism,
+} from '../tenancy/credentials.js';
 import { checkPassword } from '../tenancy/names.js';
 import type { Principal } from '../tenancy/principal.js';
 import { deriveCredential } from '../tenancy/scram.js';
@@ -50,7 +55,9 @@ export class UserService {
     const denial = isBare ? this.parts.access.checkOperator(principal, 'Alter') : undefined;
     const credentials = denial ?? this.checkChange(principal, name) ?? (await this.hash(password));
     if (credentials instanceof Refusal) return this.counted(principal, credentials);
-    return this.write(principal, name, 'user created', {}, (draft) => draft.create(name, { isAdmin, isBare, credentials }));
+    return this.write(principal, name, 'user created', {}, (draft) =>
+      draft.create(name, { isAdmin, isBare, credentials }),
+    );
   }
 
   /** A new password replaces the credentials of every mechanism. */
@@ -71,7 +78,10 @@ export class UserService {
     for (;;) {
       const step = await tenantWriter.change(principal.tenant, (tenant) => this.deletionStep(tenant, name));
       if (step instanceof Refusal) return this.counted(principal, step);
-      audit.record(principal, step.isLast ? 'user deleted' : "user's ACLs deleted", { user: name, acls: step.aclCount });
+      audit.record(principal, step.isLast ? 'user deleted' : "user's ACLs deleted", {
+        user: name,
+        acls: step.aclCount,
+      });
       if (step.isLast) return undefined;
     }
   }
@@ -79,7 +89,9 @@ export class UserService {
   /** By name. */
   list(principal: Principal): Promise<UserSummary[] | Refusal> {
     return this.read<UserSummary[]>(principal, ({ name: tenant, users }) =>
-      Array.from(users, ([name, { value }]) => summarize(tenant, name, value)).sort((a, b) => (a.name < b.name ? -1 : 1)),
+      Array.from(users, ([name, { value }]) => summarize(tenant, name, value)).sort((a, b) =>
+        a.name < b.name ? -1 : 1,
+      ),
     );
   }
 
@@ -124,7 +136,10 @@ export class UserService {
     return summary;
   }
 
-  private async read<Value>(principal: Principal, query: (tenant: TenantInfo) => Value | Refusal): Promise<Value | Refusal> {
+  private async read<Value>(
+    principal: Principal,
+    query: (tenant: TenantInfo) => Value | Refusal,
+  ): Promise<Value | Refusal> {
     const { access, view, syncView } = this.parts;
     const denial = access.check(principal, 'Describe', 'Cluster');
     if (denial !== undefined) return this.counted(principal, denial);
@@ -139,7 +154,12 @@ export class UserService {
     if (problem !== undefined) return new Refusal(ErrorCode.UnacceptableCredential, problem);
     const credentials: Partial<Record<ScramMechanism, ScramCredential>> = {};
     for (const mechanism of SCRAM_MECHANISMS)
-      credentials[mechanism] = await deriveCredential(mechanism, password, this.parts.random.bytes(SALT_BYTES), ITERATIONS.min);
+      credentials[mechanism] = await deriveCredential(
+        mechanism,
+        password,
+        this.parts.random.bytes(SALT_BYTES),
+        ITERATIONS.min,
+      );
     return credentials;
   }
 

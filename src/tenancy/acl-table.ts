@@ -54,7 +54,8 @@ export class AclTable {
     const trees = this.treesByUser.get(resourceType);
     const verdictOf = ({ literal, prefixed }: Entry, isWhole: boolean): number =>
       verdictFor(prefixed, host) | (isWhole ? verdictFor(literal, host) : 0);
-    const verdict = (trees?.get(user)?.gather(name, verdictOf) ?? 0) | (trees?.get(WILDCARD)?.gather(name, verdictOf) ?? 0);
+    const verdict =
+      (trees?.get(user)?.gather(name, verdictOf) ?? 0) | (trees?.get(WILDCARD)?.gather(name, verdictOf) ?? 0);
     // An operation that is allowed implies others. One that is denied does not.
     let allowed = isTrusted ? ALL_OPERATIONS : expandAll(verdict & ALL_OPERATIONS);
     if ((allowed & IMPLY_DESCRIBE) !== 0) allowed |= 1 << OPERATIONS.Describe;

@@ -23,7 +23,7 @@ export class NameTree<Value> {
   gather(name: string, bitsOf: (value: Value, isWhole: boolean) => number): number {
     let bits = 0;
     let branch: Branch<Value> | undefined = this.root;
-    for (let at = 0; branch !== undefined && name.startsWith(branch.edge, at); ) {
+    for (let at = 0; branch !== undefined && name.startsWith(branch.edge, at);) {
       at += branch.edge.length;
       if (branch.value !== undefined) bits |= bitsOf(branch.value, at === name.length);
       branch = branch.children.get(name.charCodeAt(at));

@@ -96,7 +96,8 @@ export class PendingOffsets {
 
   *deletionsOf(tenant: string): Generator<PendingRecord> {
     for (const [groupId, producers] of this.byGroup.ofTenant(tenant))
-      for (const producerId of producers.keys()) yield { kind: 'pending', key: { tenant, groupId }, producerId, value: null };
+      for (const producerId of producers.keys())
+        yield { kind: 'pending', key: { tenant, groupId }, producerId, value: null };
   }
 
   /** Withholds the offsets that a transaction may be about to change. */
