@@ -84,14 +84,18 @@ test('storage agrees with plain arrays through any changes, restarts and crashes
         for (const logId of rig.versions.keys()) expect(rig.matches(logId, rig.modelOf(logId))).toBe(true);
         if (dice.chance(pauseChance)) await world.sleep(dice.scale(0.01, 20));
         if (dice.chance(0.05)) await rig.awaitDurable();
-        if (dice.chance(0.05)) rig.space.roomToCompactBytes = dice.pick([-1, Infinity, Infinity]);
+        if (dice.chance(0.05)) rig.space.roomToCompactBytes = dice.pick([-1, 0, Infinity]);
         rig.storage.reviewPacks();
-        if (dice.chance(0.15)) await rig.read(dice.integer(0, rig.versions.length - 1));
+        const logId = dice.integer(0, rig.versions.length - 1);
+        if (dice.chance(0.1)) await rig.read(logId);
+        if (dice.chance(0.2)) rig.meanwhile(rig.read(logId));
+        if (dice.chance(0.1)) rig.meanwhile(rig.repair(logId));
         if (dice.chance(0.05)) await crashAndRecover(rig);
       }
       await crashAndRecover(rig);
       await expectPacksToGo(rig);
       await crashAndRecover(rig);
+      expect(rig.alarms).toEqual([]);
     });
     for (const state of world.reached) reached.add(state);
   }
@@ -105,6 +109,7 @@ test('storage agrees with plain arrays through any changes, restarts and crashes
       'a segment was read',
       'a pack was read',
       'packs outlasted a crash',
+      'a piece was repaired',
     ]),
   );
 });

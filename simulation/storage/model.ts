@@ -2,9 +2,10 @@
 import { ok } from 'node:assert';
 import { Watermark } from '../../src/storage/disk-space.js';
 import { comparePositions, ORIGIN, type Position } from '../../src/storage/epochs.js';
+import { SegmentDamageError } from '../../src/storage/errors.js';
 import type { StorageLimits } from '../../src/storage/limits.js';
 import type { Log } from '../../src/storage/log.js';
-import type { DerivedState } from '../../src/storage/log-state.js';
+import { type DerivedState, isPiece } from '../../src/storage/log-state.js';
 import { Storage } from '../../src/storage/storage.js';
 import { batchBaseOffset, batchEndOffset, batchLeaderEpoch, stampBatch } from '../../wire/batch.js';
 import { taggedBatch } from '../clients/batches.js';
@@ -16,6 +17,7 @@ import type { World } from '../fakes/world.js';
 import { drawLimits } from '../plan.js';
 
 const LOG_IDS = [0, 1, 2];
+const SUSPECT = 'a file under suspicion';
 
 /** Remembers the base offset of every batch, also below the start of the log. */
 class BaseOffsets implements DerivedState {
@@ -66,6 +68,9 @@ export class StorageRig {
   readonly versions: (ModelLog | undefined)[][] = LOG_IDS.map(() => [undefined]);
   readonly space = { watermark: Watermark.None as Watermark, roomToCompactBytes: Infinity, spend() {} };
   readonly limits: StorageLimits;
+  /** What storage has logged as errors by itself. */
+  readonly alarms: string[] = [];
+  private isRepairing = false;
   private batchCount = 0;
   private lastEpoch = 0;
 
@@ -80,11 +85,14 @@ export class StorageRig {
   async open(): Promise<void> {
     const { world, limits } = this;
     const clock = (this.process = new FakeProcess(world));
+    this.isRepairing = false;
     this.storage = await Storage.open({
       disk: new FakeDisk(this.drive, clock),
       clock,
       random: world.dice,
-      logger: listeningLogger(() => {}),
+      logger: listeningLogger((level, message) => {
+        if (level === 'error' && !message.startsWith(SUSPECT)) this.alarms.push(message);
+      }),
       limits,
       space: this.space,
       damagePolicy: 'refuse',
@@ -135,6 +143,30 @@ export class StorageRig {
     if (model === undefined || model.startOffset === model.end.offset) return;
     const offset = dice.integer(model.startOffset, model.end.offset - 1);
     await this.expectBatches(logId, offset, dice.pick([1, 3000, Infinity]));
+  }
+
+  /** Has an intact segment rewritten as if it were damaged, which must change nothing that can be read. */
+  async repair(logId: number): Promise<void> {
+    const { world } = this;
+    const { logs, repairs } = this.storage;
+    const log = logs.get(logId);
+    const segment = world.dice.pick(log?.state.segments ?? []);
+    if (log === undefined || segment === undefined || this.isRepairing) return;
+    this.isRepairing = true;
+    const repairedCount = repairs.repaired.value;
+    repairs.note(log, segment, new SegmentDamageError(SUSPECT, segment.baseOffset, segment.endOffset - 1));
+    await repairs.repairAll(async ({ state }, offset) =>
+      this.modelOf(state.identity.logId)?.batches.find((batch) => batchBaseOffset(batch, 0) === offset),
+    );
+    if (isPiece(segment) && repairs.repaired.value > repairedCount) world.reach('a piece was repaired');
+    this.isRepairing = false;
+  }
+
+  /** Lets the work race whatever happens next. */
+  meanwhile(work: Promise<void>): void {
+    work.catch((error: unknown) => {
+      if ((error as Error).message !== 'the storage is closed') this.world.crashed(error);
+    });
   }
 
   /** Resolves to the offset after what was read. */

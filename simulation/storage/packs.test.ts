@@ -1,7 +1,7 @@
 import { ok } from 'node:assert';
 import { expect, test, vi } from 'vitest';
 import { Watermark } from '../../src/storage/disk-space.js';
-import { unlessDamaged } from '../../src/storage/errors.js';
+import { SegmentDamageError, unlessDamaged } from '../../src/storage/errors.js';
 import type { Log } from '../../src/storage/log.js';
 import { isPiece } from '../../src/storage/log-state.js';
 import { batchBaseOffset, stampBatch } from '../../wire/batch.js';
@@ -25,16 +25,19 @@ const LIMITS = {
   piecesPerMove: 8,
   moveRoundMs: 100_000,
 };
-const FILLER_BYTES = { small: 500, large: 8 * KIB, direct: 20 * KIB };
+const FILLER_BYTES = { small: 500, medium: 3500, large: 8 * KIB, direct: 20 * KIB };
 
 /** Many logs, whose batches have one record each. */
 class Crowd {
   readonly rig: StorageRig;
-  private readonly written = Array.from({ length: LOG_COUNT }, (): Buffer[] => []);
+  private readonly written: Buffer[][] = [];
   private batchCount = 0;
 
-  constructor(readonly world: World) {
-    this.rig = new StorageRig(world, LIMITS);
+  constructor(
+    readonly world: World,
+    limits: Partial<typeof LIMITS>,
+  ) {
+    this.rig = new StorageRig(world, { ...LIMITS, ...limits });
   }
 
   get logs(): Log[] {
@@ -49,14 +52,29 @@ class Crowd {
   async lap(sizeOf: (log: Log) => keyof typeof FILLER_BYTES = () => 'small', logs = this.logs): Promise<void> {
     const { storage } = this.rig;
     await new Promise<void>((resolve) => storage.whenRoom(LOG_COUNT * FILLER_BYTES.large, resolve));
-    for (const log of logs) {
-      const fillerBytes = FILLER_BYTES[sizeOf(log)];
-      const batch = taggedBatch(++this.batchCount, { recordCount: 1, fillerBytes, timestampMs: 0 });
-      stampBatch(batch, 0, log.state.endOffset, 0);
-      this.written[log.state.identity.logId]!.push(batch);
-      log.append(batch, 0);
-    }
+    for (const log of logs) this.append(log, FILLER_BYTES[sizeOf(log)]);
     await Promise.all(logs.map((log) => storage.flush(log)));
+  }
+
+  append(log: Log, fillerBytes = FILLER_BYTES.small): void {
+    const batch = taggedBatch(++this.batchCount, { recordCount: 1, fillerBytes, timestampMs: 0 });
+    stampBatch(batch, 0, log.state.endOffset, log.state.lastEpoch);
+    (this.written[log.state.identity.logId] ??= []).push(batch);
+    log.append(batch, 0);
+  }
+
+  /** Gives the first log a piece with offsets 0 and 1 in epoch 0, and 2 and 3 in epoch 1. */
+  async packTwoEpochs(): Promise<Log> {
+    const log = this.logs[0]!;
+    this.append(log);
+    this.append(log);
+    log.promise(1);
+    log.appendMarker(1);
+    this.append(log);
+    await this.lap(undefined, this.logs.slice(0, LIMITS.packLogsMin));
+    await this.rig.storage.commit.durable();
+    expect(log.state.segments.map(isPiece)).toEqual([true]);
+    return log;
   }
 
   async idle(ms: number): Promise<void> {
@@ -82,12 +100,15 @@ class Crowd {
     this.written[log.state.identity.logId]!.find((batch) => batchBaseOffset(batch, 0) === offset);
 }
 
-async function withCrowd(script: (crowd: Crowd) => Promise<void>): Promise<void> {
+async function withCrowd(
+  script: (crowd: Crowd) => Promise<void>,
+  { logCount = LOG_COUNT, ...limits }: Partial<typeof LIMITS> & { logCount?: number } = {},
+): Promise<void> {
   for (let seed = 0; seed < 3; seed++) {
     await expectToHold(seed, async (world) => {
-      const crowd = new Crowd(world);
+      const crowd = new Crowd(world, limits);
       await crowd.rig.open();
-      for (let logId = 0; logId < LOG_COUNT; logId++) {
+      for (let logId = 0; logId < logCount; logId++) {
         const log = crowd.rig.storage.createLog({ logId, topicId: 'topic', partition: logId });
         log.promise(0);
         log.appendMarker(0);
@@ -169,4 +190,75 @@ test('with no room to copy pieces, flushes of every size go on, and the pieces a
     crowd.rig.space.roomToCompactBytes = Infinity;
     await crowd.idle(2.5 * LIMITS.moveRoundMs);
     expect([await crowd.findUnreadable(), crowd.files('.pack')]).toEqual([[], []]);
+  }));
+
+test('a piece that a truncation leaves wholly below the start is neither damage nor a reason to keep its pack', () =>
+  withCrowd(
+    async (crowd) => {
+      const log = await crowd.packTwoEpochs();
+      log.trim(3);
+      log.truncate({ epoch: 1, offset: 3 });
+      await crowd.idle(2.5 * LIMITS.moveRoundMs);
+      expect([crowd.rig.alarms, crowd.files('.pack')]).toEqual([[], []]);
+    },
+    { piecesPerMove: 64 },
+  ));
+
+test('a repair that the start of the log overtakes reports no further damage, and is done later', () =>
+  withCrowd(
+    async (crowd) => {
+      const { storage, drive, alarms } = crowd.rig;
+      const log = await crowd.packTwoEpochs();
+      const piece = log.state.segments[0]!;
+      // Each of the first two batches is borrowed, and the start passes them in between.
+      drive.loseFile(`segments/${piece.packSerial}.pack`);
+      storage.repairs.note(log, piece, new SegmentDamageError('the pack', 0, 3));
+      const borrowed: number[] = [];
+      const borrow = (log: Log, offset: number): Promise<Buffer | undefined> => {
+        if (borrowed.push(offset) === 2) log.trim(3);
+        return crowd.borrow(log, offset);
+      };
+      await storage.repairs.repairAll(borrow);
+      expect([borrowed, alarms.length]).toEqual([[0, 0], 1]);
+      await storage.repairs.repairAll(borrow);
+      expect(log.state.segments.filter((segment) => !isPiece(segment))).toMatchObject([{ baseOffset: 3 }]);
+    },
+    { piecesPerMove: 64 },
+  ));
+
+test('with little room, the pieces of quiet logs do not keep the packs of busy ones for long', () => {
+  const memoryBytes = 64 * KIB;
+  return withCrowd(
+    async (crowd) => {
+      const [busy, quiet] = [crowd.logs.slice(0, 8), crowd.logs.slice(8)];
+      crowd.rig.space.roomToCompactBytes = 1024 * KIB;
+      let packCountMax = 0;
+      for (let lap = 0; lap < quiet.length / 2; lap++) {
+        await crowd.lap(() => 'medium', [...busy, ...quiet.slice(2 * lap, 2 * lap + 2)]);
+        packCountMax = Math.max(packCountMax, crowd.files('.pack').length);
+      }
+      // Each lap writes one pack of 40 KiB, and a pack may see two rounds.
+      expect(packCountMax * 40 * KIB).toBeLessThan(2 * LIMITS.piecesPerMove * memoryBytes);
+      expect(await crowd.findUnreadable()).toEqual([]);
+    },
+    { logCount: 168, memoryBytes },
+  );
+});
+
+test('a write that waits for space does not hold up the removal of other files', () =>
+  withCrowd(async (crowd) => {
+    const { storage, drive } = crowd.rig;
+    const [stuck, other] = crowd.logs as [Log, Log];
+    await crowd.lap(() => 'large', [stuck, other]);
+    const stuckPath = crowd.files('.segment').find((path) => path.startsWith('segments/topic.0.'))!;
+    drive.holds = (path) => path === stuckPath;
+    crowd.append(stuck, FILLER_BYTES.direct);
+    await crowd.idle(1000);
+    storage.deleteLog(stuck);
+    storage.deleteLog(other);
+    await crowd.idle(1000);
+    expect(crowd.files('.segment')).toEqual([stuckPath]);
+    drive.holds = undefined;
+    await crowd.idle(1000);
+    expect(crowd.files('.segment')).toEqual([]);
   }));

@@ -154,7 +154,7 @@ export class Flusher {
     else
       this.start(logs, staging, async () => {
         const voided = await pack.write();
-        for (const log of logs) this.mover.packed(log);
+        this.mover.packed(logs, pack.sizeBytes);
         for (const log of voided) this.background.add(log);
       });
     return logs.length > 0 || isAnyRefused;

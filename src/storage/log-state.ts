@@ -164,7 +164,8 @@ export class LogState<Derived extends DerivedState = DerivedState> {
     // The file stays as it is: its blocks may hold the only durable copy of the records that remain.
     const last = this.segments.pop();
     if (last !== undefined) this.segments.push({ ...last, endOffset: Math.min(last.endOffset, offset) });
-    return dropped;
+    // A cut at the start offset leaves nothing of it that can be read, or moved.
+    return [...dropped, ...this.trim(this.startOffset)];
   }
 
   private trim(startOffset: number): Segment[] {

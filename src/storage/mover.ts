@@ -14,6 +14,8 @@ const STEP_BYTES = 8 * 1024 * 1024;
 const LAPS_OWED_MAX = 2;
 /** Packs may be all that keeps deleted records on a full disk. */
 const FULL_DISK_ROUND_MS = 1000;
+/** One quiet log's piece keeps a whole pack until its turn, so a round ends before packs take this much of the room. */
+const ROOM_SHARE_PER_ROUND = 1 / 4;
 
 /** The verified batches of pieces, from their log's start offset on. */
 export type LoadedPieces = ReadonlyMap<Segment, Slice>;
@@ -55,10 +57,12 @@ export class Mover {
     this.holders.add(log);
   }
 
-  /** The log has gained a piece. */
-  packed(log: Log): void {
-    this.holders.add(log);
-    this.owedCount += 1 / this.parts.limits.piecesPerMove;
+  /** The logs have each gained a piece of a new pack. */
+  packed(logs: readonly Log[], packBytes: number): void {
+    const { piecesPerMove, memoryBytes } = this.parts.limits;
+    for (const log of logs) this.holders.add(log);
+    const roundBytes = Math.max(piecesPerMove * memoryBytes, ROOM_SHARE_PER_ROUND * this.parts.space.roomToCompactBytes);
+    this.owedCount += Math.max(logs.length / piecesPerMove, (this.holders.size * packBytes) / roundBytes);
     this.review();
   }
 
@@ -74,7 +78,9 @@ export class Mover {
   /** Moves the logs' pieces now, except damaged ones, and none if the disk has no room. */
   moveNow(logs: readonly Log[]): Promise<void> {
     return this.withPieces(logs, async (loaded) => {
-      await Promise.all(logs.map((log) => this.move(log, loaded)));
+      // Thousands of moves with nothing to write would all run in one turn.
+      const movable = logs.filter((log) => piecesOf(log).some((piece) => loaded.has(piece)));
+      await Promise.all(movable.map((log) => this.move(log, loaded)));
     });
   }
 

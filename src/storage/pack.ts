@@ -7,10 +7,10 @@ import { PADDING_BYTE, SEGMENT_HEADER_BYTES, writeSegmentHeader } from './segmen
 
 /** The small flushes of many logs, gathered for one write to one new file. */
 export class Pack {
+  sizeBytes = 0;
   private readonly entries: { readonly log: Log; readonly revision: number; readonly piece: Piece }[] = [];
   private readonly serial: number;
   private readonly nowMs: number;
-  private sizeBytes = 0;
 
   constructor(
     private readonly parts: AppenderParts,

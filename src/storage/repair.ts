@@ -71,7 +71,8 @@ export class Repairs {
     const isCurrent = (): boolean => isWanted() && log.state.compaction.cleanOffset === compaction.cleanOffset;
     writer.begin(identity, Math.max(old.baseOffset, startOffset));
     const copy = async (): Promise<Segment | undefined> => {
-      while (writer.endOffset < old.endOffset && isCurrent()) {
+      // Batches that the start has passed can no longer be verified, and would be taken for damaged.
+      while (writer.endOffset < old.endOffset && writer.endOffset >= log.state.startOffset && isCurrent()) {
         const { endOffset } = writer;
         const batches = (await readIntact(log, old, endOffset)) ?? (await borrow(log, endOffset, old.endOffset));
         if (batches === undefined) break;

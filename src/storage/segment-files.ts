@@ -54,6 +54,11 @@ export class SegmentFiles {
     }
   }
 
+  /** Whether a file of the segment's own is being read or written. A piece has none. */
+  isInUse({ serial }: Segment): boolean {
+    return (this.entries.get(serial)?.users ?? 0) > 0;
+  }
+
   /** Resolves once the names of all files created before the call are durable. Callers share syncs. */
   syncNames(): Promise<void> {
     this.nextDirectorySync ??= this.lastDirectorySync.then(() => {

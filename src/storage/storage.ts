@@ -46,6 +46,8 @@ export class Storage<Derived extends DerivedState = DerivedState> implements Log
   private readonly flusher: Flusher;
   private readonly reclaimer: Reclaimer;
   private removals: Promise<void> = Promise.resolve();
+  /** Of files that are in use. A write may be waiting for the very space that the other removals will free. */
+  private waitingRemovals: Promise<void> = Promise.resolve();
   private readonly admission = new Admission((sizeBytes) => this.fits(sizeBytes));
   private marking: Promise<void> = Promise.resolve();
   private markedPosition = 0;
@@ -159,11 +161,15 @@ export class Storage<Derived extends DerivedState = DerivedState> implements Log
   discard(log: Log, segments: readonly Segment[]): void {
     const durable = this.commit.durable();
     // One file at a time: freeing a large one occupies an I/O thread for long.
-    const remove = async (): Promise<void> => {
+    const removeAll = async (): Promise<void> => {
       if (!(await durable)) return;
-      for (const segment of segments) await this.segmentFiles.remove(log.state.identity, segment);
+      for (const segment of segments) {
+        const remove = (): Promise<void> => this.segmentFiles.remove(log.state.identity, segment);
+        if (!this.segmentFiles.isInUse(segment)) await remove();
+        else this.waitingRemovals = this.waitingRemovals.then(remove).catch(this.parts.fail);
+      }
     };
-    this.removals = this.removals.then(remove).catch(this.parts.fail);
+    this.removals = this.removals.then(removeAll).catch(this.parts.fail);
   }
 
   /** Call about once a second. A journal that is later found shorter than this is damaged, not torn. */
@@ -180,6 +186,7 @@ export class Storage<Derived extends DerivedState = DerivedState> implements Log
     this.admission.clear();
     await Promise.all([this.reclaimer.close(), this.flusher.close()]);
     await this.removals;
+    await this.waitingRemovals;
     try {
       await this.commit.close();
       await this.markDurable();
