@@ -1,3 +1,4 @@
+import { constants } from 'node:os';
 import { BLOCK_BYTES, type BlockFile, type Disk } from '../../src/platform/disk.js';
 import type { Drive } from './drive.js';
 import type { Inode } from './inode.js';
@@ -81,7 +82,7 @@ export class FakeDisk implements Disk {
 
   space(): Promise<{ freeBytes: number; totalBytes: number }> {
     const { drive } = this;
-    return this.perform('measure', '.', () => ({ freeBytes: drive.freeBytes, totalBytes: drive.capacityBytes }));
+    return this.perform('measure', '.', () => ({ freeBytes: drive.reportedFreeBytes, totalBytes: drive.capacityBytes }));
   }
 
   private blockFile(path: string, inode: Inode): BlockFile {
@@ -173,6 +174,8 @@ export class FakeDisk implements Disk {
     drive.failsNextWrite = false;
     if (this.dealt !== 'EIO') this.dealt = code;
     drive.world.reach(`a write failed with ${code}`);
+    if (code === 'ENOSPC' && drive.isQuota)
+      throw Object.assign(systemError('UNKNOWN', 'write'), { errno: -constants.errno.EDQUOT });
     throw systemError(code, 'write');
   }
 

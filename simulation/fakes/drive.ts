@@ -9,6 +9,8 @@ const CAPACITY_BYTES = 2 ** 34;
 export class Drive {
   names = new Names();
   capacityBytes = CAPACITY_BYTES;
+  /** The capacity is a user's quota: it has an error of its own, and does not show in the free space. */
+  isQuota = false;
   /** Multiplies the time that each operation takes. */
   slowness = 1;
   /** Operations on the paths that this accepts do not finish until it is cleared. */
@@ -31,6 +33,10 @@ export class Drive {
     let usedBytes = 0;
     for (const inode of this.names.files.values()) usedBytes += alignUp(inode.sizeBytes);
     return Math.max(0, this.capacityBytes - usedBytes);
+  }
+
+  get reportedFreeBytes(): number {
+    return this.freeBytes + (this.isQuota ? CAPACITY_BYTES - this.capacityBytes : 0);
   }
 
   hasRoomFor(bytes: number): boolean {

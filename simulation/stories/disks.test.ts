@@ -193,6 +193,22 @@ test('a full disk refuses writes, while reads, offset commits and a restart work
     await stage.write(only);
   }));
 
+test('a quota that is used up counts as a full disk, although the free space does not show it', () =>
+  expectStory({ nodeCount: 1 }, async (stage) => {
+    const { world } = stage;
+    const [only] = stage.voters;
+    await stage.write(only, 2, LARGE);
+    only.drive.isQuota = true;
+    const free = only.drive.fill(0);
+    const waiting = stage.send(only, stage.batch(LARGE));
+    await world.sleep(1000);
+    expect((await stage.send(only)).errorCode).toBe(ErrorCode.KafkaStorageError);
+    free();
+    await waiting;
+    await world.sleep(1000);
+    await stage.write(only);
+  }));
+
 test('a log whose start has passed a marker restarts from records that only the journal has', () =>
   expectStory(
     { topicConfig: { 'retention.ms': '3600000' }, settings: { 'log.retention.check.interval.ms': 60_000 } },

@@ -1,3 +1,5 @@
+import { constants } from 'node:os';
+
 /** Direct I/O needs memory, lengths and file positions that are multiples of this. */
 export const BLOCK_BYTES = 4096;
 
@@ -39,7 +41,13 @@ export interface Disk {
   space(): Promise<{ freeBytes: number; totalBytes: number }>;
 }
 
-/** Such as `ENOENT`, or `ENOSPC` for a write that found no space. */
+/** Whether the disk is full, or a quota is used up. Node has no name for the latter, and gives only its number. */
+export function isOutOfSpace(error: unknown): boolean {
+  const { code, errno } = (error ?? {}) as NodeJS.ErrnoException;
+  return code === 'ENOSPC' || errno === -constants.errno.EDQUOT;
+}
+
+/** Such as `ENOENT`. */
 export function errorCodeOf(error: unknown): string | undefined {
   return (error as NodeJS.ErrnoException | undefined)?.code;
 }

@@ -1,7 +1,7 @@
 import { constants, promises as fs } from 'node:fs';
 import type { FileHandle } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { type BlockFile, type Disk, errorCodeOf } from './disk.js';
+import { type BlockFile, type Disk, errorCodeOf, isOutOfSpace } from './disk.js';
 
 // Only on Linux does O_DSYNC reach past the drive's cache. Elsewhere each write is followed by a full sync.
 const WRITES_ARE_DURABLE = process.platform === 'linux';
@@ -115,13 +115,31 @@ class NodeBlockFile implements BlockFile {
   }
 }
 
-async function writeWhole(handle: FileHandle, buffers: readonly Buffer[], position: number, path: string) {
+export async function writeWhole(
+  handle: Pick<FileHandle, 'writev'>,
+  buffers: readonly Buffer[],
+  position: number,
+  path: string,
+): Promise<void> {
   let totalBytes = 0;
   for (const buffer of buffers) totalBytes += buffer.length;
   const { bytesWritten } = await handle.writev(buffers, position);
   if (bytesWritten === totalBytes) return;
   // Node swallows the error that stopped it part way. Only a lack of space may be waited out, so that is verified.
+  // A quota may not show in the free space, so the rest is tried for the sake of its error. A success proves nothing.
+  await handle.writev(bytesFrom(buffers, bytesWritten), position + bytesWritten).catch((error: unknown) => {
+    if (isOutOfSpace(error)) throw error;
+  });
   const { bavail, bsize } = await fs.statfs(dirname(path));
   const code = bavail * bsize < totalBytes + FULL_BYTES ? 'ENOSPC' : 'EIO';
   throw Object.assign(new Error(`${code}: wrote ${bytesWritten} of ${totalBytes} bytes to ${path}`), { code });
+}
+
+function bytesFrom(buffers: readonly Buffer[], at: number): Buffer[] {
+  const rest: Buffer[] = [];
+  for (const buffer of buffers) {
+    if (at < buffer.length) rest.push(buffer.subarray(Math.max(0, at)));
+    at -= buffer.length;
+  }
+  return rest;
 }

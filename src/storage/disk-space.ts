@@ -1,6 +1,6 @@
 import { allocateAligned } from '../platform/aligned-memory.js';
 import { type Clock, sleep } from '../platform/clock.js';
-import { alignUp, type BlockFile, type Disk, errorCodeOf } from '../platform/disk.js';
+import { alignUp, type BlockFile, type Disk, errorCodeOf, isOutOfSpace } from '../platform/disk.js';
 import type { Logger } from '../telemetry/logger.js';
 import type { StorageLimits } from './limits.js';
 
@@ -9,7 +9,7 @@ export const Watermark = { None: 0, NoNewPartitions: 1, SmallBursts: 2, NoWrites
 export type Watermark = (typeof Watermark)[keyof typeof Watermark];
 
 const BALLAST_PATH = 'reserve';
-/** A broker that lives only for one test never pays for the ballast. */
+/** A broker that lives only for one test never pays for the ballast, nor does a used-up quota pay for it constantly. */
 const BALLAST_DELAY_MS = 5000;
 const BALLAST_CHUNK_BYTES = 1024 * 1024;
 const RETRY_AFTER_MS = 250;
@@ -36,8 +36,10 @@ export class DiskSpace {
   readonly disk: Disk;
   private readonly reserveBytes: number;
   private readonly ballastBytes: number;
-  private readonly startMs: number;
+  private ballastDueMs = 0;
   private freeBytes = Infinity;
+  /** Writes that are waiting for space. */
+  private starvedCount = 0;
   private wasFull = false;
   private hasBallast = false;
   private isClosed = false;
@@ -48,7 +50,7 @@ export class DiskSpace {
     const neededBytes = memoryBytes + 2 * checkpointBytes + 4 * journalFileBytes;
     this.reserveBytes = parts.reserveBytes || neededBytes * (parts.sharerCount ?? 1);
     this.ballastBytes = alignUp(Math.min(this.reserveBytes, memoryBytes + 3 * journalFileBytes));
-    this.startMs = parts.clock.monotonicMs();
+    this.postponeBallast();
     this.disk = patientDisk(parts.disk, (attempt) => this.untilSpace(attempt));
   }
 
@@ -71,7 +73,8 @@ export class DiskSpace {
 
   async measure(): Promise<void> {
     const { freeBytes } = await this.parts.disk.space();
-    this.freeBytes = freeBytes;
+    // What the file system calls free may be beyond a quota.
+    this.freeBytes = this.starvedCount > 0 ? 0 : freeBytes;
     const isFull = this.watermark === Watermark.NoWrites;
     const figures = { freeBytes, reserveBytes: this.reserveBytes };
     if (isFull && !this.wasFull)
@@ -83,7 +86,7 @@ export class DiskSpace {
   /** Lays the ballast down if it is missing and there is room for it. */
   async keepBallast(): Promise<void> {
     const { disk, clock } = this.parts;
-    const isDue = !this.hasBallast && clock.monotonicMs() - this.startMs >= BALLAST_DELAY_MS;
+    const isDue = !this.hasBallast && clock.monotonicMs() >= this.ballastDueMs;
     if (!isDue || this.freeBytes < RESUME_FACTOR * this.reserveBytes + this.ballastBytes) return;
     const chunk = allocateAligned(Math.min(BALLAST_CHUNK_BYTES, this.ballastBytes));
     let file: BlockFile | undefined;
@@ -95,7 +98,7 @@ export class DiskSpace {
       for (let at = 0; at <= lastAt && this.hasBallast && !this.isClosed; at += chunk.length)
         await file.write([chunk], at);
     } catch (error) {
-      this.hasBallast = false;
+      this.postponeBallast();
       if (!isShortage(error)) throw error;
     } finally {
       await file?.close();
@@ -110,25 +113,37 @@ export class DiskSpace {
   /** Unlike a failed sync, a lack of space leaves no doubt: the same bytes are written again from our own memory. */
   private async untilSpace<Result>(attempt: () => Promise<Result>): Promise<Result> {
     const { disk, clock } = this.parts;
-    for (let failures = 0; ; failures++) {
-      try {
-        return await attempt();
-      } catch (error) {
-        if (!isShortage(error) || (this.isClosed && failures > 0)) throw error;
-        if (errorCodeOf(error) === 'ENOSPC') {
-          this.freeBytes = 0;
-          this.hasBallast = false;
-          await disk.remove(BALLAST_PATH);
+    let isStarved = false;
+    try {
+      for (let failures = 0; ; failures++) {
+        try {
+          return await attempt();
+        } catch (error) {
+          if (!isShortage(error) || (this.isClosed && failures > 0)) throw error;
+          if (isOutOfSpace(error)) {
+            if (!isStarved) this.starvedCount++;
+            isStarved = true;
+            this.freeBytes = 0;
+            this.postponeBallast();
+            await disk.remove(BALLAST_PATH);
+          }
         }
+        if (failures > 0) await sleep(clock, RETRY_AFTER_MS);
       }
-      if (failures > 0) await sleep(clock, RETRY_AFTER_MS);
+    } finally {
+      if (isStarved) this.starvedCount--;
     }
+  }
+
+  private postponeBallast(): void {
+    this.hasBallast = false;
+    this.ballastDueMs = this.parts.clock.monotonicMs() + BALLAST_DELAY_MS;
   }
 }
 
 /** Of space or of file descriptors. Either can pass. */
 function isShortage(error: unknown): boolean {
-  return ['ENOSPC', 'EMFILE', 'ENFILE'].includes(errorCodeOf(error) ?? '');
+  return isOutOfSpace(error) || ['EMFILE', 'ENFILE'].includes(errorCodeOf(error) ?? '');
 }
 
 function patientDisk(disk: Disk, wait: <Result>(attempt: () => Promise<Result>) => Promise<Result>): Disk {
