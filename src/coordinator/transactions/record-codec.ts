@@ -3,6 +3,7 @@ import { Reader } from '../../../wire/reader.js';
 import { Writer } from '../../../wire/writer.js';
 import { checkFormatVersion } from '../../storage/errors.js';
 import type { KeyValue, RecordCodec } from '../state-machine.js';
+import { IndexSet } from './index-set.js';
 import {
   OUTCOMES,
   type ProducerIdentity,
@@ -88,19 +89,22 @@ function writeTransaction(writer: Writer, transaction: Transaction): void {
   writer.int64(transaction.startedAtMs);
   writer.int64(transaction.topicRevision);
   writer.uvarint(transaction.participants.size);
-  for (const [topicId, indexes] of transaction.participants) {
+  for (const [topicId, { words }] of transaction.participants) {
     writer.uuid(topicId);
-    writer.uvarint(indexes.size);
-    for (const index of indexes) writer.uvarint(index);
+    writer.uvarint(words.size);
+    for (const [at, word] of words) {
+      writer.uvarint(at);
+      writer.int32(word);
+    }
   }
 }
 
 function readTransaction(reader: Reader): Transaction {
-  const list = <Item>(read: () => Item): Item[] => Array.from({ length: reader.uvarint() }, read);
+  const map = <Key, Value>(read: () => [Key, Value]) => new Map(Array.from({ length: reader.uvarint() }, read));
   return {
     serial: reader.int64(),
     startedAtMs: reader.int64(),
     topicRevision: reader.int64(),
-    participants: new Map(list(() => [reader.uuid(), new Set(list(() => reader.uvarint()))] as const)),
+    participants: map(() => [reader.uuid(), new IndexSet(map(() => [reader.uvarint(), reader.int32()]))]),
   };
 }

@@ -1,4 +1,5 @@
 // What the transactions topic holds: one record for each transactional id.
+import type { IndexSet } from './index-set.js';
 
 export interface TransactionKey {
   readonly tenant: string;
@@ -17,7 +18,7 @@ export interface Participant {
 }
 
 /** Partition indexes by topic id. */
-export type Participants = ReadonlyMap<string, ReadonlySet<number>>;
+export type Participants = ReadonlyMap<string, IndexSet>;
 export const NO_PARTICIPANTS: Participants = new Map();
 
 export interface Transaction {

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { ErrorCode } from '../../../wire/errors.js';
 import { transactionRecordCodec } from './record-codec.js';
-import { identityOf, NO_PARTICIPANTS, type ProducerIdentity, type TransactionalProducer } from './records.js';
+import { identityOf, listParticipants, NO_PARTICIPANTS, type ProducerIdentity, type TransactionalProducer } from './records.js';
 import { add, end, initialize, PRODUCER_EPOCH_MAX, type Step, timeOut, TRANSACTION_PARTITIONS_MAX } from './rules.js';
 
 const TOPIC_ID = 'AAAAAAAAAAAAAAAAAAAAAQ';
@@ -70,6 +70,35 @@ test('a transaction has a limit of partitions', () => {
   const id = new Coordinated(0);
   const indexes = Array.from({ length: TRANSACTION_PARTITIONS_MAX }, (_, index) => index + 1);
   expect([id.add(id.producer, ...indexes), id.add(id.producer, 0)]).toEqual([0, ErrorCode.PolicyViolation]);
+});
+
+test('the record of a transaction with the most partitions, which every addition writes, is small', () => {
+  const id = new Coordinated(0);
+  id.add(id.producer, ...Array.from({ length: TRANSACTION_PARTITIONS_MAX }, (_, index) => index));
+  const record = { key: { tenant: 'default', transactionalId: 'orders' }, value: id.producer };
+  expect(transactionRecordCodec.encode(record).value!.length).toBeLessThan(4096);
+});
+
+test('a stored transaction has exactly the partitions that were added, and an addition changes no earlier state', () => {
+  const requests = fc.array(fc.array(fc.oneof(fc.nat(70), fc.nat()), { minLength: 1 }), { minLength: 1 });
+  const indexesOf = ({ open }: TransactionalProducer): number[] =>
+    listParticipants(open?.participants ?? NO_PARTICIPANTS)
+      .map(({ index }) => index)
+      .sort((a, b) => a - b);
+  const property = fc.property(requests, (requests) => {
+    const id = new Coordinated(0);
+    let added: number[] = [];
+    for (const indexes of requests) {
+      const before = id.producer;
+      id.add(before, ...indexes);
+      expect(indexesOf(before)).toEqual(added);
+      added = [...new Set([...added, ...indexes])].sort((a, b) => a - b);
+    }
+    const record = { key: { tenant: 'default', transactionalId: 'orders' }, value: id.producer };
+    const stored = transactionRecordCodec.decode(transactionRecordCodec.encode(record)).value!;
+    expect([indexesOf(stored), stored.open!.participants.get(TOPIC_ID)!.size]).toEqual([added, added.length]);
+  });
+  fc.assert(property, { seed: 1, numRuns: 100 });
 });
 
 test('in version 2 no late request changes a later transaction, and no partition loses its marker', () => {

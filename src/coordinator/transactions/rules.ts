@@ -1,5 +1,6 @@
 // How requests change a transactional producer. Everything here is a pure function of the state before.
 import { ErrorCode } from '../../../wire/errors.js';
+import { IndexSet } from './index-set.js';
 import {
   identityOf,
   isSameProducer,
@@ -75,9 +76,14 @@ export function add(producer: TransactionalProducer | undefined, request: AddReq
   const missing = request.participants.filter(({ topicId, index }) => !open.participants.get(topicId)?.has(index));
   if (missing.length === 0) return { ...UNCHANGED, waits: 'reply' };
   if (request.isCheck) return { errorCode: ErrorCode.TransactionAbortable };
-  const participants = new Map(Array.from(open.participants, ([topicId, indexes]) => [topicId, new Set(indexes)]));
-  for (const { topicId, index } of missing)
-    participants.set(topicId, (participants.get(topicId) ?? new Set<number>()).add(index));
+  const added = new Map<string, number[]>();
+  for (const { topicId, index } of missing) {
+    if (!added.has(topicId)) added.set(topicId, []);
+    added.get(topicId)!.push(index);
+  }
+  const participants = new Map(open.participants);
+  for (const [topicId, indexes] of added)
+    participants.set(topicId, (participants.get(topicId) ?? IndexSet.EMPTY).with(indexes));
   let count = 0;
   for (const indexes of participants.values()) count += indexes.size;
   if (count > TRANSACTION_PARTITIONS_MAX) return { errorCode: ErrorCode.PolicyViolation };
