@@ -1,5 +1,5 @@
 import { expect, test, vi } from 'vitest';
-import { BATCH_HEADER_BYTES, Compression } from '../../../wire/batch.js';
+import { BATCH_HEADER_BYTES, Compression, stampBatch } from '../../../wire/batch.js';
 import { loadCodecs } from '../../../wire/compression/index.js';
 import { encodeBatch } from '../../../wire/records.js';
 import { type Clock, systemClock } from '../../platform/clock.js';
@@ -14,6 +14,16 @@ test('a failure of the codec thread stops one partition, and not the node', asyn
   const workshop = new PacedWorkshop(systemClock, Infinity, Infinity, () => false);
   await expect(workshop.inflate(batch)).rejects.toThrow(UncompactableError);
   await expect(workshop.deflate(batch.subarray(0, BATCH_HEADER_BYTES), value)).rejects.toThrow(UncompactableError);
+});
+
+test('a batch that is too large when compressed again is named, with the way out', async () => {
+  await loadCodecs();
+  const batch = encodeBatch([{ key: null, value: null, timestampMs: 1 }], { compression: Compression.Gzip });
+  stampBatch(batch, 0, 42, 0);
+  const workshop = new PacedWorkshop(systemClock, Infinity, BATCH_HEADER_BYTES, () => false);
+  await expect(workshop.deflate(batch.subarray(0, BATCH_HEADER_BYTES), Buffer.alloc(10))).rejects.toThrow(
+    /offset 42 .* memory\.budget\.bytes/,
+  );
 });
 
 test.each([

@@ -1,3 +1,4 @@
+import { batchBaseOffset } from '../../../wire/batch.js';
 import { deflateRecords, inflateRecords } from '../../../wire/records.js';
 import { type Clock, nextTurn, sleep } from '../../platform/clock.js';
 import type { Workshop } from './survey.js';
@@ -37,8 +38,12 @@ export class PacedWorkshop implements Workshop {
 
   async deflate(header: Buffer, records: Buffer): Promise<Buffer> {
     const batch = await deflateRecords(header, records).catch(giveUp);
-    if (batch.length > this.batchBytesMax)
-      throw new UncompactableError(`a batch takes ${batch.length} bytes when it is compressed again`);
+    if (batch.length > this.batchBytesMax) {
+      throw new UncompactableError(
+        `the batch at offset ${batchBaseOffset(header, 0)} takes ${batch.length} bytes when it is compressed again, ` +
+          `and the limit is ${this.batchBytesMax}. A larger memory.budget.bytes raises the limit`,
+      );
+    }
     await this.worked(DEFLATE_COST * (records.length + CODEC_SETUP_BYTES));
     return batch;
   }
