@@ -2,10 +2,11 @@ import { batchBaseOffset, batchEndOffset, batchSizeBytes } from '../../wire/batc
 import { cutGap } from '../../wire/thinned-batch.js';
 import { assert } from '../platform/assert.js';
 import type { CompactionProgress } from './compaction/progress.js';
-import { comparePositions, epochOfRecord, ORIGIN, type Position } from './epochs.js';
+import { Durability } from './durability.js';
+import { ORIGIN, type Position } from './epochs.js';
 import { SegmentDamageError } from './errors.js';
 import type { ActiveSegment } from './extent.js';
-import type { Committer, GroupCommit } from './group-commit.js';
+import type { GroupCommit } from './group-commit.js';
 import type { Journal } from './journal.js';
 import { RecordKind } from './journal-format.js';
 import {
@@ -42,19 +43,13 @@ export interface RollPolicy {
 }
 
 /** One node's copy of one partition. Changes take effect at once, and `durable` follows as the disk catches up. */
-export class Log<Derived extends DerivedState = DerivedState> implements Committer {
+export class Log<Derived extends DerivedState = DerivedState> extends Durability<Derived> {
   readonly tail: Tail;
-  /** Everything up to here survives a power failure. */
-  durable: Position;
-  durablePromisedEpoch: number;
-  durableDeletedOffset: number;
-  durableCleanOffset: number;
   /** Grows whenever stored batches are taken back or exchanged for another copy's. */
   revision = 0;
   /** Set by replication: no truncation will reach below it. */
   commitOffset = 0;
   roll: RollPolicy = { segmentBytes: 1024 ** 3, segmentMs: Infinity };
-  onDurable: (() => void) | undefined;
   /** Undefined after a restart or a truncation: an old file is never added to. Pieces may follow it. */
   active: ActiveSegment | undefined;
   /** Roughly how much has been appended since the last flush began. */
@@ -62,24 +57,13 @@ export class Log<Derived extends DerivedState = DerivedState> implements Committ
   /** The log's part of the last checkpoint, for as long as nothing changes. */
   checkpointEntry: Buffer | undefined;
   deleted = false;
-  awaitsWrite = false;
-  /** Base offsets of the direct batches that are not in a segment yet. The journal cannot vouch for them. */
-  private readonly directOffsets: number[] = [];
-  /** What the journal write that is under way will make durable. */
-  private writing: Position;
-  private writingPromisedEpoch: number;
-  private writingDeletedOffset: number;
-  private writingCleanOffset: number;
 
   constructor(
-    readonly state: LogState<Derived>,
+    state: LogState<Derived>,
     private readonly host: LogHost,
   ) {
+    super(state);
     this.tail = new Tail(host.ring);
-    this.durable = this.writing = state.end;
-    this.durablePromisedEpoch = this.writingPromisedEpoch = state.promisedEpoch;
-    this.durableDeletedOffset = this.writingDeletedOffset = state.deletedOffset;
-    this.durableCleanOffset = this.writingCleanOffset = state.compaction.cleanOffset;
   }
 
   /** Roughly what the batches take, without the files' headers and padding. */
@@ -219,23 +203,6 @@ export class Log<Derived extends DerivedState = DerivedState> implements Committ
     return index.offsetBefore(timestampMs);
   }
 
-  writeStarted(): void {
-    const { state } = this;
-    const offset = this.directOffsets[0];
-    this.writing = offset === undefined ? state.end : { epoch: epochOfRecord(state.markers, offset), offset };
-    this.writingPromisedEpoch = state.promisedEpoch;
-    this.writingDeletedOffset = Math.min(state.deletedOffset, this.writing.offset);
-    this.writingCleanOffset = state.compaction.cleanOffset;
-  }
-
-  writeFinished(): void {
-    this.durable = this.writing;
-    this.durablePromisedEpoch = this.writingPromisedEpoch;
-    this.durableDeletedOffset = this.writingDeletedOffset;
-    this.durableCleanOffset = this.writingCleanOffset;
-    this.onDurable?.();
-  }
-
   private growingIndexOf({ serial }: Segment): SegmentIndex | undefined {
     return this.active?.segment.serial === serial ? this.active.index : undefined;
   }
@@ -251,11 +218,7 @@ export class Log<Derived extends DerivedState = DerivedState> implements Committ
 
   private cutBack(to: Position): void {
     this.revision++;
-    if (comparePositions(this.durable, to) > 0) this.durable = to;
-    if (comparePositions(this.writing, to) > 0) this.writing = to;
-    this.durableDeletedOffset = Math.min(this.durableDeletedOffset, to.offset);
-    this.writingDeletedOffset = Math.min(this.writingDeletedOffset, to.offset);
-    while (this.directOffsets.length > 0 && this.directOffsets.at(-1)! >= to.offset) this.directOffsets.pop();
+    this.withdrawAfter(to);
     this.tail.truncate(to.offset);
     this.sealActive();
   }
