@@ -82,7 +82,10 @@ export class FakeDisk implements Disk {
 
   space(): Promise<{ freeBytes: number; totalBytes: number }> {
     const { drive } = this;
-    return this.perform('measure', '.', () => ({ freeBytes: drive.reportedFreeBytes, totalBytes: drive.capacityBytes }));
+    return this.perform('measure', '.', () => ({
+      freeBytes: drive.reportedFreeBytes,
+      totalBytes: drive.capacityBytes,
+    }));
   }
 
   private blockFile(path: string, inode: Inode): BlockFile {

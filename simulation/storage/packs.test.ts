@@ -1,7 +1,7 @@
 import { ok } from 'node:assert';
 import { expect, test, vi } from 'vitest';
 import { Watermark } from '../../src/storage/disk-space.js';
-import { SegmentDamageError, unlessDamaged } from '../../src/storage/errors.js';
+import { unlessDamaged } from '../../src/storage/errors.js';
 import type { Log } from '../../src/storage/log.js';
 import { isPiece } from '../../src/storage/log-state.js';
 import { batchBaseOffset, stampBatch } from '../../wire/batch.js';
@@ -204,24 +204,22 @@ test('a piece that a truncation leaves wholly below the start is neither damage 
     { piecesPerMove: 64 },
   ));
 
-test('a repair that the start of the log overtakes reports no further damage, and is done later', () =>
+test('a repair that the start of the log overtakes reports no further damage', () =>
   withCrowd(
     async (crowd) => {
       const { storage, drive, alarms } = crowd.rig;
       const log = await crowd.packTwoEpochs();
       const piece = log.state.segments[0]!;
-      // Each of the first two batches is borrowed, and the start passes them in between.
-      drive.loseFile(`segments/${piece.packSerial}.pack`);
-      storage.repairs.note(log, piece, new SegmentDamageError('the pack', 0, 3));
+      drive.names.files.get(`segments/${piece.packSerial}.pack`)!.flipBit(piece.packPosition! + 200, 0);
+      await log.readSegment(piece, 0, 1, 1).catch(unlessDamaged);
       const borrowed: number[] = [];
       const borrow = (log: Log, offset: number): Promise<Buffer | undefined> => {
         if (borrowed.push(offset) === 2) log.trim(3);
         return crowd.borrow(log, offset);
       };
       await storage.repairs.repairAll(borrow);
-      expect([borrowed, alarms.length]).toEqual([[0, 0], 1]);
-      await storage.repairs.repairAll(borrow);
-      expect(log.state.segments.filter((segment) => !isPiece(segment))).toMatchObject([{ baseOffset: 3 }]);
+      await crowd.idle(2.5 * LIMITS.moveRoundMs);
+      expect([borrowed, alarms.length, crowd.files('.pack')]).toEqual([[0, 0], 1, []]);
     },
     { piecesPerMove: 64 },
   ));

@@ -61,7 +61,10 @@ export class Mover {
   packed(logs: readonly Log[], packBytes: number): void {
     const { piecesPerMove, memoryBytes } = this.parts.limits;
     for (const log of logs) this.holders.add(log);
-    const roundBytes = Math.max(piecesPerMove * memoryBytes, ROOM_SHARE_PER_ROUND * this.parts.space.roomToCompactBytes);
+    const roundBytes = Math.max(
+      piecesPerMove * memoryBytes,
+      ROOM_SHARE_PER_ROUND * this.parts.space.roomToCompactBytes,
+    );
     this.owedCount += Math.max(logs.length / piecesPerMove, (this.holders.size * packBytes) / roundBytes);
     this.review();
   }

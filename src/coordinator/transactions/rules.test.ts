@@ -2,7 +2,13 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { ErrorCode } from '../../../wire/errors.js';
 import { transactionRecordCodec } from './record-codec.js';
-import { identityOf, listParticipants, NO_PARTICIPANTS, type ProducerIdentity, type TransactionalProducer } from './records.js';
+import {
+  identityOf,
+  listParticipants,
+  NO_PARTICIPANTS,
+  type ProducerIdentity,
+  type TransactionalProducer,
+} from './records.js';
 import { add, end, initialize, PRODUCER_EPOCH_MAX, type Step, timeOut, TRANSACTION_PARTITIONS_MAX } from './rules.js';
 
 const TOPIC_ID = 'AAAAAAAAAAAAAAAAAAAAAQ';
