@@ -82,6 +82,8 @@ test('storage agrees with plain arrays through any changes, restarts and crashes
       for (let step = 0; step < STEP_COUNT; step++) {
         await rig.change();
         for (const logId of rig.versions.keys()) expect(rig.matches(logId, rig.modelOf(logId))).toBe(true);
+        for (const { state } of rig.storage.logs.values())
+          expect(state.segments[0]?.endOffset ?? Infinity, 'a file is kept in vain').toBeGreaterThan(state.startOffset);
         if (dice.chance(pauseChance)) await world.sleep(dice.scale(0.01, 20));
         if (dice.chance(0.05)) await rig.awaitDurable();
         if (dice.chance(0.05)) rig.space.roomToCompactBytes = dice.pick([-1, 0, Infinity]);

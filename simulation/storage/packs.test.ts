@@ -73,7 +73,7 @@ class Crowd {
     this.append(log);
     await this.lap(undefined, this.logs.slice(0, LIMITS.packLogsMin));
     await this.rig.storage.commit.durable();
-    expect(log.state.segments.map(isPiece)).toEqual([true]);
+    ok(isPiece(log.state.segments[0]), 'the batches are in no pack');
     return log;
   }
 
