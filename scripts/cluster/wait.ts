@@ -1,7 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 
-const POLL_MS = 25;
-
 /**
  * Polls until `probe` gives something truthy, and resolves to that. A probe that throws has not succeeded yet; its
  * last error is reported if time runs out.
@@ -10,6 +8,7 @@ export async function waitFor<T>(
   description: string,
   probe: () => T | false | undefined | Promise<T | false | undefined>,
   timeoutMs = 60_000,
+  pollMs = 25,
 ): Promise<T> {
   const deadlineMs = performance.now() + timeoutMs;
   let cause: unknown;
@@ -20,7 +19,7 @@ export async function waitFor<T>(
     } catch (error) {
       cause = error;
     }
-    await sleep(POLL_MS);
+    await sleep(pollMs);
   } while (performance.now() < deadlineMs);
   throw new Error(`gave up after ${timeoutMs} ms waiting for ${description}`, { cause });
 }

@@ -16,6 +16,7 @@ import { Session, type Story, type Subject } from './session.js';
 import { STORIES } from './stories/index.js';
 import { ROUTING_STORIES } from './stories/routing.js';
 
+const HOUR_MS = 3_600_000;
 const SETTINGS = {
   ...QUICK_GROUPS,
   ...STEADY_LEADERS,
@@ -42,6 +43,11 @@ function useKafka(nodeCount: 1 | 3): { addresses: string[] } {
       'group.coordinator.append.linger.ms': 0,
       'group.consumer.assignment.interval.ms': 0,
       'group.consumer.assignor.offload.enable': false,
+      'controller.quorum.append.linger.ms': 0,
+      // On a busy machine these would hold an election, fence a broker or run retention in the middle of a story.
+      'controller.quorum.fetch.timeout.ms': HOUR_MS,
+      'broker.session.timeout.ms': HOUR_MS,
+      'log.initial.task.delay.ms': HOUR_MS,
     };
     const overrides = Object.fromEntries(Object.entries(settings).map(([key, value]) => [key, String(value)]));
     const jvmFlags = ['-Xmx1G', ...QUICK_START_FLAGS];
@@ -71,12 +77,12 @@ type Pair = Record<'kafka' | 'quorate', { addresses: string[] }>;
 
 async function run({ kafka, quorate }: Pair, story: Story, subject?: Subject): Promise<Difference[]> {
   const prefix = `run${++runCount}-`;
-  const tell = async (addresses: string[]) => {
-    const session = new Session(addresses, prefix, subject);
+  const tell = async (broker: Pair['kafka']) => {
+    const session = new Session(broker.addresses, prefix, subject, broker === kafka);
     await story.tell(session).finally(() => session.close());
     return session;
   };
-  const [reference, ours] = await Promise.all([tell(kafka.addresses), tell(quorate.addresses)]);
+  const [reference, ours] = await Promise.all([tell(kafka), tell(quorate)]);
   for (const step of ours.steps) if (step.isCompared) versionsCompared.add(`${step.api.key} v${step.version}`);
   return compare(reference, ours);
 }
@@ -104,6 +110,7 @@ async function expectSameReplies(pair: Pair, story: Story): Promise<void> {
 describe('one node', () => {
   const quorate = useDeployment(1, { settings: SETTINGS });
   const kafka = useKafka(1);
+  beforeAll(() => wake(quorate.addresses));
 
   test.each(STORIES)('$title', (story) => expectSameReplies({ kafka, quorate }, story));
 

@@ -10,6 +10,7 @@ import { Writer } from '../../../wire/writer.js';
 import { succeeded } from '../../support/probe.js';
 import { listOffset, SpecialTime } from '../../support/requests.js';
 import { first, range, settlesWithin } from '../../support/values.js';
+import { changesMetadata, MetadataBarrier } from './metadata-barrier.js';
 
 /** Far longer than any reply takes. It turns a request that hangs into a difference with a name. */
 const PATIENCE_MS = 20_000;
@@ -70,13 +71,18 @@ export class Session {
   readonly steps: Step[] = [];
   readonly startedMs = Date.now();
   readonly #clients = new Map<string, WireClient>();
+  readonly #barrier: MetadataBarrier;
 
   /** `addresses` is indexed by node id. `prefix` keeps this run's topics and groups apart from those of the runs beside it. */
   constructor(
     readonly addresses: readonly string[],
     readonly prefix: string,
     readonly subject?: Subject,
-  ) {}
+    readonly isKafka = false,
+  ) {
+    // No run has the number 0, so lists are compared without this group.
+    this.#barrier = new MetadataBarrier(`run0-${prefix}marks`);
+  }
 
   versionOf(api: ApiIdentity): number {
     return api === this.subject?.api ? this.subject.version : api.versions.max;
@@ -101,7 +107,6 @@ export class Session {
     return { name, topic: name, topicId };
   }
 
-  /** Kafka answers a creation before its broker has heard of it. */
   async untilServed(topic: string, partitionCount = 1): Promise<void> {
     const client = await this.#client();
     for (const partition of range(partitionCount)) {
@@ -120,6 +125,7 @@ export class Session {
     const version = api.versions.max;
     const reply = await (await this.#client(undefined, nodeId)).send(api, version, request);
     this.steps.push({ label: 'set-up', api, version, request, reply, isCompared: false });
+    await this.#untilApplied(api);
     return reply;
   }
 
@@ -162,6 +168,7 @@ export class Session {
       }
       if (isSettled(reply)) break;
     }
+    await this.#untilApplied(api);
     return reply;
   }
 
@@ -172,6 +179,12 @@ export class Session {
 
   close(): void {
     for (const client of this.#clients.values()) client.abandon();
+  }
+
+  /** Quorate gets no such grace: a change must be in force when it is answered. */
+  async #untilApplied(api: ApiIdentity): Promise<void> {
+    if (!this.isKafka || !changesMetadata(api)) return;
+    await this.#barrier.pass(await Promise.all(this.addresses.map((_, nodeId) => this.#client('marks', nodeId))));
   }
 
   async #client(name = 'main', nodeId = 0): Promise<WireClient> {

@@ -16,12 +16,10 @@ function changing(resource: Resource, ...changes: Change[]) {
   return { ...resource, configs: changes.map(([name, value, configOperation]) => ({ name, value, configOperation })) };
 }
 
-/** Kafka answers a change before its broker has heard of it. */
-function untilValue(s: Session, resource: Resource, name: string, value: string | undefined, ...others: string[]) {
+/** The value is what the story means to have brought about, and only names the step. */
+function showValue(s: Session, resource: Resource, name: string, value: string, ...others: string[]) {
   const request = { resources: [{ ...resource, configurationKeys: [name, ...others] }], includeSynonyms: true };
-  return s.until(`once ${name} is ${value}`, DescribeConfigs, request, ({ results }) => {
-    return results[0]?.configs.find((config) => config.name === name)?.value === value;
-  });
+  return s.send(`once ${name} is ${value}`, DescribeConfigs, request);
 }
 
 /** What the two APIs that change configs have in common. */
@@ -49,7 +47,7 @@ async function refuseBadChanges(s: Session, api: typeof AlterConfigs | typeof In
   await rehearse('a bad broker value', ofBroker('0'), ['log.roll.ms', 'soon']);
   await rehearse('a fixed broker config', ofBroker('0'), ['node.id', '3']);
   await rehearse('unknown broker config', ofBroker('0'), ['no.such', '1']);
-  await untilValue(s, topic, 'retention.ms', '5000');
+  await showValue(s, topic, 'retention.ms', '5000');
 }
 
 export const CONFIG_STORIES = [
@@ -77,9 +75,9 @@ export const CONFIG_STORIES = [
   story('AlterConfigs replaces every config', [AlterConfigs], async (s) => {
     const topic = ofTopic((await s.topic('t', 1, { 'retention.bytes': 5000 })).name);
     await s.send('replace', AlterConfigs, { resources: [changing(topic, ['segment.ms', '7000'])] });
-    await untilValue(s, topic, 'segment.ms', '7000', 'retention.bytes');
+    await showValue(s, topic, 'segment.ms', '7000', 'retention.bytes');
     await s.send('clear', AlterConfigs, { resources: [changing(topic)] });
-    await untilValue(s, topic, 'segment.ms', '604800000');
+    await showValue(s, topic, 'segment.ms', '604800000');
     await refuseBadChanges(s, AlterConfigs);
   }),
 
@@ -90,16 +88,16 @@ export const CONFIG_STORIES = [
     await alter('set and append', ['segment.ms', '7000', SET], [THROTTLED, '0:0,1:0', APPEND]);
     await alter('append what is there', [THROTTLED, '1:0,2:0', APPEND]);
     await alter('subtract', [THROTTLED, '0:0,9:9', SUBTRACT]);
-    await untilValue(s, topic, THROTTLED, '1:0,2:0', 'segment.ms', 'retention.bytes');
+    await showValue(s, topic, THROTTLED, '1:0,2:0', 'segment.ms', 'retention.bytes');
     await alter('delete', ['retention.bytes', null, DELETE], ['flush.ms', 'ignored', DELETE]);
-    await untilValue(s, topic, 'retention.bytes', '-1', 'segment.ms');
+    await showValue(s, topic, 'retention.bytes', '-1', 'segment.ms');
     for (const [operation, policy] of [
       [APPEND, 'compact'],
       [SUBTRACT, 'delete'],
       [SUBTRACT, 'compact'],
     ] as const)
       await alter(`policy ${policy}, operation ${operation}`, ['cleanup.policy', policy, operation]);
-    await untilValue(s, topic, 'cleanup.policy', '');
+    await showValue(s, topic, 'cleanup.policy', '');
     await alter('nothing');
     await alter('delete an unknown config', ['no.such', null, DELETE]);
     await alter('append to a number', ['segment.ms', '1', APPEND]);
@@ -120,8 +118,8 @@ export const CONFIG_STORIES = [
     for (const [broker, value, inForce] of steps) {
       const resources = [changing(ofBroker(broker), ['message.max.bytes', value, value === null ? DELETE : SET])];
       await s.send(`broker "${broker}" to ${value}`, IncrementalAlterConfigs, { resources });
-      await untilValue(s, topic, 'max.message.bytes', inForce);
-      await untilValue(s, ofBroker('0'), 'message.max.bytes', inForce);
+      await showValue(s, topic, 'max.message.bytes', inForce);
+      await showValue(s, ofBroker('0'), 'message.max.bytes', inForce);
     }
   }),
 
@@ -131,7 +129,7 @@ export const CONFIG_STORIES = [
       s.send(label, IncrementalAlterConfigs, { resources: [changing(of, change)], validateOnly });
     const session = 'consumer.session.timeout.ms';
     await alter('set', [session, '50000'], false);
-    await untilValue(s, group, session, '50000');
+    await showValue(s, group, session, '50000');
     await s.send('groups with configs', ListConfigResources, { resourceTypes: [32] });
     await alter('not a number', [session, 'soon']);
     await alter('unknown config', ['no.such', '1']);
@@ -139,7 +137,7 @@ export const CONFIG_STORIES = [
     await alter('a short session', [session, '10000']);
     await alter('empty group id', [session, '50000'], true, { ...group, resourceName: '' });
     await alter('delete', [session, null, DELETE], false);
-    await untilValue(s, group, session, '45000');
+    await showValue(s, group, session, '45000');
   }),
 
   story('ListConfigResources lists by type', [ListConfigResources], async (s) => {

@@ -1,5 +1,4 @@
 // The consumer protocol of KIP-848. Which member gets which partition is each broker's choice, unless `range` decides.
-import { waitFor } from '../../../../scripts/cluster/index.js';
 import { ConsumerGroupDescribe } from '../../../../wire/generated/consumer-group-describe.js';
 import {
   ConsumerGroupHeartbeat,
@@ -42,23 +41,6 @@ class Consumer {
   }
 }
 
-/** Kafka's coordinator hears of a topic a little after its partitions serve. */
-async function assignableTopic(s: Session, partitionCount: number): Promise<Topic> {
-  const topic = await s.topic('t', partitionCount);
-  const joining = {
-    memberId: 'scout',
-    rebalanceTimeoutMs: 60_000,
-    subscribedTopicNames: [topic.name],
-    topicPartitions: [],
-  };
-  await waitFor(`${topic.name} to be assigned`, async () => {
-    // No run has the number 0, so lists of groups are compared without this one.
-    const { assignment } = await s.setUp(ConsumerGroupHeartbeat, { ...joining, groupId: `run0-${topic.name}` });
-    return Boolean(assignment?.topicPartitions.length);
-  });
-  return topic;
-}
-
 function look(s: Session, label: string) {
   return s.send(label, ConsumerGroupDescribe, { groupIds: [s.name('g')], includeAuthorizedOperations: true });
 }
@@ -68,7 +50,7 @@ export const CONSUMER_GROUP_STORIES = [
     'A consumer group moves a partition only once it is given up',
     [ConsumerGroupHeartbeat, ConsumerGroupDescribe],
     async (s) => {
-      const topic = await assignableTopic(s, 4);
+      const topic = await s.topic('t', 4);
       const [a, b] = [new Consumer(s, 'a', topic, { rackId: 'r' }), new Consumer(s, 'b', topic)];
       await look(s, 'before it exists');
       await a.join('first');
@@ -102,7 +84,7 @@ export const CONSUMER_GROUP_STORIES = [
   ),
 
   story('A consumer group refuses what is malformed or too much', [ConsumerGroupHeartbeat], async (s) => {
-    const topic = await assignableTopic(s, 1);
+    const topic = await s.topic('t', 1);
     const faults: Record<string, Changes> = {
       'empty group id': { groupId: '' },
       'blank group id': { groupId: ' ' },
@@ -128,7 +110,7 @@ export const CONSUMER_GROUP_STORIES = [
   }),
 
   story('A consumer subscribes by pattern', [], async (s) => {
-    const topic = await assignableTopic(s, 2);
+    const topic = await s.topic('t', 2);
     const member = new Consumer(s, 'a', topic);
     for (const pattern of ['(', '(?=a)', '(a)\\1'])
       await member.join(`pattern ${pattern}`, { subscribedTopicRegex: pattern });
@@ -146,7 +128,7 @@ export const CONSUMER_GROUP_STORIES = [
   }),
 
   story('A static consumer keeps its partitions while it restarts', [ConsumerGroupHeartbeat], async (s) => {
-    const topic = await assignableTopic(s, 2);
+    const topic = await s.topic('t', 2);
     const [old, next] = [
       new Consumer(s, 'old', topic, { instanceId: 'one' }),
       new Consumer(s, 'next', topic, { instanceId: 'one' }),
@@ -164,7 +146,7 @@ export const CONSUMER_GROUP_STORIES = [
   }),
 
   story('Offsets of a consumer group follow its epochs', [OffsetCommit, OffsetFetch], async (s) => {
-    const [topic, groupId] = [await assignableTopic(s, 1), s.name('g')];
+    const [topic, groupId] = [await s.topic('t', 1), s.name('g')];
     const member = new Consumer(s, 'a', topic);
     await member.join('first');
     const { memberEpoch: current } = member;
@@ -188,7 +170,7 @@ export const CONSUMER_GROUP_STORIES = [
   }),
 
   story('The two kinds of group meet', [DescribeGroups, ConsumerGroupHeartbeat], async (s) => {
-    const [topic, groupId] = [await assignableTopic(s, 2), s.name('g')];
+    const [topic, groupId] = [await s.topic('t', 2), s.name('g')];
     const worker = new ClassicMember(s, s.name('workers'), 'w');
     await worker.enter('first', { protocolType: 'connect' });
     await s.send('a classic group', ConsumerGroupDescribe, { groupIds: [worker.groupId] });

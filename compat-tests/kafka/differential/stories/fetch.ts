@@ -4,6 +4,7 @@ import { Fetch, type FetchRequestInput } from '../../../../wire/generated/fetch.
 import { ListOffsets, type ListOffsetsRequestPartitionInput } from '../../../../wire/generated/list-offsets.js';
 import { OffsetForLeaderEpoch } from '../../../../wire/generated/offset-for-leader-epoch.js';
 import { batchAt } from '../../../../wire/testing/batches.js';
+import { first } from '../../../support/values.js';
 import { story, type Topic } from '../session.js';
 import { batch, fill, PAST_MS, reading } from './records.js';
 
@@ -46,7 +47,15 @@ export const FETCH_STORIES = [
     await send('a rack', { ...reading(topic, { fetchOffset: 5 }), rackId: 'elsewhere' });
 
     const waiting = { ...reading(topic, { partition: 2 }), minBytes: 1, maxWaitMs: 60_000 };
-    await Promise.all([s.send('woken by a write', Fetch, waiting, { on: 'waiter' }), fill(s, topic, [batch()], 2)]);
+    // Kafka takes the high watermark before it reads, so a fetch that meets the write can have the record but not that.
+    const woken = s.until(
+      'woken by a write',
+      Fetch,
+      waiting,
+      ({ responses }) => !s.isKafka || first(responses).partitions.every((found) => found.highWatermark > 0),
+      { on: 'waiter' },
+    );
+    await Promise.all([woken, fill(s, topic, [batch()], 2)]);
   }),
 
   story('A fetch session lists only what has changed', [Fetch], async (s) => {

@@ -10,7 +10,6 @@ import {
 import { OffsetFetch } from '../../../../wire/generated/offset-fetch.js';
 import { type Session, story, type Topic } from '../session.js';
 import { ClassicMember } from './classic-member.js';
-import { untilGone } from './topics.js';
 
 export function committing(
   groupId: string,
@@ -122,7 +121,6 @@ export const OFFSET_STORIES = [
     const [groupId, topic] = [s.name('g'), await s.topic('t')];
     await s.setUp(OffsetCommit, committing(groupId, topic, {}));
     await s.setUp(DeleteTopics, { topics: [{ name: topic.name }], timeoutMs: 30_000 });
-    await untilGone(s, topic.name);
     await lookUp(s, 'a new topic of the same name', groupId, await s.topic('t'));
     await lookUp(s, 'all', groupId);
   }),

@@ -1,19 +1,13 @@
 import { ZERO_UUID } from '../../../../wire/codec.js';
-import { ErrorCode } from '../../../../wire/errors.js';
 import { CreateTopics, type CreateTopicsRequestTopicInput } from '../../../../wire/generated/create-topics.js';
 import { DeleteTopics, type DeleteTopicsRequestTopicInput } from '../../../../wire/generated/delete-topics.js';
 import { Fetch } from '../../../../wire/generated/fetch.js';
 import { Metadata, type MetadataRequestTopicInput } from '../../../../wire/generated/metadata.js';
 import { Produce } from '../../../../wire/generated/produce.js';
-import { type Session, story } from '../session.js';
+import { story } from '../session.js';
 import { batch, fill, readBack, reading, writing } from './records.js';
 
 const BAD_NAMES = ['', '.', '..', 'a b', 'a/b', 'é', 'x'.repeat(250)];
-
-export function untilGone(s: Session, name: string) {
-  const request = { topics: [{ name }], allowAutoTopicCreation: false };
-  return s.until('once deleted', Metadata, request, ({ topics }) => topics[0]?.errorCode !== ErrorCode.None);
-}
 
 export const TOPIC_STORIES = [
   story('Metadata describes topics by name and id', [Metadata], async (s) => {
@@ -118,7 +112,7 @@ export const TOPIC_STORIES = [
       s.send(label, DeleteTopics, { topics, topicNames: topics.map(({ name }) => name ?? ''), timeoutMs: 30_000 });
     await fill(s, a, [batch()]);
     await remove('known and unknown', { name: a.name }, { name: s.missingTopic().name });
-    await untilGone(s, a.name);
+    await s.send('once deleted', Metadata, { topics: [{ name: a.name }], allowAutoTopicCreation: false });
     await remove('again', { name: a.name });
     await remove('a name twice', { name: b.name }, { name: b.name });
     await remove('bad names', ...BAD_NAMES.map((name) => ({ name })));
