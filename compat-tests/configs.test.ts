@@ -10,11 +10,11 @@ import { IncrementalAlterConfigs } from '../wire/generated/incremental-alter-con
 import { ListConfigResources } from '../wire/generated/list-config-resources.js';
 import { Metadata } from '../wire/generated/metadata.js';
 import { brokerResource, describeConfig, setConfigs, topicResource } from './support/admin-requests.js';
-import { uniqueName, useDeployment } from './support/deployment.js';
+import { STEADY_LEADERS, uniqueName, useDeployment } from './support/deployment.js';
 import { succeeded } from './support/probe.js';
 import { batchOf, first, range } from './support/values.js';
 
-const deployment = useDeployment(3);
+const deployment = useDeployment(3, { settings: STEADY_LEADERS });
 
 const everyNode = () => Promise.all(deployment.nodes.map(({ nodeId }) => deployment.probe.connect(nodeId)));
 

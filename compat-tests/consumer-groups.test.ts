@@ -5,13 +5,13 @@ import type { Subscription } from './support/clients/client.js';
 import { BRISK_KAFKAJS, kafkajsAdmin, startKafkajsConsumer } from './support/clients/kafkajs.js';
 import { startLibrdkafkaConsumer } from './support/clients/librdkafka.js';
 import { evenlyShared, sharingSteps, textsOf } from './support/clients/sharing.js';
-import { QUICK_GROUPS, useDeployment } from './support/deployment.js';
+import { QUICK_GROUPS, STEADY_LEADERS, useDeployment } from './support/deployment.js';
 import { describeGroup } from './support/member.js';
 import { range } from './support/values.js';
 
 const BRISK_LIBRDKAFKA = { 'heartbeat.interval.ms': 200, 'fetch.wait.max.ms': 100 };
 
-const deployment = useDeployment(3, { settings: QUICK_GROUPS });
+const deployment = useDeployment(3, { settings: { ...QUICK_GROUPS, ...STEADY_LEADERS } });
 
 const kafkajs = (subscription: Subscription) => startKafkajsConsumer(subscription, BRISK_KAFKAJS);
 const librdkafka = (subscription: Subscription, config = {}) =>

@@ -6,11 +6,13 @@ import type { Subscription } from './support/clients/client.js';
 import { BRISK_KAFKAJS, kafkajsAdmin, startKafkajsConsumer } from './support/clients/kafkajs.js';
 import { startLibrdkafkaConsumer } from './support/clients/librdkafka.js';
 import { evenlyShared, PARTITION_COUNT, sharingSteps, textsOf } from './support/clients/sharing.js';
-import { QUICK_GROUPS, useDeployment } from './support/deployment.js';
+import { QUICK_GROUPS, STEADY_LEADERS, useDeployment } from './support/deployment.js';
 import { Transactor } from './support/transactor.js';
 import { first } from './support/values.js';
 
-const deployment = useDeployment(3, { settings: { ...QUICK_GROUPS, 'group.consumer.heartbeat.interval.ms': 200 } });
+const deployment = useDeployment(3, {
+  settings: { ...QUICK_GROUPS, ...STEADY_LEADERS, 'group.consumer.heartbeat.interval.ms': 200 },
+});
 const { subscribe, deliver, committedAll } = sharingSteps(deployment);
 
 const BRISK = { 'fetch.wait.max.ms': 100, 'auto.commit.interval.ms': 100 };

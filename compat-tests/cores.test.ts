@@ -160,12 +160,12 @@ test('a host grows under load, refuses to shrink until it is drained, and can gr
   const loads = [0, 1].map((partition) =>
     startWireLoad(probe, ledger, { writer: `w${partition}`, partition, ...shape }),
   );
-  await waitFor('partitions to reach the second core', async () => {
+  await waitFor('partitions to reach the second core, a busy one among them', async () => {
     const [, second] = await listNodes(grown);
-    return second!.leaders >= 12 && second!.arriving === 0;
+    const leaderIds = (await probe.describeTopic(busy.topic)).partitions.map(({ leaderId }) => leaderId);
+    return second!.leaders >= 12 && second!.arriving === 0 && leaderIds.includes(SECOND_CORE);
   });
   for (const load of loads) await load.progress(10);
-  expect((await probe.describeTopic(busy.topic)).partitions.map(({ leaderId }) => leaderId)).toContain(SECOND_CORE);
   for (const load of loads) await load.stop();
   expect(await grown.terminate()).toEqual(CLEAN_EXIT);
 
@@ -260,6 +260,6 @@ test('startBroker() runs three cores on free ports, and after stop() nothing kee
   const child = new Child([process.execPath, '--input-type=module', '-e', script]);
   onTestFinished(() => child.signal('SIGKILL'));
 
-  await waitFor('the process to end by itself', () => !child.isRunning, 30_000);
+  await waitFor('the process to end by itself', () => !child.isRunning);
   expect([child.exit?.code, child.lines]).toEqual([0, ['3 0,1000000,2000000']]);
 });

@@ -158,6 +158,6 @@ test('startBroker() serves kafkajs, and after stop() nothing keeps the process a
   const child = new Child([process.execPath, '--input-type=module', '-e', script]);
   onTestFinished(() => child.signal('SIGKILL'));
 
-  await waitFor('the process to end by itself', () => !child.isRunning, 30_000);
+  await waitFor('the process to end by itself', () => !child.isRunning);
   expect([child.exit?.code, child.lines]).toEqual([0, ['hello']]);
 });

@@ -24,6 +24,7 @@ describe('a node on its defaults', () => {
     for (const partition of range(60)) await probe.append({ topic, partition }, batchOf([Buffer.alloc(0.9 * MB)]));
     await node.terminate();
     await node.restart();
+    await probe.waitUntilServed(topic);
     const bytesRead = () => Number(/rchar: (\d+)/.exec(readFileSync(`/proc/${node.child.pid}/io`, 'utf8'))![1]);
     const partitions = range(60).map((partition) => ({ partition, fetchOffset: 0, partitionMaxBytes: MB }));
 

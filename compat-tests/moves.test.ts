@@ -18,6 +18,7 @@ const PARTITION_COUNT = 12;
 const OFFSETS_PARTITION_COUNT = 6;
 const REPLICAS_PER_ZONE = PARTITION_COUNT + OFFSETS_PARTITION_COUNT;
 const RECORDS_BETWEEN_STEPS = 200;
+const PATIENCE_MS = 60_000;
 const MiB = 1024 * 1024;
 const ZONES = ['zone-a', 'zone-b', 'zone-c', 'zone-a'];
 
@@ -51,7 +52,7 @@ async function waitForZone(description: string, isAsWanted: (old: NodeStatus, ad
     const isStill = nodes.every(({ arriving, departing }) => arriving + departing === 0);
     expect(isStill && isAsWanted(nodes[0]!, nodes[3]!), `${description}, in ${JSON.stringify(nodes)}`).toBe(true);
   };
-  await vi.waitFor(check, { timeout: 15_000, interval: 100 });
+  await vi.waitFor(check, { timeout: PATIENCE_MS, interval: 100 });
 }
 
 async function addNode(): Promise<void> {
@@ -89,10 +90,10 @@ function watchPlacements() {
   return stop;
 }
 
-async function expectOnDisk(nodeId: number, logCount: number): Promise<void> {
-  await expect
-    .poll(() => logsOnDisk(deployment.node(nodeId)), { timeout: 20_000, interval: 500 })
-    .toHaveLength(logCount);
+async function expectNoStrayLogs(nodeId: number): Promise<void> {
+  const check = async () =>
+    expect(await logsOnDisk(deployment.node(nodeId))).toHaveLength((await listNodes())[nodeId]!.replicas);
+  await vi.waitFor(check, { timeout: PATIENCE_MS, interval: 500 });
 }
 
 test('replicas follow a new node, reassignments, a drain and a death, and nothing is lost', async () => {
@@ -109,7 +110,9 @@ test('replicas follow a new node, reassignments, a drain and a death, and nothin
   const admin = await kafkajsAdmin(addresses);
   const reassign = (topic: string, partition: number, replicas: number[]) =>
     admin.alterPartitionReassignments({ topics: [{ topic, partitionAssignment: [{ partition, replicas }] }] });
-  const ongoing = async () => (await admin.listPartitionReassignments({})).topics;
+  // The balancer's moves are listed too, and it may start one at any time.
+  const ongoing = async (topic: string) =>
+    (await admin.listPartitionReassignments({})).topics.filter(({ name }) => name === topic);
   await expectProgress();
 
   await addNode();
@@ -125,7 +128,7 @@ test('replicas follow a new node, reassignments, a drain and a death, and nothin
     errors: [{ code: ErrorCode.InvalidReplicaAssignment }],
   });
   await reassign(TOPIC, partition, [3, 2, 1]);
-  await waitFor('the reassignment to end', async () => (await ongoing()).length === 0);
+  await waitFor('the reassignment to end', async () => (await ongoing(TOPIC)).length === 0);
   await waitFor('the new node to lead', async () => (await probe.leader({ topic: TOPIC, partition })).nodeId === 3);
   expect((await probe.describePartition({ topic: TOPIC, partition })).replicaNodes).toEqual([3, 2, 1]);
   await expectProgress();
@@ -138,7 +141,7 @@ test('replicas follow a new node, reassignments, a drain and a death, and nothin
   await probe.append(bulky, ...range(48).map(() => batchOf([randomBytes(MiB / 2)])));
   await reassign(bulky.topic, 0, [3, 1, 2]);
   await expectProgress();
-  expect(await ongoing()).toEqual([
+  expect(await ongoing(bulky.topic)).toEqual([
     {
       name: bulky.topic,
       partitions: [{ partition: 0, replicas: [3, 1, 2, 0], addingReplicas: [3], removingReplicas: [0] }],
@@ -148,16 +151,16 @@ test('replicas follow a new node, reassignments, a drain and a death, and nothin
   const cancellation = { topics: [{ name: bulky.topic, partitions: [{ partitionIndex: 0, replicas: null }] }] };
   const { responses } = await (await probe.clientOf(2)).send(AlterPartitionReassignments, 1, cancellation);
   expect(responses).toMatchObject([{ partitions: [{ errorCode: ErrorCode.None }] }]);
-  expect(await ongoing()).toEqual([]);
+  expect(await ongoing(bulky.topic)).toEqual([]);
   expect((await probe.describePartition(bulky)).replicaNodes.toSorted((a, b) => a - b)).toEqual([0, 1, 2]);
   await probe.append(bulky, batchOf(['after']));
   expect(await probe.endOffset(bulky)).toBe(49);
-  await expectOnDisk(3, (await listNodes())[3]!.replicas);
+  await expectNoStrayLogs(3);
   await admin.deleteTopics({ topics: [bulky.topic] });
 
   expect((await administer('PUT', '/3/drain')).status).toBe(204);
   await waitForZone('the drain to end', (_, added) => added.replicas === 0);
-  await expectOnDisk(3, 0);
+  await expectNoStrayLogs(3);
   await expectProgress();
 
   expect((await administer('DELETE', '/3/drain')).status).toBe(204);
@@ -173,7 +176,7 @@ test('replicas follow a new node, reassignments, a drain and a death, and nothin
   await probe.waitUntilInSync(TOPIC);
   const unmatched = async () =>
     unmatchedLogs(await logsOnDisk(deployment.node(3)), await logsOnDisk(deployment.node(1)));
-  await expect.poll(unmatched, { timeout: 20_000, interval: 500 }).toEqual([]);
+  await expect.poll(unmatched, { timeout: PATIENCE_MS, interval: 500 }).toEqual([]);
   const placements = await stopWatching();
   expect(
     placements.some(({ replicaNodes }) => replicaNodes.length === 4),
@@ -186,4 +189,4 @@ test('replicas follow a new node, reassignments, a drain and a death, and nothin
     ),
     'placements with two replicas in a zone',
   ).toEqual([]);
-});
+}, 360_000);

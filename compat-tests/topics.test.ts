@@ -9,7 +9,7 @@ import { Fetch } from '../wire/generated/fetch.js';
 import { FindCoordinator } from '../wire/generated/find-coordinator.js';
 import { Metadata } from '../wire/generated/metadata.js';
 import { BRISK_KAFKAJS, kafkajsAdmin, kafkajsProducer, startKafkajsConsumer } from './support/clients/kafkajs.js';
-import { QUICK_GROUPS, SHAPES, uniqueName, useDeployment } from './support/deployment.js';
+import { QUICK_GROUPS, SHAPES, STEADY_LEADERS, uniqueName, useDeployment } from './support/deployment.js';
 import { commitOffset, fetchFrom, produce } from './support/requests.js';
 import { batchOf, first, range } from './support/values.js';
 
@@ -18,7 +18,9 @@ const ResourceType = { Topic: 2, Broker: 4 } as const;
 const UNKNOWN = { errorCode: ErrorCode.UnknownTopicOrPartition };
 
 describe.each(SHAPES)('on $shape', ({ nodeCount }) => {
-  const deployment = useDeployment(nodeCount, { settings: { ...QUICK_GROUPS, 'num.partitions': 3 } });
+  const deployment = useDeployment(nodeCount, {
+    settings: { ...QUICK_GROUPS, ...STEADY_LEADERS, 'num.partitions': 3 },
+  });
 
   // First, while the cluster is new.
   test('a new cluster has a coordinator for any group as soon as it is ready', async () => {
@@ -130,11 +132,7 @@ describe.each(SHAPES)('on $shape', ({ nodeCount }) => {
     await probe.createTopic(to.topic);
     await probe.append(to, batchOf(['new']));
     expect(await probe.readTexts(to)).toEqual(['new']);
-    await waitFor(
-      'the old offset to be forgotten',
-      async () => (await probe.committedOffset(groupId, to)) === -1,
-      10_000,
-    );
+    await waitFor('the old offset to be forgotten', async () => (await probe.committedOffset(groupId, to)) === -1);
     const byOldId = await (
       await probe.leader(to)
     ).client.send(Fetch, 13, { topics: [{ topicId, partitions: [{ partitionMaxBytes: 1000 }] }] });

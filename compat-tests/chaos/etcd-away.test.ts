@@ -1,24 +1,39 @@
-import { cp, stat } from 'node:fs/promises';
+import { cp, readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
-import { type ClusterOptions, makeScratchDir, removeDir, startCluster, waitFor } from '../../scripts/cluster/index.js';
+import {
+  type ClusterOptions,
+  type Etcd,
+  makeScratchDir,
+  removeDir,
+  startCluster,
+  waitFor,
+} from '../../scripts/cluster/index.js';
 import { ErrorCode } from '../../wire/errors.js';
 import { kafkajsProducer } from '../support/clients/kafkajs.js';
-import { QUICK_GROUPS, uniqueName } from '../support/deployment.js';
+import { QUICK_GROUPS, STEADY_LEADERS, uniqueName } from '../support/deployment.js';
 import { Member } from '../support/member.js';
 import { Probe, succeeded } from '../support/probe.js';
 import { batchesIn, fetchFrom, produce, textsIn } from '../support/requests.js';
-import { batchOf, range } from '../support/values.js';
-import { filesIn } from './rig/data-files.js';
-import { fill, intactOffsets } from './rig/filled-topic.js';
+import { batchOf, first, range } from '../support/values.js';
+import { filesIn, findStored } from './rig/data-files.js';
+import { fill, intactOffsets, largeText } from './rig/filled-topic.js';
 import { expectLog } from './rig/inspect.js';
 
 const LEASE_MS = 10_000;
 /** The lease runs from a node's last contact with etcd, which is a little before etcd stops. */
 const LAST_CONTACT_MS = 3000;
-/** A node notes the newest revision on its disk once a second. */
-const REVISION_SAVED_MS = 1500;
+
+async function revisionOf({ endpoints }: Etcd): Promise<number> {
+  const response = await fetch(`${first(endpoints)}/v3/kv/range`, { method: 'POST', body: '{"key":"AA=="}' });
+  return Number(((await response.json()) as { header: { revision: string } }).header.revision);
+}
+
+/** The broker's own reader repairs what it reads, which would disturb a running node. */
+async function revisionNotedIn(dataDir: string): Promise<number> {
+  return Number(/"storeRevision":(\d+)/.exec(await readFile(join(dataDir, 'identity'), 'latin1'))?.[1]);
+}
 
 async function useCluster(options: ClusterOptions) {
   const cluster = await startCluster(options);
@@ -31,7 +46,7 @@ async function useCluster(options: ClusterOptions) {
 }
 
 test('without etcd clients are served for the lease and no longer, and its return needs no restart', async () => {
-  const settings = { ...QUICK_GROUPS, 'metadata.lease.ms': LEASE_MS };
+  const settings = { ...QUICK_GROUPS, ...STEADY_LEADERS, 'metadata.lease.ms': LEASE_MS };
   const { etcd, nodes, addresses, probe } = await useCluster({ settings });
   const to = await probe.createTopic('leased');
   await probe.append(to, batchOf(['before']));
@@ -110,10 +125,14 @@ test('an older or empty etcd stops every node, and nothing is deleted', async ()
 
   await backUp('older');
   await etcd.restart();
+  const olderRevision = await waitFor('the revision', () => revisionOf(etcd));
   const to = await waitFor('a topic that the backup lacks', () => probe.createTopic(uniqueName('newer')));
   await fill(probe, to, 3);
+  for (const { dataDir } of nodes) {
+    await waitFor('the last record', () => findStored(dataDir, 'segments', largeText(to, 2)));
+    await waitFor('a newer revision to be noted', async () => (await revisionNotedIn(dataDir)) > olderRevision);
+  }
   await backUp('current');
-  await sleep(REVISION_SAVED_MS);
   const before = await segmentsOnDisk();
   expect(before).toHaveLength(nodes.length);
 

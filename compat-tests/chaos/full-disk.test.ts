@@ -75,6 +75,8 @@ test('its own data takes a node through the watermarks in order, and a deletion 
     }
     seen.add(watermark);
   }
+  // A measurement between the last look and the refused write can be what reached the last watermark.
+  seen.add(await small.watermark());
   expect([...seen]).toEqual([0, 1, 2, 3]);
   expect(errorCode).toBe(ErrorCode.KafkaStorageError);
   expect(await disk.freeBytes()).toBeGreaterThan(0);

@@ -2,7 +2,7 @@ import { readFile, rm } from 'node:fs/promises';
 import { describe, expect, test } from 'vitest';
 import { type BrokerNode, waitFor } from '../../scripts/cluster/index.js';
 import { ErrorCode } from '../../wire/errors.js';
-import { uniqueName, useDeployment } from '../support/deployment.js';
+import { STEADY_LEADERS, uniqueName, useDeployment } from '../support/deployment.js';
 import { type Probe, succeeded } from '../support/probe.js';
 import { expectIdenticalReplicas } from '../support/replicas.js';
 import { batchesIn, fetchFrom, textsIn, type TopicPartition } from '../support/requests.js';
@@ -56,7 +56,7 @@ describe('a cluster', () => {
   const SCRUBBING_NODE_ID = 2;
   const deployment = useDeployment(3, {
     perNode: (nodeId) => ({
-      settings: { ...SMALL, ...(nodeId === SCRUBBING_NODE_ID && { 'log.scrub.interval.ms': 200 }) },
+      settings: { ...SMALL, ...STEADY_LEADERS, ...(nodeId === SCRUBBING_NODE_ID && { 'log.scrub.interval.ms': 200 }) },
     }),
   });
   const topicNotLedBy = (nodeId: number) =>

@@ -3,10 +3,10 @@ import { expect, onTestFinished, test } from 'vitest';
 import { waitFor } from '../../scripts/cluster/index.js';
 import type { ConsumedMessage, GroupConsumer, Subscription } from '../support/clients/client.js';
 import { evenlyShared, sharingSteps, textsOf } from '../support/clients/sharing.js';
-import { QUICK_GROUPS, useDeployment } from '../support/deployment.js';
+import { QUICK_GROUPS, STEADY_LEADERS, useDeployment } from '../support/deployment.js';
 import { runJava, spawnJava, toolWords } from './java.js';
 
-const deployment = useDeployment(3, { settings: QUICK_GROUPS });
+const deployment = useDeployment(3, { settings: { ...QUICK_GROUPS, ...STEADY_LEADERS } });
 const { subscribe, deliver, committedAll } = sharingSteps(deployment);
 
 /** A line of VerifiableConsumer's output. */

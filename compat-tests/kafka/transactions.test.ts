@@ -11,15 +11,7 @@ const PROGRAM = fileURLToPath(new URL('RunTransactions.java', import.meta.url));
 
 const deployment = useDeployment(3, { settings: QUICK_GROUPS });
 
-test('the Java clients use version 2, and their transactions are atomic through kills', async () => {
-  const { command, args, env } = await javaCommand([PROGRAM, deployment.addresses.join(',')]);
-  let transactionalId = '';
-  const start = (topic: string) => spawnTransactionRun([command, ...args, (transactionalId = topic)], env);
-  await expectAtomicThroughKills(deployment, start, startLibrdkafkaConsumer);
-  // Only version 2 raises the epoch with every transaction.
-  expect((await Transactor.start(deployment.probe, 1, transactionalId)).producerEpoch).toBeGreaterThan(50);
-});
-
+// First, because leaders return to their nodes for some seconds after the kills.
 test('kafka-transactions lists, describes and aborts', async () => {
   const { probe, addresses } = deployment;
   const tool = (...words: string[]) => runJava(...toolWords('TransactionsCommand', addresses), ...words);
@@ -32,4 +24,13 @@ test('kafka-transactions lists, describes and aborts', async () => {
   expect(await tool('describe', '--transactional-id', producer.transactionalId)).toContain(`${to.topic}-0`);
   await tool('abort', '--topic', to.topic, '--partition', '0', '--start-offset', '0');
   expect(await readCommitted(probe, to)).toEqual(['behind']);
+});
+
+test('the Java clients use version 2, and their transactions are atomic through kills', async () => {
+  const { command, args, env } = await javaCommand([PROGRAM, deployment.addresses.join(',')]);
+  let transactionalId = '';
+  const start = (topic: string) => spawnTransactionRun([command, ...args, (transactionalId = topic)], env);
+  await expectAtomicThroughKills(deployment, start, startLibrdkafkaConsumer);
+  // Only version 2 raises the epoch with every transaction.
+  expect((await Transactor.start(deployment.probe, 1, transactionalId)).producerEpoch).toBeGreaterThan(50);
 });

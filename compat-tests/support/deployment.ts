@@ -6,6 +6,7 @@ import {
   startCluster,
   startNode,
 } from '../../scripts/cluster/index.js';
+import { metric } from '../chaos/rig/inspect.js';
 import { Probe } from './probe.js';
 
 /** Running nodes, shared by the tests of one file or `describe` block. The fields are set once those tests start. */
@@ -31,7 +32,7 @@ export const QUICK_GROUPS = { 'group.initial.rebalance.delay.ms': 0, 'group.min.
 /** For tests that hold on to a leader: it then changes only when they cause a fault. */
 export const STEADY_LEADERS = { 'auto.leader.rebalance.enable': false };
 
-/** Every test begins with all nodes running, and one that fails prints what the nodes last logged. */
+/** Every test begins with all nodes running and in touch, and one that fails prints what the nodes last logged. */
 export function useDeployment(nodeCount: 1 | 3, options: ClusterOptions = {}): Deployment {
   let stop: (() => Promise<void>) | undefined;
   const deployment: Deployment = {
@@ -67,6 +68,14 @@ export function useDeployment(nodeCount: 1 | 3, options: ClusterOptions = {}): D
     });
     for (const node of deployment.nodes) node.thaw();
     await Promise.all(deployment.nodes.filter((node) => !node.isRunning).map((node) => node.restart()));
+    if (nodeCount === 1) return;
+    // A partition that is created while a node is unheard changes its epoch once that node joins it.
+    for (const node of deployment.nodes) {
+      await node.child.waitUntil(
+        `node ${node.nodeId} to hear the others`,
+        async () => (await metric(node, 'quorate_heard_peers')) >= nodeCount - 1,
+      );
+    }
   });
 
   afterEach(() => {

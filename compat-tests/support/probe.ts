@@ -24,6 +24,13 @@ export interface Route {
   client: WireClient;
 }
 
+/** What a node answers if the coordinator has changed since it was found. */
+export const COORDINATOR_MOVED: ReadonlySet<number> = new Set([
+  ErrorCode.NotCoordinator,
+  ErrorCode.CoordinatorNotAvailable,
+  ErrorCode.CoordinatorLoadInProgress,
+]);
+
 export function succeeded<Reply extends { errorCode: number }>(reply: Reply): Reply {
   if (reply.errorCode !== ErrorCode.None) throw new Error(`the broker answered ${errorName(reply.errorCode)}`);
   return reply;
@@ -85,7 +92,7 @@ export class Probe {
     return succeeded(first(partitions.filter(({ partitionIndex }) => partitionIndex === partition)));
   }
 
-  /** Resolves, to its first partition, once every replica is in sync. */
+  /** Resolves, to its first partition, once every replica is in sync and every leader serves. */
   async createTopic(
     topic: string,
     numPartitions = 1,
@@ -95,6 +102,7 @@ export class Probe {
     const topics = [{ name: topic, numPartitions, replicationFactor: -1, configs }];
     succeeded(first((await (await this.anyClient()).send(CreateTopics, 7, { topics, timeoutMs: 30_000 })).topics));
     await this.waitUntilInSync(topic);
+    await this.waitUntilServed(topic);
     return { topic, partition: 0 };
   }
 
@@ -102,6 +110,15 @@ export class Probe {
     await waitFor(`every replica of ${topic} to be in sync`, async () => {
       const { partitions } = await this.describeTopic(topic);
       return partitions.every((found) => found.leaderId >= 0 && found.isrNodes.length === found.replicaNodes.length);
+    });
+  }
+
+  /** A leader is named before its marker has committed, and holds a request for only a moment meanwhile. */
+  async waitUntilServed(topic: string): Promise<void> {
+    await waitFor(`every partition of ${topic} to be served`, async () => {
+      for (const { leaderId, partitionIndex: partition } of (await this.describeTopic(topic)).partitions)
+        succeeded(await listOffset(await this.clientOf(leaderId), { topic, partition }, SpecialTime.Latest));
+      return true;
     });
   }
 
@@ -133,9 +150,12 @@ export class Probe {
     return { producerId, producerEpoch };
   }
 
-  /** Sends one batch to the leader, once. */
+  /** Offers one batch to the leader. A node that has just ceased to be that stores nothing, so its successor is asked. */
   async produce(to: TopicPartition, batch: Buffer) {
-    return produce((await this.leader(to)).client, to, batch);
+    for (;;) {
+      const reply = await produce((await this.leader(to)).client, to, batch);
+      if (reply.errorCode !== ErrorCode.NotLeaderOrFollower) return reply;
+    }
   }
 
   async append(to: TopicPartition, ...batches: Buffer[]): Promise<void> {
@@ -147,7 +167,10 @@ export class Probe {
   }
 
   async committedOffset(groupId: string, of: TopicPartition): Promise<number> {
-    return succeeded(await fetchCommitted((await this.coordinator(groupId)).client, groupId, of)).offset;
+    for (;;) {
+      const reply = await fetchCommitted((await this.coordinator(groupId)).client, groupId, of);
+      if (!COORDINATOR_MOVED.has(reply.errorCode)) return succeeded(reply).offset;
+    }
   }
 
   /** The whole of a partition, as stored. */

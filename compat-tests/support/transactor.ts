@@ -10,7 +10,7 @@ import { InitProducerId } from '../../wire/generated/init-producer-id.js';
 import { Produce } from '../../wire/generated/produce.js';
 import { TxnOffsetCommit, type TxnOffsetCommitRequestInput } from '../../wire/generated/txn-offset-commit.js';
 import { uniqueName } from './deployment.js';
-import { type Probe, type Route, succeeded } from './probe.js';
+import { COORDINATOR_MOVED, type Probe, type Route, succeeded } from './probe.js';
 import { batchesIn, fetchFrom, produceRequest, textsIn, type TopicPartition } from './requests.js';
 import { batchOf, first } from './values.js';
 
@@ -26,8 +26,12 @@ export class Transactor {
 
   static async start(probe: Probe, protocol: 1 | 2, transactionalId = uniqueName('txn'), timeoutMs = 60_000) {
     const producer = new Transactor(probe, protocol, transactionalId);
-    await producer.locate();
-    succeeded({ errorCode: await producer.init(timeoutMs) });
+    let errorCode: number;
+    do {
+      await producer.locate();
+      errorCode = await producer.init(timeoutMs);
+    } while (COORDINATOR_MOVED.has(errorCode));
+    succeeded({ errorCode });
     return producer;
   }
 

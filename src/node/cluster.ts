@@ -70,6 +70,9 @@ export class Cluster {
     this.isolation = new Isolation({ ...parts, view, liveness, storeSilentMs: () => this.contact.silentMs });
     const writer = (this.writer = new AssignmentWriter(store, view, clock, fail));
     this.controller = new Controller({ ...parts, nodeId, view, liveness, writer, fence: send });
+    parts.metrics.gauge('quorate_heard_peers', 'Other nodes whose heartbeats reach this one.', [], (emit) =>
+      emit([...this.mesh.peers.keys()].filter((peerId) => liveness.hears(peerId)).length),
+    );
     teardown.add(() => {
       for (const part of [this.controller, writer, this.contact, this.mesh, this.calls]) part.close();
     });

@@ -1,12 +1,12 @@
 import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
 import { Child } from '../../../scripts/cluster/index.js';
-import { useDeployment } from '../../support/deployment.js';
+import { STEADY_LEADERS, useDeployment } from '../../support/deployment.js';
 import { supervised } from './process.js';
 
 const pathOf = (name: string) => fileURLToPath(new URL(name, import.meta.url));
 
-const deployment = useDeployment(3);
+const deployment = useDeployment(3, { settings: STEADY_LEADERS });
 
 test('a NestJS microservice answers requests on its first start against an empty cluster', async () => {
   const commandLine = [process.execPath, '--import', 'tsx', pathOf('microservice.ts'), deployment.addresses.join()];
