@@ -32,6 +32,7 @@ const SETTING_FLAGS: readonly (readonly [usage: string, setting: SettingName, he
   ['--etcd <urls>', 'etcd.endpoints', 'join the cluster whose metadata is in these etcd servers, comma-separated'],
   ['--node-id <id>', 'node.id', 'id of this node in the cluster'],
   ['--zone <name>', 'broker.rack', 'zone of this node'],
+  ['--pool <name>', 'node.pool', 'serve only the tenants that are pinned to this pool'],
   ['--peer <address>', 'peer.listener', 'accept the other nodes on HOST:PORT'],
   ['--advertise-peer <address>', 'advertised.peer.listener', 'what the other nodes are told to connect to'],
 ];

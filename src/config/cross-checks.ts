@@ -141,6 +141,8 @@ function checkSingleNode(settings: Settings): void {
     if (peer === undefined) continue;
     throw new SettingError(`${name} is ${formatAddress(peer)}, but a cluster node also needs etcd.endpoints (--etcd)`);
   }
+  if (settings['node.pool'] !== undefined)
+    throw new SettingError('node.pool needs etcd.endpoints (--etcd), as the internal topics must have shared nodes');
   const replicaCount = settings['default.replication.factor'];
   if (replicaCount > 1) {
     throw new SettingError(

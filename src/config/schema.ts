@@ -76,6 +76,10 @@ export const SCHEMA = {
     matching(/^\P{C}{1,255}$/u, 'a name of up to 255 characters'),
     'Zone of this node. Replicas of a partition go to different zones.',
   ),
+  'node.pool': optional(
+    matching(/^[a-z0-9][a-z0-9._-]{0,62}$/, 'up to 63 of a-z, 0-9, ".", "_" and "-", starting with a letter or digit'),
+    'Dedicates this node to the tenants that are pinned to the pool of this name.',
+  ),
   'peer.listener': optional(address, 'Address to accept the other nodes on.'),
   'advertised.peer.listener': optional(
     advertisable(address),
@@ -93,6 +97,11 @@ export const SCHEMA = {
   ),
   'auto.replica.rebalance.enable': define(boolean, true, 'Moves replicas to new nodes, and away from dead ones.'),
   'replica.rebuild.delay.ms': define(timerDelay, 600_000, 'How long a node must stay dead before its replicas move.'),
+  'traffic.rebalance.delay.ms': define(
+    duration(1000, INT_MAX),
+    300_000,
+    'How long traffic must stay uneven before busy partitions move.',
+  ),
   'replica.moves.max': define(integer(1, 10_000), 16, 'Replicas that the cluster moves at once by itself.'),
   'replica.move.bytes.per.second': define(
     size(1024, LONG_MAX),

@@ -1,5 +1,5 @@
 import { type Assignment, majorityOf, NO_REPLICA } from '../replication/assignment.js';
-import { hostOf, type Load, type PlacementNode, replicasPerZoneMax } from './placement.js';
+import { hostOf, type Load, type PlacementNode, replicasPerZoneMax, seenFrom } from './placement.js';
 
 export interface BalanceNode extends PlacementNode {
   /** Dead for so long that it is not expected back. */
@@ -10,25 +10,35 @@ export function isLearner({ voters }: Assignment, nodeId: number): boolean {
   return !voters.some((voter) => voter.nodeId === nodeId);
 }
 
+/** Gives the layout for the tenants of a pool, or with none for those on the shared nodes. */
+export function layoutsByPool(nodes: readonly BalanceNode[]): (pool: string | undefined) => Layout {
+  const layouts = new Map<string | undefined, Layout>();
+  return (pool) => {
+    let layout = layouts.get(pool);
+    if (layout === undefined) layouts.set(pool, (layout = new Layout(seenFrom(pool, nodes))));
+    return layout;
+  };
+}
+
 /** What the state of the nodes allows. It knows nothing of how full they are. */
 export class Layout {
   /** The nodes that may be given replicas. */
   readonly targets: readonly number[];
   private readonly nodesById: ReadonlyMap<number, BalanceNode>;
-  /** The other nodes of each node's zone. */
-  private readonly neighbours = new Map<number, number[]>();
   private readonly perZoneMaxByCount: number[] = [];
 
   constructor(readonly nodes: readonly BalanceNode[]) {
     this.nodesById = new Map(nodes.map((node) => [node.nodeId, node]));
-    for (const node of nodes) {
-      const others = nodes.filter((other) => other !== node && other.zone === node.zone);
-      this.neighbours.set(
-        node.nodeId,
-        others.map(({ nodeId }) => nodeId),
-      );
-    }
-    this.targets = nodes.filter(({ live, closed }) => live && closed === undefined).map(({ nodeId }) => nodeId);
+    this.targets = nodes.map(({ nodeId }) => nodeId).filter((nodeId) => this.isTarget(nodeId));
+  }
+
+  isTarget(nodeId: number): boolean {
+    const node = this.nodesById.get(nodeId);
+    return node?.live === true && node.closed === undefined;
+  }
+
+  isForeign(nodeId: number): boolean {
+    return this.nodesById.get(nodeId)?.closed === 'foreign';
   }
 
   isLive(nodeId: number): boolean {
@@ -41,9 +51,9 @@ export class Layout {
     return node === undefined || node.lost === true;
   }
 
-  /** Whether the node should end up with nothing. */
+  /** Whether the node should end up with nothing of this pool's. */
   isLeaving(nodeId: number): boolean {
-    return this.isLost(nodeId) || this.nodesById.get(nodeId)?.closed === 'draining';
+    return this.isLost(nodeId) || this.isForeign(nodeId) || this.nodesById.get(nodeId)?.closed === 'draining';
   }
 
   /** Of the present voters only: a move that cannot reach its new ones can still be sent elsewhere. */
@@ -54,10 +64,13 @@ export class Layout {
 
   /** Whether the host and the zone of `nodeId` have room for it, if it takes the place of `from`. */
   fits(nodeIds: readonly number[], from: number, nodeId: number): boolean {
+    const node = this.nodesById.get(nodeId);
+    if (node === undefined) return true;
     let neighbourCount = 0;
-    for (const other of this.neighbours.get(nodeId) ?? []) {
-      if (other === from || !nodeIds.includes(other)) continue;
-      if (hostOf(this.nodesById.get(other)!) === hostOf(this.nodesById.get(nodeId)!)) return false;
+    for (const otherId of nodeIds) {
+      const other = otherId === from || otherId === nodeId ? undefined : this.nodesById.get(otherId);
+      if (other === undefined || other.zone !== node.zone) continue;
+      if (hostOf(other) === hostOf(node)) return false;
       neighbourCount++;
     }
     const { length } = nodeIds;

@@ -5,10 +5,12 @@ import type { CounterFamily, Metrics } from '../telemetry/metrics.js';
 import type { AssignmentWriter } from './assignment-writer.js';
 import type { BalanceNode } from './balance-layout.js';
 import { planMoves } from './balance-plan.js';
+import { settingsInForce } from './dynamic-configs.js';
 import type { Membership } from './membership.js';
 import { strikeOffForgotten } from './node-changes.js';
 import { placementNodes } from './placement-nodes.js';
 import { type MetadataStore, StoreUnavailableError } from './store/store.js';
+import type { TrafficWatch } from './traffic-watch.js';
 import type { ClusterView, PartitionInfo } from './view.js';
 import { retarget } from './voter-changes.js';
 
@@ -24,6 +26,7 @@ export interface BalancerParts {
   readonly membership: Membership;
   readonly store: MetadataStore;
   readonly writer: AssignmentWriter;
+  readonly traffic: TrafficWatch;
   readonly clock: Clock;
   readonly settings: Settings;
   readonly metrics: Metrics;
@@ -78,16 +81,23 @@ export class Balancer {
   }
 
   private balance(nodes: readonly BalanceNode[]): void {
-    const { view, writer, clock, settings, logger } = this.parts;
+    const { view, writer, traffic, clock, settings, logger } = this.parts;
     const inputs = JSON.stringify([view.placementRevision, nodes]);
-    if (inputs === this.restingOn) return;
+    const samples = traffic.takeIfUneven(nodes.map(({ nodeId }) => nodeId));
+    if (inputs === this.restingOn && samples === undefined) return;
     const partitions: PartitionInfo[] = [];
     for (const topic of view.allTopics()) for (const partition of topic.partitions) partitions.push(partition);
     const plan = planMoves(nodes, partitions, {
       movesMax: settings['replica.moves.max'],
       balancesReplicas: settings['auto.replica.rebalance.enable'],
       balancesLeaders: settings['auto.leader.rebalance.enable'],
+      poolOf: (tenant) => view.tenants.poolOf(tenant),
+      traffic: samples && {
+        samples,
+        copyBytesPerSecond: settingsInForce(view, settings)['replica.move.bytes.per.second'],
+      },
     });
+    if (plan.length > 0) traffic.forget();
     this.restingOn = plan.length === 0 ? inputs : undefined;
     this.nextPlanMs = clock.monotonicMs() + partitions.length * REST_MS_PER_PARTITION;
 

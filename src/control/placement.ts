@@ -8,17 +8,31 @@ export interface PlacementNode {
   readonly zone: string | null;
   /** On a host's further cores, the node id of its first. A host is in one zone. */
   readonly hostId?: number | undefined;
+  /** Undefined on a shared node. A host is in one pool. */
+  readonly pool?: string | undefined;
   readonly live: boolean;
   /** Why the node takes no new replicas. */
   readonly closed?: keyof typeof CLOSED_BECAUSE | undefined;
 }
 
-const CLOSED_BECAUSE = { draining: 'is being drained', disk: 'is past its first disk watermark' } as const;
+const CLOSED_BECAUSE = {
+  draining: 'is being drained',
+  disk: 'is past its first disk watermark',
+  // The pool goes unnamed, as its name may tell whose it is.
+  foreign: "is not in this tenant's pool",
+} as const;
+
+/** The nodes as they are to the tenants of a pool, or with none to those on the shared nodes. */
+export function seenFrom<Node extends PlacementNode>(pool: string | undefined, nodes: readonly Node[]): Node[] {
+  return nodes.map((node) => (node.pool === pool ? node : { ...node, closed: 'foreign' }));
+}
 
 /** For each partition its nodes, preferred leader first. */
 export type Placement = readonly (readonly number[])[];
 
-/** How many replicas and preferred leaders each node has. */
+export type LoadEntry = readonly [nodeId: number, replicas: number, leaders: number];
+
+/** How many replicas and preferred leaders each node has, or how much they weigh. */
 export class Load {
   private readonly counts = new Map<number, { replicas: number; leaders: number }>();
 
@@ -40,27 +54,37 @@ export class Load {
   }
 
   /** Counts one partition, or with a weight of -1 takes it off again. */
-  add(nodeIds: readonly number[], weight: 1 | -1 = 1): void {
-    for (const nodeId of nodeIds) {
-      let counts = this.counts.get(nodeId);
-      if (counts === undefined) this.counts.set(nodeId, (counts = { replicas: 0, leaders: 0 }));
-      counts.replicas += weight;
-      if (nodeId === nodeIds[0]) counts.leaders += weight;
-    }
+  add(nodeIds: readonly number[], weight = 1): void {
+    for (const nodeId of nodeIds) this.addTo(nodeId, weight, nodeId === nodeIds[0] ? weight : 0);
+  }
+
+  entries(): LoadEntry[] {
+    return Array.from(this.counts, ([nodeId, { replicas, leaders }]) => [nodeId, replicas, leaders]);
+  }
+
+  merge(entries: readonly LoadEntry[]): void {
+    for (const entry of entries) this.addTo(...entry);
+  }
+
+  private addTo(nodeId: number, replicas: number, leaders: number): void {
+    let counts = this.counts.get(nodeId);
+    if (counts === undefined) this.counts.set(nodeId, (counts = { replicas: 0, leaders: 0 }));
+    counts.replicas += replicas;
+    counts.leaders += leaders;
   }
 }
 
 /**
  * Places a new topic, or the partitions that are added to its `existing` ones.
- * It is spread over the nodes first and evens out `load` second, so that an empty new node is
- * not handed the whole of the next topic.
+ * It is spread over the nodes first, evens out its tenant's load second and the cluster's last, so that an empty new
+ * node is not handed the whole of the next topic.
  */
 export function placeTopic(
   nodes: readonly PlacementNode[],
   load: Load,
   partitionCount: number,
   replicaCount: number,
-  existing: Placement = [],
+  { existing = [], tenantLoad = new Load() }: { existing?: Placement; tenantLoad?: Load } = {},
 ): Placement | Refusal {
   const problem = findShortage(nodes, replicaCount);
   if (problem !== undefined) {
@@ -74,9 +98,13 @@ export function placeTopic(
   const own = new Load();
   for (const nodeIds of existing) own.add(nodeIds);
   const byReplicas = (a: PlacementNode, b: PlacementNode): number =>
-    own.replicasOn(a.nodeId) - own.replicasOn(b.nodeId) || load.replicasOn(a.nodeId) - load.replicasOn(b.nodeId);
+    own.replicasOn(a.nodeId) - own.replicasOn(b.nodeId) ||
+    tenantLoad.replicasOn(a.nodeId) - tenantLoad.replicasOn(b.nodeId) ||
+    load.replicasOn(a.nodeId) - load.replicasOn(b.nodeId);
   const byLeaders = (a: PlacementNode, b: PlacementNode): number =>
-    own.leadersOn(a.nodeId) - own.leadersOn(b.nodeId) || load.leadersOn(a.nodeId) - load.leadersOn(b.nodeId);
+    own.leadersOn(a.nodeId) - own.leadersOn(b.nodeId) ||
+    tenantLoad.leadersOn(a.nodeId) - tenantLoad.leadersOn(b.nodeId) ||
+    load.leadersOn(a.nodeId) - load.leadersOn(b.nodeId);
 
   return Array.from({ length: partitionCount }, () => {
     const chosen = [least(usable, (a, b) => liveFirst(a, b) || byLeaders(a, b) || byReplicas(a, b))];
@@ -140,7 +168,14 @@ function invalidAssignment(index: number, problem: string): Refusal {
   return new Refusal(ErrorCode.InvalidReplicaAssignment, `The assignment of partition ${index} ${problem}.`);
 }
 
-function findShortage(nodes: readonly PlacementNode[], replicaCount: number): string | undefined {
+/** Why no partition with that many replicas can be placed, if none can. */
+export function findShortage(allNodes: readonly PlacementNode[], replicaCount: number): string | undefined {
+  const nodes = allNodes.filter(isInPool);
+  const problem = findShortageAmong(nodes, replicaCount);
+  return problem !== undefined && nodes.length < allNodes.length ? `in this tenant's pool, ${problem}` : problem;
+}
+
+function findShortageAmong(nodes: readonly PlacementNode[], replicaCount: number): string | undefined {
   if (replicaCount > nodes.length) return `only ${nodes.length} broker(s) are registered`;
   const hostCount = countHosts(nodes);
   if (replicaCount > hostCount) return `the brokers are cores of only ${hostCount} host(s)`;
@@ -166,9 +201,14 @@ function isOpen(node: PlacementNode): boolean {
   return node.closed === undefined;
 }
 
+export function isInPool(node: PlacementNode): boolean {
+  return node.closed !== 'foreign';
+}
+
 /** One, unless there are more replicas than zones. Then as many as can be lost without losing the majority. */
 export function replicasPerZoneMax(nodes: readonly PlacementNode[], replicaCount: number): number {
-  return replicaCount <= zonesOf(nodes).length ? 1 : Math.max(1, replicaCount - majorityOf(replicaCount));
+  const zoneCount = zonesOf(nodes.filter(isInPool)).length;
+  return replicaCount <= zoneCount ? 1 : Math.max(1, replicaCount - majorityOf(replicaCount));
 }
 
 export function hostOf({ nodeId, hostId }: Pick<PlacementNode, 'nodeId' | 'hostId'>): number {

@@ -14,6 +14,8 @@ export interface NodeRecord {
   /** Random, and new at every start. */
   readonly processId: number;
   readonly zone: string | null;
+  /** Absent on a shared node. */
+  readonly pool?: string;
   /** Where clients reach the node, one address for each listener. */
   readonly listeners: readonly Address[];
   /** Null on a single node. */

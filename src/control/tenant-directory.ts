@@ -2,13 +2,14 @@ import type { Acl } from '../tenancy/acl.js';
 import { AclTable } from '../tenancy/acl-table.js';
 import { DEFAULT_TENANT } from '../tenancy/principal.js';
 import { setOrDelete, type Stored } from './stored.js';
-import type { LoginRecord, TenantRecord, UserRecord } from './tenant-records.js';
+import type { LoginRecord, PoolRecord, TenantRecord, UserRecord } from './tenant-records.js';
 
 /** Tenant `default` exists without a record. */
 const UNRECORDED: Stored<TenantRecord> = { value: { id: '' }, revision: 0 };
 
 export class TenantInfo {
   record = UNRECORDED;
+  pin: Stored<PoolRecord> | undefined;
   readonly users = new Map<string, Stored<UserRecord>>();
   readonly acls = new AclTable();
   /** Of the last change to any of its records, so that what is derived from them can be cached. */
@@ -37,6 +38,11 @@ export class TenantDirectory {
     return this.byName.get(name)?.record.value.isDeleting === true;
   }
 
+  /** Undefined for a tenant on the shared nodes, as that of the internal topics always is. */
+  poolOf(name: string): string | undefined {
+    return this.byName.get(name)?.pin?.value.pool;
+  }
+
   all(): Iterable<TenantInfo> {
     return this.byName.values();
   }
@@ -47,6 +53,7 @@ export class TenantDirectory {
     if (kind === 'tenant') this.applyTenant(name, value as TenantRecord | undefined, revision);
     const tenant = this.byName.get(name);
     if (tenant === undefined) return;
+    if (kind === 'pool') tenant.pin = value === undefined ? undefined : { value: value as PoolRecord, revision };
     tenant.revision = Math.max(tenant.revision, revision);
     if (kind === 'acls') tenant.acls.set(rest.join('/'), value as Acl | undefined);
     if (kind === 'users') setOrDelete(tenant.users, rest.join('/'), value as UserRecord | undefined, revision);

@@ -22,6 +22,11 @@ export interface UserRecord {
   readonly credentials: Credentials;
 }
 
+/** Keeps the tenant's replicas on the nodes of that pool. Without one they are on the shared nodes. */
+export interface PoolRecord {
+  readonly pool: string;
+}
+
 /** Keeps a bare name unique in the cluster. It is written and deleted together with its user. */
 export interface LoginRecord {
   readonly tenant: string;
@@ -34,5 +39,6 @@ export const tenantKeys = {
   user: (tenant: string, user: string): string => `tenants/${tenant}/users/${user}`,
   /** The id is a hash of the ACL, which is the record. */
   acl: (tenant: string, id: string): string => `tenants/${tenant}/acls/${id}`,
+  pool: (tenant: string): string => `tenants/${tenant}/pool`,
   login: (user: string): string => `logins/${user}`,
 } as const;

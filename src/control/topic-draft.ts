@@ -1,6 +1,6 @@
 import { ErrorCode } from '../../wire/errors.js';
 import { SYSTEM_TENANT } from '../tenancy/principal.js';
-import { checkPlacement, checkReplicas, Load, type Placement, type PlacementNode, placeTopic } from './placement.js';
+import { checkPlacement, checkReplicas, isInPool, Load, type Placement, type PlacementNode, placeTopic, seenFrom } from './placement.js';
 import { type ConfigRecord, type CounterRecord, keys, type TombstoneRecord, type TopicRecord } from './records.js';
 import { Refusal } from './refusal.js';
 import { type StoreOperation, type StoreTransaction, TRANSACTION_OPERATIONS_MAX } from './store/store.js';
@@ -56,6 +56,7 @@ export class TopicDraft {
   private readonly apply: StoreOperation[] = [];
   private readonly touched = new Set<string>();
   private readonly load: Load;
+  private readonly tenantLoads = new Map<string, Load>();
   private readonly logIds: Stored<number>;
   private addedPartitions = 0;
   private sizeBytes = 0;
@@ -86,7 +87,7 @@ export class TopicDraft {
       this.place(spec);
     if (placement instanceof Refusal) return placement;
     const { tenant, name, config } = spec;
-    const firstLogId = this.reserve(placement);
+    const firstLogId = this.reserve(tenant, placement);
     const record: TopicRecord = {
       topicId,
       tenant,
@@ -107,18 +108,16 @@ export class TopicDraft {
     const { placement: before, growths = [] } = topic.record;
     const replicaCount = topic.partitions[0]!.assignment.nodeIds.length;
     const addedCount = partitionCount - before.length;
+    const nodes = this.nodesOf(topic.tenant);
     const added =
       checkGrowth(spec) ??
       this.checkLimits({ partitionCount, replicaCount }, addedCount) ??
-      this.checkAdded(spec.placement ?? [], before.length, replicaCount) ??
+      checkAdded(nodes, spec.placement ?? [], before.length, replicaCount) ??
       spec.placement ??
-      placeTopic(
-        this.nodes,
-        this.load,
-        addedCount,
-        replicaCount,
-        topic.partitions.map(({ assignment }) => assignment.nodeIds),
-      );
+      placeTopic(nodes, this.load, addedCount, replicaCount, {
+        existing: topic.partitions.map(({ assignment }) => assignment.nodeIds),
+        tenantLoad: this.loadOf(topic.tenant),
+      });
     if (added instanceof Refusal) return added;
     const placement = [...before, ...added];
     // Partitions may have been given fewer replicas since they were placed, and the record keeps the first placement.
@@ -126,7 +125,7 @@ export class TopicDraft {
     const growth = {
       id,
       firstIndex: before.length,
-      firstLogId: this.reserve(added),
+      firstLogId: this.reserve(topic.tenant, added),
       ...(spec.placement && { pinned: true }),
     };
     return this.replace(topic, { ...topic.record, placement, growths: [...growths, growth] });
@@ -208,31 +207,30 @@ export class TopicDraft {
   }
 
   private place({ tenant, placement, partitionCount, replicaCount }: TopicSpec): Placement | Refusal {
-    if (placement !== undefined) return checkPlacement(this.nodes, placement) ?? placement;
-    const placed = placeTopic(this.nodes, this.load, partitionCount, replicaCount);
+    const nodes = this.nodesOf(tenant);
+    if (placement !== undefined) return checkPlacement(nodes, placement) ?? placement;
+    const own = { tenantLoad: this.loadOf(tenant) };
+    const placed = placeTopic(nodes, this.load, partitionCount, replicaCount, own);
     if (!(placed instanceof Refusal) || tenant !== SYSTEM_TENANT) return placed;
     // No node becomes ready without the internal topics, so they go onto closed nodes if they must.
-    const opened = this.nodes.map((node) => ({ ...node, closed: undefined }));
-    return placeTopic(opened, this.load, partitionCount, replicaCount);
+    const opened = nodes.map((node) => (isInPool(node) ? { ...node, closed: undefined } : node));
+    return placeTopic(opened, this.load, partitionCount, replicaCount, own);
   }
 
-  private checkAdded(placement: Placement, firstIndex: number, replicaCount: number): Refusal | undefined {
-    for (const [at, nodeIds] of placement.entries()) {
-      const refusal = checkReplicas(this.nodes, firstIndex + at, nodeIds);
-      if (refusal !== undefined) return refusal;
-      if (nodeIds.length === replicaCount) continue;
-      return new Refusal(
-        ErrorCode.InvalidReplicaAssignment,
-        `The assignment of partition ${firstIndex + at} has ${nodeIds.length} replica(s), but partition 0 has ${replicaCount}.`,
-      );
-    }
-    return undefined;
+  private nodesOf(tenant: string): PlacementNode[] {
+    return seenFrom(this.view.tenants.poolOf(tenant), this.nodes);
+  }
+
+  private loadOf(tenant: string): Load {
+    let load = this.tenantLoads.get(tenant);
+    if (load === undefined) this.tenantLoads.set(tenant, (load = new Load(this.index.loadOf(tenant))));
+    return load;
   }
 
   /** Returns the first of the log ids that the partitions take. */
-  private reserve(placement: Placement): number {
+  private reserve(tenant: string, placement: Placement): number {
     const firstLogId = this.logIds.value + this.addedPartitions;
-    for (const nodeIds of placement) this.load.add(nodeIds);
+    for (const load of [this.load, this.loadOf(tenant)]) for (const nodeIds of placement) load.add(nodeIds);
     this.addedPartitions += placement.length;
     return firstLogId;
   }
@@ -272,6 +270,24 @@ function reservingLogIds({ value, revision }: Stored<number>, count: number): St
 function checkConfigSize(config: ConfigRecord): Refusal | undefined {
   if (Buffer.byteLength(JSON.stringify(config)) <= TOPIC_CONFIG_BYTES_MAX) return undefined;
   return new Refusal(ErrorCode.InvalidConfig, `A resource's configs can take at most ${TOPIC_CONFIG_BYTES_MAX} bytes.`);
+}
+
+function checkAdded(
+  nodes: readonly PlacementNode[],
+  placement: Placement,
+  firstIndex: number,
+  replicaCount: number,
+): Refusal | undefined {
+  for (const [at, nodeIds] of placement.entries()) {
+    const refusal = checkReplicas(nodes, firstIndex + at, nodeIds);
+    if (refusal !== undefined) return refusal;
+    if (nodeIds.length === replicaCount) continue;
+    return new Refusal(
+      ErrorCode.InvalidReplicaAssignment,
+      `The assignment of partition ${firstIndex + at} has ${nodeIds.length} replica(s), but partition 0 has ${replicaCount}.`,
+    );
+  }
+  return undefined;
 }
 
 function checkGrowth({ topic, partitionCount, placement }: GrowthSpec): Refusal | undefined {

@@ -57,7 +57,7 @@ const NO_CONFIG: Stored<ConfigRecord> = { value: {}, revision: 0 };
 /** This node's copy of the metadata store, decoded and indexed. Reading it never waits. */
 export class ClusterView implements StoreObserver {
   revision = 0;
-  /** The revision at which a topic or a partition last changed. */
+  /** The revision at which a topic, a partition or a tenant's pool last changed. */
   placementRevision = 0;
   cluster: ClusterRecord | undefined;
   readonly nodes = new Map<number, Stored<NodeRecord>>();
@@ -185,6 +185,7 @@ export class ClusterView implements StoreObserver {
       case 'tenants':
         this.tenants.apply(first, path.slice(1), value, revision);
         pending.tenants.add(first);
+        if (second === 'pool') this.placementRevision = revision;
         break;
       case 'logins':
         setOrDelete(this.tenants.logins, path.join('/'), value as LoginRecord | undefined, revision);

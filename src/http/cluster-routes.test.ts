@@ -69,7 +69,7 @@ test('a drain can be repeated and withdrawn, and the list follows its progress',
   await rig.elect(partition, { nodeIds: [3, 1, 2] });
   const [first, , , last] = await list();
   const stuck = { noQuorum: 0, noTarget: 0 };
-  const state = { nodeId: 0, zone: 'a', live: true, draining: true, acceptsReplicas: false };
+  const state = { nodeId: 0, zone: 'a', pool: null, live: true, draining: true, acceptsReplicas: false };
   expect(first).toEqual({ ...state, replicas: 1, leaders: 1, arriving: 0, departing: 1, stuck });
   expect(last).toMatchObject({ acceptsReplicas: true, replicas: 1, leaders: 0, arriving: 1, departing: 0 });
   await rig.elect(partition);

@@ -92,6 +92,7 @@ export class Cluster {
         nodeId,
         processId,
         zone: settings['broker.rack'] ?? null,
+        ...(settings['node.pool'] !== undefined && { pool: settings['node.pool'] }),
         listeners,
         peer,
         ...(hostId !== undefined && { hostId }),

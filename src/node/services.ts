@@ -1,6 +1,7 @@
 import { BALANCE_EVERY_MS, Balancer } from '../control/balancer.js';
 import { TenantWriter } from '../control/tenant-writer.js';
 import { TopicCatalog } from '../control/topics.js';
+import { TrafficWatch } from '../control/traffic-watch.js';
 import { Cleaner } from '../partition/cleaner.js';
 import { exportCompactionMetrics } from '../partition/compaction-metrics.js';
 import { depart } from '../partition/departure.js';
@@ -9,6 +10,7 @@ import { PartitionSet } from '../partition/partition-set.js';
 import { sweepRetention } from '../partition/retention-sweep.js';
 import { Steward } from '../partition/steward.js';
 import { honourTombstones } from '../partition/tombstones.js';
+import { TrafficMeter } from '../partition/traffic-meter.js';
 import { holdersOf } from '../replication/assignment.js';
 import { Access } from '../service/access.js';
 import { Audit } from '../service/audit.js';
@@ -96,7 +98,11 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
   teardown.add(() => partitions.close());
   partitions.start();
   const leave = tendPartitions(parts, foundation, cluster, partitions);
-  const balancer = new Balancer(shared);
+  const meter = new TrafficMeter(partitions.byLogId, parts.clock);
+  const askTraffic = cluster.calls.define('traffic', (_: null) => Promise.resolve(meter.report()));
+  const traffic = new TrafficWatch({ ...shared, askTraffic });
+  every(parts, traffic.periodMs, () => traffic.sample());
+  const balancer = new Balancer({ ...shared, traffic });
   every(parts, BALANCE_EVERY_MS, () => balancer.tick());
 
   const dataPath = {

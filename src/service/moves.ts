@@ -2,6 +2,7 @@ import { ErrorCode } from '../../wire/errors.js';
 import { isLearner } from '../control/balance-layout.js';
 import { type Edit, type EditParts, editPartitions, UNKNOWN_PARTITION } from '../control/partition-edits.js';
 import { placementNodes } from '../control/placement-nodes.js';
+import { seenFrom } from '../control/placement.js';
 import { Refusal } from '../control/refusal.js';
 import type { PartitionInfo } from '../control/view.js';
 import { isMoving } from '../control/voter-changes.js';
@@ -69,7 +70,7 @@ export class MoveService {
   ): Promise<PartitionAnswer[]> {
     const { view, membership, syncView, logger } = this.parts;
     await syncView();
-    const nodes = placementNodes(view, membership);
+    const nodes = seenFrom(view.tenants.poolOf(principal.tenant), placementNodes(view, membership));
     const mentions = new Map<PartitionInfo | undefined, number>();
     for (const request of requests) {
       const partition = this.find(principal, request);

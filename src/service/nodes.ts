@@ -1,5 +1,5 @@
 import { ErrorCode } from '../../wire/errors.js';
-import { isLearner, Layout } from '../control/balance-layout.js';
+import { isLearner, type Layout, layoutsByPool } from '../control/balance-layout.js';
 import { compareAndSwap } from '../control/compare-and-swap.js';
 import type { Membership } from '../control/membership.js';
 import { draining, forgetting, undraining } from '../control/node-changes.js';
@@ -25,6 +25,8 @@ export interface NodeServiceParts {
 export interface NodeStatus {
   readonly nodeId: number;
   readonly zone: string | null;
+  /** Null on a shared node. */
+  readonly pool: string | null;
   readonly live: boolean;
   readonly draining: boolean;
   readonly acceptsReplicas: boolean;
@@ -33,7 +35,7 @@ export interface NodeStatus {
   leaders: number;
   arriving: number;
   departing: number;
-  /** The replicas of a draining or dead node that cannot leave it, by cause. */
+  /** The replicas of a draining or dead node, and those of another pool, that cannot leave it, by cause. */
   readonly stuck: { noQuorum: number; noTarget: number };
 }
 
@@ -98,15 +100,18 @@ export class NodeService {
 
   private survey(): Map<number, NodeStatus> {
     const { view, membership } = this.parts;
-    const layout = new Layout(placementNodes(view, membership));
+    const nodes = placementNodes(view, membership);
+    const layoutOf = layoutsByPool(nodes);
     const statuses = new Map<number, NodeStatus>();
-    for (const { nodeId, zone, live, closed } of layout.nodes) {
-      const state = { live, draining: closed === 'draining', acceptsReplicas: layout.targets.includes(nodeId) };
+    for (const { nodeId, zone, pool, live, closed } of nodes) {
+      const state = { live, draining: closed === 'draining', acceptsReplicas: layoutOf(pool).isTarget(nodeId) };
       const counts = { replicas: 0, leaders: 0, arriving: 0, departing: 0, stuck: { noQuorum: 0, noTarget: 0 } };
-      statuses.set(nodeId, { nodeId, zone, ...state, ...counts });
+      statuses.set(nodeId, { nodeId, zone, pool: pool ?? null, ...state, ...counts });
     }
-    for (const topic of view.allTopics())
+    for (const topic of view.allTopics()) {
+      const layout = layoutOf(view.tenants.poolOf(topic.tenant));
       for (const partition of topic.partitions) this.count(partition, layout, statuses);
+    }
     return statuses;
   }
 
@@ -122,7 +127,7 @@ export class NodeService {
       if (nodeId === leaderId) status.leaders++;
       if (!isWanted) status.departing++;
       else if (isLearner(assignment, nodeId)) status.arriving++;
-      if (status.live && !status.draining) continue;
+      if (status.live && !layout.isLeaving(nodeId)) continue;
       if (!layout.hasQuorum(assignment)) status.stuck.noQuorum++;
       else if (isWanted && layout.replacement(nodeIds, nodeId, layout.targets) === undefined) status.stuck.noTarget++;
     }
