@@ -1,142 +1,16 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { type Assignment, holdersOf, initialAssignment } from '../replication/assignment.js';
-import type { BalanceNode } from './balance-layout.js';
-import { type BalanceRules, GAP_SHARE_MAX, LEADER_GAP_MAX, planMoves, REPLICA_GAP_MAX } from './balance-plan.js';
-import { Load, placeTopic } from './placement.js';
-import { Refusal } from './refusal.js';
+import { holdersOf } from '../replication/assignment.js';
+import { GAP_SHARE_MAX, LEADER_GAP_MAX, REPLICA_GAP_MAX } from './balance-measures.js';
+import { planMoves } from './balance-plan.js';
+import { learnersOf, Model, RULES, type Rules, type State } from './testing/balance-model.js';
 import { isMoving } from './voter-changes.js';
 
 const RUNS = { seed: 11, numRuns: 300 };
-const RULES: BalanceRules = { movesMax: 16, balancesReplicas: true, balancesLeaders: true };
-const STATES = {
-  up: { live: true },
-  full: { live: true, closed: 'disk' },
-  draining: { live: true, closed: 'draining' },
-  away: { live: false },
-  lost: { live: false, lost: true },
-} as const;
-type State = keyof typeof STATES;
-
-interface Partition {
-  assignment: Assignment;
-  readonly topic: { readonly partitions: Partition[] };
-}
-
-function settled(assignment: Assignment): Assignment {
-  return { ...assignment, voters: assignment.nodeIds.map((nodeId) => ({ nodeId, replicaId: 1 })) };
-}
-
-/** Nodes named by a letter for their zone, and partitions whose moves end when the test says so. */
-class Model {
-  readonly nodes: BalanceNode[] = [];
-  readonly partitions: Partition[] = [];
-
-  constructor(zones: string) {
-    this.join(zones);
-  }
-
-  join(zones: string): this {
-    for (const zone of zones) this.nodes.push({ nodeId: this.nodes.length, zone, live: true });
-    return this;
-  }
-
-  set(nodeId: number, state: State, zone = this.nodes[nodeId]!.zone): this {
-    this.nodes[nodeId] = { nodeId, zone, ...STATES[state] };
-    return this;
-  }
-
-  create(partitionCount: number, replicaCount = 3, pinned = false): this {
-    const placement = placeTopic(this.nodes, this.load(), partitionCount, replicaCount);
-    if (placement instanceof Refusal) return this;
-    const topic: Partition['topic'] = { partitions: [] };
-    for (const nodeIds of placement) {
-      const partition = { topic, assignment: settled({ ...initialAssignment(nodeIds), pinned }) };
-      topic.partitions.push(partition);
-      this.partitions.push(partition);
-    }
-    return this;
-  }
-
-  load(partitions = this.partitions): Load {
-    const load = new Load();
-    for (const { assignment } of partitions) load.add(assignment.nodeIds);
-    return load;
-  }
-
-  replicas(partitions = this.partitions): number[] {
-    const load = this.load(partitions);
-    return this.nodes.map(({ nodeId }) => load.replicasOn(nodeId));
-  }
-
-  leaders(): number[] {
-    const load = this.load();
-    return this.nodes.map(({ nodeId }) => load.leadersOn(nodeId));
-  }
-
-  plan(rules = RULES) {
-    return planMoves(this.nodes, this.partitions, rules);
-  }
-
-  start(rules = RULES) {
-    const plan = this.plan(rules);
-    for (const { partition, nodeIds } of plan) partition.assignment = { ...partition.assignment, nodeIds };
-    return plan;
-  }
-
-  moving(): Partition[] {
-    return this.partitions.filter(({ assignment }) => isMoving(assignment));
-  }
-
-  /** Ends those moves that have the live nodes for it. */
-  finish(countMax = Infinity): number {
-    const isLive = (nodeId: number): boolean => this.nodes[nodeId]!.live;
-    const able = this.moving().filter(
-      ({ assignment }) => this.hasQuorum(assignment) && learnersOf(assignment).every(isLive),
-    );
-    for (const partition of able.slice(0, countMax)) partition.assignment = settled(partition.assignment);
-    return able.length;
-  }
-
-  /** Runs to the end, and gives the number of moves. It fails if the plans go round in a circle. */
-  rest(rules = RULES): number {
-    const seen = new Set<string>();
-    for (let moveCount = 0; ;) {
-      const plan = this.start(rules);
-      moveCount += plan.length;
-      if (plan.length > 0) {
-        const whole = this.partitions.map(({ assignment }) => assignment.nodeIds.join()).join(' ');
-        if (seen.has(whole)) throw new Error('the cluster came back to an earlier placement');
-        seen.add(whole);
-      }
-      if (this.finish() + plan.length === 0) return moveCount;
-    }
-  }
-
-  hasQuorum({ voters }: Assignment): boolean {
-    return voters.filter(({ nodeId }) => this.nodes[nodeId]!.live).length > voters.length / 2;
-  }
-
-  isLeaving(nodeId: number): boolean {
-    return this.nodes[nodeId]!.lost === true || this.nodes[nodeId]!.closed === 'draining';
-  }
-
-  isOpen(nodeId: number): boolean {
-    return this.nodes[nodeId]!.live && this.nodes[nodeId]!.closed === undefined;
-  }
-
-  isSpread(nodeIds: readonly number[]): boolean {
-    return new Set(nodeIds.map((nodeId) => this.nodes[nodeId]!.zone)).size === nodeIds.length;
-  }
-}
-
-function learnersOf({ nodeIds, voters }: Assignment): number[] {
-  return nodeIds.filter((nodeId) => !voters.some((voter) => voter.nodeId === nodeId));
-}
 
 const anyZones = (maxLength: number) => fc.string({ unit: fc.constantFrom('a', 'b', 'c', 'd'), maxLength });
 const anyState = fc.constantFrom<State>('up', 'up', 'full', 'draining', 'away', 'lost');
-const anyTopic = fc.tuple(fc.integer({ min: 1, max: 30 }), fc.constantFrom(1, 2, 3, 3), fc.constantFrom(0, 0, 0, 1));
+const anyTopic = fc.tuple(fc.integer({ min: 1, max: 30 }), fc.constantFrom(1, 2, 3, 3), fc.constantFrom(0, 0, 0, 1), fc.constantFrom('t', 'u', 'v'));
 
 /** A cluster gets its topics, then more nodes, then a run of faults with only some moves ending in between. */
 const anyStory = fc.record({
@@ -148,13 +22,13 @@ const anyStory = fc.record({
 });
 
 function expectInEveryStory(check: {
-  round?(model: Model, rules: BalanceRules): void;
+  round?(model: Model, rules: Rules): void;
   end?(model: Model): void;
 }): void {
   const property = fc.property(anyStory, ({ first, topics, later, faults, movesMax }) => {
     const model = new Model(`abc${first}`);
     const rules = { ...RULES, movesMax };
-    for (const [partitionCount, replicaCount, pinned] of topics) model.create(partitionCount, replicaCount, pinned > 0);
+    for (const [partitionCount, replicaCount, pinned, tenant] of topics) model.create(partitionCount, { replicaCount, pinned: pinned > 0, tenant });
     model.join(later);
     for (const { node, state, finishing } of faults) {
       model.set(node % model.nodes.length, state);
@@ -315,16 +189,18 @@ describe('planMoves', () => {
     for (let topic = 0; topic < 8; topic++) model.create(25_000);
     let readCount = 0;
     const counted = model.partitions.map((partition) => ({
+      logId: partition.logId,
       topic: partition.topic,
       get assignment() {
         readCount++;
         return partition.assignment;
       },
     }));
-    expect(planMoves(model.nodes, counted, RULES)).toEqual([]);
+    const rules = { ...RULES, poolOf: () => undefined };
+    expect(planMoves(model.nodes, counted, rules)).toEqual([]);
     expect(readCount).toBeLessThanOrEqual(2 * counted.length);
     readCount = 0;
-    expect(planMoves(model.join('a').set(1, 'lost').nodes, counted, RULES)).toHaveLength(RULES.movesMax);
+    expect(planMoves(model.join('a').set(1, 'lost').nodes, counted, rules)).toHaveLength(RULES.movesMax);
     expect(readCount).toBeLessThanOrEqual(4 * counted.length);
   });
 });

@@ -1,6 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { defaultSettings, type Settings } from '../config/settings.js';
 import { Chore } from '../platform/chore.js';
+import { TrafficMeter } from '../partition/traffic-meter.js';
 import { silentLogger } from '../telemetry/logger.js';
 import { Metrics } from '../telemetry/metrics.js';
 import { AssignmentWriter } from './assignment-writer.js';
@@ -9,9 +10,12 @@ import { draining, forgetting } from './node-changes.js';
 import { TRANSACTION_OPERATIONS_MAX } from './store/store.js';
 import { MetadataRig } from './testing/metadata-rig.js';
 import { TopicCatalog } from './topics.js';
+import { TrafficWatch } from './traffic-watch.js';
+import type { PartitionInfo } from './view.js';
 import { isMoving } from './voter-changes.js';
 
 const REBUILD_DELAY_MS = 10_000;
+const TRAFFIC_DELAY_MS = 20_000;
 const SLACK_MS = 2 * BALANCE_EVERY_MS;
 
 function fail(error: unknown): never {
@@ -28,18 +32,35 @@ async function start(overrides: Partial<Settings> = {}) {
   await rig.finish(catalog.create([spec], 1000));
   const { partitions } = observer.view.topic('t', 'a')!;
   for (const partition of partitions) await rig.elect(partition);
-  const settings = defaultSettings({ 'replica.rebuild.delay.ms': REBUILD_DELAY_MS, ...overrides });
+  const settings = defaultSettings({ 'replica.rebuild.delay.ms': REBUILD_DELAY_MS, 'traffic.rebalance.delay.ms': TRAFFIC_DELAY_MS, ...overrides });
+  const bytesPerSecond = new Map<PartitionInfo, number>();
+  const copies = [0, 1, 2, 3].map(
+    () => new Map(partitions.map((info) => [info.logId, { info, committedBytes: 0, leader: undefined }])),
+  );
+  rig.clock.every(1000, () => {
+    for (const [{ assignment, logId }, bytes] of bytesPerSecond)
+      copies[assignment.nodeIds[0]!]!.get(logId)!.committedBytes += bytes;
+  });
+  const meters = copies.map((held) => new TrafficMeter(held, rig.clock));
+  const askTraffic = (nodeId: number) =>
+    Promise.resolve(rig.unheardNodeIds.has(nodeId) ? undefined : meters[nodeId]!.report());
   const stores = [0, 1, 2, 3].map((nodeId) => {
     const node = rig.connect();
     const writer = new AssignmentWriter(node.store, node.view, rig.clock, fail);
-    const balancer = new Balancer({ ...node, nodeId, writer, settings, metrics: new Metrics(), logger: silentLogger });
+    const traffic = new TrafficWatch({ ...node, nodeId, settings, askTraffic });
+    const telemetry = { metrics: new Metrics(), logger: silentLogger };
+    const balancer = new Balancer({ ...node, ...telemetry, nodeId, writer, traffic, settings });
+    new Chore(rig.clock, traffic.periodMs, () => traffic.sample(), fail);
     new Chore(rig.clock, BALANCE_EVERY_MS, () => balancer.tick(), fail);
     return node.store;
   });
   await rig.clock.advance(SETTLE_MS + SLACK_MS);
   const moving = () => partitions.filter(({ assignment }) => isMoving(assignment));
   const writeCounts = () => stores.map((store) => store.transactionCount);
-  return { rig, ...observer, catalog, spec, stores, moving, writeCounts };
+  const hot = partitions.filter(({ assignment }) => assignment.nodeIds[0] === 0).slice(0, 3);
+  const heat = (rate: number): void => hot.forEach((partition) => bytesPerSecond.set(partition, rate));
+  const hotLeaders = () => new Set(hot.map(({ assignment }) => assignment.nodeIds[0]));
+  return { rig, ...observer, catalog, spec, stores, moving, writeCounts, heat, hotLeaders };
 }
 
 describe('Balancer', () => {
@@ -100,6 +121,27 @@ describe('Balancer', () => {
     stores[0]!.away = false;
     await rig.clock.advance(SLACK_MS);
     expect(moving()).toHaveLength(5);
+  });
+
+  it('parts busy leaders once they have been busy for the whole delay, and then rests', async () => {
+    const { rig, writeCounts, heat, hotLeaders } = await start();
+    for (const rate of [10_000_000, 0, 10_000_000]) {
+      heat(rate);
+      await rig.clock.advance(rate > 0 ? TRAFFIC_DELAY_MS * 0.7 : TRAFFIC_DELAY_MS * 0.3);
+    }
+    expect(writeCounts()).toEqual([0, 0, 0, 0]);
+    await rig.clock.advance(TRAFFIC_DELAY_MS * 0.5);
+    expect(hotLeaders()).toEqual(new Set([0, 1, 2]));
+    await rig.clock.advance(TRAFFIC_DELAY_MS * 3);
+    expect(writeCounts()).toEqual([1, 0, 0, 0]);
+  });
+
+  it('moves nothing for its traffic while a node does not say what it has', async () => {
+    const { rig, heat, hotLeaders } = await start();
+    heat(10_000_000);
+    rig.unheardNodeIds.add(1);
+    await rig.clock.advance(TRAFFIC_DELAY_MS * 2);
+    expect(hotLeaders()).toEqual(new Set([0]));
   });
 
   it('strikes a forgotten node off every tombstone', async () => {

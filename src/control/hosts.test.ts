@@ -53,8 +53,8 @@ test('a drained core hands its replica to a sibling, but never to a host that ha
   const plan = (isDrained: (node: BalanceNode) => boolean) =>
     planMoves(
       FIVE_HOSTS.map((node) => (isDrained(node) ? { ...node, closed: 'draining' } : node)),
-      [{ assignment, topic: { partitions: [] } }],
-      { movesMax: 16, balancesReplicas: true, balancesLeaders: false },
+      [{ logId: 0, assignment, topic: { tenant: 't', partitions: [] } }],
+      { movesMax: 16, balancesReplicas: true, balancesLeaders: false, poolOf: () => undefined },
     ).map((move) => move.nodeIds);
 
   expect(plan(({ nodeId }) => nodeId === 1)).toEqual([[0, 101, 2, 3, 4]]);

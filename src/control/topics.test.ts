@@ -128,6 +128,17 @@ describe('TopicCatalog', () => {
     expect(await node.create(spec('b', 1, 2), { ...spec('c'), tenant: SYSTEM_TENANT })).toEqual([0, 0]);
   });
 
+  it("spreads a tenant's leaders even when others' topics come in between", async () => {
+    const node = join(new MetadataRig());
+    const specs = ['a', 'b', 'c'].flatMap((name) => ['t', 'u', 'v'].map((tenant) => ({ ...spec(name, 1), tenant })));
+    for (const each of specs.slice(0, 4)) await node.create(each);
+    await node.create(...specs.slice(4));
+    for (const tenant of ['t', 'u', 'v']) {
+      const leaders = Array.from(node.view.topicsOf(tenant), ({ record }) => record.placement[0]![0]);
+      expect(new Set(leaders)).toEqual(new Set([0, 1, 2]));
+    }
+  });
+
   it('does not delete a topic that has taken the name of the one it was given', async () => {
     const rig = new MetadataRig();
     const [stale, fresh] = [join(rig), join(rig)];

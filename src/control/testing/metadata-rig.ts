@@ -17,12 +17,16 @@ export class MetadataRig {
   /** Past their first disk watermark. */
   readonly fullNodeIds = new Set<number>();
 
-  constructor(zones: readonly (string | null)[] = ['a', 'b', 'c']) {
+  constructor(
+    zones: readonly (string | null)[] = ['a', 'b', 'c'],
+    poolsByNodeId: Readonly<Record<number, string>> = {},
+  ) {
     const cluster: ClusterRecord = { formatVersion: METADATA_FORMAT_VERSION, clusterId: CLUSTER_ID };
     this.server.table.apply([{ put: keys.cluster, value: JSON.stringify(cluster) }]);
     for (const [nodeId, zone] of zones.entries()) {
       const listeners = [{ host: '127.0.0.1', port: 9000 + nodeId }];
-      const node: NodeRecord = { nodeId, processId: nodeId + 1, zone, listeners, peer: null };
+      const pool = poolsByNodeId[nodeId];
+      const node: NodeRecord = { nodeId, processId: nodeId + 1, zone, listeners, peer: null, ...(pool && { pool }) };
       this.server.table.apply([{ put: keys.node(nodeId), value: JSON.stringify(node) }]);
     }
   }
