@@ -3,13 +3,14 @@ import type { Command } from 'commander';
 import type { TenantSummary } from '../service/tenants.js';
 import { type AdminClient, path, RefusedError } from './admin-client.js';
 import { fields, table } from './output.js';
+import { addPoolCommands } from './pool.js';
 import { remote } from './remote.js';
 
 const POLL_MS = 1000;
 const POLLS_MAX = 120;
 
 export function addTenantCommands(program: Command): void {
-  const group = program.command('tenant').description('create, list, show and delete tenants');
+  const group = program.command('tenant').description('create, list, show, pin and delete tenants');
 
   remote(group.command('create <name>').description('create a tenant'), async (api, [name]: [string]) => {
     const json = await api.call<TenantSummary>('POST', '/v1/tenants', { name });
@@ -49,6 +50,8 @@ export function addTenantCommands(program: Command): void {
       return { json: { name, deleted: true }, lines: [`Deleted tenant ${name}.`] };
     },
   );
+
+  addPoolCommands(group);
 }
 
 async function untilGone(api: AdminClient, { name, id }: TenantSummary): Promise<void> {

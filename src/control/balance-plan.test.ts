@@ -10,7 +10,12 @@ const RUNS = { seed: 11, numRuns: 300 };
 
 const anyZones = (maxLength: number) => fc.string({ unit: fc.constantFrom('a', 'b', 'c', 'd'), maxLength });
 const anyState = fc.constantFrom<State>('up', 'up', 'full', 'draining', 'away', 'lost');
-const anyTopic = fc.tuple(fc.integer({ min: 1, max: 30 }), fc.constantFrom(1, 2, 3, 3), fc.constantFrom(0, 0, 0, 1), fc.constantFrom('t', 'u', 'v'));
+const anyTopic = fc.tuple(
+  fc.integer({ min: 1, max: 30 }),
+  fc.constantFrom(1, 2, 3, 3),
+  fc.constantFrom(0, 0, 0, 1),
+  fc.constantFrom('t', 'u', 'v'),
+);
 
 /** A cluster gets its topics, then more nodes, then a run of faults with only some moves ending in between. */
 const anyStory = fc.record({
@@ -21,14 +26,12 @@ const anyStory = fc.record({
   movesMax: fc.integer({ min: 1, max: 8 }),
 });
 
-function expectInEveryStory(check: {
-  round?(model: Model, rules: Rules): void;
-  end?(model: Model): void;
-}): void {
+function expectInEveryStory(check: { round?(model: Model, rules: Rules): void; end?(model: Model): void }): void {
   const property = fc.property(anyStory, ({ first, topics, later, faults, movesMax }) => {
     const model = new Model(`abc${first}`);
     const rules = { ...RULES, movesMax };
-    for (const [partitionCount, replicaCount, pinned, tenant] of topics) model.create(partitionCount, { replicaCount, pinned: pinned > 0, tenant });
+    for (const [partitionCount, replicaCount, pinned, tenant] of topics)
+      model.create(partitionCount, { replicaCount, pinned: pinned > 0, tenant });
     model.join(later);
     for (const { node, state, finishing } of faults) {
       model.set(node % model.nodes.length, state);

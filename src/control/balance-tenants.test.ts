@@ -64,8 +64,7 @@ test('a new node gets its share of every tenant without any trade', () => {
 });
 
 test('pinned partitions are not traded, and nothing is with balancing off', () => {
-  const bunched = (pinned: boolean) =>
-    new Model('ab').put('t', times(8, [0, 1])).put('u', times(8, [1, 0]), pinned);
+  const bunched = (pinned: boolean) => new Model('ab').put('t', times(8, [0, 1])).put('u', times(8, [1, 0]), pinned);
   expect(bunched(false).plan()).toHaveLength(6);
   expect(bunched(true).plan()).toEqual([]);
   expect(bunched(false).plan({ ...RULES, balancesLeaders: false })).toEqual([]);

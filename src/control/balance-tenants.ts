@@ -69,6 +69,8 @@ class Spreader<Partition extends Placed> {
     const { round, measure } = this;
     const nodeIds = measure.handOver(round.layout, partition.assignment.nodeIds, from, to);
     if (nodeIds === undefined || !round.isFree(partition)) return undefined;
-    return gapOf(measure, round.topicLoad(partition), from, to) < 1 ? undefined : { partition, nodeIds, reason: 'tenant' };
+    return gapOf(measure, round.topicLoad(partition), from, to) < 1
+      ? undefined
+      : { partition, nodeIds, reason: 'tenant' };
   }
 }

@@ -32,7 +32,11 @@ async function start(overrides: Partial<Settings> = {}) {
   await rig.finish(catalog.create([spec], 1000));
   const { partitions } = observer.view.topic('t', 'a')!;
   for (const partition of partitions) await rig.elect(partition);
-  const settings = defaultSettings({ 'replica.rebuild.delay.ms': REBUILD_DELAY_MS, 'traffic.rebalance.delay.ms': TRAFFIC_DELAY_MS, ...overrides });
+  const settings = defaultSettings({
+    'replica.rebuild.delay.ms': REBUILD_DELAY_MS,
+    'traffic.rebalance.delay.ms': TRAFFIC_DELAY_MS,
+    ...overrides,
+  });
   const bytesPerSecond = new Map<PartitionInfo, number>();
   const copies = [0, 1, 2, 3].map(
     () => new Map(partitions.map((info) => [info.logId, { info, committedBytes: 0, leader: undefined }])),

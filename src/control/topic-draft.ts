@@ -1,6 +1,15 @@
 import { ErrorCode } from '../../wire/errors.js';
 import { SYSTEM_TENANT } from '../tenancy/principal.js';
-import { checkPlacement, checkReplicas, isInPool, Load, type Placement, type PlacementNode, placeTopic, seenFrom } from './placement.js';
+import {
+  checkPlacement,
+  checkReplicas,
+  isInPool,
+  Load,
+  type Placement,
+  type PlacementNode,
+  placeTopic,
+  seenFrom,
+} from './placement.js';
 import { type ConfigRecord, type CounterRecord, keys, type TombstoneRecord, type TopicRecord } from './records.js';
 import { Refusal } from './refusal.js';
 import { type StoreOperation, type StoreTransaction, TRANSACTION_OPERATIONS_MAX } from './store/store.js';

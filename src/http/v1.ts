@@ -9,12 +9,18 @@ import type { Logger } from '../telemetry/logger.js';
 import { DEFAULT_TENANT, operatorIn } from '../tenancy/principal.js';
 import { clusterRoutes } from './cluster-routes.js';
 import { readJson, validate } from './input.js';
+import { poolRoutes } from './pool-routes.js';
 import { failure, json, NO_CONTENT, problem, type Reply } from './reply.js';
 import type { Route } from './route.js';
 import { tenantRoutes } from './tenant-routes.js';
 import { userRoutes } from './user-routes.js';
 
-const ROUTES: readonly Route[] = [...clusterRoutes, ...tenantRoutes, ...userRoutes];
+const ROUTES: readonly Route[] = [
+  ...clusterRoutes,
+  ...tenantRoutes,
+  ...userRoutes,
+  ...poolRoutes,
+];
 
 /** Any other refusal is the request's fault: 400. */
 const STATUS_BY_ERROR = new Map<ErrorCode, number>([

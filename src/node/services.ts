@@ -1,7 +1,7 @@
 import { BALANCE_EVERY_MS, Balancer } from '../control/balancer.js';
 import { TenantWriter } from '../control/tenant-writer.js';
 import { TopicCatalog } from '../control/topics.js';
-import { TrafficWatch } from '../control/traffic-watch.js';
+import { type TrafficReport, TrafficWatch } from '../control/traffic-watch.js';
 import { Cleaner } from '../partition/cleaner.js';
 import { exportCompactionMetrics } from '../partition/compaction-metrics.js';
 import { depart } from '../partition/departure.js';
@@ -24,6 +24,7 @@ import { LogDirService } from '../service/log-dirs.js';
 import { MoveService } from '../service/moves.js';
 import { NodeService } from '../service/nodes.js';
 import { OffsetService } from '../service/offsets.js';
+import { PoolService } from '../service/pools.js';
 import { ProduceService } from '../service/produce.js';
 import { ProducerService } from '../service/producers.js';
 import { RecordDeletionService } from '../service/record-deletion.js';
@@ -99,7 +100,7 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
   partitions.start();
   const leave = tendPartitions(parts, foundation, cluster, partitions);
   const meter = new TrafficMeter(partitions.byLogId, parts.clock);
-  const askTraffic = cluster.calls.define('traffic', (_: null) => Promise.resolve(meter.report()));
+  const askTraffic = cluster.calls.define<null, TrafficReport>('traffic', () => Promise.resolve(meter.report()));
   const traffic = new TrafficWatch({ ...shared, askTraffic });
   every(parts, traffic.periodMs, () => traffic.sample());
   const balancer = new Balancer({ ...shared, traffic });
@@ -119,6 +120,7 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     recordDeletion: new RecordDeletionService(dataPath),
     moves: new MoveService(shared),
     nodes: new NodeService(shared),
+    pools: new PoolService(shared),
     ...wireTenants({ ...shared, catalog, calls: cluster.calls, groups, transactions }),
     producers,
     produce: new ProduceService({ ...dataPath, transactions }),

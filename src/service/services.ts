@@ -7,6 +7,7 @@ import type { LogDirService } from './log-dirs.js';
 import type { MoveService } from './moves.js';
 import type { NodeService } from './nodes.js';
 import type { OffsetService } from './offsets.js';
+import type { PoolService } from './pools.js';
 import type { ProduceService } from './produce.js';
 import type { ProducerService } from './producers.js';
 import type { RecordDeletionService } from './record-deletion.js';
@@ -28,6 +29,7 @@ export interface Services {
   readonly recordDeletion: RecordDeletionService;
   readonly moves: MoveService;
   readonly nodes: NodeService;
+  readonly pools: PoolService;
   readonly tenants: TenantService;
   readonly users: UserService;
   readonly scramCredentials: ScramCredentialService;
