@@ -15,12 +15,7 @@ import type { Route } from './route.js';
 import { tenantRoutes } from './tenant-routes.js';
 import { userRoutes } from './user-routes.js';
 
-const ROUTES: readonly Route[] = [
-  ...clusterRoutes,
-  ...tenantRoutes,
-  ...userRoutes,
-  ...poolRoutes,
-];
+const ROUTES: readonly Route[] = [...clusterRoutes, ...tenantRoutes, ...userRoutes, ...poolRoutes];
 
 /** Any other refusal is the request's fault: 400. */
 const STATUS_BY_ERROR = new Map<ErrorCode, number>([
