@@ -36,13 +36,16 @@ function remove(stage: Stage, leader: Machine, name: string): Promise<void> {
   return stage.write(leader, 1, { recordCount: 2, keys });
 }
 
-/** Past the checks of a produce request. */
+/** Past the checks of a produce request, but like one it waits for room in memory. */
 function append(stage: Stage, machine: Machine, batch: () => Buffer): Promise<void> {
   const leader = stage.copyOn(machine)!;
   return new Promise((resolve) =>
-    machine.process!.defer(() =>
-      leader.awaitCommit({ endOffset: leader.append(batch()) + 1, settle: () => resolve() }),
-    ),
+    machine.process!.defer(() => {
+      const bytes = batch();
+      (leader.log['host'] as Storage).whenRoom(bytes.length, () =>
+        leader.awaitCommit({ endOffset: leader.append(bytes) + 1, settle: () => resolve() }),
+      );
+    }),
   );
 }
 
