@@ -6,7 +6,17 @@ export const SYSTEM_NAMES = ['quorate', 'kafka', 'kafkaSync'] as const;
 export type SystemName = (typeof SYSTEM_NAMES)[number];
 
 /** Each but the first is a file in `parts/`. */
-const PART_NAMES = ['scenarios', 'clients', 'timings', 'features', 'scaling', 'single', 'slow-sync', 'soak'] as const;
+const PART_NAMES = [
+  'scenarios',
+  'clients',
+  'timings',
+  'features',
+  'scaling',
+  'single',
+  'slow-sync',
+  'tls',
+  'soak',
+] as const;
 export type PartName = (typeof PART_NAMES)[number];
 
 export interface Pace {

@@ -3,6 +3,7 @@ import { join, resolve } from 'node:path';
 import { startCluster } from '../scripts/cluster/cluster.js';
 import { startKafka } from '../scripts/cluster/kafka.js';
 import type { Server } from '../scripts/cluster/server.js';
+import { useTlsFor } from './driver/tls.js';
 import type { SystemName } from './options.js';
 import type { PartContext } from './part.js';
 
@@ -30,15 +31,26 @@ export interface Variation {
   commandPrefix?: readonly string[];
   /** Broker settings, by the names that both systems share. */
   settings?: Record<string, string>;
+  /** The driver uses an ssl listener, and trusts this authority. `settings` must name the keystore. */
+  ca?: string;
 }
 
 export type Context = Pick<PartContext, 'options' | 'workDir' | 'cli'>;
+
+function listenersOf({ ca }: Variation): readonly 'ssl'[] {
+  return ca === undefined ? [] : ['ssl'];
+}
 
 export async function startSystems(context: Context, variation: Variation = {}): Promise<System[]> {
   const wanted = context.options.systems;
   const systems: System[] = [];
   if (wanted.includes('quorate')) systems.push(await startQuorate(context, variation));
   if (wanted.some((name) => name !== 'quorate')) systems.push(...(await startKafkas(context, variation)));
+  if (variation.ca !== undefined)
+    useTlsFor(
+      systems.flatMap(({ addresses }) => addresses),
+      variation.ca,
+    );
   return systems.filter(({ name }) => wanted.includes(name));
 }
 
@@ -47,6 +59,7 @@ async function startQuorate({ options, workDir, cli }: Context, variation: Varia
   const directory = await mkdtemp(join(workDir, 'quorate-'));
   const cluster = await startCluster({
     ...variation,
+    moreListeners: listenersOf(variation),
     cli,
     args: settings.flatMap((setting) => ['--set', setting]),
     etcd: { directory },
@@ -58,7 +71,7 @@ async function startQuorate({ options, workDir, cli }: Context, variation: Varia
   const brokerPids = cluster.nodes.map((node) => node.pid);
   return {
     name: 'quorate',
-    addresses: cluster.addresses,
+    addresses: variation.ca === undefined ? cluster.addresses : cluster.nodes.map((node) => node.addressOf('ssl')),
     replicaCount: 3,
     brokerPids,
     pids: [...brokerPids, ...cluster.etcd.members.map((member) => member.pid)],
@@ -84,17 +97,19 @@ function profileFlags(directory: string, nodeId: number): string[] {
 }
 
 /** `flush.messages` is a topic setting, so one cluster serves as both, and each gains from the other's warm-up. */
-async function startKafkas({ workDir }: Context, { commandPrefix, settings }: Variation): Promise<System[]> {
+async function startKafkas({ workDir }: Context, variation: Variation): Promise<System[]> {
+  const { commandPrefix, settings } = variation;
   const directory = await mkdtemp(join(workDir, 'kafka-'));
   const cluster = await startKafka({
     nodeCount: 3,
     overrides: { ...PROMPT_DELETION, ...settings },
     directory,
     commandPrefix,
+    moreListeners: listenersOf(variation),
   });
   const pids = cluster.nodes.map((node) => node.pid);
   const shared = {
-    addresses: cluster.addresses,
+    addresses: variation.ca === undefined ? cluster.addresses : cluster.addressesOf('ssl'),
     replicaCount: 3,
     brokerPids: pids,
     pids,

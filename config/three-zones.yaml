@@ -13,7 +13,8 @@ etcd:
     - http://10.0.3.5:2379
   prefix: /quorate/
 
-# Clients are not authenticated and traffic is not encrypted: keep these ports on a private network.
+# Clients are not authenticated and traffic is not encrypted: keep these ports on a private network, or see
+# docs/security.md.
 listeners: 0.0.0.0:9092
 allow.anonymous: true
 peer.listener: 0.0.0.0:9192

@@ -5,6 +5,7 @@ import { refuseForeignDirectory } from './control/foreign-directory.js';
 import { EmbeddedStore } from './control/store/embedded.js';
 import type { FurtherCores } from './cores/further-cores.js';
 import { openEtcd, realParts } from './cores/real-parts.js';
+import { openSecurity } from './cores/real-security.js';
 import { removeRetiredDirectories } from './cores/retired-directories.js';
 import { loadAdminToken } from './http/admin-token.js';
 import { startHttpServer } from './http/server.js';
@@ -43,17 +44,19 @@ export async function openBroker(settings: Settings, logger: Logger): Promise<Br
   const stopQuietly = (): Promise<void> => stop().catch(() => {});
 
   try {
+    const metrics = new Metrics();
+    const security = await openSecurity({ settings, logger, metrics, teardown, fail });
     const dataDir = settings['data.dir'];
     await refuseForeignDirectory(dataDir);
     const lock = await lockDirectory(dataDir);
     teardown.add(() => lock.release());
     const adminToken = await loadAdminToken(dataDir, settings['admin.token']);
     const further = settings.cores > 1 ? await startFurtherCores(settings, teardown, fail) : undefined;
-    const metrics = new Metrics();
     let hasBeenReady = false;
     let services: Services | undefined = undefined;
     const http = await startHttpServer({
       address: settings['http.listener'],
+      certificates: security.forHttp,
       isReady: () => hasBeenReady && !teardown.hasBegun,
       metricsToken: settings['metrics.token'],
       adminToken,
@@ -65,8 +68,9 @@ export async function openBroker(settings: Settings, logger: Logger): Promise<Br
 
     const opening = openNode({
       ...realParts(further?.settings ?? settings),
+      ...security.forNode,
       async openStore(disk, failStore) {
-        if (storeKindOf(settings) === 'etcd') return openEtcd(settings, logger);
+        if (storeKindOf(settings) === 'etcd') return openEtcd(settings, logger, security);
         const store = await EmbeddedStore.open(disk, failStore);
         return further?.share(store) ?? store;
       },

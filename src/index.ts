@@ -82,7 +82,7 @@ export async function startBroker({
   }
   return {
     bootstrapServers: broker.listeners.map(formatAddress),
-    httpUrl: `http://${formatAddress(broker.http)}`,
+    httpUrl: `${settings['http.ssl.enable'] ? 'https' : 'http'}://${formatAddress(broker.http)}`,
     adminToken: broker.adminToken,
     clusterId: broker.clusterId,
     dataDir: settings['data.dir'],

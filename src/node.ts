@@ -1,5 +1,6 @@
 // Wires one node together over whatever clock, disk, network and store it is given, so that a simulation runs the
 // same code as a real process.
+import { usesSasl } from './config/address.js';
 import type { ClusterView } from './control/view.js';
 import { FrontDoor } from './kafka/front-door.js';
 import { Cluster } from './node/cluster.js';
@@ -8,6 +9,7 @@ import type { NodeParts } from './node/parts.js';
 import { startServing } from './node/services.js';
 import type { PartitionSet } from './partition/partition-set.js';
 import type { Address } from './platform/network.js';
+import { Authenticator } from './service/authentication.js';
 import { untilReady } from './service/readiness.js';
 import type { Services } from './service/services.js';
 
@@ -44,7 +46,8 @@ export async function openNode(given: NodeParts): Promise<RunningNode> {
   }
 
   const foundation = await openFoundation(parts);
-  const cluster = new Cluster(parts, foundation);
+  const loginKey = settings.listeners.some(usesSasl) ? await foundation.registration.findLoginKey() : '';
+  const cluster = new Cluster({ ...parts, network: parts.peerNetwork ?? parts.network }, foundation);
   await cluster.join(listeners);
   const { services, partitions, leave } = startServing(parts, foundation, cluster);
   // At shutdown, leadership goes first, then the clients, and then the parts that served them.
@@ -52,6 +55,9 @@ export async function openNode(given: NodeParts): Promise<RunningNode> {
   teardown.add(() => (hasFailed ? undefined : leave()));
 
   const { view, identity } = foundation;
+  const holdsLease = (): boolean => cluster.contact.holdsLease;
+  const authenticator = new Authenticator({ ...parts, tenants: view.tenants, loginKey, holdsLease });
+  teardown.add(view.subscribe(({ tenants }) => frontDoor.gatekeeper.tenantsChanged(tenants)));
   const readiness = {
     ...parts,
     view,
@@ -61,6 +67,6 @@ export async function openNode(given: NodeParts): Promise<RunningNode> {
     isStopped: () => teardown.hasBegun,
   };
   const canServe = parts.allCoresJoined?.then(() => untilReady(readiness)) ?? untilReady(readiness);
-  const ready = canServe.then(() => frontDoor.open(services, () => cluster.isolation.isCutOff));
+  const ready = canServe.then(() => frontDoor.open(services, authenticator, () => cluster.isolation.isCutOff));
   return { clusterId: identity.clusterId, listeners, ready, view, partitions, services };
 }

@@ -9,6 +9,7 @@ import { InitProducerId } from '../../wire/generated/init-producer-id.js';
 import { ListOffsets } from '../../wire/generated/list-offsets.js';
 import { Metadata } from '../../wire/generated/metadata.js';
 import type { Producer } from './ready-batch.js';
+import { tlsFor } from './tls.js';
 
 const TIMEOUT_MS = 180_000;
 const LATEST_OFFSET = -1;
@@ -141,7 +142,7 @@ async function call<Request, Response>(
   version: number,
   request: NoInfer<Request>,
 ): Promise<Response> {
-  const client = await WireClient.connect(address);
+  const client = await WireClient.connect(address, tlsFor(address));
   const timer = setTimeout(() => client.close(), TIMEOUT_MS);
   try {
     return await client.send(codec, version, request);

@@ -1,5 +1,7 @@
 import { once } from 'node:events';
 import { connect, type Socket } from 'node:net';
+import { connect as connectTls } from 'node:tls';
+import { tlsFor } from './tls.js';
 
 const LENGTH_BYTES = 4;
 const INITIAL_BUFFER_BYTES = 16 * 1024;
@@ -22,15 +24,16 @@ export class Connection {
   constructor(address: string, handlers: ConnectionHandlers) {
     const { hostname, port } = new URL(`kafka://${address}`);
     this.#handlers = handlers;
-    this.#socket = connect({
+    const options = {
       host: hostname,
       port: Number(port),
-      noDelay: true,
       onread: {
         buffer: () => (this.#filledBytes === 0 ? this.#buffer : this.#buffer.subarray(this.#filledBytes)),
-        callback: (readBytes) => this.#receive(readBytes),
+        callback: (readBytes: number) => this.#receive(readBytes),
       },
-    });
+    };
+    const tls = tlsFor(address);
+    this.#socket = (tls === undefined ? connect(options) : connectTls({ ...options, ...tls })).setNoDelay();
     this.#socket.on('error', handlers.onFailure);
     this.#socket.on('end', () => handlers.onFailure(new Error(`${address} closed the connection`)));
   }

@@ -36,6 +36,7 @@ import { uniqueName } from './deployment.js';
 import { describeGroup, Member } from './member.js';
 import type { Probe } from './probe.js';
 import { batchesIn, commitOffset, listOffset, SpecialTime, textsIn, type TopicPartition } from './requests.js';
+import { SASL_EXERCISES } from './sasl-exercises.js';
 import { TRANSACTION_EXERCISES } from './transaction-exercises.js';
 import { batchOf, first } from './values.js';
 
@@ -82,6 +83,7 @@ export interface Exercise {
 export const EXERCISES: Exercise[] = [
   ...ADMIN_EXERCISES,
   ...TRANSACTION_EXERCISES,
+  ...SASL_EXERCISES,
   {
     api: ApiVersions,
     async run(version, { client }) {

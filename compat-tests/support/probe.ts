@@ -1,4 +1,6 @@
+import type { ConnectionOptions } from 'node:tls';
 import { waitFor } from '../../scripts/cluster/index.js';
+import { logIn, type SaslLogin } from '../../scripts/cluster/log-in.js';
 import { WireClient } from '../../scripts/cluster/wire-client.js';
 import { batchEndOffset } from '../../wire/batch.js';
 import { ErrorCode, errorName } from '../../wire/errors.js';
@@ -36,14 +38,21 @@ export function succeeded<Reply extends { errorCode: number }>(reply: Reply): Re
   return reply;
 }
 
+export interface ProbeSecurity {
+  sasl?: SaslLogin;
+  tls?: ConnectionOptions;
+}
+
 /** Sets up and inspects a deployment over the wire protocol, following leaders and coordinators as they move. */
 export class Probe {
   readonly #addresses: readonly string[];
+  readonly #security: ProbeSecurity;
   readonly #shared = new Map<number, WireClient>();
   readonly #opened: WireClient[] = [];
 
   /** `addresses` is indexed by node id. */
-  constructor(addresses: readonly string[]) {
+  constructor(addresses: readonly string[], security: ProbeSecurity = {}) {
+    this.#security = security;
     this.#addresses = addresses;
   }
 
@@ -51,9 +60,10 @@ export class Probe {
   async connect(nodeId = 0): Promise<WireClient> {
     const address = this.#addresses[nodeId];
     if (address === undefined) throw new Error(`there is no node ${nodeId}`);
-    const client = await WireClient.connect(address);
+    const { sasl, tls } = this.#security;
+    const client = await WireClient.connect(address, tls);
     this.#opened.push(client);
-    return client;
+    return sasl === undefined ? client : logIn(client, sasl);
   }
 
   async clientOf(nodeId: number): Promise<WireClient> {

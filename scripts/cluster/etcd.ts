@@ -10,6 +10,8 @@ export interface EtcdOptions {
   directory?: string;
   /** Chooses each member's client port, then its peer port. */
   nextPort?: () => Promise<number>;
+  /** With these PEM files, the endpoints use mutual TLS. */
+  tls?: { keystore: string; truststore: string };
 }
 
 export interface Etcd {
@@ -28,16 +30,21 @@ interface MemberAddress {
   name: string;
   clientUrl: string;
   peerUrl: string;
+  /** `clientUrl` is then used only to check the member's health. */
+  tls?: EtcdOptions['tls'] & { url: string };
 }
 
 export class EtcdMember extends Server {
   readonly endpoint: string;
+  readonly #healthUrl: string;
   readonly #tool: Tool;
   readonly #flags: Record<string, string>;
 
   constructor(tool: Tool, directory: string, self: MemberAddress, all: readonly MemberAddress[]) {
     super();
-    this.endpoint = self.clientUrl;
+    const { tls } = self;
+    this.endpoint = tls?.url ?? self.clientUrl;
+    this.#healthUrl = `${self.clientUrl}/health`;
     this.#tool = tool;
     this.#flags = {
       name: self.name,
@@ -47,6 +54,13 @@ export class EtcdMember extends Server {
       'listen-peer-urls': self.peerUrl,
       'initial-advertise-peer-urls': self.peerUrl,
       'initial-cluster': all.map(({ name, peerUrl }) => `${name}=${peerUrl}`).join(','),
+      ...(tls && {
+        'listen-client-urls': `${self.clientUrl},${tls.url}`,
+        'cert-file': tls.keystore,
+        'key-file': tls.keystore,
+        'trusted-ca-file': tls.truststore,
+        'client-cert-auth': 'true',
+      }),
       // A lone member cannot lose an election, so it need not wait long to hold one.
       ...(all.length === 1 && { 'heartbeat-interval': '20', 'election-timeout': '100' }),
     };
@@ -55,7 +69,7 @@ export class EtcdMember extends Server {
   /** Ready means part of a quorum. */
   ready(): Promise<void> {
     return this.child.waitUntil(`etcd at ${this.endpoint} to be healthy`, async () => {
-      const response = await fetch(`${this.endpoint}/health`, { signal: AbortSignal.timeout(2000) });
+      const response = await fetch(this.#healthUrl, { signal: AbortSignal.timeout(2000) });
       return (await response.text()).includes('"true"');
     });
   }
@@ -73,7 +87,8 @@ export async function startEtcd(options: EtcdOptions = {}): Promise<Etcd> {
   const nextUrl = async () => `http://${LOOPBACK}:${await nextPort()}`;
   const addresses: MemberAddress[] = [];
   for (let index = 0; index < memberCount; index++) {
-    addresses.push({ name: `etcd-${index}`, clientUrl: await nextUrl(), peerUrl: await nextUrl() });
+    const tls = options.tls && { ...options.tls, url: `https://${LOOPBACK}:${await nextPort()}` };
+    addresses.push({ name: `etcd-${index}`, clientUrl: await nextUrl(), peerUrl: await nextUrl(), tls });
   }
   const members = addresses.map((address) => new EtcdMember(tool, directory, address, addresses));
   const etcd: Etcd = {

@@ -6,7 +6,7 @@ import { runCommand } from '../tools/command.js';
 import type { Tool } from '../tools/index.js';
 import { ensureJava } from '../tools/java.js';
 import { ensureKafka } from '../tools/kafka.js';
-import { freePort, LOOPBACK } from './ports.js';
+import { freeAddresses, freePort, LOOPBACK, type SecuredScheme } from './ports.js';
 import { makeScratchDir, removeDir } from './scratch.js';
 import { Server } from './server.js';
 
@@ -23,6 +23,9 @@ const JVM_FLAGS = [
   '-Djava.awt.headless=true',
 ];
 
+// Kafka assumes a plaintext controller only while no listener is secured.
+const PROTOCOL_MAP = 'CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL';
+
 /** For a JVM whose life is short, or whose speed is not measured. */
 export const QUICK_START_FLAGS = ['-XX:TieredStopAtLevel=1', '-XX:+UseSerialGC'];
 
@@ -30,6 +33,8 @@ export interface KafkaOptions {
   nodeCount: 1 | 3;
   /** Broker properties, over Kafka's defaults. */
   overrides?: Record<string, string>;
+  /** Besides the plaintext listener. */
+  moreListeners?: readonly SecuredScheme[];
   /** The `broker.rack` of each node. */
   racks?: readonly string[];
   /** Kept after `stop`. By default the data goes to a scratch directory, which is removed. */
@@ -44,6 +49,8 @@ export interface KafkaCluster {
   nodes: KafkaNode[];
   /** host:port of every node. */
   addresses: string[];
+  /** The same, for one of `moreListeners`. */
+  addressesOf(scheme: SecuredScheme): string[];
   stop(): Promise<void>;
 }
 
@@ -111,6 +118,7 @@ export async function prepareKafka(options: KafkaOptions): Promise<KafkaCluster>
   const nextAddress = async () => `${LOOPBACK}:${await freePort()}`;
   const addresses = await Promise.all(Array.from({ length: nodeCount }, nextAddress));
   const controllers = await Promise.all(Array.from({ length: nodeCount }, nextAddress));
+  const more = await Promise.all(addresses.map(() => freeAddresses(options.moreListeners)));
 
   const nodes: KafkaNode[] = [];
   const stop = async () => {
@@ -120,13 +128,16 @@ export async function prepareKafka(options: KafkaOptions): Promise<KafkaCluster>
   try {
     for (const [nodeId, address] of addresses.entries()) {
       const file = join(directory, `node-${nodeId}.properties`);
+      const secured = Array.from(more[nodeId]!, ([scheme, at]) => `${scheme.toUpperCase()}://${at}`);
+      const advertised = [`PLAINTEXT://${address}`, ...secured].join();
       await writeProperties(file, {
         'process.roles': 'broker,controller',
         'node.id': nodeId,
         'controller.quorum.voters': controllers.map((controller, id) => `${id}@${controller}`).join(','),
         'controller.listener.names': 'CONTROLLER',
-        listeners: `PLAINTEXT://${address},CONTROLLER://${controllers[nodeId]}`,
-        'advertised.listeners': `PLAINTEXT://${address}`,
+        listeners: `${advertised},CONTROLLER://${controllers[nodeId]}`,
+        'advertised.listeners': advertised,
+        'listener.security.protocol.map': PROTOCOL_MAP,
         'log.dirs': join(directory, `node-${nodeId}`),
         'offsets.topic.replication.factor': nodeCount,
         'transaction.state.log.replication.factor': nodeCount,
@@ -142,7 +153,7 @@ export async function prepareKafka(options: KafkaOptions): Promise<KafkaCluster>
     await stop();
     throw error;
   }
-  return { nodes, addresses, stop };
+  return { nodes, addresses, addressesOf: (scheme) => more.flatMap((each) => each.get(scheme) ?? []), stop };
 }
 
 export function writeProperties(file: string, properties: Record<string, string | number>): Promise<void> {

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { PROJECT_DIR } from '../tools/folder.js';
-import { freePort, LOOPBACK } from './ports.js';
+import { freeAddresses, freePort, LOOPBACK, type SecuredScheme } from './ports.js';
 import { makeScratchDir, removeDir } from './scratch.js';
 import { Server } from './server.js';
 
@@ -20,6 +20,8 @@ export interface NodeOptions {
   nodeFlags?: readonly string[];
   port?: number;
   httpPort?: number;
+  /** Besides the plaintext listener. `addressOf` says where they are. */
+  moreListeners?: readonly SecuredScheme[];
   /** Leave out for a single node. */
   membership?: Membership;
   onLine?: (line: string) => void;
@@ -48,9 +50,17 @@ export class BrokerNode extends Server {
   readonly dataDir: string;
   readonly #httpPort: number;
   readonly #options: NodeOptions;
+  readonly #moreAddresses: ReadonlyMap<SecuredScheme, string>;
 
-  constructor(options: NodeOptions, dataDir: string, port: number, httpPort: number) {
+  constructor(
+    options: NodeOptions,
+    dataDir: string,
+    port: number,
+    httpPort: number,
+    moreAddresses: ReadonlyMap<SecuredScheme, string>,
+  ) {
     super();
+    this.#moreAddresses = moreAddresses;
     this.nodeId = options.membership?.nodeId ?? 0;
     this.port = port;
     this.address = `${LOOPBACK}:${port}`;
@@ -58,6 +68,12 @@ export class BrokerNode extends Server {
     this.dataDir = dataDir;
     this.#httpPort = httpPort;
     this.#options = options;
+  }
+
+  addressOf(scheme: SecuredScheme): string {
+    const address = this.#moreAddresses.get(scheme);
+    if (address === undefined) throw new Error(`${scheme} is not among the node's moreListeners`);
+    return address;
   }
 
   /** What the current or last run printed. */
@@ -88,6 +104,7 @@ export class BrokerNode extends Server {
     const { membership, env, onLine } = this.#options;
     const commandLine = [...commandPrefix, process.execPath, ...nodeFlags, cli, 'start'];
     commandLine.push('--data-dir', this.dataDir, '--listen', this.address, '--http', `${LOOPBACK}:${this.#httpPort}`);
+    for (const [scheme, address] of this.#moreAddresses) commandLine.push('--listen', `${scheme}://${address}`);
     if (membership !== undefined) {
       commandLine.push('--etcd', membership.etcdEndpoints.join(','), '--node-id', String(membership.nodeId));
       commandLine.push('--zone', membership.zone, '--peer', `${LOOPBACK}:${membership.peerPort}`);
@@ -101,7 +118,13 @@ export class BrokerNode extends Server {
 /** Chooses a node's ports and directory, but does not launch it. */
 export async function prepareNode(options: NodeOptions = {}): Promise<BrokerNode> {
   const dataDir = options.dataDir ?? (await makeScratchDir('node'));
-  return new BrokerNode(options, dataDir, options.port ?? (await freePort()), options.httpPort ?? (await freePort()));
+  return new BrokerNode(
+    options,
+    dataDir,
+    options.port ?? (await freePort()),
+    options.httpPort ?? (await freePort()),
+    await freeAddresses(options.moreListeners),
+  );
 }
 
 /** Starts a node and waits until it is ready. */

@@ -39,3 +39,12 @@ function canListen(port: number): Promise<boolean> {
     server.listen(port, LOOPBACK, () => server.close(() => resolve(true)));
   });
 }
+
+export type SecuredScheme = 'ssl' | 'sasl_plaintext' | 'sasl_ssl';
+
+/** A free host:port for each scheme. */
+export async function freeAddresses(schemes: readonly SecuredScheme[] = []): Promise<Map<SecuredScheme, string>> {
+  const addresses = new Map<SecuredScheme, string>();
+  for (const scheme of schemes) addresses.set(scheme, `${LOOPBACK}:${await freePort()}`);
+  return addresses;
+}

@@ -1,6 +1,7 @@
 // A Kafka client with no behaviour of its own: it sends exactly the request and version that it is given.
 import { once } from 'node:events';
 import { connect, type Socket } from 'node:net';
+import { type ConnectionOptions, connect as connectTls } from 'node:tls';
 import { type ApiCodec } from '../../wire/codec.js';
 import { readResponseHeader, writeRequestHeader } from '../../wire/headers.js';
 import { Reader } from '../../wire/reader.js';
@@ -61,10 +62,11 @@ export class WireClient {
   #failure: Error | undefined;
 
   /** `address` is host:port. */
-  static async connect(address: string): Promise<WireClient> {
+  static async connect(address: string, tls?: ConnectionOptions): Promise<WireClient> {
     const { hostname, port } = new URL(`kafka://${address}`);
-    const socket = connect({ host: hostname, port: Number(port), noDelay: true });
-    await once(socket, 'connect');
+    const target = { host: hostname, port: Number(port) };
+    const socket = (tls === undefined ? connect(target) : connectTls({ ...target, ...tls })).setNoDelay();
+    await once(socket, tls === undefined ? 'connect' : 'secureConnect');
     return new WireClient(socket);
   }
 

@@ -19,7 +19,7 @@ const SETTING_FLAGS: readonly (readonly [usage: string, setting: SettingName, he
   [
     '--listen <address>',
     'listeners',
-    `accept Kafka clients on [SCHEME://]HOST:PORT; repeatable (default: ${SCHEMA.listeners.fallback.map(formatAddress).join()})`,
+    `accept Kafka clients on [SCHEME://]HOST:PORT, where SCHEME may be ssl, sasl_ssl or sasl_plaintext; repeatable (default: ${SCHEMA.listeners.fallback.map(formatAddress).join()})`,
   ],
   ['--advertise <address>', 'advertised.listeners', 'what clients are told to connect to; one for each --listen'],
   [

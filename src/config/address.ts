@@ -13,6 +13,14 @@ export interface Listener extends Address {
   readonly scheme: (typeof SCHEMES)[number];
 }
 
+export function usesTls({ scheme }: Listener): boolean {
+  return scheme === 'ssl' || scheme === 'sasl_ssl';
+}
+
+export function usesSasl({ scheme }: Listener): boolean {
+  return scheme === 'sasl_plaintext' || scheme === 'sasl_ssl';
+}
+
 export function formatAddress({ host, port }: Address): string {
   return isIPv6(host) ? `[${host}]:${port}` : `${host}:${port}`;
 }
@@ -56,7 +64,7 @@ export const address: ValueType<Address> = {
 
 export const listener: ValueType<Listener> = {
   configType: 'string',
-  allowed: `[plaintext://]${address.allowed}`,
+  allowed: `[SCHEME://]${address.allowed}, where SCHEME is one of ${SCHEMES.join(', ')}`,
   parse: (text) => parseWithScheme(text, SCHEMES),
   format: (value) => `${value.scheme.toUpperCase()}://${formatAddress(value)}`,
 };
@@ -87,3 +95,17 @@ function parseWithScheme<const Scheme extends string>(
   const parsed = address.parse(rest);
   return scheme === undefined || parsed === undefined ? undefined : { scheme, ...parsed };
 }
+
+/** Whoever can change signing keys on their way can log in as anybody, so plain HTTP is for this host only. */
+export const keyUrl: ValueType<string> = {
+  configType: 'string',
+  allowed: 'a file: or https: URL, or an http: URL on loopback, without a password',
+  parse(text) {
+    if (!URL.canParse(text)) return undefined;
+    const { protocol, hostname, username, password } = new URL(text);
+    const isLocal =
+      protocol === 'file:' ? hostname === '' : protocol === 'http:' && isLoopback(hostname.replaceAll(/[[\]]/g, ''));
+    return (isLocal || protocol === 'https:') && username + password === '' ? text : undefined;
+  },
+  format: String,
+};

@@ -2,11 +2,13 @@ import { type Address, formatAddress, isLoopback, isWildcard, listener } from '.
 import { CORE_ID_STEP } from './cores.js';
 import { displaySize, MiB } from './quantities.js';
 import type { Settings } from './schema.js';
+import { admitsAnonymous, checkSecurity } from './security-checks.js';
 import { SettingError } from './setting-error.js';
 
 /** The rules that span settings. `given` holds only what was set, without defaults. */
 export function checkTogether(settings: Settings, given: Partial<Settings>): void {
   checkListeners(settings);
+  checkSecurity(settings);
   if (settings['etcd.endpoints'].length > 0) checkClusterNode(given);
   else checkSingleNode(settings);
   if (settings.cores > 1) checkCores(settings);
@@ -46,23 +48,26 @@ export function checkBatchLimit(name: string, limitBytes: number, settings: Sett
 
 function checkListeners(settings: Settings): void {
   const { listeners, 'advertised.listeners': advertised } = settings;
-  for (const name of ['listeners', 'advertised.listeners'] as const) {
-    const secured = settings[name].find(({ scheme }) => scheme !== 'plaintext');
-    if (secured === undefined) continue;
-    throw new SettingError(
-      `${name} cannot be ${listener.format(secured)}; allowed: the plaintext scheme, as TLS and SASL are not supported`,
-    );
-  }
   if (advertised.length > 0 && advertised.length !== listeners.length) {
     throw new SettingError(
       `advertised.listeners cannot be ${advertised.map(formatAddress).join()}; ` +
         `allowed: one address for each of the listeners (${listeners.map(formatAddress).join()}), in their order`,
     );
   }
-  for (const bound of listeners) {
+  for (const [index, bound] of listeners.entries()) {
+    // An address without a scheme reads as plaintext, and takes that of its listener.
+    const told = advertised[index];
+    if (told !== undefined && told.scheme !== 'plaintext' && told.scheme !== bound.scheme) {
+      throw new SettingError(
+        `advertised.listeners cannot have ${listener.format(told)}; allowed: the scheme of its listener, ${listener.format(bound)}`,
+      );
+    }
     const lacks: string[] = [];
-    if (!isLoopback(bound.host) && !settings['allow.anonymous']) {
-      lacks.push('--allow-anonymous (allow.anonymous), since anyone who can reach it may read and delete every topic');
+    if (!isLoopback(bound.host) && admitsAnonymous(bound, settings) && !settings['allow.anonymous']) {
+      const login = bound.scheme === 'ssl' ? 'ssl.client.auth=required' : 'the scheme sasl_ssl';
+      lacks.push(
+        `${login} or --allow-anonymous (allow.anonymous), since anyone who can reach it may read and delete every topic`,
+      );
     }
     if (isWildcard(bound.host) && advertised.length === 0) {
       lacks.push('--advertise HOST:PORT (advertised.listeners), since clients cannot connect to a wildcard');
@@ -120,7 +125,11 @@ const CLUSTER_NEEDS = [
 ] as const;
 
 function checkClusterNode(given: Partial<Settings>): void {
-  const missing = CLUSTER_NEEDS.filter(([name]) => given[name] === undefined);
+  // An authority that signs only nodes' certificates proves as much as the secret does.
+  const needsSecret = given['peer.ssl.truststore.location'] === undefined;
+  const missing = CLUSTER_NEEDS.filter(
+    ([name]) => given[name] === undefined && (needsSecret || name !== 'cluster.secret'),
+  );
   if (missing.length > 0) {
     const list = missing.map(([name, usualWay]) => `${name} (${usualWay})`).join(', ');
     throw new SettingError(`etcd.endpoints makes this a cluster node, which also needs ${list}`);

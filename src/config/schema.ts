@@ -1,4 +1,5 @@
-import { address, advertisable, httpUrl, listener } from './address.js';
+import { address, advertisable, httpUrl, keyUrl, listener } from './address.js';
+import { principalRules } from './principal-rules.js';
 import {
   DAY_MS,
   duration,
@@ -6,6 +7,7 @@ import {
   HOUR_MS,
   INT_MAX,
   integer,
+  KiB,
   LONG_MAX,
   MiB,
   MINUTE_MS,
@@ -30,14 +32,12 @@ function optional<T>(type: ValueType<T>, description: string): Definition<T | un
 }
 
 const timerDelay = duration(1, INT_MAX);
+const path = matching(/^(?!~)[^\0]+$/, 'a path that does not start with ~, which only a shell expands');
+const text = matching(/^.+$/, 'one line of text');
 
 /** Every setting of a node. A setting keeps Kafka's name wherever Kafka has the concept. */
 export const SCHEMA = {
-  'data.dir': define(
-    matching(/^(?!~)[^\0]+$/, 'a path that does not start with ~, which only a shell expands'),
-    './data',
-    'Directory for everything the node stores.',
-  ),
+  'data.dir': define(path, './data', 'Directory for everything the node stores.'),
   listeners: define(
     listOf(listener, 1),
     [{ scheme: 'plaintext', host: '127.0.0.1', port: 9092 }],
@@ -65,12 +65,73 @@ export const SCHEMA = {
     'Memory of each core for recent records, shared by its partitions.',
   ),
 
+  'ssl.keystore.location': optional(path, "PEM file with this node's certificate, any intermediates, and its key."),
+  'ssl.key.location': optional(path, 'PEM file with the private key, if that is not in the keystore.'),
+  'ssl.key.password': optional(secret, "Opens any of this node's private keys that are encrypted."),
+  'ssl.truststore.location': optional(path, "PEM file with the authorities that sign clients' certificates."),
+  'ssl.client.auth': define(
+    oneOf('none', 'requested', 'required'),
+    'none',
+    'Whether clients of an ssl listener show a certificate. Those that show none are anonymous.',
+  ),
+  'ssl.principal.mapping.rules': define(principalRules, 'DEFAULT', "Turns a certificate's subject into a login."),
+  'http.ssl.enable': define(boolean, false, 'Serves HTTPS in place of HTTP, with ssl.keystore.location.'),
+  'sasl.enabled.mechanisms': define(
+    listOf(oneOf('PLAIN', 'SCRAM-SHA-256', 'SCRAM-SHA-512', 'OAUTHBEARER'), 1),
+    ['PLAIN', 'SCRAM-SHA-256', 'SCRAM-SHA-512'],
+    'How clients of a SASL listener may log in.',
+  ),
+  'sasl.oauthbearer.jwks.endpoint.url': optional(keyUrl, 'Where the public keys that sign tokens are.'),
+  'sasl.oauthbearer.jwks.endpoint.refresh.ms': define(
+    duration(10_000, INT_MAX),
+    HOUR_MS,
+    'How often those keys are fetched again. A file is read whenever it changes.',
+  ),
+  'sasl.oauthbearer.expected.issuer': optional(text, 'What the iss claim of a token must be.'),
+  'sasl.oauthbearer.expected.audience': define(listOf(text, 0), [], 'The aud claim of a token must hold one of these.'),
+  'sasl.oauthbearer.sub.claim.name': define(text, 'sub', 'The claim that names the user.'),
+  'sasl.oauthbearer.tenant.claim.name': optional(
+    text,
+    'The claim that names the tenant. Unset, the user is a bare name.',
+  ),
+  'sasl.oauthbearer.clock.skew.seconds': define(
+    integer(0, 3600),
+    30,
+    "How far the issuer's clock may differ from ours.",
+  ),
+  'sasl.server.max.receive.size': define(size(KiB, MiB), 64 * KiB, 'Largest request before a login.'),
+  'connections.max.login.ms': define(timerDelay, 10_000, 'Time that a new connection has for TLS and its login.'),
+  'max.unauthenticated.connections': define(
+    integer(1, INT_MAX),
+    2048,
+    'Most connections to one core that have yet to log in. One more closes the oldest of the host that has most.',
+  ),
+  'connection.failed.authentication.delay.ms': define(
+    duration(0, 5000),
+    100,
+    'Least time before a failed login is answered.',
+  ),
+  'connections.max.reauth.ms': define(
+    duration(0, LONG_MAX),
+    0,
+    'Time after which a SASL connection must log in again. With 0, only when its token expires.',
+  ),
+
   'etcd.endpoints': define(listOf(httpUrl, 0), [], 'The etcd servers of the cluster. With none, the node runs alone.'),
   'etcd.prefix': define(
     matching(/^[!-~]{0,254}\/$/, 'up to 255 ASCII characters without spaces, ending in /'),
     '/quorate/',
     'Start of every etcd key, so that clusters can share one etcd.',
   ),
+  'etcd.ssl.truststore.location': optional(
+    path,
+    "PEM file with the authorities of etcd's certificates, if not public ones.",
+  ),
+  'etcd.ssl.keystore.location': optional(
+    path,
+    'PEM file with the certificate that this node shows to etcd, and its key.',
+  ),
+  'etcd.ssl.key.location': optional(path, 'PEM file with that key, if it is not in the keystore.'),
   'node.id': define(integer(0, INT_MAX), 0, 'Id of this node. A cluster node must set it.'),
   'broker.rack': optional(
     matching(/^\P{C}{1,255}$/u, 'a name of up to 255 characters'),
@@ -86,6 +147,17 @@ export const SCHEMA = {
     'Address that the other nodes are told to connect to, if not peer.listener.',
   ),
   'cluster.secret': optional(secret, 'Secret that nodes prove to each other. The same on every node.'),
+  'security.inter.broker.protocol': define(
+    oneOf('PLAINTEXT', 'SSL'),
+    'PLAINTEXT',
+    'SSL puts mutual TLS between nodes.',
+  ),
+  'peer.ssl.keystore.location': optional(path, 'Takes the place of ssl.keystore.location between nodes.'),
+  'peer.ssl.key.location': optional(path, 'PEM file with its key, if that is not in the keystore.'),
+  'peer.ssl.truststore.location': optional(
+    path,
+    'Takes the place of ssl.truststore.location between nodes, and makes cluster.secret optional.',
+  ),
   'peer.timeout.ms': define(timerDelay, 2000, 'Silence after which another node counts as down.'),
   'replica.lag.time.max.ms': define(timerDelay, 10_000, 'How long a replica may lag and still count as in sync.'),
   'metadata.lease.ms': define(timerDelay, HOUR_MS, 'How long a node keeps serving while it cannot reach etcd.'),

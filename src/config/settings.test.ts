@@ -144,7 +144,6 @@ describe('rules between settings', () => {
     [{ listeners: '10.0.0.1:9092' }, /--allow-anonymous/],
     [{ listeners: '127.0.0.1.example.com:9092' }, /--allow-anonymous/],
     [{ listeners: ':9092' }, /--allow-anonymous.*--advertise/],
-    [{ listeners: 'sasl_ssl://127.0.0.1:9092' }, /SASL_SSL.*allowed: the plaintext scheme/],
     [{ 'advertised.listeners': 'a:1,b:2' }, /one address for each/],
     [{ 'message.max.bytes': 16 * 2 ** 20 + 1 }, /at most 16MiB.*needs memory\.budget\.bytes=65MiB/],
     [{ 'group.min.session.timeout.ms': '1h' }, /at most group\.max\.session\.timeout\.ms/],

@@ -9,6 +9,11 @@ export interface ClusterRecord {
   readonly clusterId: string;
 }
 
+/** Random, and told to no client. Every node derives the same made-up SCRAM salts from it, for unknown users. */
+export interface LoginKeyRecord {
+  readonly key: string;
+}
+
 export interface NodeRecord {
   readonly nodeId: number;
   /** Random, and new at every start. */
@@ -76,6 +81,7 @@ export interface CounterRecord {
 
 export const keys = {
   cluster: 'cluster',
+  loginKey: 'login-key',
   node: (nodeId: number): string => `nodes/${nodeId}`,
   drain: (nodeId: number): string => `drains/${nodeId}`,
   /** Neither a tenant nor a topic name can hold a slash. */

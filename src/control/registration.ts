@@ -4,7 +4,7 @@ import { type Random, randomUuid } from '../platform/random.js';
 import { checkFormatVersion } from '../storage/errors.js';
 import { checkStore, type Identity, writeIdentity } from './identity.js';
 import { forgetting } from './node-changes.js';
-import { type ClusterRecord, keys, METADATA_FORMAT_VERSION, type NodeRecord } from './records.js';
+import { type ClusterRecord, keys, type LoginKeyRecord, METADATA_FORMAT_VERSION, type NodeRecord } from './records.js';
 import { type MetadataStore, StoreClosedError, StoreUnavailableError } from './store/store.js';
 import { refuseLostCore, surplusCores } from './surplus-cores.js';
 import type { ClusterView } from './view.js';
@@ -53,6 +53,22 @@ export class Registration {
     const identity = known ?? { ...owner, clusterId, storeRevision: view.revision };
     if (known === undefined) await writeIdentity(disk, identity);
     return identity;
+  }
+
+  /** The first node that needs the key makes it. */
+  async findLoginKey(): Promise<string> {
+    const { store, view, random } = this.parts;
+    await this.persist(async () => {
+      await store.sync();
+      if (view.loginKey !== undefined) return true;
+      const record: LoginKeyRecord = { key: random.bytes(32).toString('base64') };
+      await store.transact({
+        expect: [{ key: keys.loginKey, revision: 0 }],
+        apply: [{ put: keys.loginKey, value: JSON.stringify(record) }],
+      });
+      return false;
+    });
+    return view.loginKey!.key;
   }
 
   /**

@@ -4,6 +4,7 @@ import type {
   ClusterRecord,
   ConfigRecord,
   DrainRecord,
+  LoginKeyRecord,
   NodeRecord,
   PartitionRecord,
   TombstoneRecord,
@@ -60,6 +61,7 @@ export class ClusterView implements StoreObserver {
   /** The revision at which a topic, a partition or a tenant's pool last changed. */
   placementRevision = 0;
   cluster: ClusterRecord | undefined;
+  loginKey: LoginKeyRecord | undefined;
   readonly nodes = new Map<number, Stored<NodeRecord>>();
   readonly drains = new Map<number, Stored<DrainRecord>>();
   readonly tombstones = new Map<string, Stored<TombstoneRecord>>();
@@ -164,6 +166,9 @@ export class ClusterView implements StoreObserver {
     switch (kind) {
       case 'cluster':
         this.cluster = value as ClusterRecord | undefined;
+        break;
+      case 'login-key':
+        this.loginKey = value as LoginKeyRecord | undefined;
         break;
       case 'nodes':
         setOrDelete(this.nodes, Number(first), value as NodeRecord | undefined, revision);

@@ -11,6 +11,7 @@ import { createLogger, silentLogger } from '../telemetry/logger.js';
 import { Metrics } from '../telemetry/metrics.js';
 import type { FromCore, ToCore } from './messages.js';
 import { openEtcd, realParts } from './real-parts.js';
+import { openSecurity } from './real-security.js';
 import { RemoteStore } from './remote-store.js';
 
 const teardown = new Teardown();
@@ -40,9 +41,11 @@ async function open(hostSettings: Settings, core: number): Promise<void> {
   logger = createLogger(settings['log.level']).child({ core });
   const lock = await lockDirectory(settings['data.dir']);
   teardown.add(() => lock.release());
+  const security = await openSecurity({ settings, logger, metrics, teardown, fail });
   const node = await openNode({
     ...realParts(settings),
-    openStore: async () => (storeKindOf(settings) === 'etcd' ? openEtcd(settings, logger) : firstCoreStore),
+    ...security.forNode,
+    openStore: async () => (storeKindOf(settings) === 'etcd' ? openEtcd(settings, logger, security) : firstCoreStore),
     hostId: hostSettings['node.id'],
     allCoresJoined: allJoined.opened,
     metrics,

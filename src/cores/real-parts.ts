@@ -9,6 +9,7 @@ import { systemRandom } from '../platform/random.js';
 import { tcpNetwork } from '../platform/tcp-network.js';
 import { storageLimits } from '../storage/limits.js';
 import type { Logger } from '../telemetry/logger.js';
+import type { RealSecurity } from './real-security.js';
 
 /** For segments, peers and HTTP. */
 const OWN_DESCRIPTORS = 2048;
@@ -25,10 +26,15 @@ export function realParts(
   };
 }
 
-export async function openEtcd(settings: Settings, logger: Logger): Promise<MetadataStore> {
+export async function openEtcd(settings: Settings, logger: Logger, { forEtcd }: RealSecurity): Promise<MetadataStore> {
   // The etcd client takes longer to load than a single node takes to start.
   const { EtcdStore } = await import('../control/store/etcd.js');
-  return new EtcdStore({ endpoints: settings['etcd.endpoints'], prefix: settings['etcd.prefix'], logger });
+  return new EtcdStore({
+    endpoints: settings['etcd.endpoints'],
+    prefix: settings['etcd.prefix'],
+    tls: forEtcd,
+    logger,
+  });
 }
 
 /** Clients must not be able to take the descriptors that storage and peers need. */

@@ -1,7 +1,9 @@
 import { once } from 'node:events';
-import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
+import { createServer, type IncomingMessage, type RequestListener, type Server, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import type { Duplex } from 'node:stream';
 import { formatAddress, isLoopback, type Address } from '../config/address.js';
+import type { Certificates } from '../platform/certificates.js';
 import type { Metrics } from '../telemetry/metrics.js';
 import { bearsToken, namesLoopbackHost } from './access.js';
 import { failure, problem, type Reply } from './reply.js';
@@ -9,6 +11,8 @@ import type { V1Listener, V1Options } from './v1.js';
 
 export interface HttpServerOptions extends V1Options {
   readonly address: Address;
+  /** With these it serves HTTPS. */
+  readonly certificates?: { readonly current: Certificates } | undefined;
   readonly metrics: Pick<Metrics, 'render'>;
   readonly isReady: () => boolean;
   readonly adminToken: string;
@@ -43,8 +47,7 @@ export async function startHttpServer(options: HttpServerOptions): Promise<HttpS
     return (await v1)(request, response);
   }
 
-  const limits = { requestTimeout: REQUEST_TIMEOUT_MS, connectionsCheckingInterval: REQUEST_TIMEOUT_MS };
-  const server = createServer(limits, (request, response) => {
+  const server = await createEitherServer(options, (request, response) => {
     serve(request, response).catch((error: unknown) => {
       const reply = failure(logger, error);
       if (response.headersSent) response.destroy();
@@ -52,6 +55,9 @@ export async function startHttpServer(options: HttpServerOptions): Promise<HttpS
     });
   });
   server.maxConnections = CONNECTIONS_MAX;
+  // The server's own list lacks those that are still in the TLS handshake.
+  const sockets = new Set<Duplex>();
+  server.on('connection', (socket: Duplex) => sockets.add(socket.once('close', () => sockets.delete(socket))));
 
   try {
     await once(server.listen(address.port, address.host), 'listening');
@@ -67,9 +73,15 @@ export async function startHttpServer(options: HttpServerOptions): Promise<HttpS
     close: () =>
       new Promise((resolve) => {
         server.close(() => resolve());
-        server.closeAllConnections();
+        for (const socket of sockets) socket.destroy();
       }),
   };
+}
+
+async function createEitherServer({ certificates }: HttpServerOptions, listener: RequestListener): Promise<Server> {
+  const limits = { requestTimeout: REQUEST_TIMEOUT_MS, connectionsCheckingInterval: REQUEST_TIMEOUT_MS };
+  if (certificates === undefined) return createServer(limits, listener);
+  return (await import('./https.js')).createHttpsServer(certificates, limits, listener);
 }
 
 function createRoutes({ address, metrics, isReady, adminToken, metricsToken }: HttpServerOptions): Routes {

@@ -3,6 +3,7 @@ import type { ProduceOrder } from '../service/produce-order.js';
 import type { Services } from '../service/services.js';
 import type { Principal } from '../tenancy/principal.js';
 import type { FetchSessionSlot } from './fetch-session.js';
+import type { Login } from './login.js';
 
 export interface RequestContext {
   readonly version: number;
@@ -10,6 +11,8 @@ export interface RequestContext {
   /** The client's IP address. */
   readonly clientHost: string;
   readonly principal: Principal;
+  /** Undefined on a plaintext listener. */
+  readonly login?: Login | undefined;
   /** Which of each node's advertised addresses this client should be given. */
   readonly listenerIndex: number;
   readonly services: Services;

@@ -13,6 +13,7 @@ import { ANONYMOUS } from '../tenancy/principal.js';
 import type { Api, DataApi, Exchange, RequestContext } from './api.js';
 import { TOO_NEW_REPLY } from './apis/api-versions.js';
 import { FetchSessionSlot } from './fetch-session.js';
+import type { Login } from './login.js';
 import { ROUTING_API_KEYS, SERVED_APIS } from './served-apis.js';
 
 /** Requests that may wait for their replies at once. */
@@ -39,7 +40,10 @@ export interface ConnectionHost {
 
 /** One client. Its requests take effect in the order in which they arrive, and are answered in that order. */
 export class Connection implements LinkHandler {
-  readonly principal = ANONYMOUS;
+  /** Set once, when a login succeeds. Until then no request reaches a service. */
+  principal = ANONYMOUS;
+  /** Undefined on a plaintext listener. */
+  login: Login | undefined;
   readonly order = new ProduceOrder();
   readonly fetchSessions = new FetchSessionSlot();
   /** The request that must finish with the connection's input before the next is read. */
@@ -60,11 +64,15 @@ export class Connection implements LinkHandler {
   }
 
   frame(buffer: Buffer, start: number, end: number): boolean {
-    const { link, turns } = this;
+    const { link, turns, login } = this;
     const services = this.host.services();
     const isBusy =
       this.blockedBy !== undefined || turns.length >= PIPELINE_MAX || link.backlogBytes >= BACKLOG_BYTES_MAX;
     if (services === undefined || isBusy) return false;
+    if (login !== undefined && !login.isOpen) {
+      if (turns.length > 0 || login.isPaused) return false;
+      if (!login.screen(buffer.subarray(start, end))) return true;
+    }
     const api = end - start >= 2 ? SERVED_APIS.get(buffer.readInt16BE(start)) : undefined;
     if (turns.length > 0 && !(api !== undefined && 'start' in api && api.isPipelined)) return false;
     this.quietMs = 0;
@@ -82,11 +90,15 @@ export class Connection implements LinkHandler {
 
   drained(): void {
     this.quietMs = 0;
-    this.link.resume();
+    this.readOn();
+  }
+
+  secured(subject: string | undefined): void {
+    this.login?.secured(subject);
   }
 
   badFrame(reason: string): void {
-    this.host.refused(this, reason);
+    if (this.login?.takesBlameFor(reason) !== true) this.host.refused(this, reason);
   }
 
   closed(): void {
@@ -125,7 +137,13 @@ export class Connection implements LinkHandler {
       this.quietMs = 0;
       this.order.answered(done[count - 1]!.streamPosition, link.receivedBytes);
     }
-    link.resume();
+    this.readOn();
+  }
+
+  private readOn(): void {
+    const { link } = this;
+    if (this.login?.hasFailed === true && this.awaitsClient && link.backlogBytes === 0) link.close('the login failed');
+    else link.resume();
   }
 
   private dispatch(api: Api | DataApi | undefined, reader: Reader, services: Services): void {
@@ -147,6 +165,7 @@ export class Connection implements LinkHandler {
       clientId,
       clientHost: this.link.remoteHost,
       principal: this.principal,
+      login: this.login,
       listenerIndex,
       services,
     };

@@ -1,10 +1,12 @@
-import type { Settings } from '../config/settings.js';
+import type { Listener as ListenerSetting, Settings } from '../config/settings.js';
 import type { Clock, Timer } from '../platform/clock.js';
 import type { Address, Link, LinkHandler, Listener, Network } from '../platform/network.js';
+import type { Authenticator } from '../service/authentication.js';
 import type { Services } from '../service/services.js';
 import type { Logger } from '../telemetry/logger.js';
 import type { CounterFamily, Metrics } from '../telemetry/metrics.js';
 import { Connection, type ConnectionHost } from './connection.js';
+import { Gatekeeper } from './gatekeeper.js';
 
 const SWEEP_MS = 1000;
 /** A client that takes none of its replies for this long loses its connection, and we get the memory back. */
@@ -13,6 +15,8 @@ const WARNINGS_PER_SWEEP_MAX = 10;
 
 export interface FrontDoorParts {
   readonly network: Network;
+  /** By scheme. Needed if a listener uses TLS. */
+  readonly tlsNetworks?: Readonly<Record<'ssl' | 'sasl_ssl', Network>> | undefined;
   readonly settings: Settings;
   readonly clock: Clock;
   readonly metrics: Metrics;
@@ -21,6 +25,7 @@ export interface FrontDoorParts {
 
 /** The Kafka listeners and their connections. */
 export class FrontDoor {
+  readonly gatekeeper: Gatekeeper;
   private readonly listeners: Listener[] = [];
   private readonly connections = new Set<Connection>();
   private readonly drops: CounterFamily;
@@ -37,20 +42,27 @@ export class FrontDoor {
       'tenant',
       'reason',
     ]);
+    this.gatekeeper = new Gatekeeper(parts, {
+      drop: (connection, reason, detail) => this.drop(connection, reason, detail),
+      warn: (fields, message) => this.warn(fields, message),
+    });
     this.timer = clock.every(SWEEP_MS, () => this.sweep());
   }
 
   /** Returns the address that was bound. Clients can connect, but get no answer before `open`. */
-  async listen(address: Address): Promise<Address> {
+  async listen(address: ListenerSetting): Promise<Address> {
+    const { scheme } = address;
+    const network = scheme === 'ssl' || scheme === 'sasl_ssl' ? this.parts.tlsNetworks![scheme] : this.parts.network;
     const host = this.hostFor(this.listeners.length);
-    const listener = await this.parts.network.listen(address, (link) => this.accept(link, host));
+    const listener = await network.listen(address, (link) => this.accept(link, host, address));
     this.listeners.push(listener);
     return listener.address;
   }
 
-  open(services: Services, isCutOff: () => boolean): void {
+  open(services: Services, authenticator: Authenticator, isCutOff: () => boolean): void {
     this.isCutOff = isCutOff;
     this.services = services;
+    this.gatekeeper.open(authenticator);
     for (const { link } of this.connections) link.resume();
   }
 
@@ -72,17 +84,29 @@ export class FrontDoor {
       },
       flushSoon: (connection) => this.flushSoon(connection),
       refused: (connection, detail) => this.drop(connection, 'bad_request', detail),
-      closed: (connection) => this.connections.delete(connection),
+      closed: (connection) => {
+        this.connections.delete(connection);
+        if (connection.login !== undefined) this.gatekeeper.forget(connection.login);
+      },
     };
   }
 
-  private accept(link: Link, host: ConnectionHost): LinkHandler {
+  private accept(link: Link, host: ConnectionHost, listener: ListenerSetting): LinkHandler {
     const { settings } = this.parts;
     const connection = new Connection(link, host);
     link.frameBytesMax = settings['socket.request.max.bytes'];
-    if (this.connections.size < settings['max.connections']) this.connections.add(connection);
-    else this.drop(connection, 'too_many', `max.connections is ${settings['max.connections']}`);
+    if (listener.scheme !== 'plaintext') this.gatekeeper.challenge(connection, listener);
+    this.connections.add(connection);
+    if (this.connections.size > settings['max.connections']) this.shed(connection);
     return connection;
+  }
+
+  /** A connection that has not logged in gives way to the newcomer, or strangers could keep everybody out. */
+  private shed(newcomer: Connection): void {
+    const stranger = this.gatekeeper.evictStranger(newcomer);
+    this.connections.delete(stranger ?? newcomer);
+    if (stranger !== undefined) return;
+    this.drop(newcomer, 'too_many', `max.connections is ${this.parts.settings['max.connections']}`);
   }
 
   private flushSoon(connection: Connection): void {
@@ -103,6 +127,7 @@ export class FrontDoor {
   private sweep(): void {
     const idleMsMax = this.parts.settings['connections.max.idle.ms'];
     this.warningCount = 0;
+    this.gatekeeper.sweep();
     for (const connection of this.connections) {
       connection.quietMs += SWEEP_MS;
       if (connection.link.backlogBytes > 0 && connection.quietMs > UNREAD_REPLY_MS_MAX) {
@@ -113,11 +138,13 @@ export class FrontDoor {
     }
   }
 
-  private drop({ link, principal }: Connection, reason: string, detail: string | undefined): void {
-    this.drops.cell(principal.tenant, reason).value++;
-    if (detail !== undefined && this.warningCount++ < WARNINGS_PER_SWEEP_MAX) {
-      this.parts.logger.warn({ host: link.remoteHost, reason: detail }, 'closed a client connection');
-    }
+  private drop({ link, principal, login }: Connection, reason: string, detail: string | undefined): void {
+    this.drops.cell(login?.isStranger === true ? '' : principal.tenant, reason).value++;
+    if (detail !== undefined) this.warn({ host: link.remoteHost, reason: detail }, 'closed a client connection');
     link.close(reason);
+  }
+
+  private warn(fields: object, message: string): void {
+    if (this.warningCount++ < WARNINGS_PER_SWEEP_MAX) this.parts.logger.warn(fields, message);
   }
 }

@@ -40,6 +40,7 @@ import { offsetDelete } from './apis/offset-delete.js';
 import { offsetFetch } from './apis/offset-fetch.js';
 import { offsetForLeaderEpoch } from './apis/offset-for-leader-epoch.js';
 import { produce } from './apis/produce.js';
+import { saslAuthenticate, saslHandshake } from './apis/sasl.js';
 import { syncGroup } from './apis/sync-group.js';
 import { txnOffsetCommit } from './apis/txn-offset-commit.js';
 import { writeTxnMarkers } from './apis/write-txn-markers.js';
@@ -56,6 +57,8 @@ const APIS: (Api | DataApi)[] = [
   heartbeat,
   leaveGroup,
   syncGroup,
+  saslHandshake,
+  saslAuthenticate,
   describeGroups,
   listGroups,
   deleteGroups,

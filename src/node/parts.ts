@@ -9,6 +9,7 @@ import type { Teardown } from '../platform/teardown.js';
 import type { StorageLimits } from '../storage/limits.js';
 import type { Logger } from '../telemetry/logger.js';
 import type { Metrics } from '../telemetry/metrics.js';
+import type { TokenVerifier } from '../tenancy/tokens.js';
 
 /** Everything that a node takes from the world outside. */
 export interface NodeParts {
@@ -18,6 +19,10 @@ export interface NodeParts {
   readonly random: Random;
   readonly disk: Disk;
   readonly network: Network;
+  /** These three are needed only where the settings ask for TLS or tokens. */
+  readonly tlsNetworks?: Readonly<Record<'ssl' | 'sasl_ssl', Network>> | undefined;
+  readonly peerNetwork?: Network | undefined;
+  readonly tokens?: TokenVerifier | undefined;
   /** An embedded store keeps its files on the given disk. The node closes the store. */
   readonly openStore: (disk: Disk, fail: (error: unknown) => void) => Promise<MetadataStore>;
   /** On a host's further cores, the node id of its first. */

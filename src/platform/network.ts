@@ -34,6 +34,8 @@ export interface LinkHandler {
    * reading until `resume`. It may throw `BadFrameError`.
    */
   frame(buffer: Buffer, start: number, end: number): boolean;
+  /** Over TLS, comes to the accepting side before any frame. `subject` is that of a certificate which was verified. */
+  secured?(subject: string | undefined): void;
   /** The other side broke the protocol. The handler closes the link. */
   badFrame(reason: string): void;
   /** The backlog has shrunk. */

@@ -11,30 +11,12 @@ const ACCEPT_BACKLOG = 4096;
 const KEEP_ALIVE_MS = 60_000;
 
 export const tcpNetwork: Network = {
-  listen(address, accept) {
-    const links = new Set<TcpLink>();
-    const options = { pauseOnConnect: true, noDelay: true, keepAlive: true, keepAliveInitialDelay: KEEP_ALIVE_MS };
-    const server = createServer(options, (accepted) => {
-      const link = new TcpLink(accepted.remoteAddress ?? '', (onread) => withReadBuffer(accepted, onread));
-      links.add(link);
-      link.socket.once('close', () => links.delete(link));
-      link.handler = accept(link);
-    });
-    const close = async (): Promise<void> => {
-      const closed = [...links].map((link) => new Promise((resolve) => link.socket.once('close', resolve)));
-      for (const link of links) link.close('the node is stopping');
-      await Promise.all([...closed, new Promise((resolve) => server.close(resolve))]);
-    };
-    return new Promise<Listener>((resolve, reject) => {
-      // Stays attached: once listening, a failed accept (out of descriptors, say) must not stop the node.
-      server.on('error', (error) =>
-        reject(new Error(`cannot listen on ${address.host}:${address.port}: ${error.message}`)),
-      );
-      server.listen({ host: address.host, port: address.port, backlog: ACCEPT_BACKLOG }, () => {
-        resolve({ address: { host: address.host, port: (server.address() as AddressInfo).port }, close });
-      });
-    });
-  },
+  listen: (address, accept) =>
+    listenForLinks(
+      address,
+      accept,
+      (accepted) => new TcpLink(accepted.remoteAddress ?? '', (onread) => withReadBuffer(accepted, onread)),
+    ),
 
   connect({ host, port }: Address, handler) {
     const open = (onread: OnReadOpts): Socket => new Socket({ onread } as SocketConstructorOpts).connect(port, host);
@@ -44,9 +26,38 @@ export const tcpNetwork: Network = {
   },
 };
 
+export function listenForLinks(
+  address: Address,
+  accept: (link: Link) => LinkHandler,
+  linkOver: (accepted: Socket) => TcpLink,
+): Promise<Listener> {
+  const links = new Set<TcpLink>();
+  const options = { pauseOnConnect: true, noDelay: true, keepAlive: true, keepAliveInitialDelay: KEEP_ALIVE_MS };
+  const server = createServer(options, (accepted) => {
+    const link = linkOver(accepted);
+    links.add(link);
+    link.socket.once('close', () => links.delete(link));
+    link.handler = accept(link);
+  });
+  const close = async (): Promise<void> => {
+    const closed = [...links].map((link) => new Promise((resolve) => link.socket.once('close', resolve)));
+    for (const link of links) link.close('the node is stopping');
+    await Promise.all([...closed, new Promise((resolve) => server.close(resolve))]);
+  };
+  return new Promise<Listener>((resolve, reject) => {
+    // Stays attached: once listening, a failed accept (out of descriptors, say) must not stop the node.
+    server.on('error', (error) =>
+      reject(new Error(`cannot listen on ${address.host}:${address.port}: ${error.message}`)),
+    );
+    server.listen({ host: address.host, port: address.port, backlog: ACCEPT_BACKLOG }, () => {
+      resolve({ address: { host: address.host, port: (server.address() as AddressInfo).port }, close });
+    });
+  });
+}
+
 /**
  * `onread` reads into our own memory, but `createServer` does not offer it, so the accepted handle moves to a socket
- * that has it. This and `descriptorOf` are the only uses of Node's private fields.
+ * that has it. Node's private fields are used only here, in `descriptorOf` and in tls-network.ts.
  */
 function withReadBuffer(accepted: Socket, onread: OnReadOpts): Socket {
   const donor = accepted as Socket & { _handle: unknown };
@@ -61,15 +72,15 @@ function descriptorOf(socket: Socket): number {
   return (socket as Socket & { _handle: { fd?: number } | null })._handle?.fd ?? -1;
 }
 
-class TcpLink implements Link {
+export class TcpLink implements Link {
   handler!: LinkHandler;
   readonly socket: Socket;
-  private readonly reader = new FrameReader(
+  protected readonly reader = new FrameReader(
     (buffer, start, end) => this.open && this.handler.frame(buffer, start, end),
   );
   /** One entry for each unfinished write, oldest first. */
   private readonly owners: (Buffer | undefined)[] = [];
-  private open = true;
+  protected open = true;
   private closeReason = 'closed by the other side';
 
   constructor(
@@ -80,7 +91,7 @@ class TcpLink implements Link {
       buffer: () => (this.open ? this.reader.spaceForRest() : undefined) ?? sharedReadBuffer,
       callback: (length, buffer) => this.read(length, buffer),
     });
-    this.socket.on('error', (error) => this.close(error.message));
+    this.socket.on('error', (error) => this.failed(error));
     this.socket.on('end', () => this.close(this.closeReason));
     this.socket.on('close', () => this.handler.closed(this.closeReason));
   }
@@ -141,7 +152,7 @@ class TcpLink implements Link {
   }
 
   /** Returns how much the kernel took. Unlike the stream's write, this keeps no hold on the memory. */
-  private writeAtOnce(bytes: Buffer | Buffer[]): number {
+  protected writeAtOnce(bytes: Buffer | Buffer[]): number {
     const descriptor = descriptorOf(this.socket);
     if (this.owners.length > 0 || descriptor < 0 || this.socket.connecting) return 0;
     try {
@@ -157,6 +168,10 @@ class TcpLink implements Link {
     this.socket.write(bytes, this.written);
   }
 
+  protected failed(error: Error): void {
+    this.close(error.message);
+  }
+
   private read(length: number, buffer: Uint8Array): boolean {
     try {
       if (buffer === sharedReadBuffer) this.reader.push(sharedReadBuffer, length);
@@ -167,7 +182,7 @@ class TcpLink implements Link {
     return !this.reader.paused;
   }
 
-  private refuse(error: unknown): void {
+  protected refuse(error: unknown): void {
     if (!(error instanceof BadFrameError)) throw error;
     this.handler.badFrame(error.message);
   }

@@ -6,6 +6,8 @@ import { EDIT_OPERATIONS_MAX, type TenantEdit, unknownTenant } from '../control/
 import { unknownUser, UserDraft } from '../control/user-draft.js';
 import {
   type Credentials,
+  ITERATIONS_DEFAULT,
+  SALT_BYTES,
   SCRAM_MECHANISMS,
   type ScramCredential,
   type ScramMechanism,
@@ -15,9 +17,8 @@ import type { Principal } from '../tenancy/principal.js';
 import { deriveCredential } from '../tenancy/scram.js';
 import { AdminRefusals } from './admin-refusals.js';
 import type { TenantServiceParts } from './tenants.js';
-import { checkUserChange, ITERATIONS } from './user-rules.js';
+import { checkUserChange } from './user-rules.js';
 
-const SALT_BYTES = 32;
 /** Leaves room for the user and its bare name. */
 const ACLS_PER_EDIT = EDIT_OPERATIONS_MAX - 2;
 
@@ -158,7 +159,7 @@ export class UserService {
         mechanism,
         password,
         this.parts.random.bytes(SALT_BYTES),
-        ITERATIONS.min,
+        ITERATIONS_DEFAULT,
       );
     return credentials;
   }

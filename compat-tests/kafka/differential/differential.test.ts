@@ -9,12 +9,14 @@ import { InitProducerId } from '../../../wire/generated/init-producer-id.js';
 import { versionsOf } from '../../../wire/testing/codecs.js';
 import { QUICK_GROUPS, STEADY_LEADERS, useDeployment } from '../../support/deployment.js';
 import { Probe, succeeded } from '../../support/probe.js';
+import { createUser } from '../../support/users.js';
 import { range } from '../../support/values.js';
 import { compare, type Difference } from './compare.js';
 import { INTENDED } from './intended.js';
 import { Session, type Story, type Subject } from './session.js';
 import { STORIES } from './stories/index.js';
 import { ROUTING_STORIES } from './stories/routing.js';
+import { SASL_STORIES, SASL_USER } from './stories/sasl.js';
 
 const HOUR_MS = 3_600_000;
 const SETTINGS = {
@@ -23,7 +25,9 @@ const SETTINGS = {
   'group.max.size': 3,
   'group.consumer.max.size': 3,
   'offsets.topic.num.partitions': 1,
+  'sasl.enabled.mechanisms': 'PLAIN',
 };
+const moreListeners = ['sasl_plaintext'] as const;
 const PATTERNS = INTENDED.flatMap(({ seenAs }) => seenAs);
 
 let runCount = 0;
@@ -32,13 +36,14 @@ const patternsSeen = new Set<RegExp>();
 const versionsCompared = new Set<string>();
 
 /** The addresses are set once the tests start. */
-function useKafka(nodeCount: 1 | 3): { addresses: string[] } {
-  const reference = { addresses: [] as string[] };
+function useKafka(nodeCount: 1 | 3): { addresses: string[]; saslAddresses: string[] } {
+  const reference = { addresses: [] as string[], saslAddresses: [] as string[] };
   let kafka: KafkaCluster | undefined;
   beforeAll(async () => {
     const settings = {
       ...SETTINGS,
       'transaction.state.log.num.partitions': 1,
+      'listener.name.sasl_plaintext.plain.sasl.jaas.config': `org.apache.kafka.common.security.plain.PlainLoginModule required user_${SASL_USER.name}="${SASL_USER.password}";`,
       // These make Kafka answer at once.
       'group.coordinator.append.linger.ms': 0,
       'group.consumer.assignment.interval.ms': 0,
@@ -51,8 +56,15 @@ function useKafka(nodeCount: 1 | 3): { addresses: string[] } {
     };
     const overrides = Object.fromEntries(Object.entries(settings).map(([key, value]) => [key, String(value)]));
     const jvmFlags = ['-Xmx1G', ...QUICK_START_FLAGS];
-    kafka = await startKafka({ nodeCount, overrides, jvmFlags, racks: nodeCount === 3 ? ZONES : undefined });
+    kafka = await startKafka({
+      nodeCount,
+      overrides,
+      jvmFlags,
+      moreListeners,
+      racks: nodeCount === 3 ? ZONES : undefined,
+    });
     reference.addresses = kafka.addresses;
+    reference.saslAddresses = kafka.addressesOf('sasl_plaintext');
     await wake(kafka.addresses);
   });
   afterAll(() => kafka?.stop());
@@ -108,11 +120,20 @@ async function expectSameReplies(pair: Pair, story: Story): Promise<void> {
 }
 
 describe('one node', () => {
-  const quorate = useDeployment(1, { settings: SETTINGS });
+  const quorate = useDeployment(1, { settings: SETTINGS, moreListeners });
   const kafka = useKafka(1);
   beforeAll(() => wake(quorate.addresses));
 
   test.each(STORIES)('$title', (story) => expectSameReplies({ kafka, quorate }, story));
+
+  describe('with SASL', () => {
+    beforeAll(() => createUser(quorate.nodes, 'default', SASL_USER.name, { password: SASL_USER.password, bare: true }));
+
+    test.each(SASL_STORIES)('$title', (story) => {
+      const addresses = [quorate.node(0).addressOf('sasl_plaintext')];
+      return expectSameReplies({ kafka: { addresses: kafka.saslAddresses }, quorate: { addresses } }, story);
+    });
+  });
 
   test('every advertised version of every API was compared', async () => {
     const { apiKeys } = await (await quorate.probe.connect()).send(ApiVersions, 0, {});
@@ -135,6 +156,8 @@ describe('three nodes', () => {
 });
 
 test('every intended difference still occurs', () => {
-  expect(storiesTold.size, 'this needs every story to have run').toBe(STORIES.length + ROUTING_STORIES.length);
+  expect(storiesTold.size, 'this needs every story to have run').toBe(
+    STORIES.length + SASL_STORIES.length + ROUTING_STORIES.length,
+  );
   expect(PATTERNS.filter((pattern) => !patternsSeen.has(pattern))).toEqual([]);
 });

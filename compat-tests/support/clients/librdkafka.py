@@ -7,6 +7,7 @@ import json
 import queue
 import sys
 import threading
+import time
 
 from confluent_kafka import Consumer, KafkaError, Producer
 
@@ -17,6 +18,13 @@ def emit(event, **fields):
 
 def on_error(error):
     emit("error", text=str(error), fatal=error.fatal() or error.code() == KafkaError._FATAL)
+
+
+def with_callbacks(config):
+    """A `token` in the config is for OAUTHBEARER."""
+    token = config.pop("token", None)
+    oauth = {} if token is None else {"oauth_cb": lambda _: (token, time.time() + 3600)}
+    return {**config, **oauth, "error_cb": on_error}
 
 
 def to_hex(value):
@@ -35,7 +43,7 @@ def produce(topic, config):
             lines.put(line)
         lines.put(None)
 
-    producer = Producer({**config, "error_cb": on_error})
+    producer = Producer(with_callbacks(config))
     lines = queue.SimpleQueue()
     threading.Thread(target=read_lines, daemon=True).start()
     while True:
@@ -62,7 +70,7 @@ def consume(topic, config):
     def report(event):
         return lambda _, partitions: emit(event, partitions=[each.partition for each in partitions])
 
-    consumer = Consumer({**config, "error_cb": on_error})
+    consumer = Consumer(with_callbacks(config))
     consumer.subscribe([topic], on_assign=report("assigned"), on_revoke=report("revoked"))
     stdin_reader = threading.Thread(target=sys.stdin.read, daemon=True)
     stdin_reader.start()

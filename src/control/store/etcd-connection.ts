@@ -1,5 +1,6 @@
 import {
   Etcd3,
+  type IOptions,
   type IRangeRequest,
   type IRangeResponse,
   type ITxnRequest,
@@ -9,6 +10,7 @@ import {
   type IDuplexStream,
   type IWatchRequest,
 } from 'etcd3';
+import type { Certificates } from '../../platform/certificates.js';
 import { StoreUnavailableError } from './store.js';
 
 interface Call {
@@ -46,6 +48,12 @@ class Client extends Etcd3 {
   }
 }
 
+function credentialsOf({ options: { ca, key, cert } }: Certificates): IOptions['credentials'] {
+  const bytesOf = (pem: string | undefined) => (pem === undefined ? undefined : Buffer.from(pem));
+  // The type demands a root certificate, but gRPC falls back on the public authorities.
+  return { rootCertificate: bytesOf(ca)!, privateKey: bytesOf(key), certChain: bytesOf(cert) };
+}
+
 /** A connection to one etcd member. It is never repaired: after any trouble it is closed and another is opened. */
 export class EtcdConnection {
   /** Why the connection was closed. */
@@ -58,8 +66,9 @@ export class EtcdConnection {
   ) {}
 
   /** Nothing is sent until the first call. */
-  static async open(endpoint: string): Promise<EtcdConnection> {
-    const client = new Client({ hosts: endpoint, grpcOptions: GRPC_OPTIONS });
+  static async open(endpoint: string, tls: Certificates | undefined): Promise<EtcdConnection> {
+    const credentials = tls && credentialsOf(tls);
+    const client = new Client({ hosts: endpoint, grpcOptions: GRPC_OPTIONS, credentials });
     return new EtcdConnection(endpoint, { KV: await client.stub('KV'), Watch: await client.stub('Watch') });
   }
 

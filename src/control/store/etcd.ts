@@ -1,5 +1,6 @@
 import type { IWatchResponse } from 'etcd3';
 import { assert } from '../../platform/assert.js';
+import type { Certificates } from '../../platform/certificates.js';
 import { systemClock } from '../../platform/clock.js';
 import type { Logger } from '../../telemetry/logger.js';
 import { Signal } from '../signal.js';
@@ -28,6 +29,8 @@ const ECHO_WAIT_MS = 100;
 export interface EtcdStoreOptions {
   readonly endpoints: readonly string[];
   readonly prefix: string;
+  /** Each new connection takes those that are current. Without any, an https endpoint needs a public authority. */
+  readonly tls?: { readonly current: Certificates } | undefined;
   readonly logger: Logger;
 }
 
@@ -113,7 +116,7 @@ export class EtcdStore implements MetadataStore {
     const decided = (): boolean => this.closed || winner !== undefined;
     const keepTrying = async (endpoint: string): Promise<void> => {
       while (!decided()) {
-        const connection = await EtcdConnection.open(endpoint);
+        const connection = await EtcdConnection.open(endpoint, this.options.tls?.current);
         if (decided()) return connection.close('no longer needed');
         this.connections.add(connection);
         try {

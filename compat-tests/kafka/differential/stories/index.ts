@@ -7,12 +7,14 @@ import { GROUP_STORIES } from './groups.js';
 import { OFFSET_STORIES } from './offsets.js';
 import { PARTITION_STORIES } from './partitions.js';
 import { PRODUCE_STORIES } from './produce.js';
+import { SASL_OUT_OF_PLACE } from './sasl.js';
 import { SCRAM_STORIES } from './scram.js';
 import { TOPIC_STORIES } from './topics.js';
 import { TRANSACTION_STORIES } from './transactions.js';
 
 export const STORIES = [
   ...CLUSTER_STORIES,
+  SASL_OUT_OF_PLACE,
   ...TOPIC_STORIES,
   ...PARTITION_STORIES,
   ...CONFIG_STORIES,
