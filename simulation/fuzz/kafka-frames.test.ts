@@ -49,7 +49,10 @@ test('a live node answers or hangs up on any mutated request, and its other data
     const { dice } = world;
     const [only] = stage.voters;
     await stage.write(only, 3);
-    const request = sampleRequest((await createTopic(cluster, 'fuzzed', 1)).topicId);
+    const fuzzed = await createTopic(cluster, 'fuzzed', 1);
+    // A mutated DeleteRecords can be a valid one.
+    cluster.historyOf(fuzzed.partitions[0]!).deletableOffset = Infinity;
+    const request = sampleRequest(fuzzed.topicId);
     const codecs = [...SERVED_APIS.values()].map(({ codec }) => codec as ClientCodec<unknown, unknown>);
     const outcomes = { answered: 0, closed: 0 };
     for (let count = 0; count < FRAME_COUNT; count++) {
