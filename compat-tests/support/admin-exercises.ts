@@ -3,19 +3,33 @@ import { ErrorCode } from '../../wire/errors.js';
 import { AlterConfigs } from '../../wire/generated/alter-configs.js';
 import { AlterReplicaLogDirs } from '../../wire/generated/alter-replica-log-dirs.js';
 import { AlterUserScramCredentials } from '../../wire/generated/alter-user-scram-credentials.js';
+import { CreateAcls } from '../../wire/generated/create-acls.js';
 import { CreatePartitions } from '../../wire/generated/create-partitions.js';
+import { DeleteAcls } from '../../wire/generated/delete-acls.js';
 import { DeleteRecords } from '../../wire/generated/delete-records.js';
+import { DescribeAcls } from '../../wire/generated/describe-acls.js';
 import { DescribeLogDirs } from '../../wire/generated/describe-log-dirs.js';
 import { DescribeTopicPartitions } from '../../wire/generated/describe-topic-partitions.js';
 import { DescribeUserScramCredentials } from '../../wire/generated/describe-user-scram-credentials.js';
 import { IncrementalAlterConfigs } from '../../wire/generated/incremental-alter-configs.js';
 import { ListConfigResources } from '../../wire/generated/list-config-resources.js';
+import { aclFor, EVERY_ACL } from './acls.js';
 import { deleteRecords, describeConfig, setConfigs, topicResource } from './admin-requests.js';
 import type { Exercise } from './exercises.js';
 import { batchOf, first } from './values.js';
 
 const OK = { errorCode: ErrorCode.None };
 const CREDENTIAL = { mechanism: 1, iterations: 4096, salt: Buffer.from('salt'), saltedPassword: Buffer.alloc(32) };
+
+const cycleAcl: Exercise['run'] = async (version, { client, to: { topic } }) => {
+  const { resourcePatternType: patternType, ...acl } = aclFor('bob', 'Read', 'Topic', topic);
+  const filter = { ...EVERY_ACL, resourceNameFilter: topic };
+  expect((await client.send(CreateAcls, version, { creations: [acl] })).results).toMatchObject([OK]);
+  const { resources } = await client.send(DescribeAcls, version, filter);
+  expect(resources).toMatchObject([{ resourceName: topic, patternType, acls: [{ principal: 'User:bob' }] }]);
+  const { filterResults } = await client.send(DeleteAcls, version, { filters: [filter] });
+  expect(filterResults).toMatchObject([{ ...OK, matchingAcls: [{ ...OK, ...acl }] }]);
+};
 
 export const ADMIN_EXERCISES: Exercise[] = [
   {
@@ -33,6 +47,7 @@ export const ADMIN_EXERCISES: Exercise[] = [
       expect(results).toMatchObject([{ ...OK, user: name, credentialInfos: [{ mechanism: 1, iterations: 4096 }] }]);
     },
   },
+  ...[CreateAcls, DescribeAcls, DeleteAcls].map((api) => ({ api, run: cycleAcl })),
   {
     api: CreatePartitions,
     async run(version, { probe, client, to: { topic: name } }) {

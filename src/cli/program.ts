@@ -4,6 +4,7 @@ import { formatAddress } from '../config/address.js';
 import { SCHEMA, type SettingName } from '../config/schema.js';
 import { SettingError } from '../config/settings.js';
 import type { GivenValue, GivenValues } from '../config/sources.js';
+import { addAclCommands } from './acl.js';
 import { addTenantCommands } from './tenant.js';
 import { addUserCommands } from './user.js';
 
@@ -82,6 +83,7 @@ export function createProgram(start: (startArguments: StartArguments) => Promise
   });
   addTenantCommands(program);
   addUserCommands(program);
+  addAclCommands(program);
   return program;
 }
 

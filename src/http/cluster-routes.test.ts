@@ -2,6 +2,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { AssignmentWriter } from '../control/assignment-writer.js';
 import { MetadataRig } from '../control/testing/metadata-rig.js';
 import { TopicCatalog } from '../control/topics.js';
+import { Access } from '../service/access.js';
 import { MoveService } from '../service/moves.js';
 import { NodeService, type NodeStatus } from '../service/nodes.js';
 import { silentLogger } from '../telemetry/logger.js';
@@ -21,7 +22,8 @@ async function start() {
   const writer = new AssignmentWriter(node.store, node.view, rig.clock, (error) => {
     throw error;
   });
-  const moves = new MoveService({ ...node, metrics, writer, requestHandover() {}, isStopped: () => false });
+  const access = new Access({ view: node.view, settings: { 'super.users': [] } });
+  const moves = new MoveService({ ...node, access, metrics, writer, requestHandover() {}, isStopped: () => false });
   const services = { nodes: new NodeService(node), moves };
   const server = await startHttpServer({
     address: { host: '127.0.0.1', port: 0 },

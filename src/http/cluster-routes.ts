@@ -21,6 +21,7 @@ export const clusterRoutes = [
   route('POST', '/v1/cluster/internal-topics/unclean-election', {}, async ({ services }) => {
     const operator = operatorIn(SYSTEM_TENANT);
     const answers = await services.moves.elect(operator, ElectionType.Unclean, null, ELECTION_TIMEOUT_MS);
+    if (answers instanceof Refusal) return answers;
     const failures = answers.flatMap(({ topic, index, refusal }) =>
       refusal ? `${topic}-${index}: ${refusal.message}` : [],
     );

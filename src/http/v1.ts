@@ -7,6 +7,7 @@ import { Refusal } from '../control/refusal.js';
 import type { Services } from '../service/services.js';
 import type { Logger } from '../telemetry/logger.js';
 import { DEFAULT_TENANT, operatorIn } from '../tenancy/principal.js';
+import { aclRoutes } from './acl-routes.js';
 import { clusterRoutes } from './cluster-routes.js';
 import { readJson, validate } from './input.js';
 import { poolRoutes } from './pool-routes.js';
@@ -15,7 +16,7 @@ import type { Route } from './route.js';
 import { tenantRoutes } from './tenant-routes.js';
 import { userRoutes } from './user-routes.js';
 
-const ROUTES: readonly Route[] = [...clusterRoutes, ...tenantRoutes, ...userRoutes, ...poolRoutes];
+const ROUTES: readonly Route[] = [...clusterRoutes, ...tenantRoutes, ...userRoutes, ...aclRoutes, ...poolRoutes];
 
 /** Any other refusal is the request's fault: 400. */
 const STATUS_BY_ERROR = new Map<ErrorCode, number>([

@@ -1,23 +1,29 @@
-// What a client may do, as bit sets of Kafka's ACL operation codes. Within its tenant it may do everything.
-const Operation = {
-  Read: 3,
-  Write: 4,
-  Create: 5,
-  Delete: 6,
-  Alter: 7,
-  Describe: 8,
-  ClusterAction: 9,
-  DescribeConfigs: 10,
-  AlterConfigs: 11,
-  IdempotentWrite: 12,
-} as const;
+// What a client may do, as the bit sets that some replies carry. Each has only the operations that suit its resource.
+import { ErrorCode } from '../../wire/errors.js';
+import { Refusal } from '../control/refusal.js';
+import { bitsOf } from '../tenancy/acl.js';
+import type { RequestContext } from './api.js';
 
-function bitsOf(...names: (keyof typeof Operation)[]): number {
-  return names.reduce((bits, name) => bits | (1 << Operation[name]), 0);
+const COMMON = bitsOf('Describe', 'DescribeConfigs', 'AlterConfigs');
+const OF_TOPICS = COMMON | bitsOf('Create', 'Alter', 'Read', 'Write', 'Delete');
+const OF_GROUPS = COMMON | bitsOf('Read', 'Delete');
+const OF_CLUSTER = COMMON | bitsOf('Create', 'Alter', 'ClusterAction', 'IdempotentWrite');
+
+/** A topic that is refused for want of a right has no set. */
+export function isTopicDenial(outcome: unknown): boolean {
+  return outcome instanceof Refusal && outcome.errorCode === ErrorCode.TopicAuthorizationFailed;
 }
 
-const COMMON_OPERATIONS = bitsOf('Create', 'Alter', 'Describe', 'DescribeConfigs', 'AlterConfigs');
+export function topicOperations({ principal, services }: RequestContext, name: string): number {
+  return services.access.operations(principal, 'Topic', name) & OF_TOPICS;
+}
 
-export const TOPIC_OPERATIONS = COMMON_OPERATIONS | bitsOf('Read', 'Write', 'Delete');
-export const CLUSTER_OPERATIONS = COMMON_OPERATIONS | bitsOf('ClusterAction', 'IdempotentWrite');
-export const GROUP_OPERATIONS = bitsOf('Read', 'Delete', 'Describe', 'DescribeConfigs', 'AlterConfigs');
+export function groupOperations({ principal, services }: RequestContext, groupId: string): number {
+  return services.access.operations(principal, 'Group', groupId) & OF_GROUPS;
+}
+
+export function clusterOperations({ principal, services: { access } }: RequestContext): number {
+  if (!access.allows(principal, 'Describe', 'Cluster')) return 0;
+  const operations = access.operations(principal, 'Cluster') & OF_CLUSTER;
+  return access.isOperator(principal) ? operations : operations & ~bitsOf('AlterConfigs');
+}

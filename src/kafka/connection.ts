@@ -9,7 +9,7 @@ import { BadFrameError, FRAME_PREFIX_BYTES, type Link, type LinkHandler } from '
 import { ProduceOrder } from '../service/produce-order.js';
 import type { Services } from '../service/services.js';
 import type { Logger } from '../telemetry/logger.js';
-import { ANONYMOUS } from '../tenancy/principal.js';
+import { ANONYMOUS, type Principal } from '../tenancy/principal.js';
 import type { Api, DataApi, Exchange, RequestContext } from './api.js';
 import { TOO_NEW_REPLY } from './apis/api-versions.js';
 import { FetchSessionSlot } from './fetch-session.js';
@@ -41,7 +41,7 @@ export interface ConnectionHost {
 /** One client. Its requests take effect in the order in which they arrive, and are answered in that order. */
 export class Connection implements LinkHandler {
   /** Set once, when a login succeeds. Until then no request reaches a service. */
-  principal = ANONYMOUS;
+  principal: Principal;
   /** Undefined on a plaintext listener. */
   login: Login | undefined;
   readonly order = new ProduceOrder();
@@ -56,7 +56,9 @@ export class Connection implements LinkHandler {
   constructor(
     readonly link: Link,
     private readonly host: ConnectionHost,
-  ) {}
+  ) {
+    this.principal = { ...ANONYMOUS, host: link.remoteHost };
+  }
 
   /** Whether it is the client's turn: to send a request, or to take its replies. */
   get awaitsClient(): boolean {

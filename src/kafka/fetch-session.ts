@@ -26,6 +26,7 @@ export class FetchSession {
   readonly reads = new ReadSet();
   nextEpoch = OPENING_EPOCH + 1;
   size = 0;
+  private rightsRevision: number | undefined;
   private readonly topics = new Map<string, Map<number, SessionRead>>();
 
   constructor(readonly id: number) {}
@@ -49,6 +50,14 @@ export class FetchSession {
     for (const { topic, topicId, partitions } of forgottenTopicsData) {
       for (const index of partitions) this.forget(keyOf(topic, topicId), index);
     }
+  }
+
+  /** A fetch passes over quiet partitions, so it would not notice that the consumer may no longer read one. */
+  followRights(revision: number): void {
+    if (revision === this.rightsRevision) return;
+    this.rightsRevision = revision;
+    if (this.id === NO_SESSION) return;
+    for (const reads of this.topics.values()) for (const read of reads.values()) this.reads.activate(read);
   }
 
   /** Of the reads that a fetch looked at, those that the client must be told of. At first that is all of them. */

@@ -14,6 +14,7 @@ import { TrafficMeter } from '../partition/traffic-meter.js';
 import { holdersOf } from '../replication/assignment.js';
 import { Access } from '../service/access.js';
 import { Audit } from '../service/audit.js';
+import { AclService } from '../service/acls.js';
 import { ClusterService } from '../service/cluster.js';
 import { ConfigService } from '../service/configs.js';
 import { FetchService } from '../service/fetch.js';
@@ -113,6 +114,7 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
   };
   const services: Services = {
     access: shared.access,
+    acls: new AclService(shared),
     cluster: new ClusterService(shared),
     topics,
     configs: new ConfigService({ ...shared, catalog }),

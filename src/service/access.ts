@@ -1,3 +1,4 @@
+import { ZERO_UUID } from '../../wire/codec.js';
 import { ErrorCode } from '../../wire/errors.js';
 import type { Settings } from '../config/settings.js';
 import { Refusal } from '../control/refusal.js';
@@ -6,11 +7,12 @@ import type { ClusterView } from '../control/view.js';
 import { ALL_OPERATIONS, bitsOf, CLUSTER_NAME, type Operation, OPERATIONS, type ResourceType } from '../tenancy/acl.js';
 import type { Subject } from '../tenancy/acl-table.js';
 import { isAnonymous, type Principal } from '../tenancy/principal.js';
+import type { PartitionName } from './locator.js';
 
 /** The kinds of resource that some operation asks about. */
 export type GuardedType = Extract<ResourceType, 'Topic' | 'Group' | 'Cluster' | 'TransactionalId'>;
 
-export const DENIAL_CODES = {
+const DENIAL_CODES = {
   Topic: ErrorCode.TopicAuthorizationFailed,
   Group: ErrorCode.GroupAuthorizationFailed,
   Cluster: ErrorCode.ClusterAuthorizationFailed,
@@ -23,7 +25,7 @@ const NOT_AN_OPERATOR = new Refusal(
 );
 
 export interface AccessParts {
-  readonly view: Pick<ClusterView, 'tenants'>;
+  readonly view: Pick<ClusterView, 'tenants' | 'topicById'>;
   readonly settings: Pick<Settings, 'super.users'>;
 }
 
@@ -54,11 +56,58 @@ export class Access {
     return (this.operations(principal, resourceType, name) & (1 << OPERATIONS[operation])) !== 0;
   }
 
-  /** Like `allows`, with Kafka's error. The message leaves the name out, which the caller may know only by id. */
+  /** Like `allows`, with Kafka's error. */
   check(principal: Principal, operation: Operation, resourceType: GuardedType, name?: string): Refusal | undefined {
-    if (this.allows(principal, operation, resourceType, name)) return undefined;
-    const message = `User:${principal.user} is not allowed the operation ${operation} on this ${resourceType} resource.`;
-    return new Refusal(DENIAL_CODES[resourceType], message);
+    return this.allows(principal, operation, resourceType, name)
+      ? undefined
+      : refusalOf(principal, operation, resourceType);
+  }
+
+  /** Like `allows`, for the replies that have a code and no message. Undefined if it is allowed. */
+  denial(principal: Principal, operation: Operation, resourceType: GuardedType, name?: string): ErrorCode | undefined {
+    return this.allows(principal, operation, resourceType, name) ? undefined : DENIAL_CODES[resourceType];
+  }
+
+  /** Like `check`, but a right on the Cluster resource does as well. */
+  checkEither(
+    principal: Principal,
+    onCluster: Operation,
+    operation: Operation,
+    resourceType: GuardedType,
+    name?: string,
+  ): Refusal | undefined {
+    const refusal = this.check(principal, operation, resourceType, name);
+    // ANONYMOUS starts with both rights, so if either did, denying it one would forbid nothing.
+    if (isAnonymous(principal))
+      return (
+        refusal ??
+        (this.allows(principal, onCluster, 'Cluster')
+          ? undefined
+          : refusalOf(principal, onCluster, 'Cluster', resourceType))
+      );
+    return refusal !== undefined && this.allows(principal, onCluster, 'Cluster') ? undefined : refusal;
+  }
+
+  /** A name is judged whether or not the topic exists. An id that the tenant does not have is left to be refused as unknown. */
+  allowsTopic(
+    principal: Principal,
+    operation: Operation,
+    { topicName, topicId }: Omit<PartitionName, 'index'>,
+  ): boolean {
+    const name = topicId === ZERO_UUID ? topicName : this.parts.view.topicById(principal.tenant, topicId)?.name;
+    return name === undefined || this.allows(principal, operation, 'Topic', name);
+  }
+
+  /** Changes whenever the caller's rights may have. */
+  revisionOf({ tenant }: Principal): number {
+    return this.parts.view.tenants.get(tenant)?.revision ?? -1;
+  }
+
+  /** What it takes to judge the caller later, by the tenant's ACLs alone. Null if it is unrestricted. */
+  subjectOf(principal: Principal): Subject | null {
+    if (this.isUnrestricted(principal)) return null;
+    // Callers that differ only in a host that no ACL names are the same subject.
+    return { ...subjectOf(principal), host: this.tenantOf(principal)?.acls.namesHosts ? principal.host : undefined };
   }
 
   /** For a change to the cluster itself. No ACL can allow one, but an ACL can deny it to ANONYMOUS. */
@@ -95,6 +144,14 @@ export class Access {
       (isAnonymous(principal) || this.parts.view.tenants.logins.get(user)?.value.tenant === tenant)
     );
   }
+}
+
+/** The message leaves the name out, because the caller may know only an id. */
+function refusalOf({ user }: Principal, operation: Operation, on: GuardedType, codeFor = on): Refusal {
+  return new Refusal(
+    DENIAL_CODES[codeFor],
+    `User:${user} is not allowed the operation ${operation} on this ${on} resource.`,
+  );
 }
 
 function subjectOf(principal: Principal): Subject {

@@ -5,6 +5,7 @@ import { describeClusterDefaults } from '../config/description.js';
 import { checkGroupOverrides, describeGroupConfig, GROUP_SCHEMA } from '../config/group-config.js';
 import { bare } from '../config/setting-error.js';
 import { type ConfigDescription, describeSettings, type Settings } from '../config/settings.js';
+import { isVisibleToTenants } from '../config/tenant-visible.js';
 import { checkTopicOverrides, describeTopicConfig } from '../config/topic-config.js';
 import { TOPIC_SCHEMA } from '../config/topic-schema.js';
 import { dynamicConfigsOf, settingsInForce } from '../control/dynamic-configs.js';
@@ -16,6 +17,7 @@ import { fitsIdLimit, ID_BYTES_MAX } from '../coordinator/groups/limits.js';
 import type { Logger } from '../telemetry/logger.js';
 import type { Metrics } from '../telemetry/metrics.js';
 import type { Principal } from '../tenancy/principal.js';
+import type { Access } from './access.js';
 import { AdminRefusals, RESOURCES_PER_REQUEST_MAX, TOO_MANY_RESOURCES } from './admin-refusals.js';
 import { carryOut, distinct } from './bulk-requests.js';
 import {
@@ -30,12 +32,20 @@ import { checkTopicName } from './topic-requests.js';
 
 /** The requests carry no timeout, and clients give up after 30 s. */
 const ALTER_TIMEOUT_MS = 15_000;
+/** A tenth of the cluster's limit, so that one tenant cannot leave the others none. */
+export const GROUP_CONFIGS_PER_TENANT_MAX = 10_000;
+
+const TOO_MANY_GROUP_CONFIGS = new Refusal(
+  ErrorCode.PolicyViolation,
+  `At most ${GROUP_CONFIGS_PER_TENANT_MAX} groups of a tenant can have configs.`,
+);
 
 export interface ConfigServiceParts {
   readonly view: ClusterView;
   readonly catalog: TopicCatalog;
   readonly syncView: () => Promise<void>;
   readonly settings: Settings;
+  readonly access: Access;
   readonly metrics: Metrics;
   readonly logger: Logger;
 }
@@ -58,10 +68,12 @@ export class ConfigService {
     // Most topics have the same few configs.
     const once = (key: string, describe: () => ConfigDescription[]): ConfigDescription[] =>
       descriptions.get(key) ?? descriptions.set(key, describe()).get(key)!;
-    const { view, settings } = this.parts;
+    const { access, view, settings } = this.parts;
     const dynamic = dynamicConfigsOf(view, settings);
     const configsOf = ({ resourceType, resourceName }: ConfigResource): ConfigDescription[] | Refusal => {
       if (resources.length > RESOURCES_PER_REQUEST_MAX) return TOO_MANY_RESOURCES;
+      const denial = this.authorize(principal, 'DescribeConfigs', { resourceType, resourceName });
+      if (denial !== undefined) return denial;
       if (resourceType === ConfigResourceType.Topic) {
         const config = view.topic(principal.tenant, resourceName)?.record.config;
         if (config === undefined) return checkTopicName(resourceName) ?? unknownTopic(resourceName);
@@ -74,9 +86,11 @@ export class ConfigService {
       if (resourceType !== ConfigResourceType.Broker) return unsupported(resourceType);
       const key = this.brokerKey(resourceName);
       if (key instanceof Refusal) return key;
-      return once(key, () =>
-        key === keys.clusterConfig ? describeClusterDefaults(dynamic.cluster) : describeSettings(settings, dynamic),
-      );
+      return once(key, () => {
+        const all =
+          key === keys.clusterConfig ? describeClusterDefaults(dynamic.cluster) : describeSettings(settings, dynamic);
+        return access.isOperator(principal) ? all : all.filter(({ name }) => isVisibleToTenants(name));
+      });
     };
     return resources.map((resource) => ({ resource, outcome: this.refusals.count(principal, configsOf(resource)) }));
   }
@@ -92,10 +106,19 @@ export class ConfigService {
     const keyOf = ({ resourceType, resourceName }: ConfigResource): string => `${resourceType}/${resourceName}`;
     const repeats = new Set(distinct(resources, keyOf).flatMap(({ item, repeated }) => (repeated ? keyOf(item) : [])));
     const inForce = settingsInForce(this.parts.view, this.parts.settings);
+    let groupCount: number | undefined;
+    const isSurplus = ({ resourceType, resourceName }: ConfigResource): boolean => {
+      if (resourceType !== ConfigResourceType.Group) return false;
+      if (this.parts.view.config(keys.groupConfig(principal.tenant, resourceName)).revision > 0) return false;
+      groupCount ??= this.groupConfigsOf(principal).length;
+      return groupCount++ >= GROUP_CONFIGS_PER_TENANT_MAX;
+    };
     const changes = resources.map((resource) => {
       if (resources.length > RESOURCES_PER_REQUEST_MAX) return TOO_MANY_RESOURCES;
       if (repeats.has(keyOf(resource))) return invalidRequest('Each resource must appear at most once.');
-      const edits = toEdits(resource);
+      const edits =
+        this.authorize(principal, 'AlterConfigs', resource) ??
+        (isSurplus(resource) ? TOO_MANY_GROUP_CONFIGS : toEdits(resource));
       return edits instanceof Refusal ? edits : this.toChange(principal, resource, edits, replaces, inForce);
     });
     const outcomes = await carryOut(changes, (valid) =>
@@ -111,19 +134,20 @@ export class ConfigService {
 
   /** With no types, the resources of every type. */
   async list(principal: Principal, types: readonly number[]): Promise<ConfigResource[] | Refusal> {
-    const { view, syncView } = this.parts;
+    const { access, view, syncView } = this.parts;
+    await syncView();
+    const denial = access.check(principal, 'DescribeConfigs', 'Cluster');
+    if (denial !== undefined) return this.refusals.count(principal, denial);
     const known: readonly number[] = Object.values(ConfigResourceType);
     const unknown = types.find((type) => !known.includes(type));
     if (unknown !== undefined)
       return this.refusals.count(principal, new Refusal(ErrorCode.UnsupportedVersion, `Unknown type ${unknown}.`));
-    await syncView();
     const listed = (resourceType: number, names: Iterable<string>): ConfigResource[] =>
       types.length > 0 && !types.includes(resourceType)
         ? []
         : Array.from(names, (resourceName) => ({ resourceType, resourceName }));
-    const prefix = keys.groupConfigsOf(principal.tenant);
-    const groupIds = [...view.configs].flatMap(([key, { value }]) =>
-      key.startsWith(prefix) && Object.keys(value).length > 0 ? key.slice(prefix.length) : [],
+    const groupIds = this.groupConfigsOf(principal).flatMap(({ groupId, config }) =>
+      Object.keys(config).length > 0 ? groupId : [],
     );
     return [
       ...listed(ConfigResourceType.Group, groupIds),
@@ -133,6 +157,27 @@ export class ConfigService {
         Array.from(view.topicsOf(principal.tenant), ({ name }) => name),
       ),
     ];
+  }
+
+  private authorize(
+    principal: Principal,
+    operation: 'DescribeConfigs' | 'AlterConfigs',
+    { resourceType, resourceName }: ConfigResource,
+  ): Refusal | undefined {
+    const { access } = this.parts;
+    if (resourceType === ConfigResourceType.Topic) return access.check(principal, operation, 'Topic', resourceName);
+    if (resourceType === ConfigResourceType.Group) return access.check(principal, operation, 'Group', resourceName);
+    return operation === 'AlterConfigs'
+      ? access.checkOperator(principal, operation)
+      : access.check(principal, operation, 'Cluster');
+  }
+
+  private groupConfigsOf({ tenant }: Principal): { groupId: string; config: Overrides }[] {
+    const prefix = keys.groupConfigsOf(tenant);
+    const found = [];
+    for (const [key, { value }] of this.parts.view.configs)
+      if (key.startsWith(prefix)) found.push({ groupId: key.slice(prefix.length), config: value });
+    return found;
   }
 
   private toChange(

@@ -3,6 +3,7 @@ import { abortedInMemory, NONE_ABORTED } from '../partition/aborted-reads.js';
 import { batchIsThinned } from '../../wire/thinned-batch.js';
 import type { Clock, Timer } from '../platform/clock.js';
 import type { Principal } from '../tenancy/principal.js';
+import type { Access } from './access.js';
 import { DiskFetch, type DiskFetchParts } from './fetch-disk.js';
 import { ReplyFill } from './fetch-fill.js';
 import type { Locator } from './locator.js';
@@ -14,6 +15,7 @@ import type { ZoneRoutes } from './zone-routes.js';
 const REPLY_BYTES_MAX = 7 * 1024 * 1024;
 
 export interface FetchParts extends DiskFetchParts {
+  readonly access: Access;
   readonly locator: Locator;
   readonly zones: ZoneRoutes;
   readonly counters: TrafficCounters;
@@ -85,11 +87,15 @@ class FetchOperation {
 
   /** Returns whether any partition is not served. */
   private locate(): boolean {
-    const { locator, zones } = this.parts;
+    const { access, locator, zones } = this.parts;
     const { principal, zone } = this.options;
+    const isRestricted = !access.isUnrestricted(principal);
     let hasErrors = false;
     for (const read of this.reads) {
-      const led = locator.find(principal.tenant, read, read.clientEpoch);
+      const isDenied = isRestricted && !access.allowsTopic(principal, 'Read', read);
+      const led = isDenied
+        ? ErrorCode.TopicAuthorizationFailed
+        : locator.find(principal.tenant, read, read.clientEpoch);
       const readable = typeof led === 'number' || led.isReadable ? led : ErrorCode.NotLeaderOrFollower;
       const found = zone === '' ? readable : zones.route(principal.tenant, read, readable, zone);
       read.clear();

@@ -17,22 +17,31 @@ const DELETIONS_AT_ONCE = 16;
 export class GroupAdmin {
   constructor(
     private readonly router: GroupRouter,
-    private readonly options: Pick<GroupServiceOptions, 'view' | 'syncView'>,
+    private readonly options: Pick<GroupServiceOptions, 'access' | 'view' | 'syncView'>,
   ) {}
 
-  describe({ tenant }: Principal, groupIds: readonly string[]): Promise<GroupDescription[]> {
-    return this.readEach(tenant, groupIds, (machine, key) => machine.describe(key), describeRefusal);
+  describe(principal: Principal, groupIds: readonly string[]): Promise<GroupDescription[]> {
+    return this.readEach(principal, groupIds, (machine, key) => machine.describe(key), describeRefusal);
   }
 
-  describeConsumerGroups({ tenant }: Principal, groupIds: readonly string[]): Promise<ConsumerGroupDescription[]> {
+  describeConsumerGroups(principal: Principal, groupIds: readonly string[]): Promise<ConsumerGroupDescription[]> {
     const refusal = (errorCode: ErrorCode, groupId: string): ConsumerGroupDescription => ({ errorCode, groupId });
-    const describe = (machine: GroupMachine, key: GroupKey): ConsumerGroupDescription =>
-      key.groupId === '' ? refusal(ErrorCode.InvalidGroupId, '') : machine.describeConsumerGroup(key);
-    return this.readEach(tenant, groupIds, describe, refusal);
+    const describe = (machine: GroupMachine, key: GroupKey): ConsumerGroupDescription => {
+      if (key.groupId === '') return refusal(ErrorCode.InvalidGroupId, '');
+      const description = machine.describeConsumerGroup(key);
+      const isHidden = ({ topicName }: { topicName: string }): boolean =>
+        !this.options.access.allows(principal, 'Describe', 'Topic', topicName);
+      if (!description.members?.some(({ assigned, target }) => assigned.some(isHidden) || target.some(isHidden)))
+        return description;
+      const errorMessage = 'The group reads a topic that the user is not allowed to describe.';
+      return { ...refusal(ErrorCode.TopicAuthorizationFailed, key.groupId), errorMessage };
+    };
+    return this.readEach(principal, groupIds, describe, refusal);
   }
 
-  /** The tenant's groups that this node coordinates. Clients ask every node. */
-  async list({ tenant }: Principal): Promise<{ errorCode: ErrorCode; groups: GroupSummary[] }> {
+  /** The groups that this node coordinates and the caller may see. Clients ask every node. */
+  async list(principal: Principal): Promise<{ errorCode: ErrorCode; groups: GroupSummary[] }> {
+    const { tenant } = principal;
     const listings = await Promise.all(
       this.router.partitions().map(({ index }) =>
         this.router.runtime.read<GroupSummary[] | ErrorCode>(
@@ -44,14 +53,22 @@ export class GroupAdmin {
     );
     const errorCode = listings.find((listing) => typeof listing === 'number');
     if (errorCode !== undefined) return this.router.counted(tenant, { errorCode, groups: [] });
-    return { errorCode: ErrorCode.None, groups: listings.filter((listing) => typeof listing !== 'number').flat() };
+    const groups = listings
+      .filter((listing) => typeof listing !== 'number')
+      .flat()
+      .filter(
+        ({ groupId }) =>
+          this.options.access.checkEither(principal, 'Describe', 'Describe', 'Group', groupId) === undefined,
+      );
+    return { errorCode: ErrorCode.None, groups };
   }
 
   /** A group that is named twice is answered once. */
   async deleteGroups(
-    { tenant }: Principal,
+    principal: Principal,
     groupIds: readonly string[],
   ): Promise<{ groupId: string; errorCode: ErrorCode }[]> {
+    const { tenant } = principal;
     const results = [];
     const unique = [...new Set(groupIds)];
     for (let start = 0; start < unique.length; start += DELETIONS_AT_ONCE) {
@@ -60,11 +77,12 @@ export class GroupAdmin {
         const errorCode =
           groupIds.length > REQUEST_GROUPS_MAX
             ? ErrorCode.InvalidRequest
-            : await this.writeInSteps(
+            : (this.options.access.denial(principal, 'Delete', 'Group', groupId) ??
+              (await this.writeInSteps(
                 key,
                 (machine) => machine.deleteGroup(key),
                 (refused) => refused,
-              );
+              )));
         return this.router.counted(tenant, { groupId, errorCode });
       });
       results.push(...(await Promise.all(deletions)));
@@ -73,16 +91,24 @@ export class GroupAdmin {
   }
 
   async deleteOffsets(
-    { tenant }: Principal,
+    principal: Principal,
     groupId: string,
     deletions: readonly TopicDeletion[],
   ): Promise<OffsetDeleteReply> {
-    const { view, syncView } = this.options;
+    const { access, view, syncView } = this.options;
+    const { tenant } = principal;
     const key = { tenant, groupId };
     const refusal = (errorCode: ErrorCode): OffsetDeleteReply => ({ errorCode, topics: [] });
-    if (groupId === '') return this.router.counted(tenant, refusal(ErrorCode.InvalidGroupId));
+    const obstacle =
+      access.denial(principal, 'Delete', 'Group', groupId) ?? (groupId === '' ? ErrorCode.InvalidGroupId : undefined);
+    if (obstacle !== undefined) return this.router.counted(tenant, refusal(obstacle));
     if (deletions.some(({ name }) => view.topic(tenant, name) === undefined)) await syncView();
-    const reply = await this.writeInSteps(key, (machine) => machine.deleteOffsets(key, deletions), refusal);
+    const denied = new Set(deletions.filter(({ name }) => !access.allows(principal, 'Read', 'Topic', name)));
+    const allowed = deletions.filter((deletion) => !denied.has(deletion));
+    const reply = await this.writeInSteps(key, (machine) => machine.deleteOffsets(key, allowed), refusal);
+    const errorCode = ErrorCode.TopicAuthorizationFailed;
+    for (const { name, partitions } of reply.errorCode === ErrorCode.None ? denied : [])
+      reply.topics.push({ name, partitions: partitions.map(({ partitionIndex }) => ({ partitionIndex, errorCode })) });
     for (const { partitions } of reply.topics)
       for (const partition of partitions) this.router.counted(tenant, partition);
     return this.router.counted(tenant, reply);
@@ -90,19 +116,22 @@ export class GroupAdmin {
 
   /** A group that is named twice is answered once. */
   private readEach<Reply extends { readonly errorCode: ErrorCode }>(
-    tenant: string,
+    principal: Principal,
     groupIds: readonly string[],
     query: (machine: GroupMachine, key: GroupKey) => Reply,
     refusalOf: (errorCode: ErrorCode, groupId: string) => Reply,
   ): Promise<Reply[]> {
-    return Promise.all(
-      Array.from(new Set(groupIds), async (groupId) => {
-        const key = { tenant, groupId };
-        const refusal = (errorCode: ErrorCode): Reply => refusalOf(errorCode, groupId);
-        if (groupIds.length > REQUEST_GROUPS_MAX) return this.router.counted(tenant, refusal(ErrorCode.InvalidRequest));
-        return this.router.counted(tenant, await this.router.read(key, (machine) => query(machine, key), refusal));
-      }),
-    );
+    const { tenant } = principal;
+    return this.router.bulk.each(tenant, [...new Set(groupIds)], async (groupId) => {
+      const key = { tenant, groupId };
+      const refusal = (errorCode: ErrorCode): Reply => refusalOf(errorCode, groupId);
+      const obstacle =
+        groupIds.length > REQUEST_GROUPS_MAX
+          ? ErrorCode.InvalidRequest
+          : this.options.access.denial(principal, 'Describe', 'Group', groupId);
+      if (obstacle !== undefined) return this.router.counted(tenant, refusal(obstacle));
+      return this.router.counted(tenant, await this.router.read(key, (machine) => query(machine, key), refusal));
+    });
   }
 
   private async writeInSteps<Reply>(

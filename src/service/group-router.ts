@@ -3,11 +3,13 @@ import type { Settings } from '../config/settings.js';
 import type { Membership } from '../control/membership.js';
 import type { NodeRecord } from '../control/records.js';
 import type { ClusterView, PartitionInfo } from '../control/view.js';
+import { BulkReads } from '../coordinator/bulk-reads.js';
 import { fitsIdLimit } from '../coordinator/groups/limits.js';
 import { GroupMachine } from '../coordinator/groups/machine.js';
 import { offsetsTopicCodec } from '../coordinator/groups/offsets-codec.js';
 import { OffsetsMachine, type OffsetsTopicRecord } from '../coordinator/groups/offsets-machine.js';
 import { partitionOfGroup } from '../coordinator/groups/partitioner.js';
+import type { CommitGuard } from '../coordinator/groups/offset-commit.js';
 import type { GroupKey } from '../coordinator/groups/records.js';
 import { GroupTelemetry } from '../coordinator/groups/telemetry.js';
 import { RUNTIME_LIMITS, type RuntimeLimits } from '../coordinator/runtime-limits.js';
@@ -17,11 +19,13 @@ import type { Clock } from '../platform/clock.js';
 import type { Random } from '../platform/random.js';
 import type { Logger } from '../telemetry/logger.js';
 import type { Metrics } from '../telemetry/metrics.js';
-import { SYSTEM_TENANT } from '../tenancy/principal.js';
+import { type Principal, SYSTEM_TENANT } from '../tenancy/principal.js';
+import type { Access } from './access.js';
 
 export const OFFSETS_TOPIC = '__consumer_offsets';
 
 export interface GroupServiceOptions {
+  readonly access: Access;
   readonly view: ClusterView;
   readonly membership: Membership;
   /** Brings the view up to date if it can. Bounded, and never rejects. */
@@ -42,6 +46,7 @@ export interface GroupServiceOptions {
 export class GroupRouter {
   readonly runtime: CoordinatorRuntime<OffsetsMachine, OffsetsTopicRecord>;
   readonly telemetry: GroupTelemetry;
+  readonly bulk = new BulkReads();
 
   constructor(private readonly options: GroupServiceOptions) {
     const { view, settings, clock, random, metrics, logger, fail } = options;
@@ -77,6 +82,13 @@ export class GroupRouter {
     const partition = this.locate(key);
     if (typeof partition === 'number') return Promise.resolve(refusal(partition));
     return this.runtime.read(partition.index, ({ groups, pending }) => query(groups, pending), refusal);
+  }
+
+  /** A commit takes the right to read the group and each topic. */
+  commitGuard(principal: Principal, groupId: string): CommitGuard {
+    const { access } = this.options;
+    const denial = access.denial(principal, 'Read', 'Group', groupId);
+    return (name) => denial ?? (name === undefined ? undefined : access.denial(principal, 'Read', 'Topic', name));
   }
 
   locate(key: GroupKey): PartitionInfo | ErrorCode {

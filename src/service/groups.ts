@@ -26,9 +26,9 @@ import {
   type TopicCommit,
   type TopicCommitReply,
 } from '../coordinator/groups/offset-commit.js';
-import type { FetchReply, TopicQuery } from '../coordinator/groups/offset-fetch.js';
+import { type FetchReply, noOffset, type TopicQuery } from '../coordinator/groups/offset-fetch.js';
 import type { GroupKey, GroupRecord } from '../coordinator/groups/records.js';
-import { findTopic } from '../coordinator/groups/topics.js';
+import { findTopic, nameOfTopic, type TopicRef } from '../coordinator/groups/topics.js';
 import type { Decision } from '../coordinator/state-machine.js';
 import type { LeadershipListener } from '../partition/leadership.js';
 import type { Principal } from '../tenancy/principal.js';
@@ -72,10 +72,14 @@ export class GroupService {
     this.router.runtime.close();
   }
 
-  async findCoordinators({ tenant }: Principal, groupIds: readonly string[]): Promise<CoordinatorLookup[]> {
+  async findCoordinators(principal: Principal, groupIds: readonly string[]): Promise<CoordinatorLookup[]> {
+    const { tenant } = principal;
     const tooMany = groupIds.length > REQUEST_GROUPS_MAX;
     const lookUp = (groupId: string): CoordinatorLookup => {
-      const partition = tooMany ? ErrorCode.InvalidRequest : this.router.locate({ tenant, groupId });
+      const partition = tooMany
+        ? ErrorCode.InvalidRequest
+        : (this.options.access.denial(principal, 'Describe', 'Group', groupId) ??
+          this.router.locate({ tenant, groupId }));
       if (typeof partition === 'number') return { groupId, errorCode: partition, node: undefined };
       const node = this.router.leaderOf(partition);
       return { groupId, errorCode: node === undefined ? ErrorCode.CoordinatorNotAvailable : ErrorCode.None, node };
@@ -90,38 +94,58 @@ export class GroupService {
     this.router.telemetry.answered(tenant, errorCode);
   }
 
-  async join({ tenant }: Principal, groupId: string, request: JoinRequest): Promise<JoinReply> {
+  async join(principal: Principal, groupId: string, request: JoinRequest): Promise<JoinReply> {
+    const { tenant } = principal;
     const key = { tenant, groupId };
-    const refusal = (errorCode: ErrorCode): JoinReply => joinRefusal(errorCode, request.memberId);
-    return this.router.counted(tenant, await this.asMember(key, (machine) => machine.join(key, request), refusal));
+    const refusal = (errorCode: ErrorCode): JoinReply =>
+      joinRefusal(errorCode, errorCode === ErrorCode.GroupAuthorizationFailed ? '' : request.memberId);
+    return this.router.counted(
+      tenant,
+      await this.asMember(principal, key, (machine) => machine.join(key, request), refusal),
+    );
   }
 
-  async sync({ tenant }: Principal, groupId: string, request: SyncRequest): Promise<SyncReply> {
+  async sync(principal: Principal, groupId: string, request: SyncRequest): Promise<SyncReply> {
+    const { tenant } = principal;
     const key = { tenant, groupId };
-    return this.router.counted(tenant, await this.asMember(key, (machine) => machine.sync(key, request), syncRefusal));
+    return this.router.counted(
+      tenant,
+      await this.asMember(principal, key, (machine) => machine.sync(key, request), syncRefusal),
+    );
   }
 
-  async heartbeat({ tenant }: Principal, groupId: string, claim: MemberClaim): Promise<ErrorCode> {
+  async heartbeat(principal: Principal, groupId: string, claim: MemberClaim): Promise<ErrorCode> {
+    const { tenant } = principal;
     const key = { tenant, groupId };
-    const errorCode = await this.asMember(key, (machine) => machine.heartbeat(key, claim), heartbeatRefusal);
+    const errorCode = await this.asMember(principal, key, (machine) => machine.heartbeat(key, claim), heartbeatRefusal);
     this.router.telemetry.answered(tenant, errorCode);
     return errorCode;
   }
 
-  async leave({ tenant }: Principal, groupId: string, leavers: readonly MemberIdentity[]): Promise<LeaveReply> {
+  async leave(principal: Principal, groupId: string, leavers: readonly MemberIdentity[]): Promise<LeaveReply> {
+    const { tenant } = principal;
     const key = { tenant, groupId };
     const refusal = (errorCode: ErrorCode): LeaveReply => ({ errorCode, members: [] });
-    const reply = await this.asMember(key, (machine) => machine.leave(key, leavers), refusal);
+    const reply = await this.asMember(principal, key, (machine) => machine.leave(key, leavers), refusal);
     for (const member of reply.members) this.router.counted(tenant, member);
     return this.router.counted(tenant, reply);
   }
 
   async consumerHeartbeat(
-    { tenant }: Principal,
+    principal: Principal,
     groupId: string,
-    request: ConsumerHeartbeat,
+    heartbeat: Omit<ConsumerHeartbeat, 'viewer'>,
   ): Promise<ConsumerHeartbeatReply> {
+    const { access } = this.options;
+    const { tenant } = principal;
     const key = { tenant, groupId };
+    const request = { ...heartbeat, viewer: access.subjectOf(principal) };
+    let denial = access.check(principal, 'Read', 'Group', groupId);
+    if (request.viewer !== null)
+      for (const name of request.subscribedTopicNames ?? [])
+        denial ??= access.check(principal, 'Describe', 'Topic', name);
+    if (denial !== undefined)
+      return this.router.counted(tenant, { errorCode: denial.errorCode, errorMessage: denial.message });
     const refusal = (errorCode: ErrorCode): ConsumerHeartbeatReply => ({ errorCode });
     const beat = (machine: GroupMachine) => machine.consumerHeartbeat(key, request);
     const beatUnlessUpgrade = (machine: GroupMachine): Decision<GroupRecord, ConsumerHeartbeatReply> =>
@@ -133,15 +157,17 @@ export class GroupService {
   }
 
   async commitOffsets(
-    { tenant }: Principal,
+    principal: Principal,
     groupId: string,
     claim: CommitClaim,
     commits: readonly TopicCommit[],
   ): Promise<TopicCommitReply[]> {
     const { view, syncView, settings, clock } = this.options;
+    const { tenant } = principal;
     const key = { tenant, groupId };
     if (commits.some(({ topic }) => findTopic(view, tenant, topic) === undefined)) await syncView();
-    const { records, topics } = planCommit(key, commits, view, settings, clock.wallMs());
+    const guard = this.router.commitGuard(principal, groupId);
+    const { records, topics } = planCommit(key, commits, guard, view, settings, clock.wallMs());
     if (records.length > 0) {
       const errorCode = await this.router.write(
         key,
@@ -156,16 +182,19 @@ export class GroupService {
 
   /** A group that is named twice is answered once. */
   async fetchOffsets(
-    { tenant }: Principal,
+    principal: Principal,
     queries: readonly GroupQuery[],
     requireStable = false,
   ): Promise<(FetchReply & { groupId: string })[]> {
-    const { view, syncView } = this.options;
+    const { access, view, syncView } = this.options;
+    const { tenant } = principal;
     let syncing: Promise<void> | undefined;
     const syncOnce = (): Promise<void> => (syncing ??= syncView());
     const refusal = (errorCode: ErrorCode): FetchReply => ({ errorCode, topics: [] });
     const fetchGroup = async (key: GroupKey, { topics, ...claim }: GroupQuery): Promise<FetchReply> => {
       if (queries.length > REQUEST_GROUPS_MAX) return refusal(ErrorCode.InvalidRequest);
+      const denial = access.denial(principal, 'Describe', 'Group', key.groupId);
+      if (denial !== undefined) return refusal(denial);
       if (topics?.some(({ topic }) => findTopic(view, tenant, topic) === undefined)) await syncOnce();
       const attempt = (): Promise<FetchReply | undefined> =>
         this.router.read(
@@ -180,25 +209,41 @@ export class GroupService {
       return (await attempt()) ?? (await syncOnce().then(attempt)) ?? refusal(ErrorCode.CoordinatorLoadInProgress);
     };
     const queriesByGroup = new Map(queries.map((query) => [query.groupId, query]));
-    return Promise.all(
-      Array.from(queriesByGroup, async ([groupId, query]) => {
-        const reply = await fetchGroup({ tenant, groupId }, query);
-        for (const { partitions } of reply.topics)
-          for (const partition of partitions) this.router.counted(tenant, partition);
-        return this.router.counted(tenant, { groupId, ...reply });
-      }),
-    );
+    return this.router.bulk.each(tenant, [...queriesByGroup], async ([groupId, query]) => {
+      const reply = this.visibleOffsets(principal, query.topics, await fetchGroup({ tenant, groupId }, query));
+      for (const { partitions } of reply.topics)
+        for (const partition of partitions) this.router.counted(tenant, partition);
+      return this.router.counted(tenant, { groupId, ...reply });
+    });
   }
 
   /** The empty group id can hold offsets, as in Kafka, but not members. */
   private asMember<Reply>(
+    principal: Principal,
     key: GroupKey,
     operation: (machine: GroupMachine) => Decision<GroupRecord, Reply>,
     refusal: (errorCode: ErrorCode) => Reply,
   ): Promise<Reply> {
-    return key.groupId === ''
-      ? Promise.resolve(refusal(ErrorCode.InvalidGroupId))
-      : this.router.write(key, operation, refusal);
+    const denial = this.options.access.denial(principal, 'Read', 'Group', key.groupId);
+    const errorCode = denial ?? (key.groupId === '' ? ErrorCode.InvalidGroupId : undefined);
+    return errorCode === undefined ? this.router.write(key, operation, refusal) : Promise.resolve(refusal(errorCode));
+  }
+
+  /** Topics that the caller may not describe are refused if it named them, and otherwise left out. */
+  private visibleOffsets(principal: Principal, queries: GroupQuery['topics'], reply: FetchReply): FetchReply {
+    const { access, view } = this.options;
+    const isHidden = (ref: TopicRef): boolean => {
+      const name = nameOfTopic(view, principal.tenant, ref);
+      return name !== undefined && !access.allows(principal, 'Describe', 'Topic', name);
+    };
+    const topics = reply.topics.flatMap((fetched, at) => {
+      if (!isHidden(fetched.topic)) return fetched;
+      const partitions = queries?.[at]!.partitionIndexes.map((index) =>
+        noOffset(index, ErrorCode.TopicAuthorizationFailed),
+      );
+      return partitions === undefined ? [] : { topic: fetched.topic, partitions };
+    });
+    return { ...reply, topics };
   }
 }
 

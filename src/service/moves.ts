@@ -10,6 +10,7 @@ import { holdersOf } from '../replication/assignment.js';
 import type { Logger } from '../telemetry/logger.js';
 import type { Metrics } from '../telemetry/metrics.js';
 import type { Principal } from '../tenancy/principal.js';
+import type { Access } from './access.js';
 import { AdminRefusals } from './admin-refusals.js';
 import {
   cancellation,
@@ -29,6 +30,7 @@ const REPEATED = new Refusal(ErrorCode.InvalidRequest, 'The partition is named m
 
 export interface MoveServiceParts extends EditParts, ElectionParts {
   readonly syncView: () => Promise<void>;
+  readonly access: Access;
   readonly metrics: Metrics;
   readonly logger: Logger;
 }
@@ -67,9 +69,11 @@ export class MoveService {
     principal: Principal,
     requests: readonly Reassignment[],
     { timeoutMs, allowResizing }: { timeoutMs: number; allowResizing: boolean },
-  ): Promise<PartitionAnswer[]> {
-    const { view, membership, syncView, logger } = this.parts;
+  ): Promise<PartitionAnswer[] | Refusal> {
+    const { access, view, membership, syncView, logger } = this.parts;
     await syncView();
+    const denial = access.checkOperator(principal, 'Alter');
+    if (denial !== undefined) return this.refusals.count(principal, denial);
     const nodes = seenFrom(view.tenants.poolOf(principal.tenant), placementNodes(view, membership));
     const mentions = new Map<PartitionInfo | undefined, number>();
     for (const request of requests) {
@@ -86,8 +90,10 @@ export class MoveService {
   }
 
   /** The balancer's moves are listed too. Names that are unknown are left out, as Kafka leaves them. */
-  async list(principal: Principal, names: readonly PartitionName[] | null): Promise<OngoingMove[]> {
+  async list(principal: Principal, names: readonly PartitionName[] | null): Promise<OngoingMove[] | Refusal> {
     await this.parts.syncView();
+    const denial = this.parts.access.check(principal, 'Describe', 'Cluster');
+    if (denial !== undefined) return this.refusals.count(principal, denial);
     const partitions = names?.flatMap((name) => this.find(principal, name) ?? []) ?? this.partitionsOf(principal);
     return [...new Set(partitions.filter(({ assignment }) => isMoving(assignment)))].map((partition) => {
       const { assignment } = partition;
@@ -104,9 +110,11 @@ export class MoveService {
     type: ElectionType,
     names: readonly PartitionName[] | null,
     timeoutMs: number,
-  ): Promise<PartitionAnswer[]> {
-    const { syncView, logger } = this.parts;
+  ): Promise<PartitionAnswer[] | Refusal> {
+    const { access, syncView, logger } = this.parts;
     await syncView();
+    const denial = access.checkOperator(principal, 'Alter');
+    if (denial !== undefined) return this.refusals.count(principal, denial);
     const election = type === ElectionType.Preferred ? preferredElection : uncleanElection;
     const wanted = names ?? this.partitionsOf(principal).map(nameOf);
     const answers = await this.edit(principal, wanted, timeoutMs, (partition) => election(partition, this.parts));

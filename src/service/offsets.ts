@@ -5,6 +5,7 @@ import { DamageError } from '../storage/errors.js';
 import { seekLatestTime, seekTime, type TimedOffset } from '../storage/seek.js';
 import type { Logger } from '../telemetry/logger.js';
 import type { Principal } from '../tenancy/principal.js';
+import type { Access } from './access.js';
 import type { Locator, PartitionName } from './locator.js';
 import type { TrafficCounters } from './traffic-counters.js';
 
@@ -26,6 +27,7 @@ export interface OffsetAnswer {
 export const NO_OFFSET: OffsetAnswer = { errorCode: ErrorCode.None, offset: -1, timestampMs: -1, epoch: -1 };
 
 export interface OffsetParts {
+  readonly access: Access;
   readonly locator: Locator;
   readonly counters: TrafficCounters;
   readonly logger: Logger;
@@ -63,18 +65,21 @@ export class OffsetService {
   }
 
   private async answerAll<Target>(
-    { tenant }: Principal,
+    principal: Principal,
     queries: readonly OffsetQuery<Target>[],
     answer: (partition: Partition, target: Target) => OffsetAnswer | undefined | Promise<OffsetAnswer | undefined>,
   ): Promise<OffsetAnswer[]> {
-    const { locator, counters, logger } = this.parts;
+    const { access, locator, counters, logger } = this.parts;
+    const { tenant } = principal;
     const refuse = (errorCode: ErrorCode): OffsetAnswer => {
       counters.refused(tenant, 'offsets', errorCode);
       return { ...NO_OFFSET, errorCode };
     };
     await locator.settle(tenant, queries);
     const located = queries.map((query) => {
-      const partition = locator.find(tenant, query, query.clientEpoch);
+      const partition = access.allowsTopic(principal, 'Describe', query)
+        ? locator.find(tenant, query, query.clientEpoch)
+        : ErrorCode.TopicAuthorizationFailed;
       const leader = typeof partition === 'number' ? undefined : partition.leader;
       return { partition, leader, target: query.target, confirmed: leader?.confirm() };
     });

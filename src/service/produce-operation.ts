@@ -10,6 +10,7 @@ import type { Clock } from '../platform/clock.js';
 import type { Storage } from '../storage/storage.js';
 import type { Histogram } from '../telemetry/metrics.js';
 import type { Principal } from '../tenancy/principal.js';
+import type { Access } from './access.js';
 import type { Locator } from './locator.js';
 import type { ProduceOrder } from './produce-order.js';
 import type { TenantCounters, TrafficCounters } from './traffic-counters.js';
@@ -24,8 +25,13 @@ import type { Write } from './write.js';
 
 /** What one batch may inflate to. */
 const UNCOMPRESSED_BYTES_MAX = 128 * 1024 * 1024;
+const MAY_NOT_WRITE = {
+  errorCode: ErrorCode.TopicAuthorizationFailed,
+  message: 'The user is not allowed to write to the topic',
+};
 
 export interface ProduceTools {
+  readonly access: Access;
   readonly locator: Locator;
   readonly storage: Pick<Storage, 'hasRoom' | 'whenRoom'>;
   readonly counters: TrafficCounters;
@@ -67,6 +73,8 @@ export class ProduceOperation {
   /** The writes that wait for a commit, and one more until all are appended. */
   private openCount = 1;
   private hasSettledView = false;
+  /** Looked up again after every pause. */
+  private isRestricted = true;
   /** One allowance for the whole request, since naming a record can take more bytes than sending it. */
   private recordErrorsLeft = RECORD_ERRORS_MAX;
 
@@ -125,6 +133,7 @@ export class ProduceOperation {
 
   private advance(): boolean {
     const wallMs = this.service.parts.clock.wallMs();
+    this.isRestricted = !this.service.parts.access.isUnrestricted(this.options.principal);
     for (; this.next < this.writes.length; this.next++) {
       const write = this.writes[this.next]!;
       if (write.errorCode === ErrorCode.None && !this.attempt(write, wallMs)) return false;
@@ -144,6 +153,8 @@ export class ProduceOperation {
   private attempt(write: Write, wallMs: number): boolean {
     const { locator, storage } = this.service.parts;
     const { principal, order, streamPosition } = this.options;
+    const denial = this.isRestricted ? this.denialOf(write) : undefined;
+    if (denial !== undefined) return this.refuse(write, denial.errorCode, denial.message);
     const partition = locator.find(principal.tenant, write);
     if (typeof partition === 'number' || partition.isHandingOver) {
       if (this.hasSettledView)
@@ -174,7 +185,10 @@ export class ProduceOperation {
       return this.refuseForNow(write, ErrorCode.NotEnoughReplicas, 'Too few replicas can be reached');
     const objection = judgeTransactional(write, partition, this.options);
     if (objection === ASK_COORDINATOR) {
-      const rest = this.writes.slice(this.next);
+      // Asking can add a partition to the transaction, which takes the same right as writing to it.
+      const rest = this.writes
+        .slice(this.next)
+        .filter((each) => !this.isRestricted || this.denialOf(each) === undefined);
       void askCoordinator(this.service.parts, principal.tenant, rest, this.options).then(() => this.resume());
       return false;
     }
@@ -190,6 +204,14 @@ export class ProduceOperation {
     if (verdict.kind === 'refused') return this.refuseIfLeading(write, partition, verdict);
     this.append(write, partition, verdict, wallMs);
     return true;
+  }
+
+  private denialOf(write: Write): BatchRefusal | undefined {
+    const { access } = this.service.parts;
+    const { principal, transactionalId } = this.options;
+    const denial =
+      transactionalId === null ? undefined : access.check(principal, 'Write', 'TransactionalId', transactionalId);
+    return denial ?? (access.allowsTopic(principal, 'Write', write) ? undefined : MAY_NOT_WRITE);
   }
 
   /**

@@ -4,11 +4,13 @@ import { Refusal } from '../control/refusal.js';
 import type { ProducerIdentity } from '../coordinator/transactions/records.js';
 import type { Metrics } from '../telemetry/metrics.js';
 import type { Principal } from '../tenancy/principal.js';
+import type { Access } from './access.js';
 import { AdminRefusals } from './admin-refusals.js';
 
 const FIRST_BLOCK_TIMEOUT_MS = 2000;
 
 export interface ProducerServiceParts extends ProducerIdsParts {
+  readonly access: Access;
   readonly metrics: Metrics;
 }
 
@@ -22,7 +24,7 @@ export class ProducerService {
   private readonly ids: ProducerIds;
   private readonly refusals: AdminRefusals;
 
-  constructor(parts: ProducerServiceParts) {
+  constructor(private readonly parts: ProducerServiceParts) {
     this.ids = new ProducerIds(parts);
     this.refusals = new AdminRefusals(parts.metrics);
   }
@@ -47,7 +49,11 @@ export class ProducerService {
 
   /** As in Kafka, an idempotent producer that had an id gets a new one rather than a higher epoch. */
   async init(principal: Principal): Promise<ProducerIdentity | Refusal> {
-    return this.refusals.count(principal, await this.newIdentity());
+    const { access } = this.parts;
+    const denial = access.allowsSomeWrite(principal)
+      ? undefined
+      : access.check(principal, 'IdempotentWrite', 'Cluster');
+    return this.refusals.count(principal, denial ?? (await this.newIdentity()));
   }
 
   private async newIdentity(): Promise<ProducerIdentity | Refusal> {

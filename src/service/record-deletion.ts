@@ -4,6 +4,7 @@ import { trimDeleted } from '../partition/retention-sweep.js';
 import type { Clock } from '../platform/clock.js';
 import type { Logger } from '../telemetry/logger.js';
 import type { Principal } from '../tenancy/principal.js';
+import type { Access } from './access.js';
 import type { Locator, PartitionName } from './locator.js';
 import { boundTimeout } from './topic-requests.js';
 import type { TrafficCounters } from './traffic-counters.js';
@@ -22,6 +23,7 @@ export interface DeletionAnswer {
 }
 
 export interface RecordDeletionParts {
+  readonly access: Access;
   readonly locator: Locator;
   readonly counters: TrafficCounters;
   readonly clock: Clock;
@@ -34,12 +36,14 @@ export class RecordDeletionService {
 
   /** One answer for each deletion, in order. Success means that a majority holds the deletion durably. */
   async delete(principal: Principal, deletions: readonly Deletion[], timeoutMs: number): Promise<DeletionAnswer[]> {
-    const { locator, counters, clock } = this.parts;
+    const { access, locator, counters, clock } = this.parts;
     const { tenant } = principal;
     await locator.settle(tenant, deletions);
     const answers: DeletionAnswer[] = deletions.map(() => failure(ErrorCode.RequestTimedOut));
     const attempts = deletions.map(async (deletion, at) => {
-      const partition = locator.find(tenant, deletion);
+      const partition = access.allowsTopic(principal, 'Delete', deletion)
+        ? locator.find(tenant, deletion)
+        : ErrorCode.TopicAuthorizationFailed;
       answers[at] =
         typeof partition === 'number'
           ? failure(partition)

@@ -1,4 +1,5 @@
 import type { Access } from './access.js';
+import type { AclService } from './acls.js';
 import type { ClusterService } from './cluster.js';
 import type { ConfigService } from './configs.js';
 import type { FetchService } from './fetch.js';
@@ -22,6 +23,7 @@ import type { UserService } from './users.js';
 /** Every operation of the broker. Each front door calls these, so the rules and the counting exist once. */
 export interface Services {
   readonly access: Access;
+  readonly acls: AclService;
   readonly cluster: ClusterService;
   readonly topics: TopicService;
   readonly configs: ConfigService;

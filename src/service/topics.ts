@@ -12,6 +12,7 @@ import { holdersOf } from '../replication/assignment.js';
 import type { Logger } from '../telemetry/logger.js';
 import type { Metrics } from '../telemetry/metrics.js';
 import { type Principal, SYSTEM_TENANT } from '../tenancy/principal.js';
+import type { Access } from './access.js';
 import { AdminRefusals, RESOURCES_PER_REQUEST_MAX, TOO_MANY_RESOURCES } from './admin-refusals.js';
 import { carryOut, distinct } from './bulk-requests.js';
 import { LeaderWaits } from './leader-waits.js';
@@ -53,6 +54,7 @@ export interface TopicServiceParts extends Pick<TopicCatalogParts, 'view' | 'mem
   /** Catches the view up with the store, as far as the store can be reached. */
   readonly syncView: () => Promise<void>;
   readonly settings: Settings;
+  readonly access: Access;
   readonly metrics: Metrics;
   readonly logger: Logger;
 }
@@ -68,7 +70,8 @@ export interface PartitionState {
 
 export interface CreatedTopic {
   readonly record: TopicRecord;
-  readonly configs: readonly ConfigDescription[];
+  /** Undefined if the caller may not describe them. */
+  readonly configs: readonly ConfigDescription[] | undefined;
 }
 
 export interface TopicAnswer<Value> extends TopicReference {
@@ -93,13 +96,15 @@ export class TopicService {
     topics: readonly NewTopic[],
     { timeoutMs, validateOnly }: { timeoutMs: number; validateOnly: boolean },
   ): Promise<{ name: string; outcome: CreatedTopic | Refusal }[]> {
-    const { view, settings, syncView } = this.parts;
+    const { access, view, settings, syncView } = this.parts;
     await syncView();
     const inForce = settingsInForce(view, settings);
     const wanted = distinct(topics, (topic) => topic.name);
     const specs = wanted.map(({ item, repeated }) => {
       if (wanted.length > RESOURCES_PER_REQUEST_MAX) return TOO_MANY_RESOURCES;
       if (repeated) return new Refusal(ErrorCode.InvalidRequest, 'Duplicate topic name.');
+      const denial = this.checkCreation(principal, item.name);
+      if (denial !== undefined) return denial;
       // Before any other check, so that code which creates a topic unless it exists is not stopped by the rest.
       if (view.topic(principal.tenant, item.name) !== undefined) return alreadyExists(item.name);
       return toSpec(principal.tenant, item, inForce);
@@ -114,6 +119,8 @@ export class TopicService {
     return wanted.map(({ item: { name } }, at) => {
       const outcome = this.refusals.count(principal, outcomes(at));
       if (outcome instanceof Refusal) return { name, outcome };
+      if (!access.allows(principal, 'DescribeConfigs', 'Topic', name))
+        return { name, outcome: { record: outcome, configs: undefined } };
       const key = JSON.stringify(outcome.config);
       const configs =
         descriptions.get(key) ?? describeTopicConfig(outcome.config, settings, dynamicConfigsOf(view, settings));
@@ -133,6 +140,8 @@ export class TopicService {
     const specs = wanted.map(({ item: { name, count, assignments }, repeated }) => {
       if (wanted.length > RESOURCES_PER_REQUEST_MAX) return TOO_MANY_RESOURCES;
       if (repeated) return new Refusal(ErrorCode.InvalidRequest, 'Duplicate topic name.');
+      const denial = this.parts.access.check(principal, 'Alter', 'Topic', name);
+      if (denial !== undefined) return denial;
       const topic = this.find(principal, byName(name));
       if (topic === undefined) return UNKNOWN_NAME;
       return { topic, partitionCount: count, placement: assignments?.map(({ brokerIds }) => brokerIds) };
@@ -171,7 +180,13 @@ export class TopicService {
       if (repeated)
         return new Refusal(ErrorCode.InvalidRequest, `Duplicate topic ${item.name === null ? 'id' : 'name'}.`);
       const topic = this.find(principal, item);
+      const { access } = this.parts;
+      const hidden =
+        item.name === null ? undefined : access.checkEither(principal, 'Delete', 'Describe', 'Topic', item.name);
+      if (hidden !== undefined) return hidden;
       if (topic === undefined) return item.name === null ? UNKNOWN_ID : UNKNOWN_NAME;
+      const denial = access.checkEither(principal, 'Delete', 'Delete', 'Topic', topic.name);
+      if (denial !== undefined) return denial;
       if (mentions.get(topic) === 1) return topic;
       return new Refusal(ErrorCode.InvalidRequest, 'The topic was given both by its name and by its id.');
     });
@@ -191,7 +206,7 @@ export class TopicService {
     references: readonly TopicReference[] | null,
     allowCreation: boolean,
   ): Promise<TopicAnswer<PartitionState[]>[]> {
-    const { view, settings } = this.parts;
+    const { settings } = this.parts;
     const wanted = references && distinct(references, referenceKey).map(({ item }) => item);
     const unknown = (): TopicReference[] => wanted?.filter((item) => this.find(principal, item) === undefined) ?? [];
     // The caller may have just created a topic through another node.
@@ -199,7 +214,7 @@ export class TopicService {
     const mayCreate = allowCreation && settings['auto.create.topics.enable'];
     const failures = mayCreate ? await this.createAutomatically(principal, unknown()) : undefined;
 
-    const listed = (): readonly TopicReference[] => wanted ?? [...view.topicsOf(principal.tenant)];
+    const listed = (): readonly TopicReference[] => wanted ?? this.visibleTopics(principal);
     // Nearly always every partition has a leader, and then one pass over them is enough.
     let answers = this.describeNow(principal, listed(), failures);
     const electing = answers
@@ -226,8 +241,10 @@ export class TopicService {
     const refusal = checkCursor(names, cursor);
     if (refusal !== undefined) return this.refusals.count(principal, refusal);
     await syncView();
-    const listed = names.length > 0 ? names : Array.from(view.topicsOf(principal.tenant), ({ name }) => name);
-    const countOf = (name: string): number => view.topic(principal.tenant, name)?.partitions.length ?? 0;
+    const listed = names.length > 0 ? names : this.visibleTopics(principal).map(({ name }) => name);
+    // The next cursor would give away how many partitions a hidden topic has.
+    const countOf = (name: string): number =>
+      this.mayDescribe(principal, name) ? (view.topic(principal.tenant, name)?.partitions.length ?? 0) : 0;
     const { topics, next } = pageOf(listed, countOf, cursor, limit);
     const whole = await this.describe(
       principal,
@@ -257,6 +274,18 @@ export class TopicService {
     return name === null ? this.parts.view.topicById(tenant, topicId) : this.parts.view.topic(tenant, name);
   }
 
+  private mayDescribe(principal: Principal, name: string): boolean {
+    return this.parts.access.allows(principal, 'Describe', 'Topic', name);
+  }
+
+  private visibleTopics(principal: Principal): TopicInfo[] {
+    return [...this.parts.view.topicsOf(principal.tenant)].filter(({ name }) => this.mayDescribe(principal, name));
+  }
+
+  private checkCreation(principal: Principal, name: string): Refusal | undefined {
+    return this.parts.access.checkEither(principal, 'Create', 'Create', 'Topic', name);
+  }
+
   private describeNow(
     principal: Principal,
     references: readonly TopicReference[],
@@ -265,6 +294,9 @@ export class TopicService {
     const liveIds = new Set(this.parts.membership.liveNodes().map((node) => node.nodeId));
     return references.map((item) => {
       const topic = this.find(principal, item);
+      const name = topic?.name ?? item.name;
+      const denial = name === null ? undefined : this.parts.access.check(principal, 'Describe', 'Topic', name);
+      if (denial !== undefined) return { ...item, outcome: denial };
       if (topic !== undefined)
         return { name: topic.name, topicId: topic.topicId, outcome: this.partitionStates(topic, liveIds) };
       const outcome =
@@ -296,12 +328,18 @@ export class TopicService {
 
   /** Resolves to what to say of each name that it did not create. */
   private async createAutomatically(
-    { tenant }: Principal,
+    principal: Principal,
     unknown: readonly TopicReference[],
   ): Promise<Map<string, Refusal>> {
-    const names = unknown.flatMap(({ name }) => (name === null || RESERVED_NAMES.has(name) ? [] : name));
-    const specs = names.map((name, at) =>
-      at < RESOURCES_PER_REQUEST_MAX ? toSpec(tenant, withDefaults(name), this.parts.settings) : NOT_CREATED_YET,
+    const names = unknown.flatMap(({ name }) =>
+      name === null || RESERVED_NAMES.has(name) || !this.mayDescribe(principal, name) ? [] : name,
+    );
+    const specs = names.map(
+      (name, at) =>
+        this.checkCreation(principal, name) ??
+        (at < RESOURCES_PER_REQUEST_MAX
+          ? toSpec(principal.tenant, withDefaults(name), this.parts.settings)
+          : NOT_CREATED_YET),
     );
     const timeoutMs = this.catalog.storeIsAway ? STORE_AWAY_TIMEOUT_MS : DEFAULT_TIMEOUT_MS;
     const outcomes = await carryOut(specs, (valid) => this.createAndAwaitLeaders(valid, timeoutMs));

@@ -1,6 +1,7 @@
 import { ZERO_UUID } from '../../wire/codec.js';
 import { ErrorCode } from '../../wire/errors.js';
 import type { ClusterView } from '../control/view.js';
+import { BulkReads } from '../coordinator/bulk-reads.js';
 import { compilePattern } from '../coordinator/groups/consumer/pattern.js';
 import { REQUEST_GROUPS_MAX } from '../coordinator/groups/limits.js';
 import type { ProducerIdentity, TransactionalProducer } from '../coordinator/transactions/records.js';
@@ -9,6 +10,7 @@ import type { MarkerWriter } from '../partition/marker-writer.js';
 import type { Partition } from '../partition/partition.js';
 import { type Clock, nextTurn } from '../platform/clock.js';
 import type { Principal } from '../tenancy/principal.js';
+import type { Access } from './access.js';
 import type { Locator } from './locator.js';
 import { checkTopicName } from './topic-requests.js';
 import { participantTopic } from './transaction-markers.js';
@@ -30,6 +32,7 @@ const STATES = [
 const LISTING_STEPS_PER_TURN = 200_000;
 
 export interface TransactionAdminParts {
+  readonly access: Access;
   readonly view: ClusterView;
   readonly locator: Locator;
   readonly clock: Clock;
@@ -52,33 +55,37 @@ export interface ForcedEnding extends ProducerIdentity {
 
 /** What operators ask about transactions and producers, and the abort that they may force. */
 export class TransactionAdminService {
+  private readonly bulk = new BulkReads();
+
   constructor(private readonly parts: TransactionAdminParts) {}
 
   /** An id that is named twice is answered once. */
-  describe({ tenant }: Principal, transactionalIds: readonly string[]) {
-    const { transactions } = this.parts;
-    return Promise.all(
-      Array.from(new Set(transactionalIds), async (transactionalId) => {
-        const key = { tenant, transactionalId };
-        const partition =
-          transactionalIds.length > REQUEST_GROUPS_MAX ? ErrorCode.InvalidRequest : transactions.locate(key);
-        const found =
-          typeof partition === 'number'
-            ? partition
-            : await transactions.runtime.read<TransactionalProducer | ErrorCode>(
-                partition.index,
-                (machine) => machine.get(key) ?? ErrorCode.TransactionalIdNotFound,
-                (errorCode) => errorCode,
-              );
-        if (typeof found === 'number') return transactions.counted(tenant, { transactionalId, errorCode: found });
-        return { transactionalId, errorCode: ErrorCode.None, ...this.describeOne(tenant, found) };
-      }),
-    );
+  describe(principal: Principal, transactionalIds: readonly string[]) {
+    const { access, transactions } = this.parts;
+    const { tenant } = principal;
+    return this.bulk.each(tenant, [...new Set(transactionalIds)], async (transactionalId) => {
+      const key = { tenant, transactionalId };
+      const partition =
+        transactionalIds.length > REQUEST_GROUPS_MAX
+          ? ErrorCode.InvalidRequest
+          : (access.denial(principal, 'Describe', 'TransactionalId', transactionalId) ?? transactions.locate(key));
+      const found =
+        typeof partition === 'number'
+          ? partition
+          : await transactions.runtime.read<TransactionalProducer | ErrorCode>(
+              partition.index,
+              (machine) => machine.get(key) ?? ErrorCode.TransactionalIdNotFound,
+              (errorCode) => errorCode,
+            );
+      if (typeof found === 'number') return transactions.counted(tenant, { transactionalId, errorCode: found });
+      return { transactionalId, errorCode: ErrorCode.None, ...this.describeOne(principal, found) };
+    });
   }
 
-  /** The tenant's transactional ids that this node coordinates. Clients ask every node. */
-  async list({ tenant }: Principal, filters: TransactionFilters) {
-    const { transactions, clock } = this.parts;
+  /** The transactional ids that this node coordinates and the caller may see. Clients ask every node. */
+  async list(principal: Principal, filters: TransactionFilters) {
+    const { access, transactions, clock } = this.parts;
+    const { tenant } = principal;
     const { stateFilters, producerIdFilters, durationFilter, transactionalIdPattern } = filters;
     const pattern = transactionalIdPattern ? compilePattern(transactionalIdPattern) : undefined;
     if (typeof pattern === 'string')
@@ -103,6 +110,7 @@ export class TransactionAdminService {
           steps = 0;
           await nextTurn(clock);
         }
+        if (!access.allows(principal, 'Describe', 'TransactionalId', transactionalId)) continue;
         if (matches(producer) && (pattern?.matches(transactionalId) ?? true))
           transactionStates.push({
             transactionalId,
@@ -115,13 +123,14 @@ export class TransactionAdminService {
     return { errorCode: ErrorCode.None, unknownStateFilters, transactionStates };
   }
 
-  describeProducers({ tenant }: Principal, topicName: string, index: number) {
-    const badName = checkTopicName(topicName);
+  describeProducers(principal: Principal, topicName: string, index: number) {
+    const { tenant } = principal;
+    const refusal = checkTopicName(topicName) ?? this.parts.access.check(principal, 'Read', 'Topic', topicName);
     const partition =
-      badName?.errorCode ?? this.parts.locator.findCopy(tenant, { topicName, topicId: ZERO_UUID, index });
+      refusal?.errorCode ?? this.parts.locator.findCopy(tenant, { topicName, topicId: ZERO_UUID, index });
     if (typeof partition === 'number') {
       const isUnknown = partition === ErrorCode.UnknownTopicOrPartition;
-      const errorMessage = isUnknown ? 'There is no such topic or partition.' : (badName?.message ?? null);
+      const errorMessage = isUnknown ? 'There is no such topic or partition.' : (refusal?.message ?? null);
       return this.parts.transactions.counted(tenant, { errorCode: partition, errorMessage });
     }
     const { transactions } = partition.producers;
@@ -135,10 +144,13 @@ export class TransactionAdminService {
   }
 
   /** Only a coordinator may commit, and coordinators do not come through here. */
-  async forceEnd({ tenant }: Principal, topicName: string, index: number, ending: ForcedEnding): Promise<ErrorCode> {
-    const { markers, transactions } = this.parts;
+  async forceEnd(principal: Principal, topicName: string, index: number, ending: ForcedEnding): Promise<ErrorCode> {
+    const { access, markers, transactions } = this.parts;
+    const { tenant } = principal;
     const { producerId, producerEpoch, coordinatorEpoch } = ending;
-    const partition = ending.isCommit ? ErrorCode.ClusterAuthorizationFailed : this.find(tenant, topicName, index);
+    const isDenied =
+      ending.isCommit || access.checkEither(principal, 'ClusterAction', 'Alter', 'Cluster') !== undefined;
+    const partition = isDenied ? ErrorCode.ClusterAuthorizationFailed : this.find(tenant, topicName, index);
     const errorCode =
       typeof partition === 'number'
         ? partition
@@ -150,11 +162,14 @@ export class TransactionAdminService {
     return this.parts.locator.find(tenant, { topicName, topicId: ZERO_UUID, index });
   }
 
-  private describeOne(tenant: string, producer: TransactionalProducer) {
+  private describeOne(principal: Principal, producer: TransactionalProducer) {
+    const { access, view } = this.parts;
     const { producerId, producerEpoch, timeoutMs, open, ended } = producer;
     const topics = [...((open ?? ended)?.participants ?? [])].flatMap(([topicId, indexes]) => {
-      const topic = participantTopic(this.parts.view, tenant, topicId)?.name;
-      return topic === undefined ? [] : [{ topic, partitions: [...indexes] }];
+      const topic = participantTopic(view, principal.tenant, topicId)?.name;
+      return topic === undefined || !access.allows(principal, 'Describe', 'Topic', topic)
+        ? []
+        : [{ topic, partitions: [...indexes] }];
     });
     return {
       transactionState: stateOf(producer),

@@ -14,11 +14,13 @@ import type { GroupKey } from '../coordinator/groups/records.js';
 import { findTopic } from '../coordinator/groups/topics.js';
 import type { Clock } from '../platform/clock.js';
 import type { Principal } from '../tenancy/principal.js';
+import type { Access } from './access.js';
 import type { GroupService } from './groups.js';
 import type { TransactionClaim, TransactionService } from './transactions.js';
 
 export interface TransactionOffsetParts {
   readonly nodeId: number;
+  readonly access: Access;
   readonly view: ClusterView;
   readonly syncView: () => Promise<void>;
   readonly settings: Settings;
@@ -51,18 +53,25 @@ export class TransactionOffsetService {
   constructor(private readonly parts: TransactionOffsetParts) {}
 
   /** The group itself is not asked, so this works whatever state it is in. */
-  async addGroup({ tenant }: Principal, claim: TransactionClaim, groupId: string): Promise<ErrorCode> {
-    const { groups, transactions } = this.parts;
-    const partition = groups.router.locate({ tenant, groupId });
+  async addGroup(principal: Principal, claim: TransactionClaim, groupId: string): Promise<ErrorCode> {
+    const { access, groups, transactions } = this.parts;
+    const { tenant } = principal;
+    const partition =
+      transactions.denial(principal, claim) ??
+      access.denial(principal, 'Read', 'Group', groupId) ??
+      groups.router.locate({ tenant, groupId });
     if (typeof partition === 'number') return transactions.counted(tenant, { errorCode: partition }).errorCode;
     return (await transactions.add(tenant, claim, [partition])).errorCode;
   }
 
-  async commit({ tenant }: Principal, commit: TransactionalCommit): Promise<TopicCommitReply[]> {
-    const { view, syncView, settings, clock, transactions } = this.parts;
+  async commit(principal: Principal, commit: TransactionalCommit): Promise<TopicCommitReply[]> {
+    const { view, syncView, settings, clock, groups, transactions } = this.parts;
+    const { tenant } = principal;
     const key = { tenant, groupId: commit.groupId };
     if (commit.topics.some(({ topic }) => findTopic(view, tenant, topic) === undefined)) await syncView();
-    const { records, topics } = planCommit(key, commit.topics, view, settings, clock.wallMs());
+    const denial = transactions.denial(principal, commit.producer);
+    const guard = denial === undefined ? groups.router.commitGuard(principal, commit.groupId) : () => denial;
+    const { records, topics } = planCommit(key, commit.topics, guard, view, settings, clock.wallMs());
     const offsets = records.filter((record) => record.kind === 'offset');
     if (offsets.length > 0) refuseAccepted(topics, await this.store(key, commit, offsets));
     for (const { partitions } of topics) for (const partition of partitions) transactions.counted(tenant, partition);

@@ -25,6 +25,7 @@ import type { Procedure } from '../replication/calls.js';
 import type { Logger } from '../telemetry/logger.js';
 import type { CounterFamily, Metrics } from '../telemetry/metrics.js';
 import { type Principal, SYSTEM_TENANT } from '../tenancy/principal.js';
+import type { Access } from './access.js';
 import type { ProducerService } from './producers.js';
 import type { TopicService } from './topics.js';
 import { MarkerCourier, type MarkerCourierParts } from './transaction-markers.js';
@@ -45,6 +46,7 @@ const PASSING_ERRORS: ReadonlySet<ErrorCode> = new Set([
 
 export interface TransactionServiceParts extends MarkerCourierParts {
   readonly nodeId: number;
+  readonly access: Access;
   readonly topics: Pick<TopicService, 'ensureInternal'>;
   readonly producers: Pick<ProducerService, 'takeId'>;
   readonly syncView: () => Promise<void>;
@@ -118,10 +120,13 @@ export class TransactionService {
 
   /** The internal topic is made for the first caller, so a cluster without transactions has none. */
   async findCoordinators(
-    { tenant }: Principal,
+    principal: Principal,
     ids: readonly string[],
   ): Promise<{ key: string; errorCode: ErrorCode; node: NodeRecord | undefined }[]> {
+    const { tenant } = principal;
     const lookUp = (key: string) => {
+      const denial = this.parts.access.denial(principal, 'Describe', 'TransactionalId', key);
+      if (denial !== undefined) return { key, errorCode: denial, node: undefined };
       const partition =
         ids.length > REQUEST_GROUPS_MAX ? ErrorCode.InvalidRequest : this.locate({ tenant, transactionalId: key });
       if (partition === ErrorCode.InvalidRequest) return { key, errorCode: partition, node: undefined };
@@ -135,7 +140,10 @@ export class TransactionService {
   }
 
   /** The claim has -1 for both id and epoch if the producer is a new instance. */
-  async init({ tenant }: Principal, claim: TransactionClaim, timeoutMs: number): Promise<TransactionReply> {
+  async init(principal: Principal, claim: TransactionClaim, timeoutMs: number): Promise<TransactionReply> {
+    const { tenant } = principal;
+    const denial = this.denial(principal, claim);
+    if (denial !== undefined) return this.counted(tenant, transactionRefusal(denial));
     if (timeoutMs <= 0 || timeoutMs > this.parts.settings['transaction.max.timeout.ms']) {
       return this.counted(tenant, transactionRefusal(ErrorCode.InvalidTransactionTimeout));
     }
@@ -145,30 +153,45 @@ export class TransactionService {
 
   /** Adds all of the partitions or none. Gives an error code for each. */
   async addPartitions(
-    { tenant }: Principal,
+    principal: Principal,
     claim: TransactionClaim,
     topics: readonly { name: string; partitions: readonly number[] }[],
   ): Promise<ErrorCode[][]> {
-    const { view, syncView } = this.parts;
-    const find = () =>
-      topics.map(({ name, partitions }) => partitions.map((index) => view.topic(tenant, name)?.partitions[index]));
+    const { access, view, syncView } = this.parts;
+    const { tenant } = principal;
+    const denial = this.denial(principal, claim);
+    const lookUp = (name: string, index: number): PartitionInfo | ErrorCode =>
+      denial ??
+      access.denial(principal, 'Write', 'Topic', name) ??
+      view.topic(tenant, name)?.partitions[index] ??
+      ErrorCode.UnknownTopicOrPartition;
+    const find = () => topics.map(({ name, partitions }) => partitions.map((index) => lookUp(name, index)));
     let found = find();
-    if (found.some((infos) => infos.includes(undefined))) found = await syncView().then(find);
-    const infos = found.flat();
-    const { errorCode } = infos.every((info) => info !== undefined)
-      ? await this.add(tenant, claim, infos)
-      : this.counted(tenant, { errorCode: ErrorCode.UnknownTopicOrPartition });
-    const forKnown = errorCode === ErrorCode.UnknownTopicOrPartition ? ErrorCode.OperationNotAttempted : errorCode;
-    return found.map((ofTopic) => ofTopic.map((info) => (info === undefined ? errorCode : forKnown)));
+    if (found.some((infos) => infos.includes(ErrorCode.UnknownTopicOrPartition))) found = await syncView().then(find);
+    const obstacle = denial ?? found.flat().find((info) => typeof info === 'number');
+    const infos = found.flat().filter((info) => typeof info !== 'number');
+    const { errorCode } =
+      obstacle === undefined ? await this.add(tenant, claim, infos) : this.counted(tenant, { errorCode: obstacle });
+    const forOthers = obstacle === undefined ? errorCode : ErrorCode.OperationNotAttempted;
+    return found.map((ofTopic) => ofTopic.map((info) => (typeof info === 'number' ? info : forOthers)));
   }
 
+  /** Every step of a transaction takes the right to write to its id. */
+  denial(principal: Principal, { transactionalId }: TransactionClaim): ErrorCode | undefined {
+    return this.parts.access.denial(principal, 'Write', 'TransactionalId', transactionalId);
+  }
+
+  /** For a caller whose rights have been checked. */
   add(tenant: string, claim: TransactionClaim, partitions: readonly PartitionInfo[]): Promise<TransactionReply> {
     const request = addRequest(claim, partitions, false);
     return this.serve(tenant, claim, (producer, context) => add(producer, request, context));
   }
 
   /** Resolves once the decision is committed. The markers follow. */
-  end({ tenant }: Principal, request: TransactionClaim & EndRequest): Promise<TransactionReply> {
+  async end(principal: Principal, request: TransactionClaim & EndRequest): Promise<TransactionReply> {
+    const { tenant } = principal;
+    const denial = this.denial(principal, request);
+    if (denial !== undefined) return this.counted(tenant, transactionRefusal(denial));
     return this.serve(tenant, request, (producer, context) => end(producer, request, context));
   }
 

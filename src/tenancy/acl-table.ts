@@ -1,4 +1,5 @@
 import { type Acl, ALL_OPERATIONS, bitsOf, OPERATIONS, type ResourceType, WILDCARD } from './acl.js';
+import { HostIndex } from './host-index.js';
 import { NameTree } from './name-tree.js';
 
 const USER_PREFIX = 'User:';
@@ -31,7 +32,13 @@ export class AclTable {
   /** Grows with every change. */
   version = 0;
   private readonly acls = new Map<string, Acl>();
+  private readonly hosts = new HostIndex();
   private readonly treesByUser = new Map<ResourceType, Map<string, NameTree<Entry>>>();
+
+  /** Whether it can matter where a client connects from. */
+  get namesHosts(): boolean {
+    return !this.hosts.isEmpty;
+  }
 
   get byId(): ReadonlyMap<string, Acl> {
     return this.acls;
@@ -40,22 +47,29 @@ export class AclTable {
   /** Undefined removes it. Two ids never hold the same ACL. */
   set(id: string, acl: Acl | undefined): void {
     const before = this.acls.get(id);
-    if (before !== undefined) this.toggle(before);
+    if (before !== undefined) {
+      this.hosts.count(before.host, -1);
+      this.toggle(before);
+    }
     if (acl === undefined) this.acls.delete(id);
     else {
       this.acls.set(id, acl);
+      this.hosts.count(acl.host, 1);
       this.toggle(acl);
     }
     this.version++;
   }
 
   /** The operations that the subject may carry out on the resource, as bits. */
-  operations({ user, host = WILDCARD, isTrusted }: Subject, resourceType: ResourceType, name: string): number {
+  operations({ user, host, isTrusted }: Subject, resourceType: ResourceType, name: string): number {
     const trees = this.treesByUser.get(resourceType);
-    const verdictOf = ({ literal, prefixed }: Entry, isWhole: boolean): number =>
-      verdictFor(prefixed, host) | (isWhole ? verdictFor(literal, host) : 0);
-    const verdict =
-      (trees?.get(user)?.gather(name, verdictOf) ?? 0) | (trees?.get(WILDCARD)?.gather(name, verdictOf) ?? 0);
+    const hosts = this.hosts.covering(host);
+    let verdict = 0;
+    const heed = ({ literal, prefixed }: Entry, isWhole: boolean): void => {
+      for (const each of hosts) verdict |= (prefixed.get(each) ?? 0) | (isWhole ? (literal.get(each) ?? 0) : 0);
+    };
+    trees?.get(user)?.visitPrefixes(name, heed);
+    trees?.get(WILDCARD)?.visitPrefixes(name, heed);
     // An operation that is allowed implies others. One that is denied does not.
     let allowed = isTrusted ? ALL_OPERATIONS : expandAll(verdict & ALL_OPERATIONS);
     if ((allowed & IMPLY_DESCRIBE) !== 0) allowed |= 1 << OPERATIONS.Describe;
@@ -93,10 +107,6 @@ export class AclTable {
     else trees.set(user, tree);
     this.treesByUser.set(resourceType, trees);
   }
-}
-
-function verdictFor(verdicts: Verdicts, host: string): number {
-  return (verdicts.get(host) ?? 0) | (verdicts.get(WILDCARD) ?? 0);
 }
 
 function expandAll(bits: number): number {

@@ -43,7 +43,7 @@ export interface Acl {
   readonly patternType: PatternType;
   /** `User:NAME`, without the tenant. */
   readonly principal: string;
-  /** An IP address. */
+  /** An IP address, or a range in CIDR notation. */
   readonly host: string;
   readonly operation: Operation;
   readonly permission: Permission;
@@ -64,9 +64,13 @@ export function matchesFilter(acl: Acl, filter: AclFilter): boolean {
   return acl.resourceName === resourceName || acl.resourceName === WILDCARD;
 }
 
+export function namesOf<Name extends string>(table: Readonly<Record<Name, unknown>>): Name[] {
+  return Object.keys(table) as Name[];
+}
+
 /** A set of operations, with a bit at the number of each. */
 export function bitsOf(...operations: Operation[]): number {
   return operations.reduce((bits, operation) => bits | (1 << OPERATIONS[operation]), 0);
 }
 
-export const ALL_OPERATIONS = bitsOf(...(Object.keys(OPERATIONS) as Operation[]));
+export const ALL_OPERATIONS = bitsOf(...namesOf(OPERATIONS));

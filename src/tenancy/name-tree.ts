@@ -19,16 +19,14 @@ export class NameTree<Value> {
     updateBelow(this.root, name, change);
   }
 
-  /** The union of what `bitsOf` gives for the value of each prefix of the name, the whole name included. */
-  gather(name: string, bitsOf: (value: Value, isWhole: boolean) => number): number {
-    let bits = 0;
+  /** Visits the value of each prefix of the name, the whole name included. */
+  visitPrefixes(name: string, visit: (value: Value, isWhole: boolean) => void): void {
     let branch: Branch<Value> | undefined = this.root;
     for (let at = 0; branch !== undefined && name.startsWith(branch.edge, at);) {
       at += branch.edge.length;
-      if (branch.value !== undefined) bits |= bitsOf(branch.value, at === name.length);
+      if (branch.value !== undefined) visit(branch.value, at === name.length);
       branch = branch.children.get(name.charCodeAt(at));
     }
-    return bits;
   }
 
   *names(): Generator<string> {

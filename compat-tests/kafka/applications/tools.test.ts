@@ -88,6 +88,19 @@ test("kafka-configs sets and deletes a user's SCRAM credential", async () => {
   await expect(configs('--alter --user alice --delete-config SCRAM-SHA-512')).rejects.toThrow('no such credential');
 });
 
+test('kafka-acls adds, lists and removes the ACLs of a consumer', async () => {
+  const acls = tool('AclCommand');
+  const consumer =
+    '--allow-principal User:bob --consumer --topic logs. --group readers --resource-pattern-type prefixed';
+  await acls(`--add ${consumer}`);
+  const listed = await acls('--list --topic logs.app --resource-pattern-type match');
+  expect(listed).toContain('resourceType=TOPIC, name=logs., patternType=PREFIXED');
+  for (const operation of ['READ', 'DESCRIBE'])
+    expect(listed).toContain(`principal=User:bob, host=*, operation=${operation}, permissionType=ALLOW`);
+  await acls(`--remove ${consumer} --force`);
+  expect(await acls('--list')).toBe('');
+});
+
 test('kafka-consumer-groups shows the lag of a live group and of a stopped one, and resets its offsets', async () => {
   const { addresses, probe } = deployment;
   const to = await probe.createTopic('lagging');

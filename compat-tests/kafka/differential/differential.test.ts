@@ -44,6 +44,9 @@ function useKafka(nodeCount: 1 | 3): { addresses: string[]; saslAddresses: strin
       ...SETTINGS,
       'transaction.state.log.num.partitions': 1,
       'listener.name.sasl_plaintext.plain.sasl.jaas.config': `org.apache.kafka.common.security.plain.PlainLoginModule required user_${SASL_USER.name}="${SASL_USER.password}";`,
+      // Until a story creates an ACL, this allows everything.
+      'authorizer.class.name': 'org.apache.kafka.metadata.authorizer.StandardAuthorizer',
+      'allow.everyone.if.no.acl.found': true,
       // These make Kafka answer at once.
       'group.coordinator.append.linger.ms': 0,
       'group.consumer.assignment.interval.ms': 0,

@@ -7,7 +7,7 @@ import { admitConsumerCommit } from './consumer/offset-access.js';
 import { GROUP_RECORDS_BYTES_MAX, recordBytes } from './limits.js';
 import type { CommitClaim } from './messages.js';
 import type { GroupKey, GroupRecord } from './records.js';
-import { findTopic, type TopicRef } from './topics.js';
+import { findTopic, nameOfTopic, type TopicRef } from './topics.js';
 
 export interface PartitionCommit {
   readonly partitionIndex: number;
@@ -33,9 +33,13 @@ export interface CommitPlan {
   readonly topics: TopicCommitReply[];
 }
 
+/** Why the caller may not commit for a topic, if it may not. An unknown id has no name. */
+export type CommitGuard = (topicName: string | undefined) => ErrorCode | undefined;
+
 export function planCommit(
   key: GroupKey,
   commits: readonly TopicCommit[],
+  guard: CommitGuard,
   view: ClusterView,
   settings: Settings,
   nowMs: number,
@@ -59,12 +63,13 @@ export function planCommit(
   };
   const topics = commits.map(({ topic: ref, partitions }) => {
     const topic = findTopic(view, key.tenant, ref);
+    const denial = guard(nameOfTopic(view, key.tenant, ref));
     const unknown = 'topicId' in ref ? ErrorCode.UnknownTopicId : ErrorCode.UnknownTopicOrPartition;
     return {
       topic: ref,
       partitions: partitions.map((commit) => ({
         partitionIndex: commit.partitionIndex,
-        errorCode: topic === undefined ? unknown : planPartition(topic, commit),
+        errorCode: denial ?? (topic === undefined ? unknown : planPartition(topic, commit)),
       })),
     };
   });

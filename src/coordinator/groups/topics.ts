@@ -9,6 +9,11 @@ export function findTopic(view: ClusterView, tenant: string, ref: TopicRef): Top
   return 'topicId' in ref ? view.topicById(tenant, ref.topicId) : view.topic(tenant, ref.name);
 }
 
+/** Undefined for an id that the tenant does not have. */
+export function nameOfTopic(view: ClusterView, tenant: string, ref: TopicRef): string | undefined {
+  return 'name' in ref ? ref.name : view.topicById(tenant, ref.topicId)?.name;
+}
+
 /**
  * What has become of a topic that has offsets. Its absence proves a deletion only if the view has reached a
  * revision at which the topic existed. Before that, the view has yet to hear of it.

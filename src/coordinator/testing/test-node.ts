@@ -7,12 +7,13 @@ import { ClusterView } from '../../control/view.js';
 import type { Api } from '../../kafka/api.js';
 import { type Random, randomUuid } from '../../platform/random.js';
 import { ManualClock } from '../../platform/testing/manual-clock.js';
+import { Access } from '../../service/access.js';
 import { OFFSETS_TOPIC } from '../../service/group-router.js';
 import { GroupService } from '../../service/groups.js';
 import type { Services } from '../../service/services.js';
 import { silentLogger } from '../../telemetry/logger.js';
 import { Metrics } from '../../telemetry/metrics.js';
-import { DEFAULT_TENANT, SYSTEM_TENANT } from '../../tenancy/principal.js';
+import { DEFAULT_TENANT, operatorIn, type Principal, SYSTEM_TENANT } from '../../tenancy/principal.js';
 import { RUNTIME_LIMITS, type RuntimeLimits } from '../runtime-limits.js';
 import { type FakeLeadership, FakeLog } from './fake-log.js';
 import { type Pending, watch } from './pending.js';
@@ -27,6 +28,8 @@ export const THIS_NODE: NodeRecord = {
 
 export interface Caller {
   readonly version?: number;
+  /** By default, one with every right in `tenant`. */
+  readonly principal?: Principal;
   readonly tenant?: string;
   readonly clientId?: string;
 }
@@ -35,6 +38,7 @@ export interface Caller {
 export class TestNode {
   readonly clock = new ManualClock();
   readonly view = new ClusterView(this.clock);
+  readonly access = new Access({ view: this.view, settings: defaultSettings() });
   readonly metrics = new Metrics();
   readonly log = new FakeLog();
   readonly service: GroupService;
@@ -57,6 +61,7 @@ export class TestNode {
     this.createTopic(OFFSETS_TOPIC, 1, SYSTEM_TENANT);
     this.ordersId = this.createTopic('orders', 4);
     this.service = new GroupService({
+      access: this.access,
       view: this.view,
       membership: {
         leaderOf: () => this.leader,
@@ -113,7 +118,12 @@ export class TestNode {
     api: Api<Request, ResponseInput>,
     codec: ApiCodec<Request, ResponseInput, RequestInput, Response>,
     request: NoInfer<RequestInput>,
-    { version = codec.versions.max, tenant = DEFAULT_TENANT, clientId = 'app' }: Caller = {},
+    {
+      version = codec.versions.max,
+      tenant = DEFAULT_TENANT,
+      principal = operatorIn(tenant),
+      clientId = 'app',
+    }: Caller = {},
   ): Pending<Response> {
     const frame = new Writer();
     codec.encodeRequest(frame, request, version);
@@ -121,9 +131,9 @@ export class TestNode {
       version,
       clientId,
       clientHost: '127.0.0.1',
-      principal: { tenant, user: 'tester' },
+      principal,
       listenerIndex: 0,
-      services: { groups: this.service } as Services,
+      services: { access: this.access, groups: this.service } as Services,
     });
     return watch(
       Promise.resolve(handled).then((response) => {

@@ -5,6 +5,7 @@ import { DescribeConfigs } from '../../../wire/generated/describe-configs.js';
 import { IncrementalAlterConfigs } from '../../../wire/generated/incremental-alter-configs.js';
 import { settingsInForce } from '../../control/dynamic-configs.js';
 import { keys } from '../../control/records.js';
+import { GROUP_CONFIGS_PER_TENANT_MAX } from '../../service/configs.js';
 import { ANONYMOUS } from '../../tenancy/principal.js';
 import { alterConfigs, incrementalAlterConfigs } from './alter-configs.js';
 import { describeConfigs } from './describe-configs.js';
@@ -159,4 +160,20 @@ describe('altering configs', () => {
     });
     expect(settingsInForce(node.view, { ...node.settings, 'node.id': 1 })['log.retention.ms']).toBe(3000);
   });
+});
+
+it("one tenant's group configs leave room for another's", async () => {
+  const node = new AdminRig().node();
+  const alter = async (principal: typeof STRANGER, names: string[]) => {
+    const configs = [{ name: 'consumer.session.timeout.ms', value: '50000' }];
+    const resources = names.map((resourceName) => ({ resourceType: 32, resourceName, configs }));
+    const { responses } = await node.client(IncrementalAlterConfigs, incrementalAlterConfigs, { principal })({
+      resources,
+    });
+    return names.filter((_, at) => responses[at]!.errorCode !== ErrorCode.None);
+  };
+  const names = Array.from({ length: GROUP_CONFIGS_PER_TENANT_MAX }, (_, at) => `g${at}`);
+  expect(await alter(STRANGER, [...names, 'surplus'])).toEqual(['surplus']);
+  expect(await alter(STRANGER, ['surplus', 'g0'])).toEqual(['surplus']);
+  expect(await alter(ANONYMOUS, ['surplus'])).toEqual([]);
 });

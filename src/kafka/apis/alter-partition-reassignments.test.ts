@@ -3,6 +3,7 @@ import { ErrorCode } from '../../../wire/errors.js';
 import { AlterPartitionReassignments } from '../../../wire/generated/alter-partition-reassignments.js';
 import { ListPartitionReassignments } from '../../../wire/generated/list-partition-reassignments.js';
 import { Metadata } from '../../../wire/generated/metadata.js';
+import { ANONYMOUS } from '../../tenancy/principal.js';
 import { alterPartitionReassignments } from './alter-partition-reassignments.js';
 import { listPartitionReassignments } from './list-partition-reassignments.js';
 import { metadata } from './metadata.js';
@@ -80,7 +81,7 @@ describe('AlterPartitionReassignments and ListPartitionReassignments', () => {
     const { rig, node, alter } = await start();
     rig.fullNodeIds.add(0).add(3);
     expect((await alter([3, 1, 2])).errorMessage).toContain('broker 3, which is past its first disk watermark');
-    await node.services.nodes.drain(3);
+    await node.services.nodes.drain(ANONYMOUS, 3);
     expect((await alter([3, 1, 2])).errorMessage).toContain('broker 3, which is being drained');
     expect((await alter([2, 1, 0])).errorCode).toBe(ErrorCode.None);
   });

@@ -1,11 +1,12 @@
 import { ErrorCode } from '../../../wire/errors.js';
 import { ConsumerGroupDescribe } from '../../../wire/generated/consumer-group-describe.js';
 import { defineApi } from '../api.js';
-import { GROUP_OPERATIONS } from '../authorized-operations.js';
+import { groupOperations } from '../authorized-operations.js';
 
 const MemberType = { Classic: 0, Consumer: 1 } as const;
 
-export const consumerGroupDescribe = defineApi(ConsumerGroupDescribe, async (request, { principal, services }) => {
+export const consumerGroupDescribe = defineApi(ConsumerGroupDescribe, async (request, context) => {
+  const { principal, services } = context;
   const descriptions = await services.groups.admin.describeConsumerGroups(principal, request.groupIds);
   return {
     groups: descriptions.map(({ members = [], ...group }) => ({
@@ -22,7 +23,9 @@ export const consumerGroupDescribe = defineApi(ConsumerGroupDescribe, async (req
         memberType: profile.classic === null ? MemberType.Consumer : MemberType.Classic,
       })),
       authorizedOperations:
-        request.includeAuthorizedOperations && group.errorCode === ErrorCode.None ? GROUP_OPERATIONS : undefined,
+        request.includeAuthorizedOperations && group.errorCode === ErrorCode.None
+          ? groupOperations(context, group.groupId)
+          : undefined,
     })),
   };
 });

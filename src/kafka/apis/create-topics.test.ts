@@ -4,6 +4,7 @@ import { ErrorCode } from '../../../wire/errors.js';
 import { CreateTopics, type CreateTopicsRequestTopicInput } from '../../../wire/generated/create-topics.js';
 import { RESOURCES_PER_REQUEST_MAX } from '../../service/admin-refusals.js';
 import { SYSTEM_TENANT } from '../../tenancy/principal.js';
+import { ANONYMOUS } from '../../tenancy/principal.js';
 import { createTopics } from './create-topics.js';
 import { AdminRig, STRANGER, versionsOf } from './testing/admin-rig.js';
 
@@ -118,9 +119,7 @@ describe('CreateTopics', () => {
     const [first, stale] = [rig.node(0), rig.node(1)];
     await first.create('a');
     stale.store.lagging = true;
-    await rig.finish(
-      first.services.topics.delete({ tenant: 'default', user: 'u' }, [{ name: 'a', topicId: ZERO_UUID }], 1000),
-    );
+    await rig.finish(first.services.topics.delete(ANONYMOUS, [{ name: 'a', topicId: ZERO_UUID }], 1000));
     expect((await stale.client(CreateTopics, createTopics)({ topics: [topic('a')] })).topics).toMatchObject([
       { errorCode: 0 },
     ]);

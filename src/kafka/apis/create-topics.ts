@@ -1,3 +1,4 @@
+import { ErrorCode } from '../../../wire/errors.js';
 import { CreateTopics } from '../../../wire/generated/create-topics.js';
 import { Refusal } from '../../control/refusal.js';
 import { defineApi } from '../api.js';
@@ -8,6 +9,8 @@ export const createTopics = defineApi(CreateTopics, async (request, { principal,
   const topics = answers.map(({ name, outcome }) => {
     if (outcome instanceof Refusal) return { name, errorCode: outcome.errorCode, errorMessage: outcome.message };
     const { topicId, placement } = outcome.record;
+    if (outcome.configs === undefined)
+      return { name, topicId, errorMessage: null, topicConfigErrorCode: ErrorCode.TopicAuthorizationFailed };
     return {
       name,
       topicId,

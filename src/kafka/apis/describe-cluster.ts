@@ -1,11 +1,12 @@
 import { ErrorCode } from '../../../wire/errors.js';
 import { DescribeCluster } from '../../../wire/generated/describe-cluster.js';
 import { defineApi } from '../api.js';
-import { CLUSTER_OPERATIONS } from '../authorized-operations.js';
+import { clusterOperations } from '../authorized-operations.js';
 
 const EndpointType = { Brokers: 1, Controllers: 2 } as const;
 
-export const describeCluster = defineApi(DescribeCluster, (request, { principal, listenerIndex, services }) => {
+export const describeCluster = defineApi(DescribeCluster, (request, context) => {
+  const { principal, listenerIndex, services } = context;
   const { endpointType } = request;
   if (endpointType !== EndpointType.Brokers) {
     return {
@@ -24,6 +25,6 @@ export const describeCluster = defineApi(DescribeCluster, (request, { principal,
     brokers: nodes
       .filter(({ live }) => live || request.includeFencedBrokers)
       .map(({ nodeId, host, port, zone, live }) => ({ brokerId: nodeId, host, port, rack: zone, isFenced: !live })),
-    ...(request.includeClusterAuthorizedOperations && { clusterAuthorizedOperations: CLUSTER_OPERATIONS }),
+    ...(request.includeClusterAuthorizedOperations && { clusterAuthorizedOperations: clusterOperations(context) }),
   };
 });

@@ -1,11 +1,12 @@
 import { ErrorCode } from '../../../wire/errors.js';
 import { DescribeGroups } from '../../../wire/generated/describe-groups.js';
 import { defineApi } from '../api.js';
-import { GROUP_OPERATIONS } from '../authorized-operations.js';
+import { groupOperations } from '../authorized-operations.js';
 
 const GROUP_ID_NOT_FOUND_FROM = 6;
 
-export const describeGroups = defineApi(DescribeGroups, async (request, { version, principal, services }) => {
+export const describeGroups = defineApi(DescribeGroups, async (request, context) => {
+  const { version, principal, services } = context;
   const descriptions = await services.groups.admin.describe(principal, request.groups);
   return {
     groups: descriptions.map(({ protocolName, members, absence, ...group }) => {
@@ -18,7 +19,7 @@ export const describeGroups = defineApi(DescribeGroups, async (request, { versio
         protocolData: protocolName,
         // Tools expect Java's way of printing an address.
         members: members.map((member) => ({ ...member, clientHost: `/${member.clientHost}` })),
-        authorizedOperations: showsOperations ? GROUP_OPERATIONS : undefined,
+        authorizedOperations: showsOperations ? groupOperations(context, group.groupId) : undefined,
       };
     }),
   };

@@ -1,7 +1,7 @@
 import { DescribeTopicPartitions } from '../../../wire/generated/describe-topic-partitions.js';
 import { Refusal } from '../../control/refusal.js';
 import { defineApi } from '../api.js';
-import { TOPIC_OPERATIONS } from '../authorized-operations.js';
+import { isTopicDenial, topicOperations } from '../authorized-operations.js';
 
 export const describeTopicPartitions = defineApi(DescribeTopicPartitions, async (request, context) => {
   const { principal, services, listenerIndex } = context;
@@ -9,7 +9,11 @@ export const describeTopicPartitions = defineApi(DescribeTopicPartitions, async 
   const page = await services.topics.describePage(principal, names, request.cursor, request.responsePartitionLimit);
   if (page instanceof Refusal) return { topics: names.map((name) => ({ name, errorCode: page.errorCode })) };
   const topics = page.answers.map(({ name, topicId, outcome }) => {
-    const topic = { name, topicId, topicAuthorizedOperations: TOPIC_OPERATIONS };
+    const topic = {
+      name,
+      topicId,
+      topicAuthorizedOperations: isTopicDenial(outcome) ? undefined : topicOperations(context, name ?? ''),
+    };
     if (outcome instanceof Refusal) return { ...topic, errorCode: outcome.errorCode };
     // Unlike in Metadata, having no leader is no error.
     const partitions = outcome.map(({ index, leader, epoch, nodeIds, inSyncNodeIds, offlineNodeIds }) => ({

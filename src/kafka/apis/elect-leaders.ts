@@ -8,10 +8,12 @@ import { byTopic, errorFields } from '../partition-answers.js';
 export const electLeaders = defineApi(ElectLeaders, async (request, { principal, services }) => {
   const { electionType, topicPartitions, timeoutMs } = request;
   const names = topicPartitions?.flatMap(({ topic, partitions }) => partitions.map((index) => ({ topic, index })));
-  if (electionType === ElectionType.Preferred || electionType === ElectionType.Unclean)
-    return toResponse(await services.moves.elect(principal, electionType, names ?? null, timeoutMs));
-  const refusal = new Refusal(ErrorCode.InvalidRequest, `Unknown election type ${electionType}.`);
-  return { errorCode: refusal.errorCode, ...toResponse(names?.map((name) => ({ ...name, refusal })) ?? []) };
+  const outcome =
+    electionType === ElectionType.Preferred || electionType === ElectionType.Unclean
+      ? await services.moves.elect(principal, electionType, names ?? null, timeoutMs)
+      : new Refusal(ErrorCode.InvalidRequest, `Unknown election type ${electionType}.`);
+  if (!(outcome instanceof Refusal)) return toResponse(outcome);
+  return { errorCode: outcome.errorCode, ...toResponse(names?.map((name) => ({ ...name, refusal: outcome })) ?? []) };
 });
 
 function toResponse(answers: readonly PartitionAnswer[]): ElectLeadersResponseInput {

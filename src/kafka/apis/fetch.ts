@@ -20,6 +20,7 @@ export const fetch: DataApi<FetchRequest, FetchResponseInput> = {
       exchange.reply({ errorCode: session });
       return;
     }
+    session.followRights(services.access.revisionOf(principal));
     const readsCommitted = request.isolationLevel === READ_COMMITTED;
     const describe = ({
       topicId,

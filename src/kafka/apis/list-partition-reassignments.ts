@@ -1,6 +1,7 @@
 import { ListPartitionReassignments } from '../../../wire/generated/list-partition-reassignments.js';
+import { Refusal } from '../../control/refusal.js';
 import { defineApi } from '../api.js';
-import { byTopic } from '../partition-answers.js';
+import { byTopic, errorFields } from '../partition-answers.js';
 
 export const listPartitionReassignments = defineApi(
   ListPartitionReassignments,
@@ -8,7 +9,9 @@ export const listPartitionReassignments = defineApi(
     const names = request.topics?.flatMap(({ name, partitionIndexes }) =>
       partitionIndexes.map((index) => ({ topic: name, index })),
     );
-    const topics = byTopic(await services.moves.list(principal, names ?? null)).map(([name, moves]) => ({
+    const outcome = await services.moves.list(principal, names ?? null);
+    if (outcome instanceof Refusal) return errorFields(outcome);
+    const topics = byTopic(outcome).map(([name, moves]) => ({
       name,
       partitions: moves.map(({ index, nodeIds, adding, removing }) => ({
         partitionIndex: index,

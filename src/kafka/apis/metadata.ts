@@ -10,7 +10,7 @@ import { Refusal } from '../../control/refusal.js';
 import type { TopicReference } from '../../service/topic-requests.js';
 import type { PartitionState } from '../../service/topics.js';
 import { defineApi, type RequestContext } from '../api.js';
-import { CLUSTER_OPERATIONS, TOPIC_OPERATIONS } from '../authorized-operations.js';
+import { clusterOperations, isTopicDenial, topicOperations } from '../authorized-operations.js';
 
 export const metadata = defineApi(Metadata, async (request, context) => {
   const topics = await describeTopics(request, context);
@@ -26,7 +26,7 @@ export const metadata = defineApi(Metadata, async (request, context) => {
     clusterId,
     controllerId,
     topics,
-    ...(request.includeClusterAuthorizedOperations && { clusterAuthorizedOperations: CLUSTER_OPERATIONS }),
+    ...(request.includeClusterAuthorizedOperations && { clusterAuthorizedOperations: clusterOperations(context) }),
   };
 });
 
@@ -48,7 +48,9 @@ async function describeTopics(
     ...(outcome instanceof Refusal
       ? { errorCode: outcome.errorCode }
       : { partitions: outcome.map((partition) => describePartition(partition, context)) }),
-    ...(request.includeTopicAuthorizedOperations && name !== null && { topicAuthorizedOperations: TOPIC_OPERATIONS }),
+    ...(request.includeTopicAuthorizedOperations &&
+      name !== null &&
+      !isTopicDenial(outcome) && { topicAuthorizedOperations: topicOperations(context, name) }),
   }));
 }
 

@@ -7,6 +7,7 @@ import { TopicCatalog } from '../../control/topics.js';
 import { PeerCalls } from '../../replication/calls.js';
 import { Metrics } from '../../telemetry/metrics.js';
 import { Access } from '../access.js';
+import { AclService } from '../acls.js';
 import { Audit } from '../audit.js';
 import { ScramCredentialService } from '../scram-credentials.js';
 import { TenantRemover } from '../tenant-remover.js';
@@ -31,6 +32,14 @@ export function tenantNode(rig = new MetadataRig(), overrides: Partial<Settings>
     rig,
     logged,
     tenants: new TenantService(parts),
+    acls: new AclService({
+      ...parts,
+      confirmView: () =>
+        base.store.sync().then(
+          () => true,
+          () => false,
+        ),
+    }),
     users: new UserService(parts),
     scram: new ScramCredentialService(parts),
     remover: new TenantRemover({ ...parts, erasers: new Map() }),

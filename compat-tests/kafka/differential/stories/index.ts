@@ -1,3 +1,4 @@
+import { ACL_STORIES } from './acls.js';
 import { CLUSTER_STORIES } from './cluster.js';
 import { CONFIG_STORIES } from './configs.js';
 import { CONSUMER_GROUP_STORIES } from './consumer-groups.js';
@@ -26,4 +27,5 @@ export const STORIES = [
   ...GROUP_DELETION_STORIES,
   ...CONSUMER_GROUP_STORIES,
   ...TRANSACTION_STORIES,
+  ...ACL_STORIES,
 ];

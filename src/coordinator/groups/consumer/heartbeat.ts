@@ -17,10 +17,10 @@ const BRISK_BACKOFF_SHARE = 1 / 8;
 
 /** Compiles the request's pattern, unless a member has it already. A join is judged before its group is touched. */
 export function checkPattern(
-  { subscribedTopicRegex: source }: ConsumerHeartbeat,
+  { subscribedTopicRegex: source, viewer }: ConsumerHeartbeat,
   group: ConsumerGroup | undefined,
 ): Pattern | ConsumerHeartbeatReply | undefined {
-  if (!source || group?.members.interests.hasPattern(source)) return undefined;
+  if (!source || group?.members.interests.hasPattern(source, viewer)) return undefined;
   const pattern = compilePattern(source);
   if (typeof pattern !== 'string') return pattern;
   return refusal(ErrorCode.InvalidRegularExpression, `The subscription is not a usable RE2 pattern: ${pattern}.`);
@@ -114,12 +114,13 @@ function updateMember(
   const kept = request.memberEpoch === JOIN_EPOCH ? undefined : known;
   const before = kept?.profile;
   const interest =
-    kept !== undefined && !hasSubscription(request)
+    kept !== undefined && !hasSubscription(request) && kept.interest.suits(request.viewer)
       ? kept.interest
       : group.members.interests.find(
           subscriptionOf(
             request.subscribedTopicNames ?? before?.subscription.topicNames ?? [],
             request.subscribedTopicRegex ?? before?.subscription.pattern ?? '',
+            request.viewer,
           ),
           pattern,
         );

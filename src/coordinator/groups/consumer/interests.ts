@@ -1,10 +1,13 @@
 import type { ClusterView, TopicInfo } from '../../../control/view.js';
+import { bitsOf } from '../../../tenancy/acl.js';
+import type { Subject } from '../../../tenancy/acl-table.js';
 import type { Work } from './pacer.js';
 import { compilePattern, type Pattern } from './pattern.js';
 import type { Subscription } from './records.js';
 
 /** Topics tend to be created in bursts, which should cost one rebalance. */
 export const GATHER_MATCHES_MS = 500;
+const DESCRIBE = bitsOf('Describe');
 
 /** One subscription, shared by the members that have it. */
 export class Interest {
@@ -22,6 +25,11 @@ export class Interest {
     private pattern?: Pattern | string,
   ) {
     this.names = new Set(subscription.topicNames);
+  }
+
+  /** Whether it can stay the interest of a member that has become this viewer. */
+  suits(viewer: Subject | null): boolean {
+    return this.subscription.pattern === '' || viewerName(viewer) === viewerName(this.subscription.viewer);
   }
 
   *covers(topic: TopicInfo): Work<boolean> {
@@ -50,13 +58,18 @@ export class Interest {
     }
     const pattern = yield* this.compile();
     const topics: TopicInfo[] = [];
+    const { viewer } = this.subscription;
+    const acls = view.tenants.get(tenant)?.acls;
+    // The names were judged when the member sent them.
+    const isVisible = ({ name }: TopicInfo): boolean =>
+      viewer === null || this.names.has(name) || ((acls?.operations(viewer, 'Topic', name) ?? 0) & DESCRIBE) !== 0;
     for (const topic of view.topicsOf(tenant)) {
       if (!this.verdicts.has(topic)) yield* this.judge(topic, pattern);
       if (this.verdicts.get(topic) === 'waiting') {
         if (isDue || this.names.has(topic.name)) this.verdicts.set(topic, 'taken');
         else this.matchesDueAtMs ??= nowMs + GATHER_MATCHES_MS;
       }
-      if (this.verdicts.get(topic) === 'taken') topics.push(topic);
+      if (this.verdicts.get(topic) === 'taken' && isVisible(topic)) topics.push(topic);
       yield 1;
     }
     return topics;
@@ -104,8 +117,8 @@ export class Interests {
   }
 
   /** Whether it is the whole of some member's subscription, as patterns nearly always are. */
-  hasPattern(pattern: string): boolean {
-    return this.byName.has(nameOf({ pattern, topicNames: [] }));
+  hasPattern(pattern: string, viewer: Subject | null): boolean {
+    return this.byName.has(nameOf({ pattern, topicNames: [], viewer }));
   }
 
   add(interest: Interest): void {
@@ -128,6 +141,10 @@ export class Interests {
   }
 }
 
-function nameOf({ pattern, topicNames }: Subscription): string {
-  return JSON.stringify([pattern, topicNames]);
+function nameOf({ pattern, topicNames, viewer }: Subscription): string {
+  return JSON.stringify([pattern, topicNames]) + viewerName(viewer);
+}
+
+function viewerName(viewer: Subject | null): string {
+  return viewer === null ? '' : JSON.stringify([viewer.user, viewer.host, viewer.isTrusted]);
 }

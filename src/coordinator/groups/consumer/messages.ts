@@ -1,5 +1,6 @@
 // ConsumerGroupHeartbeat, free of wire versions, and what can be said against it without looking at its group.
 import { ErrorCode } from '../../../../wire/errors.js';
+import type { Subject } from '../../../tenancy/acl-table.js';
 import { fitsIdLimit, fitsSubscriptionLimit, ID_BYTES_MAX, MEMBER_METADATA_BYTES_MAX } from '../limits.js';
 import { ASSIGNORS, isAssignorName } from './assignors/index.js';
 import type { TopicPartitions } from './partitions.js';
@@ -18,6 +19,8 @@ export interface ConsumerHeartbeat {
   readonly topicPartitions: readonly TopicPartitions[] | null;
   readonly clientId: string;
   readonly clientHost: string;
+  /** The sender, or null if no topic is hidden from it. */
+  readonly viewer: Subject | null;
   /** Older clients leave it to the coordinator. */
   readonly choosesMemberId: boolean;
 }

@@ -13,6 +13,8 @@ interface Catalogue {
   readonly byInterest: Map<Interest, AssignableTopic[]>;
   readonly topics: Map<TopicInfo, AssignableTopic>;
   readonly revision: number;
+  /** Of the tenant's ACLs, if they bear on what a pattern matches. */
+  readonly aclVersion: number | undefined;
 }
 
 /** Keeps a group's targets up to date. Changes that come while it works share the next assignment. */
@@ -20,9 +22,10 @@ export class Planner {
   private job: Work | undefined;
   private isWanted = false;
   private seenRevision = -1;
+  private seenAclVersion: number | undefined;
   private matchesDueAtMs = Infinity;
   /** Undefined while the targets are merely what members held when the group was loaded. */
-  private plannedTopics: Catalogue['topics'] | undefined;
+  private planned: Pick<Catalogue, 'topics' | 'aclVersion'> | undefined;
 
   constructor(private readonly group: ConsumerGroup) {}
 
@@ -33,7 +36,8 @@ export class Planner {
   /** Members learn of a change only through a heartbeat, so a heartbeat is early enough to look for one. */
   followTopics(): void {
     const { context } = this.group;
-    if (this.seenRevision !== context.view.placementRevision || context.nowMs() >= this.matchesDueAtMs) this.plan();
+    const hasChanged = this.seenRevision !== context.view.placementRevision || this.seenAclVersion !== this.aclVersion;
+    if (hasChanged || context.nowMs() >= this.matchesDueAtMs) this.plan();
   }
 
   plan(): void {
@@ -41,6 +45,7 @@ export class Planner {
     // A view that lags the last coordinator's would take new topics for deleted ones.
     if (view.revision < this.group.topicRevision) return;
     this.seenRevision = view.placementRevision;
+    this.seenAclVersion = this.aclVersion;
     this.matchesDueAtMs = Infinity;
     this.isWanted = true;
     if (this.job === undefined) pacer.run((this.job = this.work()));
@@ -48,6 +53,11 @@ export class Planner {
 
   stop(): void {
     this.job?.return();
+  }
+
+  private get aclVersion(): number | undefined {
+    const { context, key } = this.group;
+    return context.view.tenants.get(key.tenant)?.acls.version;
   }
 
   private *work(): Work {
@@ -81,7 +91,7 @@ export class Planner {
     }
     // This one would need an epoch of its own, and the next is already waiting for its turn.
     if (!isNewEpoch && group.epoch !== epoch) return;
-    this.plannedTopics = catalogue.topics;
+    this.planned = { topics: catalogue.topics, aclVersion: catalogue.aclVersion };
     if (!hasChanged) return;
 
     for (const [position, member] of members.entries()) member.target = targets[position] ?? member.target;
@@ -94,6 +104,9 @@ export class Planner {
 
   private *catalogue(interests: ReadonlySet<Interest>): Work<Catalogue> {
     const { key, context } = this.group;
+    const aclVersion = [...interests].some(({ subscription }) => subscription.viewer !== null)
+      ? this.aclVersion
+      : undefined;
     const covered = new Map<Interest, TopicInfo[]>();
     const all = new Set<TopicInfo>();
     for (const interest of interests) {
@@ -120,14 +133,15 @@ export class Planner {
       );
       yield 3 * found.length;
     }
-    return { byInterest, topics, revision };
+    return { byInterest, topics, revision, aclVersion };
   }
 
-  private isPlanned({ topics }: Catalogue): boolean {
-    const { plannedTopics } = this;
-    if (topics.size !== plannedTopics?.size) return false;
+  private isPlanned({ topics, aclVersion }: Catalogue): boolean {
+    const { planned } = this;
+    // One member can lose sight of a topic while the group as a whole keeps it.
+    if (topics.size !== planned?.topics.size || aclVersion !== planned.aclVersion) return false;
     return [...topics].every(
-      ([topic, { partitionCount }]) => plannedTopics.get(topic)?.partitionCount === partitionCount,
+      ([topic, { partitionCount }]) => planned.topics.get(topic)?.partitionCount === partitionCount,
     );
   }
 }

@@ -1,7 +1,7 @@
 // The values of the consumer protocol's records.
 import type { Reader } from '../../../../wire/reader.js';
 import type { Writer } from '../../../../wire/writer.js';
-import type { ConsumerGroupHeader, ConsumerProfile, Grants, Holding } from './records.js';
+import type { ConsumerGroupHeader, ConsumerProfile, Grants, Holding, Subscription } from './records.js';
 
 const COMPACT = true;
 
@@ -31,6 +31,7 @@ export function writeConsumer(writer: Writer, profile: ConsumerProfile): void {
   writer.uvarint(subscription.topicNames.length);
   for (const name of subscription.topicNames) writer.string(name, COMPACT);
   writer.string(subscription.pattern, COMPACT);
+  writeViewer(writer, subscription.viewer);
   writer.nullableString(profile.assignor, COMPACT);
   writer.boolean(classic !== null);
   if (classic === null) return;
@@ -48,9 +49,27 @@ export function readConsumer(reader: Reader): ConsumerProfile {
     subscription: {
       topicNames: Array.from({ length: reader.uvarint() }, () => reader.string(COMPACT)),
       pattern: reader.string(COMPACT),
+      viewer: readViewer(reader),
     },
     assignor: reader.nullableString(COMPACT),
     classic: reader.boolean() ? { protocolName: reader.string(COMPACT), sessionTimeoutMs: reader.int32() } : null,
+  };
+}
+
+function writeViewer(writer: Writer, viewer: Subscription['viewer']): void {
+  writer.boolean(viewer !== null);
+  if (viewer === null) return;
+  writer.string(viewer.user, COMPACT);
+  writer.nullableString(viewer.host ?? null, COMPACT);
+  writer.boolean(viewer.isTrusted);
+}
+
+function readViewer(reader: Reader): Subscription['viewer'] {
+  if (!reader.boolean()) return null;
+  return {
+    user: reader.string(COMPACT),
+    host: reader.nullableString(COMPACT) ?? undefined,
+    isTrusted: reader.boolean(),
   };
 }
 

@@ -1,5 +1,6 @@
 // What the offsets topic holds of a group that uses the consumer protocol (KIP-848). The target assignment is not
 // among it: the assignors leave a settled group as it is, so the next coordinator computes the same one again.
+import type { Subject } from '../../../tenancy/acl-table.js';
 
 export interface ConsumerGroupHeader {
   /** Grows whenever the assignment has to change. */
@@ -16,6 +17,8 @@ export interface Subscription {
   readonly topicNames: readonly string[];
   /** In RE2 syntax, or empty. */
   readonly pattern: string;
+  /** The pattern matches only the topics that this one may describe. Null without a pattern, or if it may see all. */
+  readonly viewer: Subject | null;
 }
 
 export interface ConsumerProfile {
@@ -62,6 +65,10 @@ export const NO_HOLDING: Holding = {
   revoking: NO_GRANTS,
 };
 
-export function subscriptionOf(topicNames: readonly string[], pattern: string): Subscription {
-  return { topicNames: [...new Set(topicNames)].sort(), pattern };
+export function subscriptionOf(
+  topicNames: readonly string[],
+  pattern: string,
+  viewer: Subject | null = null,
+): Subscription {
+  return { topicNames: [...new Set(topicNames)].sort(), pattern, viewer: pattern === '' ? null : viewer };
 }

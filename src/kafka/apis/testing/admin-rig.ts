@@ -6,6 +6,7 @@ import { AssignmentWriter } from '../../../control/assignment-writer.js';
 import { MetadataRig } from '../../../control/testing/metadata-rig.js';
 import { TopicCatalog } from '../../../control/topics.js';
 import type { PartitionInfo } from '../../../control/view.js';
+import { Access } from '../../../service/access.js';
 import { ClusterService } from '../../../service/cluster.js';
 import { ConfigService } from '../../../service/configs.js';
 import { MoveService } from '../../../service/moves.js';
@@ -14,7 +15,7 @@ import { ProducerService } from '../../../service/producers.js';
 import { TopicService } from '../../../service/topics.js';
 import { silentLogger } from '../../../telemetry/logger.js';
 import { Metrics } from '../../../telemetry/metrics.js';
-import { ANONYMOUS } from '../../../tenancy/principal.js';
+import { ANONYMOUS, operatorIn } from '../../../tenancy/principal.js';
 import type { Api, RequestContext } from '../../api.js';
 
 export const ELECTION_MS = 50;
@@ -42,12 +43,15 @@ export class AdminRig extends MetadataRig {
 
   node(nodeId = 0, overrides: Partial<Settings> = {}) {
     const settings = defaultSettings({ 'etcd.endpoints': ['http://127.0.0.1:1'], 'node.id': nodeId, ...overrides });
-    const parts = { ...this.connect(), nodeId, settings, metrics: new Metrics(), logger: silentLogger };
+    const connection = this.connect();
+    const access = new Access({ view: connection.view, settings });
+    const parts = { ...connection, access, nodeId, settings, metrics: new Metrics(), logger: silentLogger };
     const writer = new AssignmentWriter(parts.store, parts.view, this.clock, (error) => {
       throw error;
     });
     const catalog = new TopicCatalog(parts);
     const services = {
+      access,
       moves: new MoveService({ ...parts, writer, requestHandover: this.electSoon, isStopped: () => false }),
       nodes: new NodeService(parts),
       topics: new TopicService({ ...parts, catalog }),
@@ -81,4 +85,5 @@ export class AdminRig extends MetadataRig {
   }
 }
 
-export const STRANGER = { tenant: 'other', user: 'someone' };
+/** Has every right, but in another tenant. */
+export const STRANGER = operatorIn('other');

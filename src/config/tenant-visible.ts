@@ -1,0 +1,38 @@
+/**
+ * The broker configs that a tenant may see: the defaults and limits that govern its own topics, groups and requests.
+ * The rest can name other tenants, users or private addresses. A new setting is hidden until it is listed here.
+ */
+const VISIBLE_PREFIXES = [
+  'auto.create.topics.enable',
+  'broker.id',
+  'broker.rack',
+  'compression.',
+  'connections.max.idle.ms',
+  'default.replication.factor',
+  'delete.topic.enable',
+  'fetch.max.bytes',
+  'follower.fetch.clients',
+  'group.',
+  'inter.broker.protocol.version',
+  'log.clean',
+  'log.flush.',
+  'log.message.',
+  'log.retention.',
+  'log.roll.',
+  'log.segment.',
+  'message.max.bytes',
+  'min.insync.replicas',
+  'node.id',
+  'num.partitions',
+  'offset.metadata.max.bytes',
+  'offsets.',
+  'producer.id.expiration.ms',
+  'socket.request.max.bytes',
+  'transaction.',
+  'transactional.',
+  'unclean.leader.election.enable',
+];
+
+export function isVisibleToTenants(name: string): boolean {
+  return VISIBLE_PREFIXES.some((prefix) => name.startsWith(prefix));
+}
