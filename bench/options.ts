@@ -15,6 +15,7 @@ const PART_NAMES = [
   'single',
   'slow-sync',
   'tls',
+  'quotas',
   'soak',
 ] as const;
 export type PartName = (typeof PART_NAMES)[number];

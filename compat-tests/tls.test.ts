@@ -11,7 +11,8 @@ import { useDeployment } from './support/deployment.js';
 import { scrape } from './support/metrics.js';
 import { Probe } from './support/probe.js';
 import { fileDir } from './support/secured-node.js';
-import { administer, createUser, probeAs } from './support/users.js';
+import { administer } from './support/administer.js';
+import { createUser, probeAs } from './support/users.js';
 import { batchOf, first } from './support/values.js';
 
 const directory = await fileDir();

@@ -7,6 +7,7 @@ import { ErrorCode } from '../../wire/errors.js';
 import { encodeBatch } from '../../wire/records.js';
 import { AddOffsetsToTxn } from '../../wire/generated/add-offsets-to-txn.js';
 import { AddPartitionsToTxn } from '../../wire/generated/add-partitions-to-txn.js';
+import { AlterClientQuotas } from '../../wire/generated/alter-client-quotas.js';
 import { AlterConfigs } from '../../wire/generated/alter-configs.js';
 import { AlterPartitionReassignments } from '../../wire/generated/alter-partition-reassignments.js';
 import { AlterReplicaLogDirs } from '../../wire/generated/alter-replica-log-dirs.js';
@@ -22,6 +23,7 @@ import { DeleteGroups } from '../../wire/generated/delete-groups.js';
 import { DeleteRecords } from '../../wire/generated/delete-records.js';
 import { DeleteTopics } from '../../wire/generated/delete-topics.js';
 import { DescribeAcls } from '../../wire/generated/describe-acls.js';
+import { DescribeClientQuotas } from '../../wire/generated/describe-client-quotas.js';
 import { DescribeCluster } from '../../wire/generated/describe-cluster.js';
 import { DescribeConfigs } from '../../wire/generated/describe-configs.js';
 import { DescribeGroups } from '../../wire/generated/describe-groups.js';
@@ -343,6 +345,11 @@ const CLUSTER_CASES = [
   cases(ElectLeaders, 'operator', ({ topic }) => ({ topicPartitions: [{ topic, partitions: [0] }] }), {
     endsWith: ErrorCode.ElectionNotNeeded,
   }),
+  cases(DescribeClientQuotas, [onCluster('Describe')], () => ({})),
+  cases(AlterClientQuotas, 'operator', () => ({
+    entries: [{ entity: [{ entityType: 'user', entityName: 'default' }], ops: [{ key: 'groups', value: 1 }] }],
+    validateOnly: true,
+  })),
   cases(DescribeAcls, [onCluster('Describe')], () => EVERY_ACL),
   cases(CreateAcls, [onCluster('Alter')], ({ user, topic }) => ({ creations: [aclFor(user, 'All', 'Topic', topic)] })),
   cases(DeleteAcls, [onCluster('Alter')], ({ user }) => ({

@@ -1,5 +1,6 @@
 import { expect } from 'vitest';
 import { ErrorCode } from '../../wire/errors.js';
+import { AlterClientQuotas } from '../../wire/generated/alter-client-quotas.js';
 import { AlterConfigs } from '../../wire/generated/alter-configs.js';
 import { AlterReplicaLogDirs } from '../../wire/generated/alter-replica-log-dirs.js';
 import { AlterUserScramCredentials } from '../../wire/generated/alter-user-scram-credentials.js';
@@ -8,6 +9,7 @@ import { CreatePartitions } from '../../wire/generated/create-partitions.js';
 import { DeleteAcls } from '../../wire/generated/delete-acls.js';
 import { DeleteRecords } from '../../wire/generated/delete-records.js';
 import { DescribeAcls } from '../../wire/generated/describe-acls.js';
+import { DescribeClientQuotas } from '../../wire/generated/describe-client-quotas.js';
 import { DescribeLogDirs } from '../../wire/generated/describe-log-dirs.js';
 import { DescribeTopicPartitions } from '../../wire/generated/describe-topic-partitions.js';
 import { DescribeUserScramCredentials } from '../../wire/generated/describe-user-scram-credentials.js';
@@ -30,8 +32,30 @@ const cycleAcl: Exercise['run'] = async (version, { client, to: { topic } }) => 
   const { filterResults } = await client.send(DeleteAcls, version, { filters: [filter] });
   expect(filterResults).toMatchObject([{ ...OK, matchingAcls: [{ ...OK, ...acl }] }]);
 };
+const TENANT = [{ entityType: 'user', entityName: 'default' }];
+const QUOTA = { key: 'consumer_byte_rate', value: 1e12 };
 
 export const ADMIN_EXERCISES: Exercise[] = [
+  {
+    api: AlterClientQuotas,
+    async run(version, { client }) {
+      for (const remove of [false, true]) {
+        const entries = [{ entity: TENANT, ops: [{ ...QUOTA, remove }] }];
+        expect((await client.send(AlterClientQuotas, version, { entries })).entries).toMatchObject([OK]);
+      }
+    },
+  },
+  {
+    api: DescribeClientQuotas,
+    async run(version, { client }) {
+      const alter = (remove: boolean) =>
+        client.send(AlterClientQuotas, 1, { entries: [{ entity: TENANT, ops: [{ ...QUOTA, remove }] }] });
+      await alter(false);
+      const { entries } = await client.send(DescribeClientQuotas, version, {});
+      await alter(true);
+      expect(entries).toEqual([{ entity: TENANT, values: [QUOTA] }]);
+    },
+  },
   {
     api: AlterUserScramCredentials,
     async run(version, { client, to: { topic: name } }) {

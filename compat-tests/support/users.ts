@@ -1,8 +1,7 @@
 // Tenants and users to log in as. Nodes need `moreListeners: ['sasl_plaintext']`.
-import { readFile } from 'node:fs/promises';
-import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import { type BrokerNode, waitFor } from '../../scripts/cluster/index.js';
+import { administer } from './administer.js';
 import { Probe } from './probe.js';
 import { first } from './values.js';
 
@@ -12,13 +11,6 @@ export interface User {
   /** `tenant/name`. */
   username: string;
   password: string;
-}
-
-/** Calls a /v1/ route with the admin token. */
-export async function administer(node: BrokerNode, method: string, route: string, body?: object): Promise<Response> {
-  const token = (await readFile(join(node.dataDir, 'admin.token'), 'utf8')).trim();
-  const headers = { authorization: `Bearer ${token}`, 'content-type': 'application/json' };
-  return fetch(`${node.httpUrl}/v1/${route}`, { method, headers, ...(body && { body: JSON.stringify(body) }) });
 }
 
 /** Creates the tenant too if need be, and waits until every node knows the user. */

@@ -5,6 +5,7 @@ import { SCHEMA, type SettingName } from '../config/schema.js';
 import { SettingError } from '../config/settings.js';
 import type { GivenValue, GivenValues } from '../config/sources.js';
 import { addAclCommands } from './acl.js';
+import { addQuotaCommands } from './quota.js';
 import { addTenantCommands } from './tenant.js';
 import { addUserCommands } from './user.js';
 
@@ -84,6 +85,7 @@ export function createProgram(start: (startArguments: StartArguments) => Promise
   addTenantCommands(program);
   addUserCommands(program);
   addAclCommands(program);
+  addQuotaCommands(program);
   return program;
 }
 

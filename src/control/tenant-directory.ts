@@ -1,6 +1,7 @@
 import type { Acl } from '../tenancy/acl.js';
 import { AclTable } from '../tenancy/acl-table.js';
 import { DEFAULT_TENANT } from '../tenancy/principal.js';
+import type { Quotas } from '../tenancy/quotas/definitions.js';
 import { setOrDelete, type Stored } from './stored.js';
 import type { LoginRecord, PoolRecord, TenantRecord, UserRecord } from './tenant-records.js';
 
@@ -12,6 +13,7 @@ export class TenantInfo {
   pin: Stored<PoolRecord> | undefined;
   readonly users = new Map<string, Stored<UserRecord>>();
   readonly acls = new AclTable();
+  quotas: Quotas | undefined;
   /** Of the last change to any of its records, so that what is derived from them can be cached. */
   revision = 0;
 
@@ -56,6 +58,7 @@ export class TenantDirectory {
     if (kind === 'pool') tenant.pin = value === undefined ? undefined : { value: value as PoolRecord, revision };
     tenant.revision = Math.max(tenant.revision, revision);
     if (kind === 'acls') tenant.acls.set(rest.join('/'), value as Acl | undefined);
+    if (kind === 'quotas') tenant.quotas = value as Quotas | undefined;
     if (kind === 'users') setOrDelete(tenant.users, rest.join('/'), value as UserRecord | undefined, revision);
   }
 

@@ -40,5 +40,7 @@ export const tenantKeys = {
   /** The id is a hash of the ACL, which is the record. */
   acl: (tenant: string, id: string): string => `tenants/${tenant}/acls/${id}`,
   pool: (tenant: string): string => `tenants/${tenant}/pool`,
+  /** Absent for a tenant without any. */
+  quotas: (tenant: string): string => `tenants/${tenant}/quotas`,
   login: (user: string): string => `logins/${user}`,
 } as const;

@@ -1,5 +1,6 @@
 import { ErrorCode } from '../../wire/errors.js';
 import { SYSTEM_TENANT } from '../tenancy/principal.js';
+import { PartitionQuotas } from './partition-quota.js';
 import {
   checkPlacement,
   checkReplicas,
@@ -67,6 +68,7 @@ export class TopicDraft {
   private readonly load: Load;
   private readonly tenantLoads = new Map<string, Load>();
   private readonly logIds: Stored<number>;
+  private readonly quotas: PartitionQuotas;
   private addedPartitions = 0;
   private sizeBytes = 0;
 
@@ -77,6 +79,7 @@ export class TopicDraft {
   ) {
     this.load = new Load(index.load);
     this.logIds = view.counter('log-id');
+    this.quotas = new PartitionQuotas(view);
   }
 
   get isFull(): boolean {
@@ -96,6 +99,8 @@ export class TopicDraft {
       this.place(spec);
     if (placement instanceof Refusal) return placement;
     const { tenant, name, config } = spec;
+    const overQuota = this.quotas.reserve(tenant, placement.length);
+    if (overQuota !== undefined) return overQuota;
     const firstLogId = this.reserve(tenant, placement);
     const record: TopicRecord = {
       topicId,
@@ -131,6 +136,8 @@ export class TopicDraft {
     const placement = [...before, ...added];
     // Partitions may have been given fewer replicas since they were placed, and the record keeps the first placement.
     if (placement.reduce((sum, nodeIds) => sum + nodeIds.length, 0) > REPLICAS_PER_TOPIC_MAX) return TOO_MANY_REPLICAS;
+    const overQuota = this.quotas.reserve(topic.tenant, addedCount);
+    if (overQuota !== undefined) return overQuota;
     const growth = {
       id,
       firstIndex: before.length,

@@ -27,7 +27,7 @@ export interface Call<Machine, LogRecord, Reply> {
 export class Shard<Machine extends StateMachine<LogRecord>, LogRecord> implements MachineHost<LogRecord> {
   private phase: 'loading' | 'serving' | 'closed' = 'loading';
   private readonly clock: Clock;
-  private readonly machine: Machine;
+  readonly machine: Machine;
   private readonly log: MachineLog<LogRecord>;
   private readonly commits: CommitQueue<LogRecord>;
   private readonly timers = new Set<Timer>();

@@ -85,6 +85,11 @@ export class CoordinatorRuntime<Machine extends StateMachine<LogRecord>, LogReco
     return this.submit(partitionIndex, 'confirmed', (machine) => ({ records: [], reply: query(machine) }), refusal);
   }
 
+  /** For estimates only: their state may be uncommitted, or still loading. */
+  machines(): Machine[] {
+    return Array.from(this.shards.values(), ({ machine }) => machine);
+  }
+
   close(): void {
     this.closed = true;
     for (const partitionIndex of [...this.shards.keys(), ...this.earlyCalls.keys()]) this.ended(partitionIndex);

@@ -11,12 +11,20 @@ import { aclRoutes } from './acl-routes.js';
 import { clusterRoutes } from './cluster-routes.js';
 import { readJson, validate } from './input.js';
 import { poolRoutes } from './pool-routes.js';
+import { quotaRoutes } from './quota-routes.js';
 import { failure, json, NO_CONTENT, problem, type Reply } from './reply.js';
 import type { Route } from './route.js';
 import { tenantRoutes } from './tenant-routes.js';
 import { userRoutes } from './user-routes.js';
 
-const ROUTES: readonly Route[] = [...clusterRoutes, ...tenantRoutes, ...userRoutes, ...aclRoutes, ...poolRoutes];
+const ROUTES: readonly Route[] = [
+  ...clusterRoutes,
+  ...tenantRoutes,
+  ...userRoutes,
+  ...aclRoutes,
+  ...poolRoutes,
+  ...quotaRoutes,
+];
 
 /** Any other refusal is the request's fault: 400. */
 const STATUS_BY_ERROR = new Map<ErrorCode, number>([

@@ -4,6 +4,7 @@ import type { Services } from '../service/services.js';
 import type { Principal } from '../tenancy/principal.js';
 import type { FetchSessionSlot } from './fetch-session.js';
 import type { Login } from './login.js';
+import type { QuotaGate } from './quota-gate.js';
 
 export interface RequestContext {
   readonly version: number;
@@ -36,6 +37,8 @@ export function defineApi<Request, Response>(
 export interface Exchange<Response> {
   readonly order: ProduceOrder;
   readonly fetchSessions: FetchSessionSlot;
+  /** Undefined for a tenant without quotas. */
+  readonly quotas: QuotaGate | undefined;
   /** Where the request starts in the connection's stream. */
   readonly streamPosition: number;
   /** Called if the connection closes before the reply. */

@@ -5,6 +5,7 @@ import { lentBytes, type Loan } from '../../wire/loans.js';
 import { MalformedMessageError, Reader } from '../../wire/reader.js';
 import { Writer } from '../../wire/writer.js';
 import { bufferPool } from '../platform/buffer-pool.js';
+import type { Clock } from '../platform/clock.js';
 import { BadFrameError, FRAME_PREFIX_BYTES, type Link, type LinkHandler } from '../platform/network.js';
 import { ProduceOrder } from '../service/produce-order.js';
 import type { Services } from '../service/services.js';
@@ -14,6 +15,7 @@ import type { Api, DataApi, Exchange, RequestContext } from './api.js';
 import { TOO_NEW_REPLY } from './apis/api-versions.js';
 import { FetchSessionSlot } from './fetch-session.js';
 import type { Login } from './login.js';
+import { QuotaGate } from './quota-gate.js';
 import { ROUTING_API_KEYS, SERVED_APIS } from './served-apis.js';
 
 /** Requests that may wait for their replies at once. */
@@ -28,6 +30,7 @@ export interface ConnectionHost {
   /** Undefined until the node is ready. Requests wait until then. */
   services(): Services | undefined;
   readonly listenerIndex: number;
+  readonly clock: Clock;
   readonly logger: Logger;
   /** Closes the connection if this node cannot be trusted to say where leaders are, so that the client asks another. */
   turnsAway(connection: Connection): boolean;
@@ -35,6 +38,8 @@ export interface ConnectionHost {
   flushSoon(connection: Connection): void;
   /** Closes the connection. */
   refused(connection: Connection, reason: string): void;
+  /** Closes the connection, which is one too many for its tenant. */
+  overQuota(connection: Connection, message: string): void;
   closed(connection: Connection): void;
 }
 
@@ -52,6 +57,8 @@ export class Connection implements LinkHandler {
   flushIsDue = false;
   quietMs = 0;
   private readonly turns: Turn[] = [];
+  /** Set once the tenant is known. */
+  private gate: QuotaGate | undefined;
 
   constructor(
     readonly link: Link,
@@ -63,6 +70,11 @@ export class Connection implements LinkHandler {
   /** Whether it is the client's turn: to send a request, or to take its replies. */
   get awaitsClient(): boolean {
     return this.turns.length === 0;
+  }
+
+  /** Undefined for a tenant without quotas. */
+  get quotas(): QuotaGate | undefined {
+    return this.gate?.meter.isLimited === true ? this.gate : undefined;
   }
 
   frame(buffer: Buffer, start: number, end: number): boolean {
@@ -78,6 +90,9 @@ export class Connection implements LinkHandler {
     const api = end - start >= 2 ? SERVED_APIS.get(buffer.readInt16BE(start)) : undefined;
     if (turns.length > 0 && !(api !== undefined && 'start' in api && api.isPipelined)) return false;
     this.quietMs = 0;
+    if (this.gate === undefined && !this.joinTenant(services)) return true;
+    const { quotas } = this;
+    if (quotas?.admits(api?.codec.key ?? -1, buffer, start, end) === false) return false;
     try {
       // Only the data path is written to let go of the frame's memory at once.
       const bytes =
@@ -87,6 +102,7 @@ export class Connection implements LinkHandler {
       if (!(error instanceof MalformedMessageError)) throw error;
       this.badFrame(error.message);
     }
+    quotas?.handled(turns.length);
     return true;
   }
 
@@ -106,6 +122,7 @@ export class Connection implements LinkHandler {
   closed(): void {
     for (const turn of this.turns.splice(0)) turn.onAbandoned?.();
     this.fetchSessions.close();
+    this.gate?.close();
     this.host.closed(this);
   }
 
@@ -138,6 +155,9 @@ export class Connection implements LinkHandler {
     if (count > 0) {
       this.quietMs = 0;
       this.order.answered(done[count - 1]!.streamPosition, link.receivedBytes);
+      this.gate?.answered(turns.length);
+      // One that logs in and then says nothing counts too.
+      if (this.gate === undefined) this.joinTenant(this.host.services());
     }
     this.readOn();
   }
@@ -146,6 +166,16 @@ export class Connection implements LinkHandler {
     const { link } = this;
     if (this.login?.hasFailed === true && this.awaitsClient && link.backlogBytes === 0) link.close('the login failed');
     else link.resume();
+  }
+
+  /** Counts the connection for its tenant, if that is known by now. Returns false if it had to be closed. */
+  private joinTenant(services: Services | undefined): boolean {
+    if (services === undefined || this.login?.isStranger === true) return true;
+    const meter = services.quotas.meterOf(this.principal);
+    const refusal = meter.checkRoom('connections');
+    if (refusal === undefined) this.gate = new QuotaGate(meter, this.link, this.host.clock);
+    else this.host.overQuota(this, refusal);
+    return refusal === undefined;
   }
 
   private dispatch(api: Api | DataApi | undefined, reader: Reader, services: Services): void {
@@ -216,6 +246,10 @@ class Turn implements Exchange<unknown> {
     return this.connection.fetchSessions;
   }
 
+  get quotas(): QuotaGate | undefined {
+    return this.connection.quotas;
+  }
+
   proceed(): void {
     const { connection } = this;
     if (connection.blockedBy !== this) return;
@@ -224,7 +258,10 @@ class Turn implements Exchange<unknown> {
   }
 
   reply(response: unknown, sizeHintBytes = 0): void {
-    if (response !== undefined) this.encode(response, sizeHintBytes);
+    const { quotas } = this;
+    quotas?.beginWork();
+    if (response !== undefined) this.encode(quotas?.throttled(this.codec.key, response) ?? response, sizeHintBytes);
+    quotas?.endWork();
     this.isDone = true;
     this.proceed();
     this.connection.turnChanged();

@@ -76,6 +76,7 @@ export class FrontDoor {
   private hostFor(listenerIndex: number): ConnectionHost {
     return {
       listenerIndex,
+      clock: this.parts.clock,
       logger: this.parts.logger,
       services: () => this.services,
       turnsAway: (connection) => {
@@ -84,6 +85,7 @@ export class FrontDoor {
       },
       flushSoon: (connection) => this.flushSoon(connection),
       refused: (connection, detail) => this.drop(connection, 'bad_request', detail),
+      overQuota: (connection, message) => this.drop(connection, 'quota', message),
       closed: (connection) => {
         this.connections.delete(connection);
         if (connection.login !== undefined) this.gatekeeper.forget(connection.login);

@@ -6,6 +6,7 @@ import { alterPartitionReassignments } from './apis/alter-partition-reassignment
 import { alterReplicaLogDirs } from './apis/alter-replica-log-dirs.js';
 import { alterUserScramCredentials } from './apis/alter-user-scram-credentials.js';
 import { apiVersions } from './apis/api-versions.js';
+import { alterClientQuotas, describeClientQuotas } from './apis/client-quotas.js';
 import { consumerGroupDescribe } from './apis/consumer-group-describe.js';
 import { consumerGroupHeartbeat } from './apis/consumer-group-heartbeat.js';
 import { createAcls } from './apis/create-acls.js';
@@ -91,6 +92,8 @@ const APIS: (Api | DataApi)[] = [
   alterUserScramCredentials,
   createPartitions,
   deleteRecords,
+  describeClientQuotas,
+  alterClientQuotas,
   describeLogDirs,
   alterReplicaLogDirs,
   describeTopicPartitions,

@@ -28,6 +28,7 @@ import { OffsetService } from '../service/offsets.js';
 import { PoolService } from '../service/pools.js';
 import { ProduceService } from '../service/produce.js';
 import { ProducerService } from '../service/producers.js';
+import { QuotaService } from '../service/quotas.js';
 import { RecordDeletionService } from '../service/record-deletion.js';
 import { ReadAhead } from '../service/read-ahead.js';
 import type { Services } from '../service/services.js';
@@ -40,6 +41,7 @@ import { ZoneRoutes } from '../service/zone-routes.js';
 import type { Cluster } from './cluster.js';
 import type { Foundation } from './foundation.js';
 import { every, type NodeParts, REVIEW_MS } from './parts.js';
+import { wireLedger } from './quotas.js';
 import { wireTenants } from './tenants.js';
 import { wireTransactions } from './transactions.js';
 
@@ -75,7 +77,7 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     confirmView: contact.confirmView,
     isStopped: () => teardown.hasBegun,
   };
-  const groups = new GroupService(shared);
+  const groups: GroupService = new GroupService({ ...shared, admitGroup: (tenant) => ledger.admitGroup(tenant) });
   teardown.add(() => groups.close());
   const catalog = new TopicCatalog(shared);
   const topics = new TopicService({ ...shared, catalog });
@@ -98,6 +100,8 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     ]),
   });
   teardown.add(() => partitions.close());
+  const groupCount = (tenant: string): number => groups.router.groupCount(tenant);
+  const ledger = wireLedger({ ...shared, partitions: partitions.byLogId, groupCount }, cluster);
   partitions.start();
   const leave = tendPartitions(parts, foundation, cluster, partitions);
   const meter = new TrafficMeter(partitions.byLogId, parts.clock);
@@ -125,6 +129,7 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     pools: new PoolService(shared),
     ...wireTenants({ ...shared, catalog, calls: cluster.calls, groups, transactions }),
     producers,
+    quotas: new QuotaService({ ...shared, ledger }),
     produce: new ProduceService({ ...dataPath, transactions }),
     fetch: new FetchService({
       ...dataPath,

@@ -1,8 +1,10 @@
 import { ErrorCode, errorName } from '../../wire/errors.js';
+import { PartitionQuotaRefusal } from '../control/partition-quota.js';
 import { Refusal } from '../control/refusal.js';
 import type { ClusterView } from '../control/view.js';
 import type { CounterFamily, Metrics } from '../telemetry/metrics.js';
 import { DEFAULT_TENANT, type Principal } from '../tenancy/principal.js';
+import { quotaCounter } from '../tenancy/quotas/counters.js';
 
 /** Each one earns a description of dozens of configs, so an unbounded list would make a small request costly. */
 export const RESOURCES_PER_REQUEST_MAX = 20_000;
@@ -15,7 +17,7 @@ export const TOO_MANY_RESOURCES = new Refusal(
 export class AdminRefusals {
   private readonly counter: CounterFamily;
 
-  constructor(metrics: Metrics) {
+  constructor(private readonly metrics: Metrics) {
     const help = 'Administrative and producer id operations that were refused.';
     this.counter = metrics.counter('quorate_admin_refusals_total', help, ['tenant', 'reason']);
   }
@@ -23,6 +25,7 @@ export class AdminRefusals {
   /** Counts the outcome if it is a refusal, and passes it on. */
   count<Outcome>({ tenant }: Principal, outcome: Outcome): Outcome {
     if (outcome instanceof Refusal) this.counter.cell(tenant, errorName(outcome.errorCode)).value += 1;
+    if (outcome instanceof PartitionQuotaRefusal) quotaCounter(this.metrics, 'refused', tenant, 'partitions').value++;
     return outcome;
   }
 

@@ -11,11 +11,21 @@ export class ReplyFill {
   isFull = false;
   /** A batch was too large for what is left of the reply. The rest is not worth reading for. */
   isClosed = false;
+  maxBytes: number;
+  private isWithheld = false;
 
   constructor(
-    readonly maxBytes: number,
+    readonly wantedBytes: number,
     readonly readsCommitted: boolean,
-  ) {}
+  ) {
+    this.maxBytes = wantedBytes;
+  }
+
+  /** To what the tenant's quota allows now. A reply that is withheld does not even get its first batch. */
+  limit(grant: number | 'withheld'): void {
+    this.isWithheld = grant === 'withheld';
+    this.maxBytes = grant === 'withheld' ? 0 : Math.min(grant, this.wantedBytes);
+  }
 
   empty(): void {
     this.recordBytes = 0;
@@ -30,7 +40,7 @@ export class ReplyFill {
   allowance(read: Read): number | undefined {
     if (read.errorCode !== ErrorCode.None || read.offset >= this.endOffsetOf(read)) return undefined;
     const bytes = Math.min(read.maxBytes, this.maxBytes - this.recordBytes);
-    if ((bytes > 0 && !this.isClosed) || this.recordBytes === 0) return bytes;
+    if ((bytes > 0 && !this.isClosed) || (this.recordBytes === 0 && !this.isWithheld)) return bytes;
     this.isFull = true;
     return undefined;
   }

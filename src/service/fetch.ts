@@ -3,6 +3,7 @@ import { abortedInMemory, NONE_ABORTED } from '../partition/aborted-reads.js';
 import { batchIsThinned } from '../../wire/thinned-batch.js';
 import type { Clock, Timer } from '../platform/clock.js';
 import type { Principal } from '../tenancy/principal.js';
+import type { FetchPacer } from '../tenancy/quotas/fetch-pacer.js';
 import type { Access } from './access.js';
 import { DiskFetch, type DiskFetchParts } from './fetch-disk.js';
 import { ReplyFill } from './fetch-fill.js';
@@ -32,6 +33,8 @@ export interface FetchOptions {
   readonly maxWaitMs: number;
   readonly minBytes: number;
   readonly maxBytes: number;
+  /** Undefined for a tenant without a quota on fetched bytes. */
+  readonly pacer: FetchPacer | undefined;
 }
 
 /** Is given the reads that were looked at, with their results. */
@@ -73,11 +76,18 @@ class FetchOperation {
 
   cancel(): void {
     this.isCancelled = true;
+    this.options.pacer?.cancel();
     this.stopWaiting();
   }
 
   attempt(): void {
     if (this.isCancelled) return;
+    const { pacer } = this.options;
+    if (pacer !== undefined) {
+      const grant = pacer.ask(this, this.fill.wantedBytes);
+      if (grant === undefined) return;
+      this.fill.limit(grant);
+    }
     this.reads = this.set.snapshot();
     const hasErrors = this.locate();
     if (hasErrors && !this.hasSettled) void this.settle();
@@ -149,15 +159,17 @@ class FetchOperation {
 
   private conclude(mustReply: boolean): void {
     const { counters, clock } = this.parts;
-    const { principal, minBytes } = this.options;
+    const { principal, minBytes, pacer } = this.options;
     const remainingMs = this.deadlineMs - clock.monotonicMs();
     if (mustReply || this.fill.isFull || this.fill.recordBytes >= minBytes || remainingMs < 1) {
       for (const { errorCode } of this.reads)
         if (errorCode !== ErrorCode.None) counters.refused(principal.tenant, 'fetch', errorCode);
       counters.of(principal.tenant).fetchedBytes.value += this.fill.recordBytes;
+      pacer?.settle(this.fill.recordBytes);
       this.deliver(this.reads);
       return;
     }
+    pacer?.settle(0);
     for (const read of this.reads) read.watch(read.partition);
     this.set.onChange = (newBytes) => this.changed(newBytes);
     this.timer = clock.after(remainingMs, () => {

@@ -5,7 +5,7 @@ import type { NodeRecord } from '../control/records.js';
 import type { ClusterView, PartitionInfo } from '../control/view.js';
 import { BulkReads } from '../coordinator/bulk-reads.js';
 import { fitsIdLimit } from '../coordinator/groups/limits.js';
-import { GroupMachine } from '../coordinator/groups/machine.js';
+import { GroupMachine, type GroupMachineOptions } from '../coordinator/groups/machine.js';
 import { offsetsTopicCodec } from '../coordinator/groups/offsets-codec.js';
 import { OffsetsMachine, type OffsetsTopicRecord } from '../coordinator/groups/offsets-machine.js';
 import { partitionOfGroup } from '../coordinator/groups/partitioner.js';
@@ -39,6 +39,7 @@ export interface GroupServiceOptions {
   readonly logger: Logger;
   /** Stops the node. */
   readonly fail: (error: Error) => void;
+  readonly admitGroup?: GroupMachineOptions['admitGroup'];
   readonly limits?: RuntimeLimits;
 }
 
@@ -49,13 +50,16 @@ export class GroupRouter {
   readonly bulk = new BulkReads();
 
   constructor(private readonly options: GroupServiceOptions) {
-    const { view, settings, clock, random, metrics, logger, fail } = options;
+    const { view, settings, clock, random, metrics, logger, fail, admitGroup } = options;
     this.telemetry = new GroupTelemetry(metrics, logger);
     this.runtime = new CoordinatorRuntime({
       topicName: OFFSETS_TOPIC,
       codec: offsetsTopicCodec,
       createMachine: (time) =>
-        new OffsetsMachine(new GroupMachine(time, { view, settings, clock, random, events: this.telemetry }), view),
+        new OffsetsMachine(
+          new GroupMachine(time, { view, settings, clock, random, events: this.telemetry, admitGroup }),
+          view,
+        ),
       isElected: (index) => this.leaderOf(this.partitions()[index])?.nodeId === settings['node.id'],
       limits: options.limits ?? RUNTIME_LIMITS,
       clock,
@@ -89,6 +93,11 @@ export class GroupRouter {
     const { access } = this.options;
     const denial = access.denial(principal, 'Read', 'Group', groupId);
     return (name) => denial ?? (name === undefined ? undefined : access.denial(principal, 'Read', 'Topic', name));
+  }
+
+  /** Of the tenant's groups that this node coordinates. */
+  groupCount(tenant: string): number {
+    return this.runtime.machines().reduce((count, { groups }) => count + groups.countOf(tenant), 0);
   }
 
   locate(key: GroupKey): PartitionInfo | ErrorCode {

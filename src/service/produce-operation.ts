@@ -1,4 +1,4 @@
-import { batchMaxTimestamp, batchRecordCount, stampLogAppendTime } from '../../wire/batch.js';
+import { batchMaxTimestamp, batchProducerId, batchRecordCount, stampLogAppendTime } from '../../wire/batch.js';
 import { type BatchRefusal, type BatchRules, checkBatch } from '../../wire/batch-check.js';
 import { RECORD_ERRORS_MAX } from '../../wire/batch-rules.js';
 import { EMPTY_BYTES } from '../../wire/codec.js';
@@ -10,6 +10,7 @@ import type { Clock } from '../platform/clock.js';
 import type { Storage } from '../storage/storage.js';
 import type { Histogram } from '../telemetry/metrics.js';
 import type { Principal } from '../tenancy/principal.js';
+import type { TenantMeter } from '../tenancy/quotas/meter.js';
 import type { Access } from './access.js';
 import type { Locator } from './locator.js';
 import type { ProduceOrder } from './produce-order.js';
@@ -49,6 +50,8 @@ export interface ProduceHost {
 
 export interface ProduceOptions extends TransactionOptions {
   readonly principal: Principal;
+  /** Undefined for a tenant without quotas. */
+  readonly meter: TenantMeter | undefined;
   readonly order: ProduceOrder;
   /** Where the request starts in its connection's stream. */
   readonly streamPosition: number;
@@ -107,6 +110,12 @@ export class ProduceOperation {
   /** Refuses the whole request, in place of `start`. */
   refuseAll(errorCode: ErrorCode, message: string): void {
     for (const write of this.writes) this.refuse(write, errorCode, message);
+    this.countDown();
+  }
+
+  /** As `refuseAll`, when the client will send it again. */
+  refuseAllForNow(errorCode: ErrorCode, message: string): void {
+    for (const write of this.writes) this.refuseForNow(write, errorCode, message);
     this.countDown();
   }
 
@@ -201,6 +210,10 @@ export class ProduceOperation {
     }
     const verdict = partition.producers.judge(write.batch);
     write.logStartOffset = partition.log.state.firstOffset;
+    // The retry of a batch that is stored must not be reported as refused.
+    const overQuota =
+      verdict.kind === 'duplicate' ? undefined : this.options.meter?.checkBatch(batchProducerId(write.batch, 0));
+    if (overQuota !== undefined) return this.refuse(write, ErrorCode.PolicyViolation, overQuota);
     if (verdict.kind === 'refused') return this.refuseIfLeading(write, partition, verdict);
     this.append(write, partition, verdict, wallMs);
     return true;
@@ -253,6 +266,7 @@ export class ProduceOperation {
       write.baseOffset = partition.append(batch);
       this.counters.producedBytes.value += batch.length;
       this.counters.producedRecords.value += recordCount;
+      this.options.meter?.appended(batch.length, recordCount);
     }
     if (!this.options.awaitsCommit) return;
     // A duplicate waits too: its original may not have committed yet.

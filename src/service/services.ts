@@ -11,6 +11,7 @@ import type { OffsetService } from './offsets.js';
 import type { PoolService } from './pools.js';
 import type { ProduceService } from './produce.js';
 import type { ProducerService } from './producers.js';
+import type { QuotaService } from './quotas.js';
 import type { RecordDeletionService } from './record-deletion.js';
 import type { ScramCredentialService } from './scram-credentials.js';
 import type { TenantService } from './tenants.js';
@@ -36,6 +37,7 @@ export interface Services {
   readonly users: UserService;
   readonly scramCredentials: ScramCredentialService;
   readonly producers: ProducerService;
+  readonly quotas: QuotaService;
   readonly produce: ProduceService;
   readonly fetch: FetchService;
   readonly offsets: OffsetService;

@@ -5,6 +5,7 @@ import { expect, test } from 'vitest';
 import { waitFor } from '../../../scripts/cluster/index.js';
 import { BRISK_KAFKAJS, startKafkajsConsumer } from '../../support/clients/kafkajs.js';
 import { QUICK_GROUPS, STEADY_LEADERS, useDeployment } from '../../support/deployment.js';
+import { quotasAt } from '../../support/quotas.js';
 import { readCommitted, Transactor } from '../../support/transactor.js';
 import { batchOf, range } from '../../support/values.js';
 import { runJava, toolWords } from '../java.js';
@@ -63,6 +64,15 @@ test('kafka-topics creates, grows, describes and deletes a topic', async () => {
   expect(listed).not.toContain('orders');
 });
 
+test("kafka-configs sets, shows and removes a tenant's quotas", async () => {
+  await configs('--alter --user default --add-config producer_byte_rate=50000000,request_percentage=800');
+  const described = await configs('--describe --user default');
+  await configs('--alter --user default --delete-config producer_byte_rate,request_percentage');
+  expect(described).toMatch(/Quota configs for user-principal 'default' are .*producer_byte_rate=5(.0E7|0000000)/);
+  expect(described).toContain('request_percentage=800');
+  expect((await quotasAt(deployment.node(0))).limits).toEqual({});
+});
+
 test("kafka-configs changes and shows the configs of a topic, and the cluster's defaults", async () => {
   await deployment.probe.createTopic('tuned', 1, { 'segment.ms': 5000, 'retention.bytes': 1 << 30 });
   const changes = '--add-config cleanup.policy=[compact,delete] --delete-config retention.bytes';
@@ -81,11 +91,12 @@ test("kafka-configs changes and shows the configs of a topic, and the cluster's 
   expect(all).toContain(' default.replication.factor=3 ');
 });
 
-test("kafka-configs sets and deletes a user's SCRAM credential", async () => {
+test("kafka-configs sets, shows and deletes a user's SCRAM credential", async () => {
   const added = await configs('--alter --user alice --add-config SCRAM-SHA-512=[iterations=8192,password=secret]');
   expect(added).toContain('Completed updating config for user alice.');
+  expect(await configs('--describe --user alice')).toContain("'alice' are SCRAM-SHA-512=iterations=8192");
   await configs('--alter --user alice --delete-config SCRAM-SHA-512');
-  await expect(configs('--alter --user alice --delete-config SCRAM-SHA-512')).rejects.toThrow('no such credential');
+  expect(await configs('--describe --entity-type users')).not.toContain('alice');
 });
 
 test('kafka-acls adds, lists and removes the ACLs of a consumer', async () => {

@@ -50,6 +50,13 @@ export const INTENDED: Intended[] = [
     ],
   },
   {
+    where: 'Client quotas',
+    quorate:
+      'Takes the entity `user` for a tenant. Other entities, defaults and `controller_mutation_rate` are refused',
+    why: '[Quotas](quotas.md#kafkas-tools) belong to tenants',
+    seenAs: [seen('AlterClientQuotas', 'not a tenant.*|mutation rate', 'errorCode', 'None -> InvalidRequest')],
+  },
+  {
     where: 'Auto-creation',
     quorate: 'Finishes, leaders included, before Metadata is answered',
     why: 'Clients that start on an empty broker work at once',

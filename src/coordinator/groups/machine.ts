@@ -51,6 +51,8 @@ export interface GroupMachineOptions {
   readonly clock: Clock;
   readonly random: Random;
   readonly events: GroupEvents;
+  /** Asked before each new group. Returns the message of a quota that refuses it. */
+  readonly admitGroup?: (tenant: string) => string | undefined;
 }
 
 /** The groups of one partition of the offsets topic. */
@@ -59,10 +61,15 @@ export class GroupMachine implements StateMachine<GroupRecord> {
   private readonly groups = new GroupMap<AnyGroup>();
   private readonly view: ClusterView;
   private readonly context: GroupContext;
+  private readonly admitGroup: GroupMachineOptions['admitGroup'];
   /** Written by the running operation. */
   private readonly written: GroupRecord[] = [];
 
-  constructor(time: MachineTime<GroupRecord>, { view, settings, clock, random, events }: GroupMachineOptions) {
+  constructor(
+    time: MachineTime<GroupRecord>,
+    { view, settings, clock, random, events, admitGroup }: GroupMachineOptions,
+  ) {
+    this.admitGroup = admitGroup;
     this.view = view;
     const timers: Timers = {
       nowMs: () => time.nowMs(),
@@ -138,9 +145,8 @@ export class GroupMachine implements StateMachine<GroupRecord> {
     if (pattern !== undefined && 'errorCode' in pattern) return this.decide(pattern);
     if (found instanceof ConsumerGroup) return this.decide(consumerHeartbeat(found, request, pattern));
     if (request.memberEpoch !== JOIN_EPOCH) return this.decide(noConsumerGroup(key, found));
-    if (found === undefined && this.isFull(key)) {
-      return this.decide(refusal(ErrorCode.PolicyViolation, 'The tenant has as many groups as it may.'));
-    }
+    const objection = found === undefined ? this.checkNew(key) : undefined;
+    if (objection !== undefined) return this.decide(refusal(ErrorCode.PolicyViolation, objection));
     const group = found === undefined ? new ConsumerGroup(key, this.context) : upgrade(found);
     if (typeof group === 'string') {
       const message = `Classic group ${key.groupId} cannot change to the consumer protocol while it has members: ${group}.`;
@@ -215,8 +221,22 @@ export class GroupMachine implements StateMachine<GroupRecord> {
     return Array.from(this.groups.ofTenant(tenant).values(), summarizeGroup);
   }
 
+  countOf(tenant: string): number {
+    return this.groups.ofTenant(tenant).size;
+  }
+
+  /** Brings back a group that was let in before, which no quota may refuse. */
+  revive(key: GroupKey): void {
+    if (this.groups.get(key) === undefined && !this.isFull(key)) this.groups.set(key, new Group(key, this.context));
+  }
+
   private create(key: GroupKey): Group | ErrorCode {
-    return this.isFull(key) ? ErrorCode.PolicyViolation : this.groups.set(key, new Group(key, this.context));
+    if (this.checkNew(key) !== undefined) return ErrorCode.PolicyViolation;
+    return this.groups.set(key, new Group(key, this.context));
+  }
+
+  private checkNew(key: GroupKey): string | undefined {
+    return this.isFull(key) ? 'The tenant has as many groups as it may.' : this.admitGroup?.(key.tenant);
   }
 
   private isFull({ tenant }: GroupKey): boolean {

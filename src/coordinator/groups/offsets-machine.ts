@@ -12,8 +12,6 @@ import type { GroupKey, GroupRecord } from './records.js';
 
 export type OffsetsTopicRecord = GroupRecord | PendingRecord;
 
-const OUTSIDER: MemberClaim = { memberId: '', groupInstanceId: null, generationId: -1 };
-
 /** All that a partition of the offsets topic holds: its groups, and the offsets that wait for a transaction to end. */
 export class OffsetsMachine implements StateMachine<OffsetsTopicRecord> {
   readonly pending = new PendingOffsets();
@@ -114,6 +112,6 @@ export class OffsetsMachine implements StateMachine<OffsetsTopicRecord> {
 
   /** A group that has nothing but pending offsets has no record of its own, so a sweep or a new coordinator forgets it. */
   private revive(key: GroupKey): void {
-    if (this.pending.has(key)) this.groups.commit(key, OUTSIDER, []);
+    if (this.pending.has(key)) this.groups.revive(key);
   }
 }

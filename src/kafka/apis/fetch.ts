@@ -49,7 +49,7 @@ export const fetch: DataApi<FetchRequest, FetchResponseInput> = {
     const maxWaitMs = session.size === 0 ? 0 : request.maxWaitMs;
     const operation = services.fetch.start(
       session.reads,
-      { principal, zone, readsCommitted, maxWaitMs, minBytes, maxBytes },
+      { principal, zone, readsCommitted, maxWaitMs, minBytes, maxBytes, pacer: exchange.quotas?.fetchPacer },
       (reads) => {
         const news = session.takeNews(reads);
         const responses = runsOfOneTopic(news).map((run) => ({

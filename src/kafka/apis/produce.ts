@@ -28,13 +28,15 @@ export const produce: DataApi<ProduceRequest, ProduceResponseInput> = {
       for (const write of partitionResponses) writes.push(write);
       return { name, topicId, partitionResponses };
     });
-    const { order, streamPosition } = exchange;
+    const { order, streamPosition, quotas } = exchange;
+    const overdue = quotas?.chargeProduce(writes);
     // acks=1 waits for the same quorum as acks=all.
     const awaitsCommit = acks !== 0;
     const operation = services.produce.prepare(
       writes,
       {
         principal,
+        meter: quotas?.meter,
         order,
         streamPosition,
         awaitsCommit,
@@ -49,6 +51,7 @@ export const produce: DataApi<ProduceRequest, ProduceResponseInput> = {
       operation.refuseAll(ErrorCode.UnsupportedVersion, `Produce needs version ${FIRST_VERSION_WITH_BATCHES} or later`);
     } else if (acks < -1 || acks > 1)
       operation.refuseAll(ErrorCode.InvalidRequiredAcks, `acks is ${acks}, not -1, 0 or 1`);
+    else if (overdue !== undefined) operation.refuseAllForNow(ErrorCode.RequestTimedOut, overdue);
     else if (operation.start()) exchange.proceed();
     else if (awaitsCommit) exchange.onAbandoned = () => operation.abandon();
   },

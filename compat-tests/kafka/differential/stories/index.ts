@@ -8,6 +8,7 @@ import { GROUP_STORIES } from './groups.js';
 import { OFFSET_STORIES } from './offsets.js';
 import { PARTITION_STORIES } from './partitions.js';
 import { PRODUCE_STORIES } from './produce.js';
+import { QUOTA_STORIES } from './quotas.js';
 import { SASL_OUT_OF_PLACE } from './sasl.js';
 import { SCRAM_STORIES } from './scram.js';
 import { TOPIC_STORIES } from './topics.js';
@@ -20,6 +21,7 @@ export const STORIES = [
   ...PARTITION_STORIES,
   ...CONFIG_STORIES,
   ...SCRAM_STORIES,
+  ...QUOTA_STORIES,
   ...PRODUCE_STORIES,
   ...FETCH_STORIES,
   ...GROUP_STORIES,

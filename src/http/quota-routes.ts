@@ -1,0 +1,21 @@
+import { z } from 'zod';
+import { Refusal } from '../control/refusal.js';
+import { QUOTA_NAMES } from '../tenancy/quotas/definitions.js';
+import { listed, route } from './route.js';
+
+const changes = z.record(z.string(), z.union([z.string(), z.number(), z.null()]));
+
+export const quotaRoutes = [
+  route('GET', '/v1/quotas', {}, async ({ services, principal }) =>
+    listed('tenants', await services.quotas.list(principal)),
+  ),
+  route('GET', '/v1/tenants/:tenant/quotas', {}, ({ services, principal }) => services.quotas.show(principal)),
+  route('PATCH', '/v1/tenants/:tenant/quotas', { body: changes }, ({ services, principal, params, body }) =>
+    services.quotas.alter(principal, params.tenant, Object.entries(body)),
+  ),
+  route('DELETE', '/v1/tenants/:tenant/quotas', {}, async ({ services, principal, params }) => {
+    const removals = QUOTA_NAMES.map((name) => [name, null] as const);
+    const outcome = await services.quotas.alter(principal, params.tenant, removals);
+    return outcome instanceof Refusal ? outcome : undefined;
+  }),
+];

@@ -1,0 +1,198 @@
+import { AlterClientQuotas } from '../../wire/generated/alter-client-quotas.js';
+import { ConsumerGroupHeartbeat } from '../../wire/generated/consumer-group-heartbeat.js';
+import { Fetch } from '../../wire/generated/fetch.js';
+import { Heartbeat } from '../../wire/generated/heartbeat.js';
+import { JoinGroup } from '../../wire/generated/join-group.js';
+import { LeaveGroup } from '../../wire/generated/leave-group.js';
+import { OffsetCommit } from '../../wire/generated/offset-commit.js';
+import { Produce } from '../../wire/generated/produce.js';
+import { SyncGroup } from '../../wire/generated/sync-group.js';
+import { readRequestHeader } from '../../wire/headers.js';
+import { MalformedMessageError, Reader } from '../../wire/reader.js';
+import type { Clock } from '../platform/clock.js';
+import { FRAME_PREFIX_BYTES, type Link } from '../platform/network.js';
+import type { QuotaName } from '../tenancy/quotas/definitions.js';
+import { FetchPacer } from '../tenancy/quotas/fetch-pacer.js';
+import type { Line, Waiter } from '../tenancy/quotas/line.js';
+import { RATES_OF, type TenantMeter } from '../tenancy/quotas/meter.js';
+
+/**
+ * How long a request may wait for a quota, and the longest throttle time in its reply. Clients pause the whole
+ * connection for that, and give up on a request after 30 s. A produce that waits longer is refused, and any other goes on.
+ */
+export const PATIENCE = {
+  produce: { holdMs: 10_000, throttleMs: 5000 },
+  urgent: { holdMs: 50, throttleMs: 50 },
+  other: { holdMs: 1000, throttleMs: 1000 },
+} as const;
+
+/** What keeps a group's members in it, and the request that lifts a quota. */
+const URGENT_KEYS = new Set(
+  [Heartbeat, ConsumerGroupHeartbeat, JoinGroup, SyncGroup, LeaveGroup, OffsetCommit, AlterClientQuotas].map(
+    ({ key }) => key,
+  ),
+);
+
+/** The requests that follow a refused one this closely were already waiting in the socket's buffers. */
+const SHED_GAP_MS = 50;
+const SOCKET_BUFFER_BYTES = 8 * 1024 * 1024;
+const FIRST_VERSION_WITH_TRANSACTIONS = 3;
+
+type GatedLink = Pick<Link, 'resume' | 'receivedBytes' | 'acceptedBytes'>;
+
+/** Holds one connection to its tenant's quotas, whether or not the client heeds the throttle times. */
+export class QuotaGate implements Waiter {
+  /** Set while a produce is handled that has to be refused, to the quota that it waited for. */
+  private overdue: QuotaName | undefined;
+  private line: Line | undefined;
+  private verdict: { readonly hasTurn: boolean; readonly quota: QuotaName } | undefined;
+  /** Everything before this place in the stream had arrived by that time. */
+  private arrived = { position: 0, atMs: 0 };
+  private shedding = { untilPosition: 0, untilMs: 0 };
+  /** Fetches and joins wait by design, so they would use up the requests in flight while doing nothing. */
+  private isInFlightKind = false;
+  private inFlightCount = 0;
+  private workDepth = 0;
+  private workStartMs = 0;
+  private pacer: FetchPacer | undefined;
+
+  constructor(
+    readonly meter: TenantMeter,
+    private readonly link: GatedLink,
+    private readonly clock: Clock,
+  ) {
+    meter.hasConnected = true;
+    meter.add('connections', 1);
+  }
+
+  get fetchPacer(): FetchPacer | undefined {
+    if (this.meter.rates['fetch.bytes'] === undefined) return undefined;
+    return (this.pacer ??= new FetchPacer(this.meter, this.clock));
+  }
+
+  /** After false, the link is resumed when the request may be offered again. After true, `handled` follows. */
+  admits(apiKey: number, buffer: Buffer, start: number, end: number): boolean {
+    if (this.line !== undefined) return false;
+    const kind = kindOf(apiKey);
+    const isInFlightKind = kind !== 'urgent' && apiKey !== Fetch.key;
+    const { verdict } = this;
+    this.verdict = this.overdue = undefined;
+    const line = kind === 'produce' ? this.meter.lines.produce : this.meter.lines.other;
+    const isExempt = !isInFlightKind && this.meter.debt(RATES_OF.other) === undefined;
+    const quota = verdict?.hasTurn === true || isExempt ? undefined : (verdict?.quota ?? line.blockedBy());
+    if (quota !== undefined && kind === 'produce') {
+      const patienceMs = verdict === undefined ? this.producePatienceMs(end - start) : 0;
+      // Without a reply it cannot be refused, and cannot time out either.
+      const mustWait = patienceMs > 0 || !awaitsReply(buffer.subarray(start, end));
+      if (mustWait) return this.wait(line, patienceMs > 0 ? patienceMs : PATIENCE.produce.holdMs);
+      this.shed(quota);
+    } else if (quota !== undefined && verdict === undefined) return this.wait(line, PATIENCE[kind].holdMs);
+    this.isInFlightKind = isInFlightKind;
+    this.beginWork();
+    return true;
+  }
+
+  /** For the produce that was just admitted. Returns a message if it is to be refused instead. */
+  chargeProduce(writes: readonly { readonly batch: Buffer }[]): string | undefined {
+    const { meter, overdue } = this;
+    if (overdue !== undefined)
+      return `${meter.refuse(overdue, writes.length)} The batch waited too long, and was not appended.`;
+    let sizeBytes = 0;
+    for (const { batch } of writes) sizeBytes += batch.length;
+    meter.take('produce.bytes', sizeBytes);
+    return undefined;
+  }
+
+  handled(unansweredCount: number): void {
+    this.endWork();
+    this.setInFlight(this.isInFlightKind ? unansweredCount : 0);
+  }
+
+  answered(unansweredCount: number): void {
+    if (unansweredCount < this.inFlightCount) this.setInFlight(unansweredCount);
+  }
+
+  /** The time until the matching `endWork` is charged to `request.time`. */
+  beginWork(): void {
+    if (this.workDepth++ === 0) this.workStartMs = this.clock.monotonicMs();
+  }
+
+  endWork(): void {
+    if (--this.workDepth === 0) this.meter.take('request.time', this.clock.monotonicMs() - this.workStartMs);
+  }
+
+  /** The response, with a throttle time if the tenant is in debt. */
+  throttled(apiKey: number, response: unknown): unknown {
+    const kind = kindOf(apiKey);
+    let debt = this.meter.debt(kind === 'produce' ? RATES_OF.produce : RATES_OF.other);
+    const fetchDebt = apiKey === Fetch.key ? this.meter.debt(RATES_OF.fetch) : undefined;
+    // Only half, so that a consumer that pauses is back in line when its turn comes, beside those that never pause.
+    if (fetchDebt !== undefined && fetchDebt.waitMs / 2 > (debt?.waitMs ?? 0))
+      debt = { quota: fetchDebt.quota, waitMs: fetchDebt.waitMs / 2 };
+    if (debt === undefined) return response;
+    const throttleTimeMs = Math.ceil(Math.min(debt.waitMs, PATIENCE[kind].throttleMs));
+    this.meter.count('throttled', debt.quota, throttleTimeMs / 1000);
+    return { ...(response as object), throttleTimeMs };
+  }
+
+  released(hasTurn: boolean, quota: QuotaName): void {
+    this.line = undefined;
+    // Once the quotas are gone, the connection does not ask.
+    this.verdict = this.meter.isLimited ? { hasTurn, quota } : undefined;
+    this.link.resume();
+  }
+
+  close(): void {
+    this.line?.leave(this);
+    this.setInFlight(0);
+    this.meter.add('connections', -1);
+  }
+
+  private wait(line: Line, patienceMs: number): false {
+    this.line = line;
+    line.join(this, patienceMs);
+    return false;
+  }
+
+  /** A pipelined request has been waiting since it arrived, not since it came to the front. */
+  private producePatienceMs(frameBytes: number): number {
+    const { acceptedBytes, receivedBytes } = this.link;
+    const nowMs = this.clock.monotonicMs();
+    if (nowMs < this.shedding.untilMs && acceptedBytes < this.shedding.untilPosition) return 0;
+    if (acceptedBytes + FRAME_PREFIX_BYTES + frameBytes > this.arrived.position)
+      this.arrived = { position: receivedBytes, atMs: nowMs };
+    return this.arrived.atMs + PATIENCE.produce.holdMs - nowMs;
+  }
+
+  private shed(quota: QuotaName): void {
+    const nowMs = this.clock.monotonicMs();
+    if (nowMs >= this.shedding.untilMs) this.shedding.untilPosition = this.link.receivedBytes + SOCKET_BUFFER_BYTES;
+    this.shedding.untilMs = nowMs + SHED_GAP_MS;
+    this.overdue = quota;
+  }
+
+  private setInFlight(count: number): void {
+    this.meter.add('requests.in.flight', count - this.inFlightCount);
+    this.inFlightCount = count;
+  }
+}
+
+function kindOf(apiKey: number): keyof typeof PATIENCE {
+  if (apiKey === Produce.key) return 'produce';
+  return URGENT_KEYS.has(apiKey) ? 'urgent' : 'other';
+}
+
+/** True for a frame that cannot be read, which the connection then finds out for itself. */
+function awaitsReply(frame: Buffer): boolean {
+  try {
+    const reader = new Reader(frame);
+    const { apiVersion } = readRequestHeader(reader);
+    const isFlexible = apiVersion >= Produce.flexibleFrom;
+    if (isFlexible) reader.skipTaggedFields();
+    if (apiVersion >= FIRST_VERSION_WITH_TRANSACTIONS) reader.nullableString(isFlexible);
+    return reader.int16() !== 0;
+  } catch (error) {
+    if (error instanceof MalformedMessageError) return true;
+    throw error;
+  }
+}
