@@ -28,6 +28,11 @@ const SETTINGS = {
   'sasl.enabled.mechanisms': 'PLAIN',
 };
 const moreListeners = ['sasl_plaintext'] as const;
+/** Until a story creates an ACL, it allows everything. Three nodes could not elect a controller without a super user. */
+const AUTHORIZER = {
+  'authorizer.class.name': 'org.apache.kafka.metadata.authorizer.StandardAuthorizer',
+  'allow.everyone.if.no.acl.found': true,
+};
 const PATTERNS = INTENDED.flatMap(({ seenAs }) => seenAs);
 
 let runCount = 0;
@@ -44,9 +49,7 @@ function useKafka(nodeCount: 1 | 3): { addresses: string[]; saslAddresses: strin
       ...SETTINGS,
       'transaction.state.log.num.partitions': 1,
       'listener.name.sasl_plaintext.plain.sasl.jaas.config': `org.apache.kafka.common.security.plain.PlainLoginModule required user_${SASL_USER.name}="${SASL_USER.password}";`,
-      // Until a story creates an ACL, this allows everything.
-      'authorizer.class.name': 'org.apache.kafka.metadata.authorizer.StandardAuthorizer',
-      'allow.everyone.if.no.acl.found': true,
+      ...(nodeCount === 1 && AUTHORIZER),
       // These make Kafka answer at once.
       'group.coordinator.append.linger.ms': 0,
       'group.consumer.assignment.interval.ms': 0,
