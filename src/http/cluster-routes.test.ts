@@ -3,6 +3,7 @@ import { AssignmentWriter } from '../control/assignment-writer.js';
 import { MetadataRig } from '../control/testing/metadata-rig.js';
 import { TopicCatalog } from '../control/topics.js';
 import { Access } from '../service/access.js';
+import { Audit } from '../service/audit.js';
 import { MoveService } from '../service/moves.js';
 import { NodeService, type NodeStatus } from '../service/nodes.js';
 import { silentLogger } from '../telemetry/logger.js';
@@ -13,7 +14,7 @@ import { startHttpServer } from './server.js';
 /** One internal partition is on nodes 0, 1 and 2. Node 3 shares a zone with node 0. */
 async function start() {
   const rig = new MetadataRig(['a', 'b', 'c', 'a']);
-  const node = { ...rig.connect(), logger: silentLogger, hasJoined: true };
+  const node = { ...rig.connect(), logger: silentLogger, audit: new Audit(silentLogger), hasJoined: true };
   const spec = { tenant: SYSTEM_TENANT, name: 'a', config: {}, partitionCount: 1, replicaCount: 3 };
   await rig.finish(new TopicCatalog(node).create([spec], 1000));
   const partition = node.view.topic(SYSTEM_TENANT, 'a')!.partitions[0]!;

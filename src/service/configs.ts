@@ -14,11 +14,11 @@ import { Refusal } from '../control/refusal.js';
 import type { Reconfiguration, TopicCatalog } from '../control/topics.js';
 import type { ClusterView } from '../control/view.js';
 import { fitsIdLimit, ID_BYTES_MAX } from '../coordinator/groups/limits.js';
-import type { Logger } from '../telemetry/logger.js';
 import type { Metrics } from '../telemetry/metrics.js';
 import type { Principal } from '../tenancy/principal.js';
 import type { Access } from './access.js';
 import { AdminRefusals, RESOURCES_PER_REQUEST_MAX, TOO_MANY_RESOURCES } from './admin-refusals.js';
+import type { Audit } from './audit.js';
 import { carryOut, distinct } from './bulk-requests.js';
 import {
   type ConfigAlteration,
@@ -47,7 +47,7 @@ export interface ConfigServiceParts {
   readonly settings: Settings;
   readonly access: Access;
   readonly metrics: Metrics;
-  readonly logger: Logger;
+  readonly audit: Audit;
 }
 
 /** Describes and changes configs. Each call first catches up with the store, so it sees changes made through any node. */
@@ -101,7 +101,7 @@ export class ConfigService {
     resources: readonly ConfigAlteration[],
     { validateOnly, replaces }: { validateOnly: boolean; replaces: boolean },
   ): Promise<(Refusal | undefined)[]> {
-    const { catalog, logger, syncView } = this.parts;
+    const { catalog, audit, syncView } = this.parts;
     await syncView();
     const keyOf = ({ resourceType, resourceName }: ConfigResource): string => `${resourceType}/${resourceName}`;
     const repeats = new Set(distinct(resources, keyOf).flatMap(({ item, repeated }) => (repeated ? keyOf(item) : [])));
@@ -127,7 +127,7 @@ export class ConfigService {
     return resources.map(({ resourceType, resourceName }, at) => {
       const outcome = this.refusals.count(principal, outcomes(at));
       if (outcome instanceof Refusal) return outcome;
-      if (!validateOnly) logger.info({ ...principal, resourceType, resourceName, configs: outcome }, 'configs altered');
+      if (!validateOnly) audit.record(principal, 'configs altered', { resourceType, resourceName, configs: outcome });
       return undefined;
     });
   }

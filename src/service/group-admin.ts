@@ -17,7 +17,7 @@ const DELETIONS_AT_ONCE = 16;
 export class GroupAdmin {
   constructor(
     private readonly router: GroupRouter,
-    private readonly options: Pick<GroupServiceOptions, 'access' | 'view' | 'syncView'>,
+    private readonly options: Pick<GroupServiceOptions, 'access' | 'view' | 'syncView' | 'audit'>,
   ) {}
 
   describe(principal: Principal, groupIds: readonly string[]): Promise<GroupDescription[]> {
@@ -83,6 +83,7 @@ export class GroupAdmin {
                 (machine) => machine.deleteGroup(key),
                 (refused) => refused,
               )));
+        if (errorCode === ErrorCode.None) this.options.audit.record(principal, 'group deleted', { group: groupId });
         return this.router.counted(tenant, { groupId, errorCode });
       });
       results.push(...(await Promise.all(deletions)));
@@ -106,6 +107,11 @@ export class GroupAdmin {
     const denied = new Set(deletions.filter(({ name }) => !access.allows(principal, 'Read', 'Topic', name)));
     const allowed = deletions.filter((deletion) => !denied.has(deletion));
     const reply = await this.writeInSteps(key, (machine) => machine.deleteOffsets(key, allowed), refusal);
+    for (const { name: topic, partitions } of reply.topics) {
+      const deleted = partitions.flatMap((each) => (each.errorCode === ErrorCode.None ? each.partitionIndex : []));
+      if (deleted.length > 0)
+        this.options.audit.record(principal, 'offsets deleted', { group: groupId, topic, partitions: deleted });
+    }
     const errorCode = ErrorCode.TopicAuthorizationFailed;
     for (const { name, partitions } of reply.errorCode === ErrorCode.None ? denied : [])
       reply.topics.push({ name, partitions: partitions.map(({ partitionIndex }) => ({ partitionIndex, errorCode })) });

@@ -21,6 +21,7 @@ import type { Logger } from '../telemetry/logger.js';
 import type { Metrics } from '../telemetry/metrics.js';
 import { type Principal, SYSTEM_TENANT } from '../tenancy/principal.js';
 import type { Access } from './access.js';
+import type { Audit } from './audit.js';
 
 export const OFFSETS_TOPIC = '__consumer_offsets';
 
@@ -37,6 +38,7 @@ export interface GroupServiceOptions {
   readonly random: Random;
   readonly metrics: Metrics;
   readonly logger: Logger;
+  readonly audit: Audit;
   /** Stops the node. */
   readonly fail: (error: Error) => void;
   readonly admitGroup?: GroupMachineOptions['admitGroup'];

@@ -12,6 +12,7 @@ import type { Metrics } from '../telemetry/metrics.js';
 import type { Principal } from '../tenancy/principal.js';
 import type { Access } from './access.js';
 import { AdminRefusals } from './admin-refusals.js';
+import type { Audit } from './audit.js';
 import {
   cancellation,
   type ElectionParts,
@@ -33,6 +34,7 @@ export interface MoveServiceParts extends EditParts, ElectionParts {
   readonly access: Access;
   readonly metrics: Metrics;
   readonly logger: Logger;
+  readonly audit: Audit;
 }
 
 export interface PartitionName {
@@ -70,7 +72,7 @@ export class MoveService {
     requests: readonly Reassignment[],
     { timeoutMs, allowResizing }: { timeoutMs: number; allowResizing: boolean },
   ): Promise<PartitionAnswer[] | Refusal> {
-    const { access, view, membership, syncView, logger } = this.parts;
+    const { access, view, membership, syncView, audit } = this.parts;
     await syncView();
     const denial = access.checkOperator(principal, 'Alter');
     if (denial !== undefined) return this.refusals.count(principal, denial);
@@ -84,8 +86,11 @@ export class MoveService {
       if (mentions.get(partition) !== 1) return () => REPEATED;
       return nodeIds === null ? cancellation(partition) : reassignment(partition, nodeIds, nodes, allowResizing);
     });
-    const partitions = answers.filter(({ refusal }) => refusal === undefined).length;
-    if (partitions > 0) logger.info({ ...principal, partitions }, 'partitions reassigned');
+    for (const [at, { topic, index, refusal }] of answers.entries()) {
+      const { nodeIds } = requests[at]!;
+      const action = nodeIds === null ? 'reassignment cancelled' : 'partition reassigned';
+      if (refusal === undefined) audit.record(principal, action, { topic, partition: index, nodeIds });
+    }
     return this.counted(principal, answers);
   }
 
@@ -111,7 +116,7 @@ export class MoveService {
     names: readonly PartitionName[] | null,
     timeoutMs: number,
   ): Promise<PartitionAnswer[] | Refusal> {
-    const { access, syncView, logger } = this.parts;
+    const { access, syncView, logger, audit } = this.parts;
     await syncView();
     const denial = access.checkOperator(principal, 'Alter');
     if (denial !== undefined) return this.refusals.count(principal, denial);
@@ -119,8 +124,14 @@ export class MoveService {
     const wanted = names ?? this.partitionsOf(principal).map(nameOf);
     const answers = await this.edit(principal, wanted, timeoutMs, (partition) => election(partition, this.parts));
     for (const { topic, index, refusal } of answers) {
-      if (type === ElectionType.Unclean && refusal === undefined)
-        logger.warn({ ...principal, topic, partition: index }, 'held an unclean election; records may have been lost');
+      if (refusal !== undefined) continue;
+      const isUnclean = type === ElectionType.Unclean;
+      audit.record(principal, 'leader elected', { topic, partition: index, unclean: isUnclean });
+      if (isUnclean)
+        logger.warn(
+          { tenant: principal.tenant, topic, partition: index },
+          'held an unclean election; records may have been lost',
+        );
     }
     return this.counted(principal, names === null ? answers.filter(({ refusal }) => refusal !== NOT_NEEDED) : answers);
   }

@@ -10,16 +10,15 @@ import type { MetadataStore, StoreTransaction } from '../control/store/store.js'
 import type { Stored } from '../control/stored.js';
 import type { ClusterView, PartitionInfo } from '../control/view.js';
 import { holdersOf } from '../replication/assignment.js';
-import type { Logger } from '../telemetry/logger.js';
 import type { Principal } from '../tenancy/principal.js';
-import { Audit } from './audit.js';
+import type { Audit } from './audit.js';
 
 export interface NodeServiceParts {
   readonly view: ClusterView;
   readonly membership: Membership;
   readonly store: MetadataStore;
   readonly syncView: () => Promise<void>;
-  readonly logger: Logger;
+  readonly audit: Audit;
 }
 
 export interface NodeStatus {
@@ -41,11 +40,7 @@ export interface NodeStatus {
 
 /** The operator's view of the nodes. It spans all tenants, so only the admin token leads here. */
 export class NodeService {
-  private readonly audit: Audit;
-
-  constructor(private readonly parts: NodeServiceParts) {
-    this.audit = new Audit(parts.logger);
-  }
+  constructor(private readonly parts: NodeServiceParts) {}
 
   /** By ascending id. */
   async list(): Promise<NodeStatus[]> {
@@ -94,7 +89,7 @@ export class NodeService {
       hasTried ||= transaction !== undefined;
       return { outcome: undefined, transaction };
     });
-    if (hasTried && refusal === undefined) this.audit.record(principal, event, { node: nodeId });
+    if (hasTried && refusal === undefined) this.parts.audit.record(principal, event, { node: nodeId });
     return refusal;
   }
 

@@ -2,9 +2,9 @@ import { ErrorCode } from '../../wire/errors.js';
 import type { Partition } from '../partition/partition.js';
 import { trimDeleted } from '../partition/retention-sweep.js';
 import type { Clock } from '../platform/clock.js';
-import type { Logger } from '../telemetry/logger.js';
 import type { Principal } from '../tenancy/principal.js';
 import type { Access } from './access.js';
+import type { Audit } from './audit.js';
 import type { Locator, PartitionName } from './locator.js';
 import { boundTimeout } from './topic-requests.js';
 import type { TrafficCounters } from './traffic-counters.js';
@@ -27,7 +27,7 @@ export interface RecordDeletionParts {
   readonly locator: Locator;
   readonly counters: TrafficCounters;
   readonly clock: Clock;
-  readonly logger: Logger;
+  readonly audit: Audit;
 }
 
 /** Deletes the oldest records of the partitions that this node leads. */
@@ -69,13 +69,12 @@ export class RecordDeletionService {
     const offset = wanted === HIGH_WATERMARK ? log.commitOffset : wanted;
     if (offset < 0 || offset > log.commitOffset) return failure(ErrorCode.OffsetOutOfRange);
     // What retention has taken here may still be on the others, so it is made part of the promise.
+    const deletesAny = offset > log.state.firstOffset;
     const firstOffset = Math.max(offset, log.state.firstOffset);
     if (!(await leader.deleteBefore(firstOffset))) return failure(ErrorCode.NotLeaderOrFollower);
     trimDeleted(partition);
-    this.parts.logger.debug(
-      { ...principal, topic: info.topic.name, partition: info.index, firstOffset },
-      'records deleted',
-    );
+    const details = { topic: info.topic.name, partition: info.index, firstOffset };
+    if (deletesAny) this.parts.audit.record(principal, 'records deleted', details);
     return { errorCode: ErrorCode.None, firstOffset };
   }
 }

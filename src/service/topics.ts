@@ -9,11 +9,11 @@ import { alreadyExists, type TopicSpec } from '../control/topic-draft.js';
 import type { TopicCatalog, TopicCatalogParts } from '../control/topics.js';
 import type { TopicInfo } from '../control/view.js';
 import { holdersOf } from '../replication/assignment.js';
-import type { Logger } from '../telemetry/logger.js';
 import type { Metrics } from '../telemetry/metrics.js';
 import { type Principal, SYSTEM_TENANT } from '../tenancy/principal.js';
 import type { Access } from './access.js';
 import { AdminRefusals, RESOURCES_PER_REQUEST_MAX, TOO_MANY_RESOURCES } from './admin-refusals.js';
+import type { Audit } from './audit.js';
 import { carryOut, distinct } from './bulk-requests.js';
 import { LeaderWaits } from './leader-waits.js';
 import { checkCursor, type PageCursor, pageOf } from './topic-pages.js';
@@ -56,7 +56,7 @@ export interface TopicServiceParts extends Pick<TopicCatalogParts, 'view' | 'mem
   readonly settings: Settings;
   readonly access: Access;
   readonly metrics: Metrics;
-  readonly logger: Logger;
+  readonly audit: Audit;
 }
 
 export interface PartitionState {
@@ -112,7 +112,7 @@ export class TopicService {
     const outcomes = await carryOut(specs, async (valid) =>
       validateOnly
         ? this.catalog.create(valid, 'rehearse')
-        : this.createAndAwaitLeaders(valid, boundTimeout(timeoutMs)),
+        : this.createAndAwaitLeaders(principal, valid, boundTimeout(timeoutMs)),
     );
     // Topics that are created together tend to have the same configs.
     const descriptions = new Map<string, ConfigDescription[]>();
@@ -149,7 +149,9 @@ export class TopicService {
     const outcomes = await carryOut(specs, (valid) =>
       validateOnly
         ? this.catalog.grow(valid, 'rehearse')
-        : this.awaitLeaders('partitions added', boundTimeout(timeoutMs), (ms) => this.catalog.grow(valid, ms)),
+        : this.awaitLeaders(principal, 'partitions added', boundTimeout(timeoutMs), (ms) =>
+            this.catalog.grow(valid, ms),
+          ),
     );
     return wanted.map(({ item: { name } }, at) => {
       const outcome = this.refusals.count(principal, outcomes(at));
@@ -194,8 +196,8 @@ export class TopicService {
     return wanted.map(({ item }, at) => {
       const outcome = this.refusals.count(principal, outcomes(at));
       if (outcome instanceof Refusal) return { ...item, outcome };
-      const { tenant, name, topicId } = outcome;
-      this.parts.logger.info({ tenant, topic: name, topicId, user: principal.user }, 'topic deleted');
+      const { name, topicId } = outcome;
+      this.parts.audit.record(principal, 'topic deleted', { topic: name, topicId });
       return { name, topicId, outcome };
     });
   }
@@ -305,22 +307,27 @@ export class TopicService {
     });
   }
 
-  private createAndAwaitLeaders(specs: readonly TopicSpec[], timeoutMs: number): Promise<(TopicRecord | Refusal)[]> {
-    return this.awaitLeaders('topic created', timeoutMs, (ms) => this.catalog.create(specs, ms));
+  private createAndAwaitLeaders(
+    principal: Principal,
+    specs: readonly TopicSpec[],
+    timeoutMs: number,
+  ): Promise<(TopicRecord | Refusal)[]> {
+    return this.awaitLeaders(principal, 'topic created', timeoutMs, (ms) => this.catalog.create(specs, ms));
   }
 
   /** Makes a change that adds partitions, and spends what is left of the time waiting for their leaders. */
   private async awaitLeaders(
+    principal: Principal,
     event: string,
     timeoutMs: number,
     change: (timeoutMs: number) => Promise<(TopicRecord | Refusal)[]>,
   ): Promise<(TopicRecord | Refusal)[]> {
-    const { clock, logger } = this.parts;
+    const { clock, audit } = this.parts;
     const deadlineMs = clock.monotonicMs() + timeoutMs;
     const outcomes = await change(timeoutMs);
     const records = outcomes.filter((outcome): outcome is TopicRecord => !(outcome instanceof Refusal));
-    for (const { tenant, name, topicId, placement } of records) {
-      logger.info({ tenant, topic: name, topicId, partitions: placement.length }, event);
+    for (const { name, topicId, placement } of records) {
+      audit.record(principal, event, { topic: name, topicId, partitions: placement.length });
     }
     await this.leaders.untilLed(records, Math.max(0, deadlineMs - clock.monotonicMs()));
     return outcomes;
@@ -342,7 +349,7 @@ export class TopicService {
           : NOT_CREATED_YET),
     );
     const timeoutMs = this.catalog.storeIsAway ? STORE_AWAY_TIMEOUT_MS : DEFAULT_TIMEOUT_MS;
-    const outcomes = await carryOut(specs, (valid) => this.createAndAwaitLeaders(valid, timeoutMs));
+    const outcomes = await carryOut(specs, (valid) => this.createAndAwaitLeaders(principal, valid, timeoutMs));
     return new Map(names.map((name, at) => [name, lastingRefusal(outcomes(at)) ?? NOT_CREATED_YET]));
   }
 

@@ -11,6 +11,7 @@ import type { Partition } from '../partition/partition.js';
 import { type Clock, nextTurn } from '../platform/clock.js';
 import type { Principal } from '../tenancy/principal.js';
 import type { Access } from './access.js';
+import type { Audit } from './audit.js';
 import type { Locator } from './locator.js';
 import { checkTopicName } from './topic-requests.js';
 import { participantTopic } from './transaction-markers.js';
@@ -33,6 +34,7 @@ const LISTING_STEPS_PER_TURN = 200_000;
 
 export interface TransactionAdminParts {
   readonly access: Access;
+  readonly audit: Audit;
   readonly view: ClusterView;
   readonly locator: Locator;
   readonly clock: Clock;
@@ -145,7 +147,7 @@ export class TransactionAdminService {
 
   /** Only a coordinator may commit, and coordinators do not come through here. */
   async forceEnd(principal: Principal, topicName: string, index: number, ending: ForcedEnding): Promise<ErrorCode> {
-    const { access, markers, transactions } = this.parts;
+    const { access, audit, markers, transactions } = this.parts;
     const { tenant } = principal;
     const { producerId, producerEpoch, coordinatorEpoch } = ending;
     const isDenied =
@@ -155,6 +157,8 @@ export class TransactionAdminService {
       typeof partition === 'number'
         ? partition
         : await markers.abort(partition, producerId, producerEpoch, coordinatorEpoch);
+    if (errorCode === ErrorCode.None)
+      audit.record(principal, 'transaction aborted', { topic: topicName, partition: index, producerId });
     return transactions.counted(tenant, { errorCode }).errorCode;
   }
 

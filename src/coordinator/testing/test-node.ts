@@ -8,6 +8,7 @@ import type { Api } from '../../kafka/api.js';
 import { type Random, randomUuid } from '../../platform/random.js';
 import { ManualClock } from '../../platform/testing/manual-clock.js';
 import { Access } from '../../service/access.js';
+import { Audit } from '../../service/audit.js';
 import { OFFSETS_TOPIC } from '../../service/group-router.js';
 import { GroupService } from '../../service/groups.js';
 import type { Services } from '../../service/services.js';
@@ -79,6 +80,7 @@ export class TestNode {
       random: this.random,
       metrics: this.metrics,
       logger: silentLogger,
+      audit: new Audit(silentLogger),
       fail: (error) => {
         throw error;
       },

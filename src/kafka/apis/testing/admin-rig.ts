@@ -7,6 +7,7 @@ import { MetadataRig } from '../../../control/testing/metadata-rig.js';
 import { TopicCatalog } from '../../../control/topics.js';
 import type { PartitionInfo } from '../../../control/view.js';
 import { Access } from '../../../service/access.js';
+import { Audit } from '../../../service/audit.js';
 import { ClusterService } from '../../../service/cluster.js';
 import { ConfigService } from '../../../service/configs.js';
 import { MoveService } from '../../../service/moves.js';
@@ -45,7 +46,15 @@ export class AdminRig extends MetadataRig {
     const settings = defaultSettings({ 'etcd.endpoints': ['http://127.0.0.1:1'], 'node.id': nodeId, ...overrides });
     const connection = this.connect();
     const access = new Access({ view: connection.view, settings });
-    const parts = { ...connection, access, nodeId, settings, metrics: new Metrics(), logger: silentLogger };
+    const parts = {
+      ...connection,
+      access,
+      nodeId,
+      settings,
+      metrics: new Metrics(),
+      logger: silentLogger,
+      audit: new Audit(silentLogger),
+    };
     const writer = new AssignmentWriter(parts.store, parts.view, this.clock, (error) => {
       throw error;
     });
