@@ -5,9 +5,10 @@ import { DeleteGroups } from '../wire/generated/delete-groups.js';
 import { DeleteTopics } from '../wire/generated/delete-topics.js';
 import { OffsetDelete } from '../wire/generated/offset-delete.js';
 import { deleteRecords, setConfigs, topicResource } from './support/admin-requests.js';
+import { administer } from './support/administer.js';
 import { useDeployment } from './support/deployment.js';
 import { commitOffset } from './support/requests.js';
-import { administer, createUser, probeAs } from './support/users.js';
+import { createUser, probeAs } from './support/users.js';
 import { batchOf } from './support/values.js';
 
 const deployment = useDeployment(1, {

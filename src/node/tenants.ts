@@ -14,7 +14,7 @@ export interface TenantParts extends NodeParts, TenantServiceParts, Omit<TenantR
 
 /** The administration of tenants and users, and the work that follows a deletion. */
 export function wireTenants(parts: TenantParts) {
-  const { view, metrics, teardown, groups, transactions } = parts;
+  const { view, clock, metrics, teardown, groups, transactions } = parts;
   // Transactions go first, because one that ends can still give a group offsets.
   const erasers = new Map([
     [TRANSACTIONS_TOPIC, eraserOf(transactions.runtime)],
@@ -24,7 +24,9 @@ export function wireTenants(parts: TenantParts) {
   every(parts, REVIEW_MS, () => remover.review());
   teardown.add(
     view.subscribe(({ tenants }) => {
-      for (const name of tenants) if (view.tenants.get(name) === undefined) metrics.forgetTenant(name);
+      // After the other listeners, which may still count the closing of its connections.
+      for (const name of tenants)
+        if (view.tenants.get(name) === undefined) clock.defer(() => metrics.forgetTenant(name));
     }),
   );
   return {
