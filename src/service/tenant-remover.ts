@@ -105,14 +105,13 @@ export class TenantRemover {
   private async eraseEverywhere({ name, record }: TenantInfo, topicName: string): Promise<boolean> {
     const { view, membership } = this.parts;
     const partitions = view.topic(SYSTEM_TENANT, topicName)?.partitions ?? [];
-    const answers = await Promise.all(
-      partitions.map(async (partition) => {
-        const leader = membership.leaderOf(partition);
-        const call = { tenant: name, tenantId: record.value.id, topicName, index: partition.index };
-        return leader && this.askToErase(leader.nodeId, call, STEP_TIMEOUT_MS);
-      }),
-    );
-    return answers.every((isErased) => isErased === true);
+    // One at a time, because a node that leads many would take a step of each in the same turn.
+    for (const partition of partitions) {
+      const leader = membership.leaderOf(partition);
+      const call = { tenant: name, tenantId: record.value.id, topicName, index: partition.index };
+      if (leader === undefined || !(await this.askToErase(leader.nodeId, call, STEP_TIMEOUT_MS))) return false;
+    }
+    return true;
   }
 
   /**
