@@ -128,6 +128,24 @@ describe('one node', () => {
     expect(await counted(first(nodes), 'held_seconds_total', quota)).toBeGreaterThan(0);
   });
 
+  test('a produce that has waited 10 s is refused for now, and the commit behind it is answered', async () => {
+    const { probe, nodes } = deployment;
+    const to = await probe.createTopic(uniqueName('overdue'));
+    const { client } = await probe.coordinator('writers');
+    await limit(nodes, { 'produce.bytes': 100 });
+    succeeded(await produce(client, to, batchOf([Buffer.alloc(100 * KB)])));
+
+    const [overdue, committed] = await Promise.all([
+      produce(client, to, batchOf(['late'])),
+      commitOffset(client, 'writers', to, 1),
+    ]);
+
+    const errorMessage = expect.stringContaining('produce.bytes=100B/s');
+    expect(overdue).toMatchObject({ errorCode: ErrorCode.RequestTimedOut, errorMessage });
+    expect([committed, await probe.endOffset(to)]).toEqual([ErrorCode.None, 1]);
+    expect(await counted(first(nodes), 'refusals_total', 'produce.bytes')).toBe(1);
+  });
+
   test('a consumer in debt gets replies without records, and can commit', async () => {
     const { probe, nodes } = deployment;
     const to = await probe.createTopic(uniqueName('read'));
