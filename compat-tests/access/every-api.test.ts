@@ -5,10 +5,12 @@ import { encodeRequestFrame, type WireClient } from '../../scripts/cluster/wire-
 import { SERVED_APIS } from '../../src/kafka/served-apis.js';
 import { namesOf, type Operation, OPERATIONS } from '../../src/tenancy/acl.js';
 import { ErrorCode } from '../../wire/errors.js';
+import { AlterClientQuotas } from '../../wire/generated/alter-client-quotas.js';
 import { SaslAuthenticate } from '../../wire/generated/sasl-authenticate.js';
 import { SaslHandshake } from '../../wire/generated/sasl-handshake.js';
 import { aclFor, createAcls, type Creation, setAcls } from '../support/acls.js';
-import { Probe } from '../support/probe.js';
+import { Probe, succeeded } from '../support/probe.js';
+import { first } from '../support/values.js';
 import { ACCESS_CASES, type AccessCase, type Ids, type Names, type Need, type Refs } from './cases.js';
 import { furnish, inspect } from './furniture.js';
 import { type Tenant, useTenants } from './tenants.js';
@@ -61,6 +63,8 @@ beforeAll(async () => {
   await neighbour.addUser('user', true);
   const client = await root.connect();
   await createAcls(client, ...everything('user'));
+  const quota = { entity: [{ entityType: 'user', entityName: neighbour.name }], ops: [{ key: 'groups', value: 1000 }] };
+  succeeded(first((await client.send(AlterClientQuotas, 1, { entries: [quota] })).entries));
   inspectNeighbour = async () => [await inspect(client, COMMON), await inspect(client, PRIVATE)];
   neighbourAtFirst = await inspectNeighbour();
 });
