@@ -196,11 +196,10 @@ test('a core that cannot start, or dies, stops the host with its reason', async 
 });
 
 test('in a cluster, replicas stay on different hosts, and a host can die or give up a core', async () => {
-  const ports = await Promise.all(range(3).map(async () => ({ port: await freePort(2), peerPort: await freePort(2) })));
   const dataDir = await makeScratchDir('cores');
   onTestFinished(() => removeDir(dataDir));
   const settings = { ...SETTINGS, cores: 2 };
-  const cluster = await startCluster({ settings, perNode: (nodeId) => ports[nodeId]! });
+  const cluster = await startCluster({ settings });
   onTestFinished(() => cluster.stop());
   const [survivor, victim] = [cluster.nodes[0]!, cluster.nodes[2]!];
   const probe = probeFor(cluster.nodes);

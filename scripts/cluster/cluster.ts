@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { type Etcd, type EtcdOptions, startEtcd } from './etcd.js';
-import { type BrokerNode, type NodeOptions, prepareNode } from './node.js';
+import { type BrokerNode, coreCountOf, type NodeOptions, prepareNode } from './node.js';
 import { freePort } from './ports.js';
 
 export const ZONES = ['zone-a', 'zone-b', 'zone-c'];
@@ -32,7 +32,7 @@ export async function startCluster({ etcd: etcdOptions, perNode, ...shared }: Cl
   };
   try {
     for (const [nodeId, zone] of ZONES.entries()) {
-      const { peerPort = await freePort(), ...own } = perNode?.(nodeId) ?? {};
+      const { peerPort = await freePort(coreCountOf(shared)), ...own } = perNode?.(nodeId) ?? {};
       const membership = { etcdEndpoints: etcd.endpoints, nodeId, zone, secret, peerPort };
       nodes.push(await prepareNode({ ...shared, ...own, membership }));
     }

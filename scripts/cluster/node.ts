@@ -115,15 +115,20 @@ export class BrokerNode extends Server {
   }
 }
 
+/** Each further core listens on the port after that of the one before. */
+export function coreCountOf({ args = [], settings }: NodeOptions): number {
+  return Number(args.includes('--cores') ? args[args.indexOf('--cores') + 1] : settings?.cores) || 1;
+}
+
 /** Chooses a node's ports and directory, but does not launch it. */
 export async function prepareNode(options: NodeOptions = {}): Promise<BrokerNode> {
   const dataDir = options.dataDir ?? (await makeScratchDir('node'));
   return new BrokerNode(
     options,
     dataDir,
-    options.port ?? (await freePort()),
+    options.port ?? (await freePort(coreCountOf(options))),
     options.httpPort ?? (await freePort()),
-    await freeAddresses(options.moreListeners),
+    await freeAddresses(options.moreListeners, coreCountOf(options)),
   );
 }
 

@@ -42,9 +42,12 @@ function canListen(port: number): Promise<boolean> {
 
 export type SecuredScheme = 'ssl' | 'sasl_plaintext' | 'sasl_ssl';
 
-/** A free host:port for each scheme. */
-export async function freeAddresses(schemes: readonly SecuredScheme[] = []): Promise<Map<SecuredScheme, string>> {
+/** A free host:port for each scheme, which is the first of `count` consecutive ones. */
+export async function freeAddresses(
+  schemes: readonly SecuredScheme[] = [],
+  count = 1,
+): Promise<Map<SecuredScheme, string>> {
   const addresses = new Map<SecuredScheme, string>();
-  for (const scheme of schemes) addresses.set(scheme, `${LOOPBACK}:${await freePort()}`);
+  for (const scheme of schemes) addresses.set(scheme, `${LOOPBACK}:${await freePort(count)}`);
   return addresses;
 }
