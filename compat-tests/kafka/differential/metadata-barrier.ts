@@ -49,7 +49,10 @@ export class MetadataBarrier {
   async #mark(brokers: readonly WireClient[]): Promise<void> {
     const group = { resourceType: GROUP_RESOURCE, resourceName: this.groupId };
     const value = String(UNMARKED_MS + ++this.#markCount);
-    succeeded(await setConfigs(first(brokers), group, { [MARKED_CONFIG]: value }));
+    // Half way through a change of ACLs, the controller may refuse what its own broker forwards.
+    await waitFor('Kafka to take a mark', async () =>
+      succeeded(await setConfigs(first(brokers), group, { [MARKED_CONFIG]: value })),
+    );
     for (const broker of brokers) {
       const isCached = async () => (await describeConfig(broker, group, MARKED_CONFIG)).value === value;
       await waitFor('Kafka to hear of a mark', isCached, undefined, POLL_MS);
