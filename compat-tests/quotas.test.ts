@@ -128,7 +128,7 @@ describe('one node', () => {
     expect(await counted(first(nodes), 'held_seconds_total', quota)).toBeGreaterThan(0);
   });
 
-  test('a produce that has waited 10 s is refused for now, and the commit behind it is answered', async () => {
+  test('a produce that would outwait its timeout is refused for now, and the commit behind it is answered', async () => {
     const { probe, nodes } = deployment;
     const to = await probe.createTopic(uniqueName('overdue'));
     const { client } = await probe.coordinator('writers');
@@ -136,12 +136,14 @@ describe('one node', () => {
     succeeded(await produce(client, to, batchOf([Buffer.alloc(100 * KB)])));
 
     const [overdue, committed] = await Promise.all([
-      produce(client, to, batchOf(['late'])),
+      client.send(Produce, 9, { ...produceRequest(to, batchOf(['late'])), timeoutMs: 500 }),
       commitOffset(client, 'writers', to, 1),
     ]);
 
     const errorMessage = expect.stringContaining('produce.bytes=100B/s');
-    expect(overdue).toMatchObject({ errorCode: ErrorCode.RequestTimedOut, errorMessage });
+    expect(first(overdue.responses).partitionResponses).toMatchObject([
+      { errorCode: ErrorCode.RequestTimedOut, errorMessage },
+    ]);
     expect([committed, await probe.endOffset(to)]).toEqual([ErrorCode.None, 1]);
     expect(await counted(first(nodes), 'refusals_total', 'produce.bytes')).toBe(1);
   });

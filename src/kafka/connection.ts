@@ -69,7 +69,7 @@ export class Connection implements LinkHandler {
 
   /** Whether it is the client's turn: to send a request, or to take its replies. */
   get awaitsClient(): boolean {
-    return this.turns.length === 0;
+    return this.turns.length === 0 && this.gate?.isHolding !== true;
   }
 
   /** Undefined for a tenant without quotas. */

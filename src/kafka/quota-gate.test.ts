@@ -82,6 +82,39 @@ test('produces that cannot start in 10 s are refused, and the heartbeat behind t
   expect(pipe.handled.slice(101)).toMatchObject([{ refusal: undefined }]);
 });
 
+test.each([
+  [1, 100],
+  [2000, 1600],
+  [30_000, 10_000],
+])('a produce with a timeout of %i ms is refused after %i ms', async (timeoutMs, atMs) => {
+  const cluster = nodeWith({ 'produce.bytes': 1 });
+  const pipe = new Pipe(cluster).send(encodeRequestFrame(Produce, 9, { acks: 1, timeoutMs }, 0), 2);
+  await cluster.clock.advance(10_000);
+  expect(pipe.handled[1]).toEqual({ atMs, refusal: expect.stringContaining('waited too long') });
+});
+
+test('a client that keeps sending after a refusal gets back into line', async () => {
+  const cluster = nodeWith({ 'produce.bytes': 1 });
+  const pipe = new Pipe(cluster).send(produce(-1), 2);
+  await cluster.clock.advance(10_000);
+  cluster.clock.every(20, () => pipe.send(produce(-1)));
+  await cluster.clock.advance(5000);
+  expect(pipe.handled.at(-1)!.atMs).toBeLessThanOrEqual(10_500);
+  expect(pipe.gate.isHolding).toBe(true);
+});
+
+test('produces with acks=0 keep their places in line, however long it is', async () => {
+  const cluster = nodeWith({ 'produce.bytes': 40 });
+  cluster.meter(0).take('produce.bytes', 1000);
+  const pipes = [];
+  for (let count = 0; count < 4; count++) {
+    pipes.push(new Pipe(cluster).send(produce(0)));
+    await cluster.clock.advance(3000);
+  }
+  await cluster.clock.advance(90_000);
+  expect(pipes.map(({ handled }) => Math.round(handled[0]!.atMs / 1000))).toEqual([24, 49, 74, 99]);
+});
+
 test.each([7, 9])('a produce v%i with acks=0 waits however long it takes', async (version) => {
   const cluster = nodeWith({ 'produce.bytes': 40 });
   const pipe = new Pipe(cluster).send(produce(0, version), 3);

@@ -35,7 +35,15 @@ const URGENT_KEYS = new Set(
 
 /** The requests that follow a refused one this closely were already waiting in the socket's buffers. */
 const SHED_GAP_MS = 50;
+/** Draining those takes no longer, and a client that keeps sending must get back into line. */
+const SHED_MS_MAX = 500;
 const SOCKET_BUFFER_BYTES = 8 * 1024 * 1024;
+/**
+ * Of a produce's own timeout. A client that gave up would send it again, and this copy would be appended as well,
+ * since a connection that is not read is not seen to close.
+ */
+const TIMEOUT_SHARE = 0.8;
+const PRODUCE_HOLD_MS_MIN = 100;
 const FIRST_VERSION_WITH_TRANSACTIONS = 3;
 
 type GatedLink = Pick<Link, 'resume' | 'receivedBytes' | 'acceptedBytes'>;
@@ -48,7 +56,7 @@ export class QuotaGate implements Waiter {
   private verdict: { readonly hasTurn: boolean; readonly quota: QuotaName } | undefined;
   /** Everything before this place in the stream had arrived by that time. */
   private arrived = { position: 0, atMs: 0 };
-  private shedding = { untilPosition: 0, untilMs: 0 };
+  private shedding = { untilPosition: 0, untilMs: 0, sinceMs: 0 };
   /** Fetches and joins wait by design, so they would use up the requests in flight while doing nothing. */
   private isInFlightKind = false;
   private inFlightCount = 0;
@@ -63,6 +71,11 @@ export class QuotaGate implements Waiter {
   ) {
     meter.hasConnected = true;
     meter.add('connections', 1);
+  }
+
+  /** Whether a request waits here, in which case the client is not idle. */
+  get isHolding(): boolean {
+    return this.line !== undefined;
   }
 
   get fetchPacer(): FetchPacer | undefined {
@@ -81,10 +94,10 @@ export class QuotaGate implements Waiter {
     const isExempt = !isInFlightKind && this.meter.debt(RATES_OF.other) === undefined;
     const quota = verdict?.hasTurn === true || isExempt ? undefined : (verdict?.quota ?? line.blockedBy());
     if (quota !== undefined && kind === 'produce') {
-      const patienceMs = verdict === undefined ? this.producePatienceMs(end - start) : 0;
-      // Without a reply it cannot be refused, and cannot time out either.
-      const mustWait = patienceMs > 0 || !awaitsReply(buffer.subarray(start, end));
-      if (mustWait) return this.wait(line, patienceMs > 0 ? patienceMs : PATIENCE.produce.holdMs);
+      const holdMs = produceHoldMs(buffer.subarray(start, end));
+      const patienceMs = verdict === undefined ? holdMs - this.waitedMs(end - start) : 0;
+      if (holdMs === Infinity) return this.wait(line, Infinity);
+      if (patienceMs > 0) return this.wait(line, patienceMs);
       this.shed(quota);
     } else if (quota !== undefined && verdict === undefined) return this.wait(line, PATIENCE[kind].holdMs);
     this.isInFlightKind = isInFlightKind;
@@ -155,19 +168,20 @@ export class QuotaGate implements Waiter {
   }
 
   /** A pipelined request has been waiting since it arrived, not since it came to the front. */
-  private producePatienceMs(frameBytes: number): number {
+  private waitedMs(frameBytes: number): number {
     const { acceptedBytes, receivedBytes } = this.link;
     const nowMs = this.clock.monotonicMs();
-    if (nowMs < this.shedding.untilMs && acceptedBytes < this.shedding.untilPosition) return 0;
+    if (nowMs < this.shedding.untilMs && acceptedBytes < this.shedding.untilPosition) return Infinity;
     if (acceptedBytes + FRAME_PREFIX_BYTES + frameBytes > this.arrived.position)
       this.arrived = { position: receivedBytes, atMs: nowMs };
-    return this.arrived.atMs + PATIENCE.produce.holdMs - nowMs;
+    return nowMs - this.arrived.atMs;
   }
 
   private shed(quota: QuotaName): void {
     const nowMs = this.clock.monotonicMs();
-    if (nowMs >= this.shedding.untilMs) this.shedding.untilPosition = this.link.receivedBytes + SOCKET_BUFFER_BYTES;
-    this.shedding.untilMs = nowMs + SHED_GAP_MS;
+    if (nowMs >= this.shedding.untilMs)
+      this.shedding = { untilPosition: this.link.receivedBytes + SOCKET_BUFFER_BYTES, untilMs: 0, sinceMs: nowMs };
+    this.shedding.untilMs = Math.min(nowMs + SHED_GAP_MS, this.shedding.sinceMs + SHED_MS_MAX);
     this.overdue = quota;
   }
 
@@ -182,17 +196,21 @@ function kindOf(apiKey: number): keyof typeof PATIENCE {
   return URGENT_KEYS.has(apiKey) ? 'urgent' : 'other';
 }
 
-/** True for a frame that cannot be read, which the connection then finds out for itself. */
-function awaitsReply(frame: Buffer): boolean {
+/** How long a produce may wait. If the frame cannot be read, the connection finds that out for itself afterwards. */
+function produceHoldMs(frame: Buffer): number {
+  const { holdMs } = PATIENCE.produce;
   try {
     const reader = new Reader(frame);
     const { apiVersion } = readRequestHeader(reader);
     const isFlexible = apiVersion >= Produce.flexibleFrom;
     if (isFlexible) reader.skipTaggedFields();
     if (apiVersion >= FIRST_VERSION_WITH_TRANSACTIONS) reader.nullableString(isFlexible);
-    return reader.int16() !== 0;
+    // Without a reply it cannot be refused, and cannot time out either.
+    if (reader.int16() === 0) return Infinity;
+    const timeoutMs = reader.int32();
+    return timeoutMs <= 0 ? holdMs : Math.min(holdMs, Math.max(TIMEOUT_SHARE * timeoutMs, PRODUCE_HOLD_MS_MIN));
   } catch (error) {
-    if (error instanceof MalformedMessageError) return true;
+    if (error instanceof MalformedMessageError) return holdMs;
     throw error;
   }
 }

@@ -222,7 +222,7 @@ test('counts add up over the nodes, through lost bulletins and a restart', async
   cluster.storedBytes.fill(400);
   cluster.restart(0);
   cluster.configure(limits);
-  await cluster.clock.advance(700);
+  await cluster.clock.advance(2000);
   expect(cluster.meter(2).checkRoom('connections')).toBeUndefined();
   expect([cluster.meter(0).usage('connections'), cluster.meter(0).usage('producer.ids')]).toEqual([1, 2]);
   expect(cluster.meter(0).checkBatch(7)).toContain('storage.bytes=1KB');
@@ -238,5 +238,75 @@ test('a producer id makes room after 15 quiet minutes', () => {
   producers.expire(899_000);
   expect(producers.admit(3, 2, 899_000)).toBe(false);
   producers.expire(900_000);
-  expect([producers.admit(3, 2, 900_000), producers.all()]).toEqual([true, [1, 3]]);
+  expect([producers.admit(3, 2, 900_000), producers.all(900_000).map(([id]) => id)]).toEqual([true, [1, 3]]);
+});
+
+test('broken links keep no producer id alive', async () => {
+  const cluster = new QuotaCluster(2);
+  cluster.configure({ 'producer.ids': 1 });
+  cluster.meter(0).checkBatch(7);
+  await cluster.clock.advance(600_000);
+  cluster.isCut = () => true;
+  await cluster.clock.advance(1000);
+  cluster.isCut = () => false;
+  await cluster.clock.advance(290_000);
+  const counts = () => [0, 1].map((nodeId) => cluster.meter(nodeId).usage('producer.ids'));
+  expect(counts()).toEqual([1, 1]);
+  await cluster.clock.advance(10_000);
+  expect(counts()).toEqual([0, 0]);
+});
+
+test('producer ids are forgotten with their quota', () => {
+  const cluster = new QuotaCluster(1);
+  cluster.configure({ 'producer.ids': 1 });
+  cluster.meter(0).checkBatch(7);
+  cluster.configure(undefined);
+  cluster.configure({ 'producer.ids': 1 });
+  expect(cluster.meter(0).checkBatch(8)).toBeUndefined();
+});
+
+test('stored bytes never count twice while their leader changes', async () => {
+  const property = fc.asyncProperty(fc.nat(500), fc.nat(500), async (skewMs, movedMs) => {
+    const cluster = new QuotaCluster(3);
+    cluster.storedBytes.splice(0, 3, 600, 0, 100);
+    // The nodes take their censuses at different times.
+    for (const ledger of cluster.ledgers) {
+      ledger.configure(TENANT, { 'storage.bytes': 1000 });
+      await cluster.clock.advance(skewMs);
+    }
+    await cluster.clock.advance(1000 + movedMs);
+    cluster.storedBytes.splice(0, 2, 0, 600);
+    const usages = () => [0, 1, 2].map((nodeId) => cluster.meter(nodeId).usage('storage.bytes'));
+    for (let step = 0; step < 100; step++) {
+      await cluster.clock.advance(20);
+      expect(Math.max(...usages())).toBeLessThanOrEqual(700);
+    }
+    expect(usages()).toEqual([700, 700, 700]);
+  });
+  await fc.assert(property, RUNS);
+});
+
+test('a peer that does not answer is sent everything once for each timeout', async () => {
+  const cluster = new QuotaCluster(2);
+  cluster.configure({ connections: 1000 });
+  await cluster.clock.advance(500);
+  cluster.isCutKnown = false;
+  cluster.isCut = () => true;
+  cluster.completeCount = 0;
+  cluster.clock.every(100, () => cluster.meter(0).add('connections', 1));
+  await cluster.clock.advance(10_000);
+  expect(cluster.completeCount).toBeGreaterThan(0);
+  expect(cluster.completeCount).toBeLessThanOrEqual(10);
+});
+
+test('a debt of request time ends 10 s after the flood that made it, and a debt of bytes is paid in full', async () => {
+  const cluster = new QuotaCluster(1);
+  cluster.configure({ 'request.time': 10, 'produce.bytes': 10 });
+  const meter = cluster.meter(0);
+  for (const name of ['request.time', 'produce.bytes'] as const) meter.take(name, 1000);
+  await cluster.clock.advance(9000);
+  expect(meter.debt(['request.time'])).toBeDefined();
+  await cluster.clock.advance(1000);
+  expect(meter.debt(['request.time'])).toBeUndefined();
+  expect(meter.debt(['produce.bytes'])?.waitMs).toBeGreaterThan(80_000);
 });

@@ -1,11 +1,14 @@
 import type { Clock, Timer } from '../../platform/clock.js';
 import type { Metrics } from '../../telemetry/metrics.js';
+import type { Sighting } from './active-producers.js';
 import type { Quotas } from './definitions.js';
 import { EMPTY_REPORT, type MeterHost, type Neighbours, type Report, TenantMeter } from './meter.js';
 import { TICK_MS } from './shared-rate.js';
 
 /** What is stored and which groups exist is counted afresh this often, for the tenants with such a quota. */
 const CENSUS_TICKS = 5;
+/** By then, the node that led a partition before has taken its census and told the others. */
+const HANDOVER_MS = 900;
 const NOTHING_TOLD = JSON.stringify(EMPTY_REPORT);
 
 /** From one node to another. */
@@ -13,7 +16,7 @@ export interface Bulletin {
   readonly nodeId: number;
   /** Whether a tenant that it leaves out uses nothing. Otherwise it has only what has changed. */
   readonly isComplete: boolean;
-  readonly tenants: readonly { readonly tenant: string; readonly report: Report; readonly producerIds: number[] }[];
+  readonly tenants: readonly { readonly tenant: string; readonly report: Report; readonly producers: Sighting[] }[];
 }
 
 export interface Peer {
@@ -46,8 +49,8 @@ export class QuotaLedger implements MeterHost {
   private readonly awake = new Set<TenantMeter>();
   /** The last report of each tenant that went out, as JSON. */
   private readonly told = new WeakMap<TenantMeter, string>();
-  /** For each peer, the process that has been sent everything. */
-  private readonly informed = new Map<number, number>();
+  /** For each peer, the process that has been sent everything. The object is a new one each time. */
+  private readonly informed = new Map<number, { readonly processId: number }>();
   /** Peers that did not confirm the last bulletin. This shows a broken link sooner than heartbeats do. */
   private readonly doubted = new Set<number>();
   private timer: Timer | undefined;
@@ -76,14 +79,14 @@ export class QuotaLedger implements MeterHost {
     meter.configure(limits ?? {});
     if (meter.isLimited) this.limited.add(meter);
     else this.limited.delete(meter);
-    this.takeCensus(meter);
+    this.takeCensus(meter, 0);
   }
 
   /** Counts the group that is about to be made, or else returns why it may not be. */
   admitGroup(tenant: string): string | undefined {
     const meter = this.meters.get(tenant);
     if (meter?.limits.groups === undefined) return undefined;
-    meter.add('groups', this.parts.groupCount(tenant) - meter.counts.groups);
+    meter.recount('groups', this.parts.groupCount(tenant), HANDOVER_MS);
     const refusal = meter.checkRoom('groups');
     if (refusal === undefined) meter.add('groups', 1);
     return refusal;
@@ -94,9 +97,9 @@ export class QuotaLedger implements MeterHost {
       const named = new Set(tenants.map(({ tenant }) => tenant));
       for (const meter of this.meters.values()) if (!named.has(meter.tenant)) meter.hear(nodeId, EMPTY_REPORT);
     }
-    for (const { tenant, report, producerIds } of tenants) {
+    for (const { tenant, report, producers } of tenants) {
       const meter = this.meterOf(tenant);
-      meter.producers.learn(producerIds, this.clock.monotonicMs());
+      meter.producers.learn(producers, this.clock.monotonicMs());
       meter.hear(nodeId, report);
     }
   }
@@ -113,21 +116,21 @@ export class QuotaLedger implements MeterHost {
 
   private tick(): void {
     const peers = this.survey();
-    if (++this.tickCount % CENSUS_TICKS === 0) for (const meter of this.limited) this.takeCensus(meter);
+    if (++this.tickCount % CENSUS_TICKS === 0) for (const meter of this.limited) this.takeCensus(meter, HANDOVER_MS);
     const news: Bulletin['tenants'][number][] = [];
     for (const meter of this.awake) {
       if (!meter.tick()) this.awake.delete(meter);
       if (meter.isBlank) this.meters.delete(meter.tenant);
-      const [report, producerIds] = [meter.report(), meter.producers.takeNews()];
+      const [report, producers] = [meter.report(), meter.producers.takeNews()];
       const text = JSON.stringify(report);
-      if (producerIds.length > 0 || text !== (this.told.get(meter) ?? NOTHING_TOLD))
-        news.push({ tenant: meter.tenant, report, producerIds });
+      if (producers.length > 0 || text !== (this.told.get(meter) ?? NOTHING_TOLD))
+        news.push({ tenant: meter.tenant, report, producers });
       this.told.set(meter, text);
     }
     for (const { nodeId, processId } of peers) {
       if (processId === undefined) continue;
-      const isComplete = this.informed.get(nodeId) !== processId;
-      this.informed.set(nodeId, processId);
+      const isComplete = this.informed.get(nodeId)?.processId !== processId;
+      if (isComplete) this.informed.set(nodeId, { processId });
       if (isComplete || news.length > 0) void this.inform(nodeId, isComplete, isComplete ? this.everything() : news);
     }
     if (this.limited.size > 0 || this.awake.size > 0) return;
@@ -136,7 +139,11 @@ export class QuotaLedger implements MeterHost {
   }
 
   private async inform(peerId: number, isComplete: boolean, tenants: Bulletin['tenants']): Promise<void> {
-    if (await this.parts.send(peerId, { nodeId: this.parts.nodeId, isComplete, tenants })) this.doubted.delete(peerId);
+    const informed = this.informed.get(peerId);
+    const isConfirmed = await this.parts.send(peerId, { nodeId: this.parts.nodeId, isComplete, tenants });
+    // Starting over once makes up for all that were lost. A slow peer must not be sent everything for each of them.
+    if (this.informed.get(peerId) !== informed) return;
+    if (isConfirmed) this.doubted.delete(peerId);
     else {
       this.doubted.add(peerId);
       this.informed.delete(peerId);
@@ -144,9 +151,10 @@ export class QuotaLedger implements MeterHost {
   }
 
   private everything(): Bulletin['tenants'] {
+    const nowMs = this.clock.monotonicMs();
     return [...this.limited]
       .filter((meter) => (this.told.get(meter) ?? NOTHING_TOLD) !== NOTHING_TOLD || meter.producers.size > 0)
-      .map((meter) => ({ tenant: meter.tenant, report: meter.report(), producerIds: meter.producers.all() }));
+      .map((meter) => ({ tenant: meter.tenant, report: meter.report(), producers: meter.producers.all(nowMs) }));
   }
 
   private survey(): readonly Peer[] {
@@ -165,12 +173,11 @@ export class QuotaLedger implements MeterHost {
     return peers;
   }
 
-  private takeCensus(meter: TenantMeter): void {
-    const { tenant, limits, counts } = meter;
+  private takeCensus(meter: TenantMeter, gainDelayMs: number): void {
+    const { tenant, limits } = meter;
     const { storedBytes, groupCount } = this.parts;
-    if (limits['storage.bytes'] !== undefined)
-      meter.add('storage.bytes', storedBytes(tenant) - counts['storage.bytes']);
-    if (limits.groups !== undefined) meter.add('groups', groupCount(tenant) - counts.groups);
+    if (limits['storage.bytes'] !== undefined) meter.recount('storage.bytes', storedBytes(tenant), gainDelayMs);
+    if (limits.groups !== undefined) meter.recount('groups', groupCount(tenant), gainDelayMs);
     meter.producers.expire(this.clock.monotonicMs());
   }
 }

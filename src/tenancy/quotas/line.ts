@@ -16,7 +16,7 @@ interface Place {
   readonly waiter: Waiter;
   readonly sinceMs: number;
   readonly joinedMs: number;
-  readonly timer: Timer;
+  readonly timer: Timer | undefined;
 }
 
 /** The requests of one tenant that wait for its quotas. They go one at a time, so many connections gain nothing. */
@@ -41,10 +41,11 @@ export class Line {
 
   /** A waiter that gave up earlier gets its place back by naming when it first came. */
   join(waiter: Waiter, patienceMs: number, sinceMs = this.clock.monotonicMs()): void {
-    const timer = this.clock.after(patienceMs, () => {
+    const giveUp = (): void => {
       this.leave(waiter);
       waiter.released(false, this.quota);
-    });
+    };
+    const timer = patienceMs < Infinity ? this.clock.after(patienceMs, giveUp) : undefined;
     const at = this.places.findLastIndex((place) => place.sinceMs <= sinceMs) + 1;
     this.places.splice(at, 0, { waiter, sinceMs, joinedMs: this.clock.monotonicMs(), timer });
     if (this.places.length === 1) this.stir();
@@ -54,7 +55,7 @@ export class Line {
     const at = this.places.findIndex((place) => place.waiter === waiter);
     if (at < 0) return;
     const { timer, joinedMs } = this.places.splice(at, 1)[0]!;
-    timer.cancel();
+    timer?.cancel();
     if (this.places.length === 0) this.timer?.cancel();
     this.held(this.quota, this.clock.monotonicMs() - joinedMs);
   }

@@ -45,6 +45,15 @@ export const RATES_OF = {
   other: ['request.time'],
 } as const;
 
+/**
+ * Most requests go on after a short wait, so a debt of time grows for as long as a flood lasts. Unless it were forgiven,
+ * produces would be refused for as long again afterwards.
+ */
+const TIME_DEBT_MS_MAX = 10_000;
+
+/** What follows the leaders of partitions from node to node. */
+type Held = 'storage.bytes' | 'groups';
+
 const IN_FLIGHT: Obstacle = { quota: 'requests.in.flight', waitMs: Infinity };
 
 /** What one tenant uses on this node, what the other nodes say that it uses there, and what that leaves. */
@@ -58,7 +67,9 @@ export class TenantMeter {
   readonly counts = { 'storage.bytes': 0, groups: 0, connections: 0, 'requests.in.flight': 0 };
   readonly rates: Partial<Record<RateName, SharedRate>> = {};
   readonly lines: Readonly<Record<keyof typeof RATES_OF, Line>>;
-  readonly producers = new ActiveProducers();
+  producers = new ActiveProducers();
+  /** What a census has found here and is not counted yet. */
+  private readonly gains: Partial<Record<Held, { readonly amount: number; readonly dueMs: number }>> = {};
   private readonly reports = new Map<number, Report>();
   /** The sums of the other nodes' usage. */
   private elsewhere: Quotas = {};
@@ -88,13 +99,17 @@ export class TenantMeter {
 
   configure(limits: Quotas): void {
     const nowMs = this.host.clock.monotonicMs();
+    // They must not count against a later tenant of the same name.
+    if (limits['producer.ids'] === undefined && this.limits['producer.ids'] !== undefined)
+      this.producers = new ActiveProducers();
     this.limits = limits;
     // The series of a deleted tenant are dropped, and its name may come back.
     this.cells = {};
     this.isLimited = Object.keys(limits).length > 0;
     for (const name of RATE_NAMES) {
       const limit = limits[name];
-      const rate = limit === undefined ? undefined : (this.rates[name] ?? new SharedRate(nowMs));
+      const debtMsMax = name === 'request.time' ? TIME_DEBT_MS_MAX : Infinity;
+      const rate = limit === undefined ? undefined : (this.rates[name] ?? new SharedRate(nowMs, debtMsMax));
       rate?.configure(limit!, limits.burst ?? DEFAULT_BURST_MS, this.rivals(name), nowMs);
       this.rates[name] = rate;
     }
@@ -132,8 +147,22 @@ export class TenantMeter {
     if (amount < 0) this.stirLines();
   }
 
+  /**
+   * A loss counts at once. A gain may have come from a node that still reports it, and waits: counted twice, it would
+   * get a tenant that is within its quota an error that clients do not retry.
+   */
+  recount(name: Held, found: number, gainDelayMs: number): void {
+    const nowMs = this.host.clock.monotonicMs();
+    const change = found - this.counts[name];
+    const mustWait = change > 0 && gainDelayMs > 0 && this.elsewhere[name] !== undefined;
+    const gain = mustWait ? (this.gains[name] ??= { amount: change, dueMs: nowMs + gainDelayMs }) : undefined;
+    if (gain !== undefined && nowMs < gain.dueMs) return;
+    this.gains[name] = undefined;
+    this.add(name, Math.min(change, gain?.amount ?? change));
+  }
+
   /** Counts a refusal and returns its message, if there is no room for more. */
-  checkRoom(name: 'storage.bytes' | 'groups' | 'connections'): string | undefined {
+  checkRoom(name: Held | 'connections'): string | undefined {
     const limit = this.limits[name];
     return limit === undefined || this.usage(name) < limit ? undefined : this.refuse(name);
   }

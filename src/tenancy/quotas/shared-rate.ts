@@ -62,8 +62,11 @@ export class SharedRate {
   private taken = 0;
   private indebtedMs = 0;
 
-  /** `configure` comes next. */
-  constructor(private asOfMs: number) {
+  /** `configure` comes next. What would take longer than `debtMsMax` to pay is forgiven. */
+  constructor(
+    private asOfMs: number,
+    private readonly debtMsMax: number,
+  ) {
     this.tickedMs = asOfMs;
   }
 
@@ -84,7 +87,7 @@ export class SharedRate {
   /** A negative amount gives back what was taken ahead. */
   take(amount: number, nowMs: number): void {
     this.advance(nowMs);
-    this.balance -= amount;
+    this.balance = Math.max(this.balance - amount, (-this.repayment * this.debtMsMax) / 1000);
     this.taken += amount;
   }
 

@@ -14,6 +14,7 @@ export class QuotaCluster {
   readonly ledgers: QuotaLedger[] = [];
   readonly storedBytes: number[];
   bulletinCount = 0;
+  completeCount = 0;
   /** Whether messages between two nodes are lost. */
   isCut: (from: number, to: number) => boolean = () => false;
   /** Whether the nodes have noticed. */
@@ -58,6 +59,7 @@ export class QuotaCluster {
   private send(peerId: number, bulletin: Bulletin): Promise<boolean> {
     const isLost = this.isCut(bulletin.nodeId, peerId);
     this.bulletinCount++;
+    if (bulletin.isComplete) this.completeCount++;
     return new Promise((resolve) => {
       this.clock.after(isLost ? TIMEOUT_MS : LATENCY_MS, () => {
         if (!isLost) this.ledgers[peerId]!.receive(bulletin);
