@@ -26,12 +26,14 @@ export interface Plan extends ClusterPlan {
   /** 0 unless the topic is compacted. */
   readonly keyCount: number;
   readonly topicConfig: Readonly<Record<string, string>>;
+  readonly hasQuotas: boolean;
 }
 
 const LONG_RUN_CHANCE = 0.005;
 const LONG_RUN_FACTOR = 10;
+const SEEDS_PER_QUOTA_RUN = 12;
 
-export function drawPlan(dice: Dice): Plan {
+export function drawPlan(dice: Dice, seed: number): Plan {
   const length = dice.chance(LONG_RUN_CHANCE) ? LONG_RUN_FACTOR : 1;
   const roll = dice.fraction();
   const nodeCount = roll < 0.18 ? 1 : roll < 0.88 ? 3 : roll < 0.97 ? 4 : dice.integer(5, 6);
@@ -56,6 +58,7 @@ export function drawPlan(dice: Dice): Plan {
     partitionCount: dice.pick(transactionalIdCount > 0 ? [1, 2, 2, 3] : [1, 1, 1, 1, 2, 2, 3]),
     transactionalIdCount,
     keyCount,
+    hasQuotas: seed % SEEDS_PER_QUOTA_RUN === SEEDS_PER_QUOTA_RUN - 1,
     topicConfig: {
       ...(keyCount > 0 && drawCompaction(dice)),
       ...dice.pick<Plan['topicConfig']>([

@@ -17,7 +17,7 @@ export interface SeedResult {
 export async function runSeed(seed: number, print?: (line: string) => void): Promise<SeedResult> {
   const world = new World(seed, print);
   await world.run(async () => {
-    const plan = drawPlan(world.dice);
+    const plan = drawPlan(world.dice, seed);
     world.trace?.(`seed ${seed}: ${JSON.stringify(plan)}`);
     const cluster = new Cluster(world, plan);
     for (const machine of cluster.machines) machine.start();

@@ -45,6 +45,8 @@ const MUST_REACH = [
   'a fenced producer tried to commit',
   'a producer ran out of epochs',
   'a fetch named aborted transactions',
+  'a produce waited too long for a quota',
+  'a fetch was throttled',
 ];
 
 describe('the broker as it is', { timeout: TIMEOUT_MS }, () => {

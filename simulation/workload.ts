@@ -8,6 +8,7 @@ import type { BatchShape } from './clients/batches.js';
 import { Consumer } from './clients/consumer.js';
 import { Member } from './clients/member.js';
 import { newProducerId, Producer } from './clients/producer.js';
+import { changeQuotas } from './clients/quota-operator.js';
 import { drawJob, Supervisor } from './clients/transactional-job.js';
 import type { Cluster } from './cluster.js';
 import type { Plan } from './plan.js';
@@ -61,6 +62,7 @@ export class Workload {
       this.track('a member of a consumer group', member.run(isWanted, pauseMs / 4));
     }
     if (dice.chance(0.12)) this.track('an administrator', this.churnTopics(pauseMs));
+    if (plan.hasQuotas) this.track('an operator of quotas', changeQuotas(cluster, isWanted, plan.stormMs / 2));
   }
 
   /** Every client must get to the end of its work. Some runs write no more, so that recovery cannot lean on traffic. */

@@ -76,6 +76,7 @@ export class Consumer {
     if (reply === undefined) return undefined;
     const { errorCode, highWatermark, records, abortedTransactions } = reply.body.responses[0]!.partitions[0]!;
     world.trace?.(`a fetch at ${position} from ${connection.machine.host} gets ${errorName(errorCode)}`);
+    if (reply.body.throttleTimeMs > 0) world.reach('a fetch was throttled');
     if (errorCode === ErrorCode.None) {
       this.position = history.checkRead(records!, position, reply.sentMs);
       if (highWatermark > history.endOffset || (this.position > position && this.position > highWatermark))

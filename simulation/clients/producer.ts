@@ -52,7 +52,7 @@ export async function produceOnce(
   if (reply === undefined) return { errorCode: undefined, baseOffset: -1 };
 
   const history = cluster.historyOf(info);
-  const { errorCode, baseOffset } = reply.body.responses[0]!.partitionResponses[0]!;
+  const { errorCode, errorMessage, baseOffset } = reply.body.responses[0]!.partitionResponses[0]!;
   world.trace?.(`batch ${batchId} gets ${errorName(errorCode)} and offset ${baseOffset}`);
   if (errorCode === ErrorCode.None) {
     world.reach('a batch was acknowledged');
@@ -61,7 +61,9 @@ export async function produceOnce(
     return { errorCode, baseOffset };
   }
   world.reach(`a produce got ${errorName(errorCode)}`);
-  const isRefusal = PASSING_REFUSALS.includes(errorCode);
+  const isOverQuota = errorMessage?.includes('quota') === true;
+  if (isOverQuota) world.reach('a produce waited too long for a quota');
+  const isRefusal = isOverQuota || PASSING_REFUSALS.includes(errorCode);
   if (baseOffset !== -1 || !(isRefusal || OUTCOME_UNKNOWN.includes(errorCode)))
     history.violate('errors are true', `batch ${batchId} got ${errorName(errorCode)} and offset ${baseOffset}`);
   if (isRefusal && producerId < 0) {
