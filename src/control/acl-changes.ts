@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { ErrorCode } from '../../wire/errors.js';
 import type { Clock } from '../platform/clock.js';
 import type { Acl } from '../tenancy/acl.js';
-import { ACLS_PER_TENANT_MAX } from '../tenancy/acl-rules.js';
+import { ACL_BYTES_PER_TENANT_MAX, ACLS_PER_TENANT_MAX, storedBytesOf } from '../tenancy/acl-rules.js';
 import { UNCONFIRMED } from './compare-and-swap.js';
 import { Refusal } from './refusal.js';
 import type { TenantInfo } from './tenant-directory.js';
@@ -14,7 +14,10 @@ const ACLS_PER_EDIT = 80;
 /** The requests carry no timeout, and clients give up after 30 s. */
 const TIMEOUT_MS = 20_000;
 
-const TOO_MANY = new Refusal(ErrorCode.PolicyViolation, `A tenant can have at most ${ACLS_PER_TENANT_MAX} ACLs.`);
+const TOO_MANY = new Refusal(
+  ErrorCode.PolicyViolation,
+  `A tenant can have at most ${ACLS_PER_TENANT_MAX} ACLs, and ${ACL_BYTES_PER_TENANT_MAX} bytes of them.`,
+);
 
 export type AclChange = 'add' | 'remove';
 
@@ -51,17 +54,21 @@ export async function changeAcls(
 }
 
 function editOf(
-  { name, acls: { byId } }: TenantInfo,
+  { name, acls: { byId, storedBytes } }: TenantInfo,
   change: AclChange,
   acls: readonly Acl[],
 ): TenantEdit<{ made: Acl[]; surplus: Acl[] }> {
   const due = new Map<string, Acl>();
   const surplus: Acl[] = [];
+  let totalBytes = storedBytes;
   for (const acl of acls) {
     const id = idOf(acl);
     if (due.has(id) || byId.has(id) === (change === 'add')) continue;
-    if (change === 'add' && byId.size + due.size >= ACLS_PER_TENANT_MAX) surplus.push(acl);
+    // The ACL's own size does not count, or a short one that allows could get in after a long denial was refused.
+    const isFull = byId.size + due.size >= ACLS_PER_TENANT_MAX || totalBytes >= ACL_BYTES_PER_TENANT_MAX;
+    if (change === 'add' && isFull) surplus.push(acl);
     else due.set(id, acl);
+    totalBytes += storedBytesOf(acl);
   }
   const apply = Array.from(due, ([id, acl]) => {
     const key = tenantKeys.acl(name, id);

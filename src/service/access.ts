@@ -46,7 +46,7 @@ export class Access {
   isUnrestricted(principal: Principal): boolean {
     const tenant = this.tenantOf(principal);
     const hasAllRights = isAnonymous(principal)
-      ? tenant?.acls.byId.size === 0
+      ? tenant?.acls.deniesNothingTo(principal.user) === true
       : tenant?.users.get(principal.user)?.value.isAdmin === true;
     return hasAllRights || this.isSuperUser(principal);
   }

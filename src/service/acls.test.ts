@@ -2,7 +2,7 @@ import { expect, it } from 'vitest';
 import { ErrorCode } from '../../wire/errors.js';
 import { Refusal } from '../control/refusal.js';
 import type { Acl } from '../tenancy/acl.js';
-import { ACLS_PER_TENANT_MAX } from '../tenancy/acl-rules.js';
+import { ACL_BYTES_PER_TENANT_MAX, ACLS_PER_TENANT_MAX, storedBytesOf } from '../tenancy/acl-rules.js';
 import { ANONYMOUS, operatorIn } from '../tenancy/principal.js';
 import { CREATIONS_PER_REQUEST_MAX, FILTERS_PER_REQUEST_MAX } from './acls.js';
 import { accepted, tenantNode } from './testing/tenant-rig.js';
@@ -80,6 +80,32 @@ it('holds its limits, also against two nodes at once', async () => {
   );
   expect(await refused(acls.delete(OPERATOR, [{ resourceName: 'a0' }, {}]))).toBe(1);
   expect(accepted(await rig.finish(acls.describe(OPERATOR, {})))).toHaveLength(ACLS_PER_TENANT_MAX - 1);
+});
+
+it('refuses ACLs once they take too much room, and then lets no short one that allows pass a refused denial', async () => {
+  const { acls, rig } = tenantNode();
+  const denials = many(1500, '\u0001'.repeat(1020)).map((acl): Acl => ({ ...acl, permission: 'Deny' }));
+  const codes = codesOf(await rig.finish(acls.create(OPERATOR, [READ, ...denials])));
+  const stored = accepted(await rig.finish(acls.describe(OPERATOR, {})));
+  expect(stored).toHaveLength(Math.ceil(ACL_BYTES_PER_TENANT_MAX / storedBytesOf(denials[500]!)));
+  expect(codes.filter((code) => code === ErrorCode.PolicyViolation)).toHaveLength(codes.length - stored.length);
+  expect(codes[0]).toBe(ErrorCode.PolicyViolation);
+  await rig.finish(acls.delete(OPERATOR, denials.slice(0, 2)));
+  expect(await rig.finish(acls.create(OPERATOR, [READ]))).toEqual([undefined]);
+});
+
+it('spares ANONYMOUS the checks until some ACL could deny it something', async () => {
+  const { access, acls, rig } = tenantNode();
+  const isSparedWith = async (fields: Partial<Acl>): Promise<boolean> => {
+    await rig.finish(acls.create(OPERATOR, [{ ...READ, ...fields }]));
+    const isSpared = access.isUnrestricted(ANONYMOUS);
+    await rig.finish(acls.delete(OPERATOR, [{}]));
+    return isSpared;
+  };
+  expect(await isSparedWith({ principal: 'User:ANONYMOUS', permission: 'Deny' })).toBe(false);
+  expect(await isSparedWith({ principal: 'User:*', permission: 'Deny', host: '10.0.0.0/8' })).toBe(false);
+  expect(await isSparedWith({ principal: 'User:*' })).toBe(true);
+  expect(await isSparedWith({ permission: 'Deny' })).toBe(true);
 });
 
 it('lets ANONYMOUS do all but what either of two rights denies, and operate only while it is alone', async () => {

@@ -1,6 +1,6 @@
 import { BlockList, isIPv4 } from 'node:net';
 import fc from 'fast-check';
-import { expect, it } from 'vitest';
+import { expect, it, vi } from 'vitest';
 import { type Acl, bitsOf, matchesFilter, type Operation } from './acl.js';
 import { AclTable, type Subject } from './acl-table.js';
 import { rangeKey } from './address-range.js';
@@ -64,10 +64,42 @@ it('agrees with a look at every ACL, through any additions and removals', () => 
         expect(table.allowsSomewhere(subject, 'Topic', bitsOf('Write'))).toBe(writable.length > 0);
       }
       for (const id of Array.from(table.byId.keys())) table.set(id, undefined);
-      expect(table.namesHosts).toBe(false);
+      expect([table.namesHosts, table.storedBytes, table.deniesNothingTo('ann')]).toEqual([false, 0, true]);
     }),
     { seed: 6, numRuns: 150 },
   );
+});
+
+it('holds to a range for as long as any spelling of it is left', () => {
+  const table = new AclTable();
+  const spellings = ['10.0.0.0/24', '10.0.0.77/24', '::ffff:10.0.0.0/120'];
+  const acl = { resourceType: 'Topic', resourceName: 'a', patternType: 'Literal', principal: 'User:ann' } as const;
+  for (const host of spellings) table.set(host, { ...acl, host, operation: 'Create', permission: 'Allow' });
+  const allowed = spellings.map((host) => {
+    table.set(host, undefined);
+    return table.operations({ user: 'ann', host: '10.0.0.1', isTrusted: false }, 'Topic', 'a');
+  });
+  expect(allowed).toEqual([bitsOf('Create'), bitsOf('Create'), 0]);
+});
+
+it("searches a user's ACLs once until they change", () => {
+  const table = new AclTable();
+  const acl = {
+    resourceType: 'Topic',
+    patternType: 'Literal',
+    principal: 'User:ann',
+    host: '*',
+    permission: 'Allow',
+  } as const;
+  const mayWrite = (host: string) =>
+    table.allowsSomewhere({ user: 'ann', host, isTrusted: false }, 'Topic', bitsOf('Write'));
+  table.set('read', { ...acl, resourceName: 'a', operation: 'Read' });
+  expect(mayWrite('10.0.0.1')).toBe(false);
+  const checks = vi.spyOn(table, 'operations');
+  expect(mayWrite('10.0.0.2')).toBe(false);
+  expect(checks).not.toHaveBeenCalled();
+  table.set('write', { ...acl, resourceName: 'b', operation: 'Write', host: '10.0.0.1' });
+  expect([mayWrite('10.0.0.1'), mayWrite('10.0.0.2')]).toEqual([true, false]);
 });
 
 it.each(['', 'example.com', '10.0.0.0/33', '10.0.0.0/', '10.0.0/8', '::/129', '::1/-1', '1::2::3', '/8'])(

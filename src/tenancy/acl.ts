@@ -34,6 +34,8 @@ export type Operation = keyof typeof OPERATIONS;
 
 /** As a literal resource name, a host or a user's name, it stands for all. */
 export const WILDCARD = '*';
+/** The one type of principal that a caller can have. */
+export const USER_PREFIX = 'User:';
 /** The one resource of type Cluster. It stands for the tenant. */
 export const CLUSTER_NAME = 'kafka-cluster';
 
