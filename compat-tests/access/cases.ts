@@ -226,6 +226,10 @@ const TOPIC_CASES = [
     ({ topic, topicId }) => ({ ...TIMEOUT, topicNames: [topic], topics: [{ topicId }] }),
     { versions: [5, 6] },
   ),
+  cases(DeleteTopics, [onCluster('Delete')], ({ topic }) => ({ ...TIMEOUT, topicNames: [topic] }), {
+    title: 'by a right on the cluster',
+    versions: [5],
+  }),
 ];
 
 const CONFIG_CASES = [
@@ -256,8 +260,9 @@ const CONFIG_CASES = [
 ];
 
 const GROUP_CASES = [
-  cases(FindCoordinator, [['Describe', 'Group', 'group']], ({ group }) => ({ coordinatorKeys: [group] }), {
+  cases(FindCoordinator, [['Describe', 'Group', 'group']], ({ group }) => ({ key: group, coordinatorKeys: [group] }), {
     title: 'of a group',
+    versions: [2, 6],
   }),
   cases(JoinGroup, [MEMBERSHIP], (refs) => ({ ...JOIN_DEFAULTS, ...member(refs) })),
   cases(SyncGroup, [MEMBERSHIP], member, { versions: [4] }),
@@ -279,6 +284,13 @@ const GROUP_CASES = [
     [['Describe', 'Group', 'idleGroup'], onTopic('Describe')],
     ({ idleGroup }) => ({ groups: [{ groupId: idleGroup, topics: null }] }),
     { title: 'of all', versions: [9], lists: 'topic' },
+  ),
+  // It has no error for the group as a whole.
+  cases(
+    OffsetFetch,
+    [['Describe', 'Group', 'idleGroup'], onTopic('Describe')],
+    ({ idleGroup, topic: name }) => ({ groupId: idleGroup, topics: [{ name, partitionIndexes: [0] }] }),
+    { versions: [1] },
   ),
   cases(OffsetDelete, [['Delete', 'Group', 'idleGroup'], onTopic('Read')], commit),
   cases(ConsumerGroupHeartbeat, [['Read', 'Group', 'idleGroup'], onTopic('Describe')], ({ idleGroup, topic }) => ({

@@ -171,19 +171,25 @@ test.each(ACCESS_CASES)('$title', async ({ api, version, request, needs, lists, 
     expect(outlineOf(await ask(root, theirs))).toBe(expected);
   };
 
+  const admin = needs === 'operator' ? await tenant.addUser('admin', true) : undefined;
   const before = await inspect(root, COMMON);
   if (needs === 'operator') {
     await setAcls(root, 'user', everything('user'));
     await expectRefusal(user, DENIALS.Cluster, 'with every ACL');
-    await expectRefusal(await (await tenant.addUser('admin', true)).connect(), DENIALS.Cluster, 'as an admin');
+    await expectRefusal(await admin!.connect(), DENIALS.Cluster, 'as an admin');
   } else {
     for (const need of needs) {
       const [operation, type, key] = need;
       const others = needs.filter((other) => other !== need).map(grantOf);
       // Where a right on the cluster stands in for one on a topic, the error is the topic's.
-      const errorCode = DENIALS[operation === 'Create' ? 'Topic' : type];
+      const errorCode = DENIALS[type === 'Cluster' && ['Create', 'Delete'].includes(operation) ? 'Topic' : type];
       await setAcls(root, 'user', [...others, ...nearMisses(need)]);
       await expectRefusal(user, errorCode, `without ${need.join(' ')}`);
+      if (key !== undefined && lists === undefined) {
+        // The error must not tell whether the name is taken.
+        const opposite = { ...own, [key]: key === 'newTopic' ? own.topic : NOWHERE[key] };
+        expect(errorsIn(await ask(user, opposite)), `for another ${key}`).toEqual([errorCode]);
+      }
       await setAcls(root, 'user', [
         ...others,
         grantOf(need),
@@ -191,9 +197,9 @@ test.each(ACCESS_CASES)('$title', async ({ api, version, request, needs, lists, 
       ]);
       await expectRefusal(user, errorCode, `when denied ${need.join(' ')}`);
     }
-    expect(await inspect(root, COMMON)).toEqual(before);
     await setAcls(root, 'user', needs.map(grantOf));
   }
+  expect(await inspect(root, COMMON)).toEqual(before);
 
   for (const field of namesOf(NO_IDS))
     await expectUnknown({ ...own, [field]: theirIds.common[field] }, { ...own, [field]: NO_IDS[field] });
@@ -204,5 +210,5 @@ test.each(ACCESS_CASES)('$title', async ({ api, version, request, needs, lists, 
 
   await expectUnknown({ ...own, ...PRIVATE, ...theirIds.private }, { ...own, ...NOWHERE, ...NO_IDS });
   expect(await inspectNeighbour()).toEqual(neighbourAtFirst);
-  for (const probe of [tenant.root, userProbe]) probe.close();
+  for (const probe of [tenant.root, userProbe, admin]) probe?.close();
 });

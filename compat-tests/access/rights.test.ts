@@ -4,12 +4,15 @@ import { waitFor } from '../../scripts/cluster/index.js';
 import { bitsOf } from '../../src/tenancy/acl.js';
 import { BatchFlag } from '../../wire/batch.js';
 import { ErrorCode } from '../../wire/errors.js';
+import { AlterUserScramCredentials } from '../../wire/generated/alter-user-scram-credentials.js';
 import { ConsumerGroupHeartbeat } from '../../wire/generated/consumer-group-heartbeat.js';
 import { CreateTopics } from '../../wire/generated/create-topics.js';
 import { DescribeCluster } from '../../wire/generated/describe-cluster.js';
 import { DescribeConfigs } from '../../wire/generated/describe-configs.js';
 import { DescribeLogDirs } from '../../wire/generated/describe-log-dirs.js';
+import { DescribeTopicPartitions } from '../../wire/generated/describe-topic-partitions.js';
 import { DescribeTransactions } from '../../wire/generated/describe-transactions.js';
+import { DescribeUserScramCredentials } from '../../wire/generated/describe-user-scram-credentials.js';
 import { Fetch } from '../../wire/generated/fetch.js';
 import { InitProducerId } from '../../wire/generated/init-producer-id.js';
 import { Metadata } from '../../wire/generated/metadata.js';
@@ -111,6 +114,38 @@ test("writing under another tenant's producer id, at a higher epoch, neither fen
     async () => (await readCommitted(theirs.tenant.root, theirs.to)).join() === 'before,after',
   );
   expect(await ours.tenant.root.readTexts(ours.to)).toEqual(['ours', 'ours']);
+});
+
+test('neither a transaction nor the cursor of a page gives away a topic that the user may not describe', async () => {
+  const { tenant, root, user, to } = await setUp();
+  const producer = await Transactor.start(tenant.root, 2);
+  for (const place of [to, await tenant.root.createTopic('hidden', 2)]) await producer.write(place, 'a');
+  await setAcls(root, 'user', [
+    aclFor('user', 'Describe', 'TransactionalId', '*'),
+    aclFor('user', 'Describe', 'Topic', 'orders'),
+  ]);
+
+  const transactionalIds = [producer.claim.transactionalId];
+  const { transactionStates } = await user.send(DescribeTransactions, 0, { transactionalIds });
+  expect(first(transactionStates).topics).toEqual([{ topic: 'orders', partitions: [0] }]);
+  const page = await user.send(DescribeTopicPartitions, 0, { topics: [{ name: 'hidden' }], responsePartitionLimit: 1 });
+  expect(page).toMatchObject({ topics: [{ errorCode: DENIED }], nextCursor: null });
+});
+
+test("an admin is refused another tenant's user by its full name, just as a user of no tenant", async () => {
+  const [theirs, ours] = [await newTenant(), await newTenant()];
+  await theirs.addUser('clerk');
+  const admin = await (await ours.addUser('admin', true)).connect();
+  const users = [{ name: `${theirs.name}/clerk` }, { name: 'nowhere/clerk' }];
+  const described = await admin.send(DescribeUserScramCredentials, 0, { users });
+  const deletions = users.map((user) => ({ ...user, mechanism: 1 }));
+  const altered = await admin.send(AlterUserScramCredentials, 0, { deletions });
+
+  const refusal = {
+    errorCode: ErrorCode.ClusterAuthorizationFailed,
+    errorMessage: first(altered.results).errorMessage,
+  };
+  expect([...described.results, ...altered.results]).toMatchObject([refusal, refusal, refusal, refusal]);
 });
 
 test('the right to write to any one topic is enough for a producer id', async () => {
