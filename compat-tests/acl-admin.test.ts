@@ -9,6 +9,7 @@ import {
 } from 'kafkajs';
 import { expect, onTestFinished, test } from 'vitest';
 import { ErrorCode } from '../wire/errors.js';
+import { administer } from './support/administer.js';
 import { quorate } from './support/cli.js';
 import { useDeployment } from './support/deployment.js';
 import { batchOf } from './support/values.js';
@@ -55,20 +56,29 @@ test('kafkajs creates, describes and deletes an ACL, which holds over a restart'
 test('quorate acl adds, lists and deletes', async () => {
   const reading = ['User:bob * Allow Read Group Literal g&1', 'User:bob * Allow Read Topic Literal orders'];
   const denial = 'User:* 10.0.0.0/8 Deny DescribeConfigs Topic Prefixed ord';
-  expect(await rowsOf('acl add --user bob --topic orders --group g&1 --operation read')).toEqual(reading);
+  expect(await rowsOf('acl add --user User:bob --topic orders --group g&1 --operation read')).toEqual(reading);
   await run('acl add --user * --host 10.0.0.0/8 --topic ord --prefixed --operation describe-configs --deny');
 
   expect(await rowsOf('acl list --topic orders --match')).toEqual([denial, reading[1]]);
-  expect(await rowsOf('acl delete --group g&1')).toEqual([reading[0]]);
+  expect(await rowsOf('acl delete --user bob --group g&1')).toEqual([reading[0]]);
   expect(await rowsOf('acl delete --all')).toEqual([denial, reading[1]]);
   expect(JSON.parse((await run('acl list --json')).stdout)).toEqual({ acls: [] });
+});
+
+test.each(['', '?patternType=Match'])('DELETE /acls%s is refused, as it would delete every ACL', async (query) => {
+  expect((await administer(deployment.node(0), 'DELETE', `tenants/default/acls${query}`)).status).toBe(400);
 });
 
 test.each([
   ['acl add --user bob --operation read', 2, 'give --user, --operation, and --topic'],
   ['acl add --user bob --topic a --operation read --host 10.0.0.0/33', 2, 'CIDR'],
   ['acl add --user bob --topic a --topic b --operation read', 2, 'only once'],
+  ['acl add --user default/bob --topic a --operation read --deny', 2, 'leave out default/'],
+  ['acl add --user User: --topic a --operation read --deny', 2, 'like User:alice'],
+  ['acl add --user bob --topic logs.* --prefixed --operation read --deny', 2, 'plain character'],
+  ['acl add --user bob --topic a --host localhost --operation read --deny', 2, 'matches nobody'],
   ['acl delete', 2, 'or --all'],
+  ['acl delete --match', 2, 'or --all'],
   ['acl list --tenant none', 1, 'no tenant'],
 ])('quorate %s is refused', async (command, status, text) => {
   expect(await run(command)).toEqual({ status, stdout: '', stderr: expect.stringContaining(text) });

@@ -1,6 +1,14 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { SettingError } from '../config/setting-error.js';
-import { type Acl, type AclFilter, CLUSTER_NAME, namesOf, type Operation, OPERATIONS } from '../tenancy/acl.js';
+import {
+  type Acl,
+  type AclFilter,
+  CLUSTER_NAME,
+  namesOf,
+  type Operation,
+  OPERATIONS,
+  USER_PREFIX,
+} from '../tenancy/acl.js';
 import { DEFAULT_TENANT } from '../tenancy/principal.js';
 import { path } from './admin-client.js';
 import { table } from './output.js';
@@ -96,8 +104,8 @@ function combinations(options: AclOptions): AclFilter[] {
   return (resources.length > 0 ? resources : [{}]).flatMap((resource: AclFilter) =>
     (options.operation ?? [undefined]).map((operation) => ({
       ...resource,
-      patternType: match ? 'Match' : prefixed ? 'Prefixed' : resource.resourceType && 'Literal',
-      principal: user === undefined ? undefined : `User:${user}`,
+      patternType: prefixed ? 'Prefixed' : resource.resourceType && (match ? 'Match' : 'Literal'),
+      principal: user === undefined || user.startsWith(USER_PREFIX) ? user : USER_PREFIX + user,
       host,
       operation,
       permission: deny ? 'Deny' : allow ? 'Allow' : undefined,

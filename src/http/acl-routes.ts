@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import { Refusal } from '../control/refusal.js';
+import { invalidRequest } from '../service/config-requests.js';
 import { namesOf, OPERATIONS, PATTERN_TYPES, PERMISSIONS, RESOURCE_TYPES, WILDCARD } from '../tenancy/acl.js';
-import { faultOfAcl } from '../tenancy/acl-rules.js';
+import { faultOfAcl, pitfallOfAcl } from '../tenancy/acl-rules.js';
 import { listed, route } from './route.js';
 
 const fields = {
@@ -14,25 +15,23 @@ const fields = {
   permission: z.enum(namesOf(PERMISSIONS)),
 };
 
-/** One bad ACL refuses the whole request, because the rest might allow what it was meant to deny. */
-const acl = z
-  .strictObject({
-    ...fields,
-    patternType: fields.patternType.default('Literal'),
-    host: fields.host.default(WILDCARD),
-    permission: fields.permission.default('Allow'),
-  })
-  .superRefine((value, context) => {
-    const message = faultOfAcl(value);
-    if (message !== undefined) context.addIssue({ code: 'custom', message });
-  });
+const acl = z.strictObject({
+  ...fields,
+  patternType: fields.patternType.default('Literal'),
+  host: fields.host.default(WILDCARD),
+  permission: fields.permission.default('Allow'),
+});
 
 /** Strict, because a misspelt field would otherwise widen a deletion. */
 const filter = z.strictObject({ ...fields, patternType: z.enum([...namesOf(PATTERN_TYPES), 'Match']) }).partial();
 
 const deletion = filter
   .extend({ all: z.literal('true').optional() })
-  .refine((query) => Object.keys(query).length > 0, 'Give a filter, or all=true to delete every ACL.');
+  // Without a name, Match narrows nothing.
+  .refine(
+    (query) => Object.entries(query).some(([field, value]) => field !== 'patternType' || value !== 'Match'),
+    'Give a filter, or all=true to delete every ACL.',
+  );
 
 export const aclRoutes = [
   route('GET', '/v1/tenants/:tenant/acls', { query: filter }, async ({ services, principal, query }) =>
@@ -42,8 +41,14 @@ export const aclRoutes = [
     'POST',
     '/v1/tenants/:tenant/acls',
     { body: z.strictObject({ acls: z.array(acl).min(1) }), status: 201 },
-    async ({ services, principal, body }) =>
-      (await services.acls.create(principal, body.acls)).find((refusal) => refusal !== undefined) ?? body,
+    async ({ services, principal, body }) => {
+      // One bad ACL refuses the whole request, because the rest might allow what it was meant to deny.
+      for (const [at, each] of body.acls.entries()) {
+        const fault = faultOfAcl(each) ?? pitfallOfAcl(each, principal.tenant);
+        if (fault !== undefined) return invalidRequest(`acls.${at}: ${fault}`);
+      }
+      return (await services.acls.create(principal, body.acls)).find((refusal) => refusal !== undefined) ?? body;
+    },
   ),
   route('DELETE', '/v1/tenants/:tenant/acls', { query: deletion }, async ({ services, principal, query }) => {
     const [outcome = []] = await services.acls.delete(principal, [query]);
