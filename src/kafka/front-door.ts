@@ -141,8 +141,10 @@ export class FrontDoor {
   }
 
   private drop({ link, principal, login }: Connection, reason: string, detail: string | undefined): void {
-    this.drops.cell(login?.isStranger === true ? '' : principal.tenant, reason).value++;
-    if (detail !== undefined) this.warn({ host: link.remoteHost, reason: detail }, 'closed a client connection');
+    const tenant = login?.isStranger === true ? '' : principal.tenant;
+    this.drops.cell(tenant, reason).value++;
+    if (detail !== undefined)
+      this.warn({ tenant, host: link.remoteHost, reason: detail }, 'closed a client connection');
     link.close(reason);
   }
 

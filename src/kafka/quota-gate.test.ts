@@ -93,6 +93,18 @@ test.each([
   expect(pipe.handled[1]).toEqual({ atMs, refusal: expect.stringContaining('waited too long') });
 });
 
+test('a producer with a short timeout gets its turns beside those that wait longer', async () => {
+  const cluster = nodeWith({ 'produce.bytes': 1000 });
+  const patient = Array.from({ length: 4 }, () => new Pipe(cluster));
+  const hasty = new Pipe(cluster);
+  const request = encodeRequestFrame(Produce, 9, { acks: 1, timeoutMs: 1000 }, 0);
+  cluster.clock.every(100, () => {
+    for (const pipe of [...patient, hasty]) if (!pipe.gate.isHolding) pipe.send(pipe === hasty ? request : produce(-1));
+  });
+  await cluster.clock.advance(50_000);
+  expect(hasty.acceptedCount).toBeGreaterThanOrEqual(9);
+});
+
 test('a client that keeps sending after a refusal gets back into line', async () => {
   const cluster = nodeWith({ 'produce.bytes': 1 });
   const pipe = new Pipe(cluster).send(produce(-1), 2);

@@ -56,6 +56,8 @@ export class QuotaGate implements Waiter {
   private verdict: { readonly hasTurn: boolean; readonly quota: QuotaName } | undefined;
   /** Everything before this place in the stream had arrived by that time. */
   private arrived = { position: 0, atMs: 0 };
+  /** Outlasts a refusal, or a producer with a short timeout would never get to the front of a long line. */
+  private inLineSinceMs: number | undefined;
   private shedding = { untilPosition: 0, untilMs: 0, sinceMs: 0 };
   /** Fetches and joins wait by design, so they would use up the requests in flight while doing nothing. */
   private isInFlightKind = false;
@@ -96,10 +98,12 @@ export class QuotaGate implements Waiter {
     if (quota !== undefined && kind === 'produce') {
       const holdMs = produceHoldMs(buffer.subarray(start, end));
       const patienceMs = verdict === undefined ? holdMs - this.waitedMs(end - start) : 0;
-      if (holdMs === Infinity) return this.wait(line, Infinity);
-      if (patienceMs > 0) return this.wait(line, patienceMs);
+      const sinceMs = (this.inLineSinceMs ??= this.clock.monotonicMs());
+      if (holdMs === Infinity) return this.wait(line, Infinity, sinceMs);
+      if (patienceMs > 0) return this.wait(line, patienceMs, sinceMs);
       this.shed(quota);
-    } else if (quota !== undefined && verdict === undefined) return this.wait(line, PATIENCE[kind].holdMs);
+    } else if (kind === 'produce') this.inLineSinceMs = undefined;
+    else if (quota !== undefined && verdict === undefined) return this.wait(line, PATIENCE[kind].holdMs);
     this.isInFlightKind = isInFlightKind;
     this.beginWork();
     return true;
@@ -161,9 +165,9 @@ export class QuotaGate implements Waiter {
     this.meter.add('connections', -1);
   }
 
-  private wait(line: Line, patienceMs: number): false {
+  private wait(line: Line, patienceMs: number, sinceMs?: number): false {
     this.line = line;
-    line.join(this, patienceMs);
+    line.join(this, patienceMs, sinceMs);
     return false;
   }
 
