@@ -21,6 +21,7 @@ import type { Services } from '../service/services.js';
 import { silentLogger } from '../telemetry/logger.js';
 import { Metrics } from '../telemetry/metrics.js';
 import { SALT_BYTES, SCRAM_MECHANISMS } from '../tenancy/credentials.js';
+import { QuotaCluster } from '../tenancy/quotas/testing/quota-cluster.js';
 import { deriveCredential } from '../tenancy/scram.js';
 import { FrontDoor } from './front-door.js';
 import { SERVED_APIS } from './served-apis.js';
@@ -73,7 +74,9 @@ async function openDoor(overrides: Partial<Settings> = {}) {
     callers.push(`${tenant}/${user}`);
     return ErrorCode.None;
   };
-  door.open({ groups: { heartbeat } } as unknown as Services, new Authenticator(parts), () => false);
+  const unlimited = new QuotaCluster(1);
+  const services = { groups: { heartbeat }, quotas: { meterOf: () => unlimited.meter(0) } };
+  door.open(services as unknown as Services, new Authenticator(parts), () => false);
 
   const dial = async () => {
     const client = await WireClient.connect(`${host}:${port}`);
