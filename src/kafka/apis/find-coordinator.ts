@@ -4,6 +4,10 @@ import { defineApi, type RequestContext } from '../api.js';
 
 const KeyType = { Group: 0, Transaction: 1, Share: 2 } as const;
 const BATCHED_FROM = 4;
+const REASONS = new Map<ErrorCode, string>([
+  [ErrorCode.GroupAuthorizationFailed, 'Not authorized to describe the group.'],
+  [ErrorCode.TransactionalIdAuthorizationFailed, 'Not authorized to describe the transactional id.'],
+]);
 
 interface Coordinator {
   readonly key: string;
@@ -27,7 +31,7 @@ async function find(keys: readonly string[], keyType: number, context: RequestCo
   const lookups = await (keyType === KeyType.Group ? groups : transactions).findCoordinators(context.principal, keys);
   return lookups.map(({ errorCode, node }, at) => {
     const key = keys[at]!;
-    if (node === undefined) return nobody(key, errorCode, null);
+    if (node === undefined) return nobody(key, errorCode, REASONS.get(errorCode) ?? null);
     const address = node.listeners[context.listenerIndex];
     if (address === undefined) {
       return nobody(key, ErrorCode.CoordinatorNotAvailable, `Node ${node.nodeId} has no listener to match this one.`);
