@@ -104,7 +104,11 @@ describe('a node with every kind of listener', async () => {
       ...secured,
       ann: { ...ann, password: `${ann.password}!`, token: `${ann.token.slice(0, -8)}AAAAAAAA` },
     };
-    await expect(kafkajsProducer(wrong, { scheme: 'sasl_ssl', mechanism })).rejects.toThrow('Authentication failed');
+    await expect(kafkajsProducer(wrong, { scheme: 'sasl_ssl', mechanism })).rejects.toThrow(
+      mechanism === 'OAUTHBEARER'
+        ? /Authentication failed.* known key \{"status":"invalid_token"\}/
+        : /Authentication failed.* invalid credentials$/,
+    );
   });
 
   test.each([

@@ -179,7 +179,11 @@ test('a token needs a live tenant, or a bare name, and a slash in its subject na
     tokenOf('a', '_system'),
     tokenOf('ANONYMOUS', 'default'),
   ]) {
-    expect((await tryLogIn(await dial(), token)).errorCode).toBe(ErrorCode.SaslAuthenticationFailed);
+    expect(await tryLogIn(await dial(), token)).toMatchObject({
+      errorCode: ErrorCode.SaslAuthenticationFailed,
+      errorMessage:
+        'Authentication failed with SASL mechanism OAUTHBEARER: invalid credentials {"status":"invalid_token"}',
+    });
   }
 });
 

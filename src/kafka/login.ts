@@ -13,6 +13,8 @@ import { LoginRefusal } from '../tenancy/login-refusal.js';
 const KEYS_BEFORE_LOGIN: readonly number[] = [ApiVersions.key, SaslHandshake.key, SaslAuthenticate.key];
 /** The longest login takes five: ApiVersions twice, the handshake, and SCRAM's two. */
 const FRAMES_BEFORE_LOGIN_MAX = 16;
+/** RFC 7628's verdict on a token. It is Kafka's whole message, so programs look for it there. */
+const INVALID_TOKEN_STATUS = '{"status":"invalid_token"}';
 
 export interface LoginHost {
   readonly settings: Settings;
@@ -141,13 +143,18 @@ export class Login {
     }
     const outcome = await this.advance(this.step, message);
     if (outcome instanceof LoginRefusal) {
-      const cause = outcome.isConfidential ? 'invalid credentials' : outcome.message;
-      const errorMessage = `Authentication failed with SASL mechanism ${this.mechanism}: ${cause}`;
-      return { errorCode: ErrorCode.SaslAuthenticationFailed, errorMessage };
+      return { errorCode: ErrorCode.SaslAuthenticationFailed, errorMessage: this.explain(outcome) };
     }
     const remainingMs = 'identity' in outcome ? this.expiresAtMs - this.host.clock.monotonicMs() : Infinity;
     const sessionLifetimeMs = remainingMs === Infinity ? 0 : Math.max(1, Math.ceil(remainingMs));
     return { authBytes: outcome.reply, sessionLifetimeMs };
+  }
+
+  private explain(refusal: LoginRefusal): string {
+    const cause = refusal.isConfidential ? 'invalid credentials' : refusal.message;
+    const message = `Authentication failed with SASL mechanism ${this.mechanism}: ${cause}`;
+    const isTokenAtFault = refusal.reason === 'bad_token' || refusal.reason === 'unknown_user';
+    return this.mechanism === 'OAUTHBEARER' && isTokenAtFault ? `${message} ${INVALID_TOKEN_STATUS}` : message;
   }
 
   private async takeUnwrapped(message: Buffer): Promise<void> {
