@@ -7,6 +7,7 @@ import type { NodeParts } from '../node/parts.js';
 import type { CertificateFiles, Certificates } from '../platform/certificates.js';
 import { Chore } from '../platform/chore.js';
 import { systemClock } from '../platform/clock.js';
+import { HandshakePacer } from '../platform/handshake-pacer.js';
 import { Reloaded, type Texts } from '../platform/reloaded.js';
 import type { TokenVerifier } from '../tenancy/tokens.js';
 
@@ -37,9 +38,10 @@ export async function openSecurity(parts: SecurityParts): Promise<RealSecurity> 
   if (peers !== undefined && settings['cluster.secret'] === undefined) refuseSharedAuthority(peers, clients, settings);
 
   const tls = (clients ?? peers) && (await import('../platform/tls-network.js'));
+  const pacer = new HandshakePacer(systemClock);
   const tlsNetworks = clients && {
-    ssl: tls!.tlsNetwork(clients, settings['ssl.client.auth']),
-    sasl_ssl: tls!.tlsNetwork(clients, 'none'),
+    ssl: tls!.tlsNetwork(clients, settings['ssl.client.auth'], pacer),
+    sasl_ssl: tls!.tlsNetwork(clients, 'none', pacer),
   };
   const peerNetwork = peers && tls!.tlsNetwork(peers, 'required');
   const tokens = offersTokens(settings) ? await openTokens(parts) : undefined;
@@ -73,8 +75,11 @@ function refuseSharedAuthority(
   settings: Settings,
 ): void {
   const ofClients = clients?.current.authorities ?? [];
-  if (!peers.current.authorities.some(({ publicKey }) => ofClients.some((each) => each.publicKey.equals(publicKey))))
-    return;
+  // A client can send its authority's certificate along, so one that the nodes' authority signed counts too.
+  const isShared = peers.current.authorities.some(({ publicKey }) =>
+    ofClients.some((each) => each.publicKey.equals(publicKey) || each.verify(publicKey)),
+  );
+  if (!isShared) return;
   throw new SettingError(
     `${settings['peer.ssl.truststore.location']} shares an authority with ssl.truststore.location, so a client could ` +
       'join as a node; give the nodes an authority of their own, or set cluster.secret',

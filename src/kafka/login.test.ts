@@ -20,7 +20,7 @@ import { Authenticator } from '../service/authentication.js';
 import type { Services } from '../service/services.js';
 import { silentLogger } from '../telemetry/logger.js';
 import { Metrics } from '../telemetry/metrics.js';
-import { SALT_BYTES, SCRAM_MECHANISMS } from '../tenancy/credentials.js';
+import { SCRAM_MECHANISMS } from '../tenancy/credentials.js';
 import { QuotaCluster } from '../tenancy/quotas/testing/quota-cluster.js';
 import { deriveCredential } from '../tenancy/scram.js';
 import { FrontDoor } from './front-door.js';
@@ -30,10 +30,7 @@ const PATIENCE = { timeout: 30_000 };
 const ANN = { username: 'acme/ann', password: 'sesame' };
 const credentials = Object.fromEntries(
   await Promise.all(
-    SCRAM_MECHANISMS.map(async (each) => [
-      each,
-      await deriveCredential(each, 'sesame', Buffer.alloc(SALT_BYTES), 4096),
-    ]),
+    SCRAM_MECHANISMS.map(async (each) => [each, await deriveCredential(each, 'sesame', Buffer.from('salt'), 4096)]),
   ),
 ) as object;
 
@@ -178,6 +175,7 @@ test('a token needs a live tenant, or a bare name, and a slash in its subject na
     tokenOf('ann', 'other'),
     tokenOf('a', '_system'),
     tokenOf('ANONYMOUS', 'default'),
+    tokenOf('OPERATOR', 'acme'),
   ]) {
     expect(await tryLogIn(await dial(), token)).toMatchObject({
       errorCode: ErrorCode.SaslAuthenticationFailed,

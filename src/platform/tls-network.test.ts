@@ -3,8 +3,10 @@ import { crc32 } from 'node:zlib';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { Authority, type Issued } from '../../scripts/cluster/certificates.js';
 import { readCertificates } from './certificates.js';
+import { HANDSHAKE_GAP_MS, HandshakePacer } from './handshake-pacer.js';
 import type { Link, LinkHandler, Network } from './network.js';
 import { tcpNetwork } from './tcp-network.js';
+import { ManualClock } from './testing/manual-clock.js';
 import { type ClientAuth, tlsNetwork } from './tls-network.js';
 
 const PATIENCE = { timeout: 30_000 };
@@ -13,10 +15,10 @@ const authority = new Authority();
 /** Of the same name, with another key. */
 const impostor = new Authority();
 
-function networkOf(own: Issued | undefined, clientAuth: ClientAuth = 'required'): Network {
+function networkOf(own: Issued | undefined, clientAuth: ClientAuth = 'required', pacer?: HandshakePacer): Network {
   const files = { keystore: own && 'own', key: undefined, keyPassword: undefined, truststore: 'ca' };
   const texts = (path: string) => (path === 'ca' ? authority.ca : own!.key + own!.cert);
-  return tlsNetwork({ current: readCertificates(files, texts, 0) }, clientAuth);
+  return tlsNetwork({ current: readCertificates(files, texts, 0) }, clientAuth, pacer);
 }
 
 /** Writes down what happens to a link, and closes it after a fault as a real handler does. */
@@ -113,4 +115,24 @@ test.each([
   await vi.waitUntil(() => client.isClosed && server.isClosed, PATIENCE);
   expect(client.events).toEqual([expect.stringMatching(reason)]);
   expect(server.events.filter((event) => event.startsWith('frame'))).toEqual([]);
+});
+
+test('a handshake waits for its turn, and a link can be closed meanwhile', async () => {
+  const clock = new ManualClock();
+  const paced = networkOf(GOOD, 'none', new HandshakePacer(clock));
+  const accepted = async (listening: Network) => {
+    const pair = await connect(listening, networkOf(undefined));
+    await vi.waitUntil(() => pair.server.link !== undefined, PATIENCE);
+    return pair;
+  };
+  const [first, evicted, held] = [await accepted(paced), await accepted(paced), await accepted(paced)];
+  evicted.server.link.close('crowded out');
+  // A whole handshake that began later shows that the held one has had the time.
+  const unpaced = await accepted(networkOf(GOOD, 'none'));
+  const served = ({ server }: typeof first) => server.events.length === 2;
+  await vi.waitUntil(() => served(first) && served(unpaced) && evicted.server.isClosed, PATIENCE);
+  expect(held.server.events).toEqual([]);
+
+  await clock.advance(HANDSHAKE_GAP_MS);
+  await vi.waitUntil(() => served(held), PATIENCE);
 });

@@ -2,13 +2,18 @@
 import { isIP, type Socket } from 'node:net';
 import { connect, TLSSocket } from 'node:tls';
 import { type Certificates, subjectOf } from './certificates.js';
+import type { HandshakePacer } from './handshake-pacer.js';
 import type { Network } from './network.js';
 import { listenForLinks, TcpLink } from './tcp-network.js';
 
 export type ClientAuth = 'none' | 'requested' | 'required';
 
 /** Each new link takes the certificates that are current then. A dialed host must be named by its certificate. */
-export function tlsNetwork(certificates: { readonly current: Certificates }, clientAuth: ClientAuth): Network {
+export function tlsNetwork(
+  certificates: { readonly current: Certificates },
+  clientAuth: ClientAuth,
+  pacer?: HandshakePacer,
+): Network {
   return {
     listen: (address, accept) =>
       listenForLinks(address, accept, (accepted) => {
@@ -16,6 +21,7 @@ export function tlsNetwork(certificates: { readonly current: Certificates }, cli
         const secureContext = certificates.current.context;
         const link = new TlsLink(accepted.remoteAddress ?? '', new TLSSocket(accepted, { ...options, secureContext }));
         link.socket.once('secure', () => link.admit(clientAuth));
+        if (pacer !== undefined) link.socket.once('close', pacer.enqueue(link.remoteHost, holdInput(link.socket)));
         return link;
       }),
 
@@ -39,6 +45,18 @@ function verdictOn(socket: Socket): Error | null {
   return (socket as Socket & { _handle: { verifyError(): Error | null } })._handle.verifyError();
 }
 const PROTOCOL_ERROR_EVENT = '_tlsError';
+
+/**
+ * Leaves a new socket's input with the kernel until the result is called. Pausing the stream would not stop a handshake,
+ * but Node starts no reading on a handle that claims to be reading.
+ */
+function holdInput(socket: Socket): () => void {
+  const handle = (socket as Socket & { _handle: { reading: boolean; readStart(): number } })._handle;
+  handle.reading = true;
+  return () => {
+    if (!socket.destroyed) handle.readStart();
+  };
+}
 
 class TlsLink extends TcpLink {
   /** No byte reaches the handler before this is set. */

@@ -7,7 +7,8 @@ import { unknownUser, UserDraft } from '../control/user-draft.js';
 import {
   type Credentials,
   ITERATIONS_DEFAULT,
-  SALT_BYTES,
+  SALT_SEED_BYTES,
+  saltOf,
   SCRAM_MECHANISMS,
   type ScramCredential,
   type ScramMechanism,
@@ -158,7 +159,7 @@ export class UserService {
       credentials[mechanism] = await deriveCredential(
         mechanism,
         password,
-        this.parts.random.bytes(SALT_BYTES),
+        saltOf(this.parts.random.bytes(SALT_SEED_BYTES)),
         ITERATIONS_DEFAULT,
       );
     return credentials;

@@ -1,3 +1,5 @@
+import { HostQueue } from '../platform/host-queue.js';
+
 /** Who the work is for. */
 export interface Requester {
   /** Hosts take turns, so one that floods delays each of the others by one piece of work. */
@@ -8,8 +10,7 @@ export interface Requester {
 
 type Job = () => Promise<void>;
 
-/** In the order of their turns. No set is empty. */
-const waitingByHost = new Map<string, Set<Job>>();
+const waiting = new HostQueue<Job>();
 let isRunning = false;
 
 /**
@@ -22,31 +23,22 @@ export function inCryptoLane<Result>(
 ): Promise<Result> {
   return new Promise((resolve, reject) => {
     signal?.throwIfAborted();
-    const waiting = waitingByHost.get(host) ?? new Set();
     const job: Job = () => {
       signal?.removeEventListener('abort', withdraw);
       return Promise.resolve().then(work).then(resolve, reject);
     };
     const withdraw = (): void => {
-      waiting.delete(job);
-      if (waiting.size === 0) waitingByHost.delete(host);
+      waiting.delete(host, job);
       reject(signal!.reason);
     };
     signal?.addEventListener('abort', withdraw, { once: true });
-    waitingByHost.set(host, waiting.add(job));
+    waiting.add(host, job);
     if (!isRunning) void runAll();
   });
 }
 
 async function runAll(): Promise<void> {
   isRunning = true;
-  // A map's iterator also visits what is added meanwhile.
-  for (const [host, waiting] of waitingByHost) {
-    const [job] = waiting;
-    waiting.delete(job!);
-    waitingByHost.delete(host);
-    if (waiting.size > 0) waitingByHost.set(host, waiting);
-    await job!();
-  }
+  for (let job = waiting.take(); job !== undefined; job = waiting.take()) await job();
   isRunning = false;
 }

@@ -1,12 +1,12 @@
 // What tenants, users and passwords may be. Each check returns what is wrong, if anything is.
 import { WILDCARD } from './acl.js';
-import { ANONYMOUS } from './principal.js';
+import { ANONYMOUS, OPERATOR_NAME } from './principal.js';
 
 export const USER_NAME_LENGTH_MAX = 255;
 export const PASSWORD_BYTES_MAX = 1024;
 
 /** Dots alone cannot be part of a URL's path. */
-const RESERVED_USER_NAMES: ReadonlySet<string> = new Set([ANONYMOUS.user, WILDCARD, '.', '..']);
+const RESERVED_USER_NAMES: ReadonlySet<string> = new Set([ANONYMOUS.user, OPERATOR_NAME, WILDCARD, '.', '..']);
 
 export function checkTenantName(name: string): string | undefined {
   if (/^[a-z0-9][a-z0-9._-]{0,62}$/.test(name)) return undefined;

@@ -1,5 +1,11 @@
 import { createHmac, hkdfSync, randomBytes } from 'node:crypto';
-import { ITERATIONS_DEFAULT, SALT_BYTES, type ScramCredential, type ScramMechanism } from './credentials.js';
+import {
+  ITERATIONS_DEFAULT,
+  SALT_SEED_BYTES,
+  saltOf,
+  type ScramCredential,
+  type ScramMechanism,
+} from './credentials.js';
 import { inCryptoLane, type Requester } from './crypto-lane.js';
 import { areEqual, credentialFromSalted, keyBytesOf, saltPassword } from './scram.js';
 
@@ -9,9 +15,9 @@ import { areEqual, credentialFromSalted, keyBytesOf, saltPassword } from './scra
  */
 export function decoyCredential(loginKey: string, mechanism: ScramMechanism, login: string): ScramCredential {
   const keyBytes = keyBytesOf(mechanism);
-  const bytes = Buffer.from(hkdfSync('sha256', loginKey, login, mechanism, SALT_BYTES + keyBytes));
-  const key = bytes.toString('base64', SALT_BYTES);
-  const salt = bytes.toString('base64', 0, SALT_BYTES);
+  const bytes = Buffer.from(hkdfSync('sha256', loginKey, login, mechanism, SALT_SEED_BYTES + keyBytes));
+  const key = bytes.toString('base64', SALT_SEED_BYTES);
+  const salt = saltOf(bytes.subarray(0, SALT_SEED_BYTES)).toString('base64');
   return { salt, iterations: ITERATIONS_DEFAULT, storedKey: key, serverKey: key };
 }
 

@@ -10,7 +10,7 @@ export interface Principal {
   readonly user: string;
   /** The IP address that it connects from, which ACLs can name. */
   readonly host?: string;
-  /** A flag rather than a name, because a certificate or a JWT can carry any name. */
+  /** A flag rather than a name, so that no credential can lead to it. */
   readonly holdsAdminToken?: true;
 }
 
@@ -21,7 +21,10 @@ export function isAnonymous({ tenant, user }: Principal): boolean {
   return user === ANONYMOUS.user && tenant === DEFAULT_TENANT;
 }
 
+/** Stands for the holder of the admin token in the audit log, so no user may have it. */
+export const OPERATOR_NAME = 'OPERATOR';
+
 /** The holder of the admin token, acting within a tenant. */
 export function operatorIn(tenant: string): Principal {
-  return { tenant, user: 'OPERATOR', holdsAdminToken: true };
+  return { tenant, user: OPERATOR_NAME, holdsAdminToken: true };
 }

@@ -88,6 +88,7 @@ test('a decoy looks like a credential, and depends on the key, the mechanism and
     decoyCredential('key', SHA_256, 'b'),
   ];
 
+  expect(atob(decoy.salt)).toMatch(/^[\da-z]{23,26}$/);
   expect(decoy.storedKey).toHaveLength(real.storedKey.length);
   expect(decoyCredential('key', SHA_256, 'a')).toEqual(decoy);
   expect(others.map(({ salt }) => salt)).not.toContain(decoy.salt);
