@@ -74,9 +74,13 @@ export class AdminClient {
       });
       return { status: response.status, text: await response.text() };
     } catch (error) {
-      const { code, message } = ((error as Error).cause ?? error) as NodeJS.ErrnoException;
-      const advice = "--url takes the broker's --http address";
-      throw new Error(`no answer from ${this.baseUrl} (${message || code}); ${advice}`, { cause: error });
+      const { code, message, reason } = ((error as Error).cause ?? error) as NodeJS.ErrnoException & {
+        reason?: string;
+      };
+      const advice = /SELF_SIGNED|^UNABLE_TO_/.test(String(code))
+        ? 'NODE_EXTRA_CA_CERTS names the PEM file of a private authority'
+        : "--url takes the broker's --http address, with https:// only if it has http.ssl.enable";
+      throw new Error(`no answer from ${this.baseUrl} (${reason || message || code}); ${advice}`, { cause: error });
     }
   }
 }

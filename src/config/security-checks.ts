@@ -26,6 +26,9 @@ export function checkSecurity(settings: Settings): void {
   const secured = settings.listeners.find(usesTls);
   if (secured !== undefined) demand(`the listener ${listener.format(secured)}`, 'ssl.keystore.location');
   if (settings['http.ssl.enable']) demand('http.ssl.enable', 'ssl.keystore.location');
+  else if (secured === undefined && settings['security.inter.broker.protocol'] !== 'SSL') {
+    forbid('one of the listeners has the scheme ssl or sasl_ssl', 'ssl.keystore.location');
+  }
   if (settings['ssl.client.auth'] !== 'none') {
     if (!settings.listeners.some(({ scheme }) => scheme === 'ssl')) {
       throw new SettingError('ssl.client.auth has no effect unless one of the listeners has the scheme ssl');

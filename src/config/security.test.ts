@@ -10,6 +10,7 @@ const PEER_TLS = { ...CLUSTER, ...KEYS, 'security.inter.broker.protocol': 'SSL' 
 
 test.each<[GivenValues, RegExp]>([
   [{ listeners: 'sasl_ssl://127.0.0.1:1' }, /SASL_SSL.* needs ssl.keystore.location/],
+  [{ ...KEYS, listeners: 'sasl_plaintext://127.0.0.1:1' }, /keystore.location has no effect unless .*sasl_ssl/],
   [{ 'http.ssl.enable': true }, /needs ssl.keystore.location/],
   [{ ...KEYS, listeners: 'ssl://10.0.0.1:1' }, /ssl.client.auth=required or --allow-anonymous/],
   [{ ...MUTUAL, listeners: 'ssl://10.0.0.1:1', 'ssl.client.auth': 'requested' }, /--allow-anonymous/],

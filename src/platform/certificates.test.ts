@@ -31,8 +31,16 @@ test('a keystore may have comments, its key first or last, an encrypted key, and
 });
 
 test.each([
+  ['indented', (cert + key).replaceAll(/^/gm, '    ')],
+  ['with lone carriage returns', (cert + key).replaceAll('\n', '\r')],
+  ['with a ruled comment', `# ---------- node ----------\n${cert}${key}`],
+])('a keystore is read %s', (_, text) => {
+  expect(read(text).options).toMatchObject({ key, cert });
+});
+
+test.each([
   ['holds no certificate in PEM form', ''],
-  ['holds no private key', cert],
+  ['the matching key.location', cert],
   ['cut short', key + cert + authority.ca.slice(0, 200)],
   ['certificate 1 in k.pem is damaged', key + cert.replace('MII', 'AAA')],
   ['does not belong', other.key + cert],
@@ -51,7 +59,7 @@ test('changed files count once they have settled, and those of no use are report
   const directory = await mkdtemp(join(tmpdir(), 'reloaded-'));
   onTestFinished(() => rm(directory, { recursive: true }));
   const path = join(directory, 'file');
-  await writeFile(path, '[1]');
+  await writeFile(path, '\uFEFF[1]');
   const loaded = await Reloaded.open([path], (texts): unknown => JSON.parse(texts(path)));
   const review = async (text?: string) => {
     if (text !== undefined) await writeFile(path, text);

@@ -61,11 +61,18 @@ const PEM_BLOCK = /-----BEGIN ([A-Z\d ]+)-----(?:(?!-----)[^])*-----END \1-----/
 
 /** Never empty. OpenSSL would take the blocks before a broken one for the whole file. */
 function blocksIn(path: string, texts: Texts, kind: 'CERTIFICATE' | 'PRIVATE KEY'): string[] {
-  const text = texts(path);
-  if (text.replaceAll(PEM_BLOCK, '').includes('-----')) throw new Error(`${path} has a PEM block that is cut short`);
+  // OpenSSL refuses indented lines, which is how a certificate comes out of a YAML file.
+  const text = texts(path)
+    .split(/\r\n?|\n/)
+    .map((line) => line.trim())
+    .join('\n');
+  if (/-----[A-Z]/.test(text.replaceAll(PEM_BLOCK, ''))) throw new Error(`${path} has a PEM block that is cut short`);
   const blocks = [...text.matchAll(PEM_BLOCK)].filter(([, label]) => label!.endsWith(kind)).map(([block]) => block);
   if (blocks.length > 0) return blocks;
-  throw new Error(`${path} holds no ${kind.toLowerCase()} in PEM form; JKS and PKCS #12 files must be converted`);
+  const advice = !text.includes('-----BEGIN')
+    ? 'JKS, PKCS #12, DER and UTF-16 files must be converted'
+    : 'a keystore.location takes the certificate, and the matching key.location a key that is kept apart';
+  throw new Error(`${path} holds no ${kind.toLowerCase()} in PEM form; ${advice}`);
 }
 
 function certificatesIn(path: string, texts: Texts): X509Certificate[] {

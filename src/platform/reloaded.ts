@@ -59,5 +59,6 @@ async function readAll(paths: readonly string[]): Promise<{ texts: Texts; versio
 async function readText(path: string): Promise<string> {
   const bytes = await buffer(createReadStream(path, { end: FILE_BYTES_MAX }));
   if (bytes.length > FILE_BYTES_MAX) throw new Error(`it is larger than ${FILE_BYTES_MAX} bytes`);
-  return bytes.toString();
+  // Unlike toString, this drops a byte order mark.
+  return new TextDecoder().decode(bytes);
 }

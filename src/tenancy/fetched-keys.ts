@@ -69,5 +69,5 @@ async function download(url: string, signal: AbortSignal): Promise<string> {
     if (sizeBytes > BODY_BYTES_MAX) throw new Error(`the answer is larger than ${BODY_BYTES_MAX} bytes`);
     chunks.push(chunk);
   }
-  return Buffer.concat(chunks).toString();
+  return new TextDecoder().decode(Buffer.concat(chunks));
 }

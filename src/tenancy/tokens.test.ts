@@ -92,3 +92,11 @@ test('fetched keys follow a rotation, at a bounded rate, and outlast their provi
   }
   expect(failures.join()).toMatch(/status 503.*not a JSON Web Key Set.*larger than/);
 });
+
+test.each(
+  [[], [{ kty: 'oct', k: 'c2VjcmV0' }], [{ kty: 'OKP', crv: 'Ed25519', x: 'eA', d: 'c2VjcmV0' }]].map((keys) => ({
+    keys,
+  })),
+)('a set without a public key is refused: %j', (set) => {
+  expect(() => parseKeySet(JSON.stringify(set), 'it')).toThrow(/^it is not .* with at least one public key$/);
+});

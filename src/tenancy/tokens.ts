@@ -18,11 +18,12 @@ export interface KeySource {
 export function parseKeySet(text: string, origin: string): KeySet {
   try {
     const set = JSON.parse(text) as JSONWebKeySet;
-    if (set.keys.length > 0) return createLocalJWKSet(set);
+    // Private and shared keys are never used, so a set of nothing else would refuse every token.
+    if (set.keys.some(({ d, k }) => d === undefined && k === undefined)) return createLocalJWKSet(set);
   } catch {
     // The parser's message quotes the text, which may be a private key given by mistake.
   }
-  throw new Error(`${origin} is not a JSON Web Key Set with at least one key`);
+  throw new Error(`${origin} is not a JSON Web Key Set with at least one public key`);
 }
 
 export interface TokenClaims {
