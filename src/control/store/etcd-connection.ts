@@ -1,3 +1,6 @@
+import { isIP } from 'node:net';
+import { checkServerIdentity } from 'node:tls';
+import { Channel, ChannelCredentials, type ClientOptions } from '@grpc/grpc-js';
 import {
   Etcd3,
   type IOptions,
@@ -54,6 +57,23 @@ function credentialsOf({ options: { ca, key, cert } }: Certificates): IOptions['
   return { rootCertificate: bytesOf(ca)!, privateKey: bytesOf(key), certChain: bytesOf(cert) };
 }
 
+/**
+ * gRPC sends the host as TLS's server name, where an IP address is not allowed, and Node warns of one. So another name
+ * is sent, and the certificate must still name the address.
+ */
+function optionsForAddress(endpoint: string, pem: IOptions['credentials']): ClientOptions {
+  const { protocol, hostname } = new URL(endpoint);
+  const address = hostname.replaceAll(/[[\]]/g, '');
+  if (protocol !== 'https:' || isIP(address) === 0) return {};
+  const credentials = ChannelCredentials.createSsl(pem?.rootCertificate, pem?.privateKey, pem?.certChain, {
+    checkServerIdentity: (_, certificate) => checkServerIdentity(address, certificate),
+  });
+  return {
+    channelFactoryOverride: (target, _, options) =>
+      new Channel(target, credentials, { ...options, 'grpc.ssl_target_name_override': 'etcd.invalid' }),
+  };
+}
+
 /** A connection to one etcd member. It is never repaired: after any trouble it is closed and another is opened. */
 export class EtcdConnection {
   /** Why the connection was closed. */
@@ -68,7 +88,8 @@ export class EtcdConnection {
   /** Nothing is sent until the first call. */
   static async open(endpoint: string, tls: Certificates | undefined): Promise<EtcdConnection> {
     const credentials = tls && credentialsOf(tls);
-    const client = new Client({ hosts: endpoint, grpcOptions: GRPC_OPTIONS, credentials });
+    const grpcOptions = { ...GRPC_OPTIONS, ...optionsForAddress(endpoint, credentials) };
+    const client = new Client({ hosts: endpoint, grpcOptions, credentials });
     return new EtcdConnection(endpoint, { KV: await client.stub('KV'), Watch: await client.stub('Watch') });
   }
 
