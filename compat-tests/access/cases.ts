@@ -357,7 +357,7 @@ const CLUSTER_CASES = [
   cases(ElectLeaders, 'operator', ({ topic }) => ({ topicPartitions: [{ topic, partitions: [0] }] }), {
     endsWith: ErrorCode.ElectionNotNeeded,
   }),
-  cases(DescribeClientQuotas, [onCluster('Describe')], () => ({})),
+  cases(DescribeClientQuotas, [onCluster('DescribeConfigs')], () => ({})),
   cases(AlterClientQuotas, 'operator', () => ({
     entries: [{ entity: [{ entityType: 'user', entityName: 'default' }], ops: [{ key: 'groups', value: 1 }] }],
     validateOnly: true,

@@ -90,7 +90,7 @@ export class QuotaService {
   }
 
   private checkReader(principal: Principal): Refusal | undefined {
-    return this.parts.access.check(principal, 'Describe', 'Cluster');
+    return this.parts.access.check(principal, 'DescribeConfigs', 'Cluster');
   }
 
   private describe(tenant: string, limits: Quotas): TenantQuotas {
