@@ -84,7 +84,10 @@ describe('planMoves, in any story', () => {
         const isLost = (nodeId: number): boolean => model.nodes[nodeId]!.lost === true;
         const running = model.moving().filter(({ assignment }) => !holdersOf(assignment).some(isLost));
         const started = model.plan(rules).filter(({ partition }) => !isMoving(partition.assignment));
-        expect(started.length).toBeLessThanOrEqual(Math.max(0, rules.movesMax - running.length));
+        const rebuilds = started.filter(({ partition }) => holdersOf(partition.assignment).some(isLost));
+        expect(rebuilds.length).toBeLessThanOrEqual(rules.movesMax);
+        const room = rules.movesMax - running.length - rebuilds.length;
+        expect(started.length - rebuilds.length).toBeLessThanOrEqual(Math.max(0, room));
       },
     });
   });

@@ -82,7 +82,8 @@ function evacuate<Partition extends Placed>(round: Round<Partition>, isUrgent: b
   for (const partition of round.partitions) {
     const { assignment } = partition;
     if (!assignment.nodeIds.some((nodeId) => due.has(nodeId))) continue;
-    if (plan.moves.has(partition) || (round.isFull && !isMoving(assignment))) continue;
+    const hasRoom = isUrgent ? plan.hasRoomForRebuild : !round.isFull;
+    if (plan.moves.has(partition) || (!hasRoom && !isMoving(assignment))) continue;
     if (!layout.hasQuorum(assignment)) continue;
     let { nodeIds } = assignment;
     const leaving = nodeIds.filter((nodeId) => mustGo(assignment, nodeId));

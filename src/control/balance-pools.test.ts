@@ -49,6 +49,18 @@ test('a tenant moves to its pool in one move a partition, with its leaders sprea
   expect(model.leaders(model.of('t'))).toEqual([0, 0, 0, 10, 10, 10]);
 });
 
+test('moves to a pool that never end do not hold up the rebuilding of lost replicas', () => {
+  const model = new Model('abca').join('def', 'p').create(30).create(60, { tenant: 'u' });
+  model.pins.set('t', 'p');
+  expect(model.start()).toHaveLength(RULES.movesMax);
+  expect(model.plan()).toEqual([]);
+  model.set(0, 'lost').start();
+  const rebuilding = model.moving().filter(({ assignment }) => assignment.voters.some(({ nodeId }) => nodeId === 0));
+  expect(rebuilding).toHaveLength(RULES.movesMax);
+  expect(model.moving().length).toBeGreaterThan(RULES.movesMax);
+  expect(model.plan()).toEqual([]);
+});
+
 test('an unpin takes the moves under way back without copying', () => {
   const model = new Model('abcabc').join('abc', 'p').create(6);
   model.pins.set('t', 'p');

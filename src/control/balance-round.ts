@@ -1,4 +1,4 @@
-import type { Assignment } from '../replication/assignment.js';
+import { type Assignment, holdersOf } from '../replication/assignment.js';
 import { isLearner, type Layout } from './balance-layout.js';
 import type { Measure } from './balance-measures.js';
 import { Load } from './placement.js';
@@ -20,11 +20,18 @@ export interface Move<Partition> {
 export class Plan<Partition extends Placed> {
   readonly moves = new Map<Placed, Move<Partition>>();
   runningCount = 0;
+  /** Those among them that replace a lost copy. */
+  rebuildCount = 0;
 
   constructor(private readonly movesMax: number) {}
 
   hasRoomFor(moveCount: number): boolean {
     return this.runningCount + moveCount <= this.movesMax;
+  }
+
+  /** Other moves do not count, because one that cannot catch up with its writers never ends. */
+  get hasRoomForRebuild(): boolean {
+    return this.rebuildCount < this.movesMax;
   }
 }
 
@@ -55,7 +62,7 @@ export class Round<Partition extends Placed> {
     share.load.add(assignment.nodeIds);
     this.partitions.push(partition);
     this.load.add(assignment.nodeIds);
-    if (isMoving(assignment) && !this.isAbandoned(assignment)) this.plan.runningCount++;
+    if (isMoving(assignment) && !this.isAbandoned(assignment)) this.countRunning(assignment);
   }
 
   get isFull(): boolean {
@@ -78,7 +85,7 @@ export class Round<Partition extends Placed> {
       load.add(assignment.nodeIds, -1);
       load.add(move.nodeIds);
     }
-    if (!isMoving(assignment) || this.isAbandoned(assignment)) this.plan.runningCount++;
+    if (!isMoving(assignment) || this.isAbandoned(assignment)) this.countRunning(assignment);
     this.plan.moves.set(partition, move);
   }
 
@@ -104,6 +111,11 @@ export class Round<Partition extends Placed> {
         for (const bearer of measure.bearers(partition.assignment.nodeIds)) byNode.get(bearer)?.push(partition);
     }
     return byNode.get(nodeId) ?? [];
+  }
+
+  private countRunning(assignment: Assignment): void {
+    this.plan.runningCount++;
+    if (holdersOf(assignment).some((nodeId) => this.layout.isLost(nodeId))) this.plan.rebuildCount++;
   }
 
   /** Such a move copies nothing and may never end, so it must not keep others from starting. */
