@@ -71,8 +71,8 @@ export class DiskFetch {
     if (finds.reduce((bytes, { read }) => bytes + read.maxBytes, 0) > fill.maxBytes || fill.isClosed) return;
     for (const { read, slice, wasReadAhead } of finds) {
       if (read.records.length === 0) continue;
-      // A consumer that came back for the last stretch is given two, so that the disk never rests between its fetches.
-      const depth = wasReadAhead ? 2 : 1;
+      // One stretch alone lets the disk rest between fetches. With several partitions, a second only cools the caches.
+      const depth = wasReadAhead && finds.length === 1 ? 2 : 1;
       this.parts.readAhead.start(read.partition!, slice.endOffset, fill.endOffsetOf(read), read.maxBytes, depth);
     }
   }
