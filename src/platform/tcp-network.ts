@@ -75,7 +75,7 @@ function descriptorOf(socket: Socket): number {
 export class TcpLink implements Link {
   handler!: LinkHandler;
   readonly socket: Socket;
-  protected readonly reader = new FrameReader(
+  private readonly reader = new FrameReader(
     (buffer, start, end) => this.open && this.handler.frame(buffer, start, end),
   );
   /** One entry for each unfinished write, oldest first. */
@@ -172,7 +172,7 @@ export class TcpLink implements Link {
     this.close(error.message);
   }
 
-  private read(length: number, buffer: Uint8Array): boolean {
+  protected read(length: number, buffer: Uint8Array): boolean {
     try {
       if (buffer === sharedReadBuffer) this.reader.push(sharedReadBuffer, length);
       else this.reader.filled(length);
@@ -182,7 +182,7 @@ export class TcpLink implements Link {
     return !this.reader.paused;
   }
 
-  protected refuse(error: unknown): void {
+  private refuse(error: unknown): void {
     if (!(error instanceof BadFrameError)) throw error;
     this.handler.badFrame(error.message);
   }

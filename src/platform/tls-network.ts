@@ -1,5 +1,5 @@
 // Links over TLS. Loaded only by a node that uses it.
-import { isIP, type Socket } from 'node:net';
+import { isIP, type OnReadOpts, Socket, type SocketConstructorOpts } from 'node:net';
 import { connect, TLSSocket } from 'node:tls';
 import { type Certificates, subjectOf } from './certificates.js';
 import type { HandshakePacer } from './handshake-pacer.js';
@@ -19,7 +19,9 @@ export function tlsNetwork(
       listenForLinks(address, accept, (accepted) => {
         const options = { isServer: true, requestCert: clientAuth !== 'none', rejectUnauthorized: false };
         const secureContext = certificates.current.context;
-        const link = new TlsLink(accepted.remoteAddress ?? '', new TLSSocket(accepted, { ...options, secureContext }));
+        const link = new TlsLink(accepted.remoteAddress ?? '', (onread) =>
+          withReadBuffer(new TLSSocket(accepted, { ...options, secureContext }), onread),
+        );
         link.socket.once('secure', () => link.admit(clientAuth));
         if (pacer !== undefined) link.socket.once('close', pacer.enqueue(link.remoteHost, holdInput(link.socket)));
         return link;
@@ -28,7 +30,7 @@ export function tlsNetwork(
     connect({ host, port }, handler) {
       const options = { host, port, ...(isIP(host) === 0 && { servername: host }), rejectUnauthorized: true };
       const secureContext = certificates.current.context;
-      const link = new TlsLink(host, connect({ ...options, secureContext }).setNoDelay());
+      const link = new TlsLink(host, (onread) => connect({ ...options, secureContext, ...{ onread } }).setNoDelay());
       link.socket.once('secureConnect', () => (link.isTrusted = true));
       link.handler = handler;
       return link;
@@ -58,14 +60,28 @@ function holdInput(socket: Socket): () => void {
   };
 }
 
+/**
+ * Node ignores `onread` for a socket that it is asked to wrap. Without it, each 16 KiB gets a buffer of its own, and
+ * collecting those takes a third of the CPU. So the socket is given the private fields in which another keeps it.
+ */
+function withReadBuffer(socket: TLSSocket, onread: OnReadOpts): TLSSocket {
+  const model = new Socket({ onread } as SocketConstructorOpts);
+  const first = (onread.buffer as () => Buffer)();
+  for (const field of Object.getOwnPropertySymbols(model)) {
+    const value: unknown = Reflect.get(model, field);
+    if (value === onread.buffer || value === onread.callback) Reflect.set(socket, field, value);
+    else if (value === true && field.description === 'kBuffer') Reflect.set(socket, field, first);
+  }
+  (socket as TLSSocket & { _handle: { useUserBuffer(buffer: Buffer): void } })._handle.useUserBuffer(first);
+  return socket;
+}
+
 class TlsLink extends TcpLink {
   /** No byte reaches the handler before this is set. */
   isTrusted = false;
 
-  constructor(remoteHost: string, socket: TLSSocket) {
-    // Node cannot decrypt an accepted socket's bytes into our own memory, so they arrive as a stream's chunks.
-    super(remoteHost, () => socket);
-    socket.on('data', (chunk: Buffer) => this.take(chunk));
+  constructor(remoteHost: string, openSocket: (onread: OnReadOpts) => TLSSocket) {
+    super(remoteHost, openSocket);
     this.socket.on(PROTOCOL_ERROR_EVENT, (error: Error) => this.failed(error));
   }
 
@@ -86,14 +102,10 @@ class TlsLink extends TcpLink {
     return 0;
   }
 
-  private take(chunk: Buffer): void {
+  /** What was decrypted already still arrives after a pause or a close. */
+  protected override read(length: number, buffer: Uint8Array): boolean {
     if (!this.isTrusted) this.close('data arrived before the TLS handshake was over');
-    try {
-      if (this.open) this.reader.push(chunk, chunk.length);
-    } catch (error) {
-      this.refuse(error);
-    }
-    if (this.reader.paused) this.socket.pause();
+    return this.open && super.read(length, buffer);
   }
 
   protected override failed(error: NodeJS.ErrnoException & { reason?: string }): void {
