@@ -9,7 +9,7 @@ const LAYERS = [
   ['src/broker'],
   ['src/cores'],
   ['src/node'],
-  ['src/kafka', 'src/http'],
+  ['src/kafka', 'src/http', 'src/canary'],
   ['src/service'],
   ['src/coordinator'],
   ['src/partition'],

@@ -61,6 +61,7 @@ export class Machine {
     this.zone = `zone${nodeId % ZONE_COUNT}`;
     this.drive = new Drive(world, host, plan.diskDelayMsMax, (block) => collectTags(block, this.durableBatchIds));
     this.settings = defaultSettings({
+      'canary.enable': false,
       ...plan.settings,
       'node.id': nodeId,
       listeners: [{ scheme: 'plaintext', host, port: KAFKA_PORT }],

@@ -3,6 +3,7 @@
 import { usesSasl } from './config/address.js';
 import type { ClusterView } from './control/view.js';
 import { FrontDoor } from './kafka/front-door.js';
+import { wireCanary } from './node/canary.js';
 import { Cluster } from './node/cluster.js';
 import { openFoundation } from './node/foundation.js';
 import type { NodeParts } from './node/parts.js';
@@ -49,7 +50,7 @@ export async function openNode(given: NodeParts): Promise<RunningNode> {
   const loginKey = settings.listeners.some(usesSasl) ? await foundation.registration.findLoginKey() : '';
   const cluster = new Cluster({ ...parts, network: parts.peerNetwork ?? parts.network }, foundation);
   await cluster.join(listeners);
-  const { services, partitions, leave } = startServing(parts, foundation, cluster);
+  const { services, partitions, catalog, leave } = startServing(parts, foundation, cluster);
   // At shutdown, leadership goes first, then the clients, and then the parts that served them.
   teardown.add(() => frontDoor.close());
   teardown.add(() => (hasFailed ? undefined : leave()));
@@ -68,5 +69,7 @@ export async function openNode(given: NodeParts): Promise<RunningNode> {
   };
   const canServe = parts.allCoresJoined?.then(() => untilReady(readiness)) ?? untilReady(readiness);
   const ready = canServe.then(() => frontDoor.open(services, authenticator, () => cluster.isolation.isCutOff));
+  const { calls, liveness: membership } = cluster;
+  void ready.then(wireCanary(parts, { nodeId: identity.nodeId, view, membership, catalog, calls }, frontDoor));
   return { clusterId: identity.clusterId, listeners, ready, view, partitions, services };
 }

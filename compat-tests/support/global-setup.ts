@@ -21,6 +21,8 @@ export default async function setUp(): Promise<() => Promise<void>> {
   // Workers inherit these.
   process.env.BROKER_CLI = join(runDir, 'dist/quorate.js');
   process.env.SCRATCH_DIR = join(runDir, 'scratch');
+  // Its topics would appear in the middle of tests that count partitions, leaders or bytes. `--set` turns it on.
+  process.env.QUORATE_CANARY_ENABLE = 'false';
   return tearDown;
 }
 

@@ -158,6 +158,11 @@ export const SCHEMA = {
     path,
     'Takes the place of ssl.truststore.location between nodes, and makes cluster.secret optional.',
   ),
+  'canary.enable': optional(
+    boolean,
+    'Has the node probe itself as a client would. Unset, only the nodes of a cluster do.',
+  ),
+  'canary.interval.ms': define(duration(10, INT_MAX), 5000, 'Time between those probes.'),
   'peer.timeout.ms': define(timerDelay, 2000, 'Silence after which another node counts as down.'),
   'replica.lag.time.max.ms': define(timerDelay, 10_000, 'How long a replica may lag and still count as in sync.'),
   'metadata.lease.ms': define(timerDelay, HOUR_MS, 'How long a node keeps serving while it cannot reach etcd.'),

@@ -1,6 +1,6 @@
 import type { Acl } from '../tenancy/acl.js';
 import { AclTable } from '../tenancy/acl-table.js';
-import { DEFAULT_TENANT } from '../tenancy/principal.js';
+import { DEFAULT_TENANT, isCanaryTenant, poolOfCanaries } from '../tenancy/principal.js';
 import type { Quotas } from '../tenancy/quotas/definitions.js';
 import { setOrDelete, type Stored } from './stored.js';
 import type { LoginRecord, PoolRecord, TenantRecord, UserRecord } from './tenant-records.js';
@@ -42,7 +42,7 @@ export class TenantDirectory {
 
   /** Undefined for a tenant on the shared nodes, as that of the internal topics always is. */
   poolOf(name: string): string | undefined {
-    return this.byName.get(name)?.pin?.value.pool;
+    return isCanaryTenant(name) ? poolOfCanaries(name) : this.byName.get(name)?.pin?.value.pool;
   }
 
   all(): Iterable<TenantInfo> {

@@ -5,8 +5,10 @@ import type { Authenticator } from '../service/authentication.js';
 import type { Services } from '../service/services.js';
 import type { Logger } from '../telemetry/logger.js';
 import type { CounterFamily, Metrics } from '../telemetry/metrics.js';
+import type { Principal } from '../tenancy/principal.js';
 import { Connection, type ConnectionHost } from './connection.js';
 import { Gatekeeper } from './gatekeeper.js';
+import { exchangeWithin } from './inner-client.js';
 
 const SWEEP_MS = 1000;
 /** A client that takes none of its replies for this long loses its connection, and we get the memory back. */
@@ -64,6 +66,11 @@ export class FrontDoor {
     this.services = services;
     this.gatekeeper.open(authenticator);
     for (const { link } of this.connections) link.resume();
+  }
+
+  /** Answers a request of the cluster's own as if it had come to the first listener. */
+  exchange(principal: Principal, request: Buffer, timeoutMs: number): Promise<Buffer | undefined> {
+    return exchangeWithin(this.hostFor(0), principal, request, timeoutMs);
   }
 
   async close(): Promise<void> {

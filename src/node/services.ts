@@ -48,6 +48,7 @@ import { wireTransactions } from './transactions.js';
 export interface Serving {
   readonly services: Services;
   readonly partitions: PartitionSet;
+  readonly catalog: TopicCatalog;
   /** Hands leadership over before a clean stop. */
   readonly leave: () => Promise<void>;
 }
@@ -147,7 +148,7 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
   services.producers.start();
   teardown.add(() => services.producers.close());
   teardown.add(() => services.produce.close());
-  return { services, partitions, leave };
+  return { services, partitions, catalog, leave };
 }
 
 function tendPartitions(

@@ -10,7 +10,7 @@ import type { MetadataStore, StoreTransaction } from '../control/store/store.js'
 import type { Stored } from '../control/stored.js';
 import type { ClusterView, PartitionInfo } from '../control/view.js';
 import { holdersOf } from '../replication/assignment.js';
-import type { Principal } from '../tenancy/principal.js';
+import { isCanaryTenant, type Principal } from '../tenancy/principal.js';
 import type { Audit } from './audit.js';
 
 export interface NodeServiceParts {
@@ -122,7 +122,8 @@ export class NodeService {
       if (nodeId === leaderId) status.leaders++;
       if (!isWanted) status.departing++;
       else if (isLearner(assignment, nodeId)) status.arriving++;
-      if (status.live && !layout.isLeaving(nodeId)) continue;
+      // A canary's topic is deleted instead of being moved.
+      if ((status.live && !layout.isLeaving(nodeId)) || isCanaryTenant(partition.topic.tenant)) continue;
       if (!layout.hasQuorum(assignment)) status.stuck.noQuorum++;
       else if (isWanted && layout.replacement(nodeIds, nodeId, layout.targets) === undefined) status.stuck.noTarget++;
     }

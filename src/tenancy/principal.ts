@@ -4,6 +4,21 @@ export const DEFAULT_TENANT = 'default';
 /** Owns the broker's internal topics. No credential maps to it, so no client can name them. */
 export const SYSTEM_TENANT = '_system';
 
+const CANARY_TENANT = '_canary';
+
+/** Owns the topics and groups of the canaries on a pool's nodes, or on the shared ones. No credential maps to it. */
+export function canaryTenantOf(pool: string | undefined): string {
+  return pool === undefined ? CANARY_TENANT : `${CANARY_TENANT}.${pool}`;
+}
+
+export function isCanaryTenant(tenant: string): boolean {
+  return tenant.startsWith(CANARY_TENANT);
+}
+
+export function poolOfCanaries(tenant: string): string | undefined {
+  return tenant.slice(CANARY_TENANT.length + 1) || undefined;
+}
+
 /** Who is calling. It comes from the connection's credentials, never from a request. */
 export interface Principal {
   readonly tenant: string;
