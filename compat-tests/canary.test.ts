@@ -76,7 +76,7 @@ test('a single node probes only when asked to', async () => {
     startNode({ settings: { ...options.settings, 'canary.enable': true } }),
     startNode(options),
   ]);
-  onTestFinished(async () => void (await Promise.all([asked.stop(), unasked.stop()])));
+  for (const node of [asked, unasked]) onTestFinished(() => node.stop());
   await expectCleanProbes([asked]);
   expect(await probes(unasked, 'ok')).toBe(0);
 });
