@@ -69,6 +69,7 @@ export class Stage {
           options.log(partyOf(nodeId), line);
           // A crash must count even if the fault was about to restart the node anyway.
           if (!line.startsWith('{') || line.includes('"level":"fatal"')) history.violated('node crashed', line);
+          if (line.includes('the canary found')) history.violated('canary', line);
         },
       }),
     });

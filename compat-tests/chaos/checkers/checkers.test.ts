@@ -109,12 +109,13 @@ describe('counters', () => {
     appendedRecords: { min: 10, max: 10 },
   };
   const honest = {
-    'quorate_refusals_total{operation="produce",reason="Late"}': 2,
-    'quorate_unknown_outcomes_total{reason="Late"}': 1,
-    'quorate_refusals_total{operation="fetch",reason="Late"}': 5,
-    'quorate_group_refusals_total{reason="Stale"}': 1,
-    quorate_duplicate_batches_total: 2,
-    quorate_produced_records_total: 10,
+    'quorate_refusals_total{tenant="default",operation="produce",reason="Late"}': 2,
+    'quorate_unknown_outcomes_total{tenant="default",reason="Late"}': 1,
+    'quorate_refusals_total{tenant="default",operation="fetch",reason="Late"}': 5,
+    'quorate_group_refusals_total{tenant="default",reason="Stale"}': 1,
+    'quorate_duplicate_batches_total{tenant="default"}': 2,
+    'quorate_produced_records_total{tenant="default"}': 10,
+    'quorate_produced_records_total{tenant="_canary"}': 4,
   };
   const check = (changes: Record<string, number>) =>
     checkCounters(tally, new Map(Object.entries({ ...honest, ...changes })));
@@ -124,14 +125,14 @@ describe('counters', () => {
   });
 
   test.each([
-    ['quorate_refusals_total{operation="produce",reason="Late"}', 1],
-    ['quorate_unknown_outcomes_total{reason="Late"}', 2],
-    ['quorate_refusals_total{operation="produce",reason="NeverSent"}', 1],
-    ['quorate_refusals_total{operation="fetch",reason="Late"}', 0],
-    ['quorate_group_refusals_total{reason="Stale"}', 0],
-    ['quorate_duplicate_batches_total', 1],
-    ['quorate_duplicate_batches_total', 4],
-    ['quorate_produced_records_total', 11],
+    ['quorate_refusals_total{tenant="default",operation="produce",reason="Late"}', 1],
+    ['quorate_unknown_outcomes_total{tenant="default",reason="Late"}', 2],
+    ['quorate_refusals_total{tenant="default",operation="produce",reason="NeverSent"}', 1],
+    ['quorate_refusals_total{tenant="default",operation="fetch",reason="Late"}', 0],
+    ['quorate_group_refusals_total{tenant="default",reason="Stale"}', 0],
+    ['quorate_duplicate_batches_total{tenant="default"}', 1],
+    ['quorate_duplicate_batches_total{tenant="default"}', 4],
+    ['quorate_produced_records_total{tenant="default"}', 11],
   ])('%s at %d is caught', (series, value) => {
     expect(kindsOf(check({ [series]: value }))).toEqual(['miscounted']);
   });

@@ -35,29 +35,31 @@ export function addTo(counts: Map<string, number>, name: string): void {
 }
 
 export function checkCounters(tally: Tally, samples: Samples): Violation[] {
+  // The canaries are no clients of ours, and have a tenant of their own.
+  const totalOf = (name: string, labels = {}) => total(samples, name, { ...labels, tenant: 'default' });
   const violations: Violation[] = [];
   const compare = (what: string, counted: number, { min, max }: Bounds) => {
     if (counted >= min && counted <= max) return;
     const seen = min === max ? min : `${min} to ${max}`;
     violations.push({ kind: 'miscounted', detail: `${what}: the node counted ${counted}, clients saw ${seen}` });
   };
-  compare('duplicates', total(samples, 'quorate_duplicate_batches_total'), tally.duplicates);
-  compare('appended records', total(samples, 'quorate_produced_records_total'), tally.appendedRecords);
+  compare('duplicates', totalOf('quorate_duplicate_batches_total'), tally.duplicates);
+  compare('appended records', totalOf('quorate_produced_records_total'), tally.appendedRecords);
 
   const countedReasons = [...samples.keys()].flatMap((series) => /reason="(\w+)"/.exec(series)?.[1] ?? []);
   for (const reason of new Set([...tally.produceErrors.keys(), ...countedReasons])) {
-    const refused = total(samples, 'quorate_refusals_total', { operation: 'produce', reason });
-    const unknown = total(samples, 'quorate_unknown_outcomes_total', { reason });
+    const refused = totalOf('quorate_refusals_total', { operation: 'produce', reason });
+    const unknown = totalOf('quorate_unknown_outcomes_total', { reason });
     const min = tally.produceErrors.get(reason) ?? 0;
     compare(`produce errors ${reason}`, refused + unknown, { min, max: min + tally.unansweredBatches });
   }
   // These counters also cover requests that were abandoned, or that the tap does not read.
   for (const [reason, min] of tally.fetchErrors) {
-    const counted = total(samples, 'quorate_refusals_total', { operation: 'fetch', reason });
+    const counted = totalOf('quorate_refusals_total', { operation: 'fetch', reason });
     compare(`fetch errors ${reason}`, counted, { min, max: Infinity });
   }
   for (const [reason, min] of tally.commitErrors) {
-    const counted = total(samples, 'quorate_group_refusals_total', { reason });
+    const counted = totalOf('quorate_group_refusals_total', { reason });
     compare(`commit errors ${reason}`, counted, { min, max: Infinity });
   }
   return violations;
