@@ -1,5 +1,6 @@
 import { Command } from 'commander';
 import { listOf, numberFrom } from '../scripts/tools/arguments.js';
+import { FLOOD_NAMES, type FloodName } from './neighbours/floods.js';
 import { type Scenario, SCENARIOS } from './scenarios.js';
 
 export const SYSTEM_NAMES = ['quorate', 'kafka', 'kafkaSync'] as const;
@@ -16,9 +17,14 @@ const PART_NAMES = [
   'slow-sync',
   'tls',
   'quotas',
+  'neighbours',
+  'tenants',
   'soak',
 ] as const;
 export type PartName = (typeof PART_NAMES)[number];
+
+const QUOTA_MODES = ['off', 'on'] as const;
+type QuotaMode = (typeof QUOTA_MODES)[number];
 
 export interface Pace {
   runCount: number;
@@ -67,6 +73,9 @@ export interface Options {
   parts: readonly PartName[];
   scenarios: readonly Scenario[];
   systems: readonly SystemName[];
+  /** These two are for the part `neighbours`. */
+  floods: readonly FloodName[];
+  quotaModes: readonly QuotaMode[];
   /** Quorate's, as KEY=VALUE. */
   settings: string[];
   jsonFile: string | undefined;
@@ -81,6 +90,8 @@ interface Flags {
   part?: PartName[];
   scenario?: string[];
   system?: SystemName[];
+  flood?: FloodName[];
+  quotas?: QuotaMode[];
   seconds?: number;
   set?: string[];
   profile?: string;
@@ -97,6 +108,8 @@ export function parseOptions(args: readonly string[]): Options {
     .option('--part <list>', `some of ${PART_NAMES.join(',')} (default: scenarios)`, listOf(PART_NAMES))
     .option('--scenario <list>', `some of ${letters.join(',')}`, listOf(letters))
     .option('--system <list>', `some of ${SYSTEM_NAMES.join(',')}`, listOf(SYSTEM_NAMES))
+    .option('--flood <list>', `for neighbours, some of ${FLOOD_NAMES.join(',')}`, listOf(FLOOD_NAMES))
+    .option('--quotas <list>', 'for neighbours, off, on or both', listOf(QUOTA_MODES))
     .option('--seconds <n>', 'the length of a measured trial', numberFrom(1, 3600))
     .option('--set <key=value>', 'a setting for Quorate (repeatable)', append)
     .option('--profile <dir>', 'write a CPU profile of each Quorate node')
@@ -110,6 +123,8 @@ export function parseOptions(args: readonly string[]): Options {
     pace: flags.seconds === undefined ? pace : { ...pace, runMs: flags.seconds * 1000 },
     scenarios: SCENARIOS.filter(({ letter }) => flags.scenario?.includes(letter) ?? true),
     systems,
+    floods: FLOOD_NAMES.filter((name) => flags.flood?.includes(name) ?? true),
+    quotaModes: QUOTA_MODES.filter((mode) => flags.quotas?.includes(mode) ?? true),
     settings: flags.set ?? [],
     jsonFile: flags.json,
     chartFile: flags.chart,

@@ -8,13 +8,13 @@ import type { System } from './systems.js';
 import { deleteKeptTopics } from './topics.js';
 import { warmUp } from './warm-up.js';
 
-/** Warms the systems up, then saturates them in turns. Gives each one's median rate and cost. */
-export async function comparePeaks(
+/** Warms the systems up, then saturates them in turns. */
+export async function peakTrials(
   name: string,
   systems: readonly System[],
   scenario: Scenario,
   pace: Pace,
-): Promise<Row[]> {
+): Promise<{ system: System; trials: Trial[] }[]> {
   for (const [index, system] of systems.entries()) {
     if (systems.findIndex(({ directory }) => directory === system.directory) === index)
       await warmUp(system, scenario, pace);
@@ -29,6 +29,13 @@ export async function comparePeaks(
     }
   }
   await deleteKeptTopics();
+  return sides;
+}
+
+/** Each system's median rate and cost. */
+export async function comparePeaks(...given: Parameters<typeof peakTrials>): Promise<Row[]> {
+  const [name] = given;
+  const sides = await peakTrials(...given);
   const row = (unit: string, figure: (trial: Trial) => number): Row => ({
     name,
     unit,

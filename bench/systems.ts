@@ -1,7 +1,8 @@
 import { mkdtemp } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
-import { startCluster } from '../scripts/cluster/cluster.js';
+import { type Cluster, startCluster } from '../scripts/cluster/cluster.js';
 import { startKafka } from '../scripts/cluster/kafka.js';
+import type { SecuredScheme } from '../scripts/cluster/ports.js';
 import type { Server } from '../scripts/cluster/server.js';
 import { useTlsFor } from './driver/tls.js';
 import type { SystemName } from './options.js';
@@ -44,7 +45,7 @@ function listenersOf({ ca }: Variation): readonly 'ssl'[] {
 export async function startSystems(context: Context, variation: Variation = {}): Promise<System[]> {
   const wanted = context.options.systems;
   const systems: System[] = [];
-  if (wanted.includes('quorate')) systems.push(await startQuorate(context, variation));
+  if (wanted.includes('quorate')) systems.push((await startQuorateCluster(context, variation)).system);
   if (wanted.some((name) => name !== 'quorate')) systems.push(...(await startKafkas(context, variation)));
   if (variation.ca !== undefined)
     useTlsFor(
@@ -54,12 +55,16 @@ export async function startSystems(context: Context, variation: Variation = {}):
   return systems.filter(({ name }) => wanted.includes(name));
 }
 
-async function startQuorate({ options, workDir, cli }: Context, variation: Variation): Promise<System> {
+export async function startQuorateCluster(
+  { options, workDir, cli }: Context,
+  variation: Variation,
+  moreListeners: readonly SecuredScheme[] = listenersOf(variation),
+): Promise<{ cluster: Cluster; system: System }> {
   const { settings, profileDir } = options;
   const directory = await mkdtemp(join(workDir, 'quorate-'));
   const cluster = await startCluster({
     ...variation,
-    moreListeners: listenersOf(variation),
+    moreListeners,
     cli,
     args: settings.flatMap((setting) => ['--set', setting]),
     etcd: { directory },
@@ -69,7 +74,7 @@ async function startQuorate({ options, workDir, cli }: Context, variation: Varia
     }),
   });
   const brokerPids = cluster.nodes.map((node) => node.pid);
-  return {
+  const system: System = {
     name: 'quorate',
     addresses: variation.ca === undefined ? cluster.addresses : cluster.nodes.map((node) => node.addressOf('ssl')),
     replicaCount: 3,
@@ -84,6 +89,7 @@ async function startQuorate({ options, workDir, cli }: Context, variation: Varia
       await cluster.stop();
     },
   };
+  return { cluster, system };
 }
 
 function reportEnded(name: string, nodes: readonly Server[]): void {

@@ -80,7 +80,7 @@ describe('one node', () => {
       stderr: expect.stringContaining('5MB/s'),
     });
     expect(await run('show nobody')).toMatchObject({ status: 1, stderr: expect.stringContaining('no tenant') });
-    await expect(setQuotas(node, { groups: 1, weight: 2 })).rejects.toThrow(/400.*no quota/);
+    await expect(setQuotas(node, { groups: 1, height: 2 })).rejects.toThrow(/400.*no quota/);
     expect((await quotasAt(node)).limits).toEqual({});
   });
 

@@ -106,6 +106,16 @@ export const SCHEMA = {
     2048,
     'Most connections to one core that have yet to log in. One more closes the oldest of the host that has most.',
   ),
+  'scheduler.pace.min.percent': define(
+    integer(1, 100),
+    20,
+    "Least part of a core's time that busy tenants keep while they delay quiet ones. With 100 they never rest.",
+  ),
+  'scheduler.slack.ms': define(
+    duration(0, 10_000),
+    2,
+    "Busy tenants are slowed when a quiet one's writes take this much more than twice their usual time.",
+  ),
   'connection.failed.authentication.delay.ms': define(
     duration(0, 5000),
     100,

@@ -1,6 +1,6 @@
 import { ErrorCode } from '../../wire/errors.js';
 import { SYSTEM_TENANT } from '../tenancy/principal.js';
-import { PartitionQuotas } from './partition-quota.js';
+import { PartitionQuotas, PARTITIONS_PER_CLUSTER_MAX } from './partition-quota.js';
 import {
   checkPlacement,
   checkReplicas,
@@ -20,7 +20,6 @@ import type { ClusterView, TopicInfo } from './view.js';
 
 export const PARTITIONS_PER_TOPIC_MAX = 25_000;
 export const REPLICAS_PER_TOPIC_MAX = 75_000;
-export const PARTITIONS_PER_CLUSTER_MAX = 200_000;
 export const TOPIC_CONFIG_BYTES_MAX = 32 * 1024;
 export const GROWTHS_PER_TOPIC_MAX = 1000;
 const CONFIG_RECORDS_MAX = 100_000;
@@ -99,7 +98,7 @@ export class TopicDraft {
       this.place(spec);
     if (placement instanceof Refusal) return placement;
     const { tenant, name, config } = spec;
-    const overQuota = this.quotas.reserve(tenant, placement.length);
+    const overQuota = this.quotas.reserve(tenant, placement.length, this.index.partitionCount + this.addedPartitions);
     if (overQuota !== undefined) return overQuota;
     const firstLogId = this.reserve(tenant, placement);
     const record: TopicRecord = {
@@ -136,7 +135,7 @@ export class TopicDraft {
     const placement = [...before, ...added];
     // Partitions may have been given fewer replicas since they were placed, and the record keeps the first placement.
     if (placement.reduce((sum, nodeIds) => sum + nodeIds.length, 0) > REPLICAS_PER_TOPIC_MAX) return TOO_MANY_REPLICAS;
-    const overQuota = this.quotas.reserve(topic.tenant, addedCount);
+    const overQuota = this.quotas.reserve(topic.tenant, addedCount, this.index.partitionCount + this.addedPartitions);
     if (overQuota !== undefined) return overQuota;
     const growth = {
       id,

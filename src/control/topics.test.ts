@@ -2,16 +2,12 @@ import { describe, expect, it } from 'vitest';
 import { ErrorCode } from '../../wire/errors.js';
 import { SYSTEM_TENANT } from '../tenancy/principal.js';
 import { draining } from './node-changes.js';
+import { PARTITIONS_PER_CLUSTER_MAX } from './partition-quota.js';
 import { keys } from './records.js';
 import { Refusal } from './refusal.js';
 import { put } from './store/testing/recorder.js';
 import { MetadataRig } from './testing/metadata-rig.js';
-import {
-  PARTITIONS_PER_CLUSTER_MAX,
-  PARTITIONS_PER_TOPIC_MAX,
-  TOPIC_CONFIG_BYTES_MAX,
-  type TopicSpec,
-} from './topic-draft.js';
+import { PARTITIONS_PER_TOPIC_MAX, TOPIC_CONFIG_BYTES_MAX, type TopicSpec } from './topic-draft.js';
 import { TopicCatalog } from './topics.js';
 
 function spec(name: string, partitionCount = 1, replicaCount = 3): TopicSpec {

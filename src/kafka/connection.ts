@@ -11,11 +11,14 @@ import { ProduceOrder } from '../service/produce-order.js';
 import type { Services } from '../service/services.js';
 import type { Logger } from '../telemetry/logger.js';
 import { ANONYMOUS, type Principal } from '../tenancy/principal.js';
+import type { Contender } from '../tenancy/scheduling/lanes.js';
+import { COSTS_MS, type Share } from '../tenancy/scheduling/share.js';
 import type { Api, DataApi, Exchange, RequestContext } from './api.js';
 import { TOO_NEW_REPLY } from './apis/api-versions.js';
 import { FetchSessionSlot } from './fetch-session.js';
 import type { Login } from './login.js';
-import { QuotaGate } from './quota-gate.js';
+import { QuotaGate, startsWithOneWayProduce } from './quota-gate.js';
+import { BULK_REQUEST_BYTES, laneOf } from './request-kinds.js';
 import { ROUTING_API_KEYS, SERVED_APIS } from './served-apis.js';
 
 /** Requests that may wait for their replies at once. */
@@ -44,7 +47,7 @@ export interface ConnectionHost {
 }
 
 /** One client. Its requests take effect in the order in which they arrive, and are answered in that order. */
-export class Connection implements LinkHandler {
+export class Connection implements LinkHandler, Contender {
   /** Set once, when a login succeeds. Until then no request reaches a service. */
   principal: Principal;
   /** Undefined on a plaintext listener. */
@@ -56,6 +59,12 @@ export class Connection implements LinkHandler {
   /** Belong to the host. */
   flushIsDue = false;
   quietMs = 0;
+  /** Since the client left, if its requests have outlasted it. */
+  lingeringMs: number | undefined;
+  /** That of the strangers until the tenant is known. */
+  share: Share | undefined;
+  /** The scheduler has admitted the next request, which keeps that while it waits for a quota. */
+  private hasTurn = false;
   private readonly turns: Turn[] = [];
   /** Set once the tenant is known. */
   private gate: QuotaGate | undefined;
@@ -70,6 +79,10 @@ export class Connection implements LinkHandler {
   /** Whether it is the client's turn: to send a request, or to take its replies. */
   get awaitsClient(): boolean {
     return this.turns.length === 0 && this.gate?.isHolding !== true;
+  }
+
+  get remoteHost(): string {
+    return this.link.remoteHost;
   }
 
   /** Undefined for a tenant without quotas. */
@@ -92,7 +105,12 @@ export class Connection implements LinkHandler {
     this.quietMs = 0;
     if (this.gate === undefined && !this.joinTenant(services)) return true;
     const { quotas } = this;
-    if (quotas?.admits(api?.codec.key ?? -1, buffer, start, end) === false) return false;
+    const share = this.share ?? this.joinShare(services, '');
+    const apiKey = api?.codec.key ?? -1;
+    this.hasTurn ||= share.admits(this, laneOf(apiKey, end - start));
+    if (!this.hasTurn || quotas?.admits(apiKey, buffer, start, end) === false) return false;
+    this.hasTurn = false;
+    share.begin();
     try {
       // Only the data path is written to let go of the frame's memory at once.
       const bytes =
@@ -102,7 +120,19 @@ export class Connection implements LinkHandler {
       if (!(error instanceof MalformedMessageError)) throw error;
       this.badFrame(error.message);
     }
+    share.end();
     quotas?.handled(turns.length);
+    return true;
+  }
+
+  granted(): void {
+    this.link.resume();
+  }
+
+  lingers(): boolean {
+    const frames = this.link.lookAhead?.(0);
+    if (frames === undefined || !startsWithOneWayProduce(frames)) return false;
+    this.lingeringMs = 0;
     return true;
   }
 
@@ -123,6 +153,7 @@ export class Connection implements LinkHandler {
     for (const turn of this.turns.splice(0)) turn.onAbandoned?.();
     this.fetchSessions.close();
     this.gate?.close();
+    this.share?.withdraw(this);
     this.host.closed(this);
   }
 
@@ -171,11 +202,19 @@ export class Connection implements LinkHandler {
   /** Counts the connection for its tenant, if that is known by now. Returns false if it had to be closed. */
   private joinTenant(services: Services | undefined): boolean {
     if (services === undefined || this.login?.isStranger === true) return true;
+    this.joinShare(services, this.principal.tenant);
     const meter = services.quotas.meterOf(this.principal);
     const refusal = meter.checkRoom('connections');
     if (refusal === undefined) this.gate = new QuotaGate(meter, this.link, this.host.clock);
     else this.host.overQuota(this, refusal);
     return refusal === undefined;
+  }
+
+  private joinShare({ scheduler }: Services, tenant: string): Share {
+    this.share?.withdraw(this);
+    this.share = scheduler.shareOf(tenant);
+    this.share.charge(COSTS_MS.connection);
+    return this.share;
   }
 
   private dispatch(api: Api | DataApi | undefined, reader: Reader, services: Services): void {
@@ -203,7 +242,7 @@ export class Connection implements LinkHandler {
     };
     const turn = this.begin(codec, version, correlationId);
     if ('start' in api) api.start(request, context, turn);
-    else void this.handle(api, request, context, turn);
+    else void this.handle(api, request, context, turn, reader.position);
   }
 
   private begin(codec: ApiCodec<unknown, unknown>, version: number, correlationId: number): Turn {
@@ -213,13 +252,23 @@ export class Connection implements LinkHandler {
     return turn;
   }
 
-  private async handle(api: Api, request: unknown, context: RequestContext, turn: Turn): Promise<void> {
+  private async handle(
+    api: Api,
+    request: unknown,
+    context: RequestContext,
+    turn: Turn,
+    sizeBytes: number,
+  ): Promise<void> {
+    const share = sizeBytes >= BULK_REQUEST_BYTES ? this.share : undefined;
+    const startMs = this.host.clock.monotonicMs();
+    share?.depart(sizeBytes, startMs);
     try {
       turn.reply(await api.handle(request, context));
     } catch (error) {
       this.host.logger.error({ err: error, api: api.codec.name, version: context.version }, 'a request failed');
       this.link.close('a request failed');
     }
+    share?.arrive(sizeBytes, startMs);
   }
 }
 
@@ -259,9 +308,13 @@ class Turn implements Exchange<unknown> {
 
   reply(response: unknown, sizeHintBytes = 0): void {
     const { quotas } = this;
-    quotas?.beginWork();
-    if (response !== undefined) this.encode(quotas?.throttled(this.codec.key, response) ?? response, sizeHintBytes);
-    quotas?.endWork();
+    const share = this.connection.share!;
+    share.begin();
+    try {
+      if (response !== undefined) this.encode(quotas?.throttled(this.codec.key, response) ?? response, sizeHintBytes);
+    } finally {
+      share.end();
+    }
     this.isDone = true;
     this.proceed();
     this.connection.turnChanged();

@@ -13,6 +13,8 @@ import { exchangeWithin } from './inner-client.js';
 const SWEEP_MS = 1000;
 /** A client that takes none of its replies for this long loses its connection, and we get the memory back. */
 const UNREAD_REPLY_MS_MAX = 60_000;
+/** For what a client sent with acks=0 before it left. */
+const LINGER_MS_MAX = 10_000;
 const WARNINGS_PER_SWEEP_MAX = 10;
 
 export interface FrontDoorParts {
@@ -139,7 +141,14 @@ export class FrontDoor {
     this.gatekeeper.sweep();
     for (const connection of this.connections) {
       connection.quietMs += SWEEP_MS;
-      if (connection.link.backlogBytes > 0 && connection.quietMs > UNREAD_REPLY_MS_MAX) {
+      connection.quotas?.review();
+      if (connection.lingeringMs !== undefined && (connection.lingeringMs += SWEEP_MS) > LINGER_MS_MAX) {
+        this.drop(
+          connection,
+          'abandoned',
+          `produces with acks=0 still waited ${LINGER_MS_MAX} ms after the client left`,
+        );
+      } else if (connection.link.backlogBytes > 0 && connection.quietMs > UNREAD_REPLY_MS_MAX) {
         this.drop(connection, 'not_reading', `no reply was read for ${UNREAD_REPLY_MS_MAX} ms`);
       } else if (connection.awaitsClient && idleMsMax >= 0 && connection.quietMs > idleMsMax) {
         this.drop(connection, 'idle', undefined);

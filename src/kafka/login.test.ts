@@ -7,6 +7,7 @@ import { ConnectionClosedError, encodeRequestFrame, WireClient } from '../../scr
 import { ErrorCode } from '../../wire/errors.js';
 import { ApiVersions } from '../../wire/generated/api-versions.js';
 import { Heartbeat } from '../../wire/generated/heartbeat.js';
+import { Produce } from '../../wire/generated/produce.js';
 import { SaslAuthenticate } from '../../wire/generated/sasl-authenticate.js';
 import { SaslHandshake } from '../../wire/generated/sasl-handshake.js';
 import { versionsOf } from '../../wire/testing/codecs.js';
@@ -17,12 +18,15 @@ import { systemRandom } from '../platform/random.js';
 import { tcpNetwork } from '../platform/tcp-network.js';
 import { ManualClock } from '../platform/testing/manual-clock.js';
 import { Authenticator } from '../service/authentication.js';
+import type { ProduceListener } from '../service/produce-operation.js';
 import type { Services } from '../service/services.js';
 import { silentLogger } from '../telemetry/logger.js';
 import { Metrics } from '../telemetry/metrics.js';
 import { SCRAM_MECHANISMS } from '../tenancy/credentials.js';
 import { QuotaCluster } from '../tenancy/quotas/testing/quota-cluster.js';
+import { testScheduler } from '../tenancy/scheduling/testing/test-scheduler.js';
 import { deriveCredential } from '../tenancy/scram.js';
+import { Connection } from './connection.js';
 import { FrontDoor } from './front-door.js';
 import { SERVED_APIS } from './served-apis.js';
 
@@ -71,8 +75,23 @@ async function openDoor(overrides: Partial<Settings> = {}) {
     callers.push(`${tenant}/${user}`);
     return ErrorCode.None;
   };
-  const unlimited = new QuotaCluster(1);
-  const services = { groups: { heartbeat }, quotas: { meterOf: () => unlimited.meter(0) } };
+  const quotas = new QuotaCluster(1);
+  const scheduler = testScheduler({ clock });
+  const produces: string[] = [];
+  const produce = {
+    prepare: (_writes: unknown, _options: unknown, listener: ProduceListener) => ({
+      start() {
+        produces.push('appended');
+        listener.finished();
+        return true;
+      },
+      refuseAllForNow() {
+        produces.push('refused');
+        listener.finished();
+      },
+    }),
+  };
+  const services = { groups: { heartbeat }, quotas: { meterOf: () => quotas.meter(0) }, scheduler, produce };
   door.open(services as unknown as Services, new Authenticator(parts), () => false);
 
   const dial = async () => {
@@ -85,6 +104,8 @@ async function openDoor(overrides: Partial<Settings> = {}) {
   return {
     clock,
     port,
+    quotas,
+    produces,
     store,
     state,
     dial,
@@ -300,3 +321,87 @@ test.each([{ 'max.unauthenticated.connections': 2 }, { 'max.connections': 3 }])(
     expect(await counted('dropped_connections')).toEqual(['{tenant="",reason="crowded_out"} 1']);
   },
 );
+
+/** Lets the door's seconds go by until `check` passes. The quotas have a clock of their own, which stands still. */
+function sweepUntil(clock: ManualClock, check: () => unknown, stepMs = 1000): Promise<unknown> {
+  return vi.waitFor(() => clock.advance(stepMs).then(check), { ...PATIENCE, interval: 5 });
+}
+
+test('a user that trickles a request, or does not read its replies, loses its connection in time', async () => {
+  const { clock, port, loggedIn, counted } = await openDoor({ 'connections.max.idle.ms': 100_000 });
+  const trickler = await loggedIn();
+  trickler.sendRaw(Buffer.from('00100000', 'hex'));
+  await sweepUntil(
+    clock,
+    () => {
+      trickler.sendRaw(Buffer.of(0));
+      expect(trickler.isOpen).toBe(false);
+    },
+    10_000,
+  );
+  expect(await counted('dropped_connections')).toEqual(['{tenant="acme",reason="idle"} 1']);
+
+  const deaf = connect(port, '127.0.0.1').on('error', () => {});
+  onTestFinished(() => void deaf.destroy());
+  deaf.write(encodeRequestFrame(SaslHandshake, 1, { mechanism: 'PLAIN' }, 0));
+  deaf.write(encodeRequestFrame(SaslAuthenticate, 2, { authBytes: Buffer.from('\0acme/ann\0sesame') }, 0));
+  await vi.waitFor(async () => expect(await counted('logins')).toEqual([expect.stringMatching(/ 2$/)]), PATIENCE);
+  deaf.write(Buffer.concat(Array<Buffer>(100_000).fill(encodeRequestFrame(ApiVersions, 0, {}, 0))));
+  await vi.waitFor(
+    async () => {
+      await clock.advance(30_000);
+      expect(await counted('dropped_connections')).toContain('{tenant="acme",reason="not_reading"} 1');
+    },
+    { timeout: 100_000 },
+  );
+}, 150_000);
+
+async function openDoorInDebt() {
+  const door = await openDoor();
+  const client = await door.loggedIn();
+  door.quotas.configure({ 'produce.bytes': 1 });
+  const meter = door.quotas.meter(0);
+  meter.take('produce.bytes', 1e9);
+  return { ...door, client, meter };
+}
+
+test('produces that wait for a quota are refused for the sake of a heartbeat that arrives behind them', async () => {
+  const { clock, client, meter, produces, callerOf } = await openDoorInDebt();
+  const hold = vi.spyOn(meter.lines.produce, 'join');
+  const replies = Promise.all([1, 2, 3].map(() => client.send(Produce, 9, { acks: -1 })));
+  await vi.waitFor(() => expect(hold).toHaveBeenCalled(), PATIENCE);
+  let caller: string | undefined;
+  void callerOf(client).then((named) => (caller = named));
+  await sweepUntil(clock, () => expect(caller).toBe('acme/ann'));
+  await replies;
+  // No wait ran out: their timers are on the quotas' clock.
+  expect([produces, hold.mock.calls.length]).toEqual([Array(3).fill('refused'), 1]);
+});
+
+test.each([
+  [-1, []],
+  [0, ['{tenant="acme",reason="abandoned"} 1']],
+])('a connection whose produce with acks=%i waits is closed after its client has left', async (acks, drops) => {
+  const { clock, client, meter, produces, counted } = await openDoorInDebt();
+  const hold = vi.spyOn(meter.lines.produce, 'join');
+  client.sendOneWay(Produce, 9, { acks });
+  await vi.waitFor(() => expect(hold).toHaveBeenCalled(), PATIENCE);
+  client.close();
+  await sweepUntil(clock, () => expect(meter.counts.connections).toBe(0));
+  expect([produces, await counted('dropped_connections')]).toEqual([[], drops]);
+});
+
+test('what a client sent with acks=0 before it left is appended if its turn comes soon', async () => {
+  const { clock, client, meter, quotas, produces } = await openDoorInDebt();
+  const [hold, lingers] = [vi.spyOn(meter.lines.produce, 'join'), vi.spyOn(Connection.prototype, 'lingers')];
+  onTestFinished(() => lingers.mockRestore());
+  client.sendRaw(Buffer.concat([1, 2, 3].map(() => encodeRequestFrame(Produce, 9, { acks: 0 }, 0))));
+  await vi.waitFor(() => expect(hold).toHaveBeenCalled(), PATIENCE);
+  client.close();
+  await clock.advance(1000);
+  await vi.waitFor(() => expect(lingers).toHaveReturnedWith(true), PATIENCE);
+  quotas.configure(undefined);
+  await quotas.clock.settle();
+  await vi.waitFor(() => expect(meter.counts.connections).toBe(0), PATIENCE);
+  expect(produces).toEqual(Array(3).fill('appended'));
+});

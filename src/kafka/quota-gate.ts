@@ -1,12 +1,5 @@
-import { AlterClientQuotas } from '../../wire/generated/alter-client-quotas.js';
-import { ConsumerGroupHeartbeat } from '../../wire/generated/consumer-group-heartbeat.js';
 import { Fetch } from '../../wire/generated/fetch.js';
-import { Heartbeat } from '../../wire/generated/heartbeat.js';
-import { JoinGroup } from '../../wire/generated/join-group.js';
-import { LeaveGroup } from '../../wire/generated/leave-group.js';
-import { OffsetCommit } from '../../wire/generated/offset-commit.js';
 import { Produce } from '../../wire/generated/produce.js';
-import { SyncGroup } from '../../wire/generated/sync-group.js';
 import { readRequestHeader } from '../../wire/headers.js';
 import { MalformedMessageError, Reader } from '../../wire/reader.js';
 import type { Clock } from '../platform/clock.js';
@@ -15,6 +8,7 @@ import type { QuotaName } from '../tenancy/quotas/definitions.js';
 import { FetchPacer } from '../tenancy/quotas/fetch-pacer.js';
 import type { Line, Waiter } from '../tenancy/quotas/line.js';
 import { RATES_OF, type TenantMeter } from '../tenancy/quotas/meter.js';
+import { findUrgent, kindOf } from './request-kinds.js';
 
 /**
  * How long a request may wait for a quota, and the longest throttle time in its reply. Clients pause the whole
@@ -26,13 +20,6 @@ export const PATIENCE = {
   other: { holdMs: 1000, throttleMs: 1000 },
 } as const;
 
-/** What keeps a group's members in it, and the request that lifts a quota. */
-const URGENT_KEYS = new Set(
-  [Heartbeat, ConsumerGroupHeartbeat, JoinGroup, SyncGroup, LeaveGroup, OffsetCommit, AlterClientQuotas].map(
-    ({ key }) => key,
-  ),
-);
-
 /** The requests that follow a refused one this closely were already waiting in the socket's buffers. */
 const SHED_GAP_MS = 50;
 /** Draining those takes no longer, and a client that keeps sending must get back into line. */
@@ -40,13 +27,15 @@ const SHED_MS_MAX = 500;
 const SOCKET_BUFFER_BYTES = 8 * 1024 * 1024;
 /**
  * Of a produce's own timeout. A client that gave up would send it again, and this copy would be appended as well,
- * since a connection that is not read is not seen to close.
+ * since a connection that is not read to its end is not seen to close.
  */
 const TIMEOUT_SHARE = 0.8;
 const PRODUCE_HOLD_MS_MIN = 100;
+/** How much is read of a connection whose produce waits, to learn of heartbeats behind it and of its closing. */
+const LOOK_AHEAD_BYTES = 2 * 1024 * 1024;
 const FIRST_VERSION_WITH_TRANSACTIONS = 3;
 
-type GatedLink = Pick<Link, 'resume' | 'receivedBytes' | 'acceptedBytes'>;
+type GatedLink = Pick<Link, 'resume' | 'lookAhead' | 'receivedBytes' | 'acceptedBytes'>;
 
 /** Holds one connection to its tenant's quotas, whether or not the client heeds the throttle times. */
 export class QuotaGate implements Waiter {
@@ -62,8 +51,6 @@ export class QuotaGate implements Waiter {
   /** Fetches and joins wait by design, so they would use up the requests in flight while doing nothing. */
   private isInFlightKind = false;
   private inFlightCount = 0;
-  private workDepth = 0;
-  private workStartMs = 0;
   private pacer: FetchPacer | undefined;
 
   constructor(
@@ -105,8 +92,21 @@ export class QuotaGate implements Waiter {
     } else if (kind === 'produce') this.inLineSinceMs = undefined;
     else if (quota !== undefined && verdict === undefined) return this.wait(line, PATIENCE[kind].holdMs);
     this.isInFlightKind = isInFlightKind;
-    this.beginWork();
     return true;
+  }
+
+  /** Call about once a second. Replies keep their order, so the way to a heartbeat is to refuse the produces before it. */
+  review(): void {
+    const { line, link } = this;
+    if (line !== this.meter.lines.produce) return;
+    const frames = link.lookAhead?.(LOOK_AHEAD_BYTES);
+    const urgentAt = frames === undefined ? -1 : findUrgent(frames);
+    if (urgentAt < 0) return;
+    const nowMs = this.clock.monotonicMs();
+    this.shedding = { untilPosition: link.acceptedBytes + urgentAt, untilMs: nowMs + SHED_GAP_MS, sinceMs: nowMs };
+    line.leave(this);
+    this.line = undefined;
+    link.resume();
   }
 
   /** For the produce that was just admitted. Returns a message if it is to be refused instead. */
@@ -121,21 +121,11 @@ export class QuotaGate implements Waiter {
   }
 
   handled(unansweredCount: number): void {
-    this.endWork();
     this.setInFlight(this.isInFlightKind ? unansweredCount : 0);
   }
 
   answered(unansweredCount: number): void {
     if (unansweredCount < this.inFlightCount) this.setInFlight(unansweredCount);
-  }
-
-  /** The time until the matching `endWork` is charged to `request.time`. */
-  beginWork(): void {
-    if (this.workDepth++ === 0) this.workStartMs = this.clock.monotonicMs();
-  }
-
-  endWork(): void {
-    if (--this.workDepth === 0) this.meter.take('request.time', this.clock.monotonicMs() - this.workStartMs);
   }
 
   /** The response, with a throttle time if the tenant is in debt. */
@@ -195,9 +185,10 @@ export class QuotaGate implements Waiter {
   }
 }
 
-function kindOf(apiKey: number): keyof typeof PATIENCE {
-  if (apiKey === Produce.key) return 'produce';
-  return URGENT_KEYS.has(apiKey) ? 'urgent' : 'other';
+/** Whether the first of these frames is a produce that its client expects no reply to, and so will never send again. */
+export function startsWithOneWayProduce(frames: Buffer): boolean {
+  const frame = frames.subarray(FRAME_PREFIX_BYTES);
+  return frame.length >= 2 && frame.readInt16BE(0) === Produce.key && produceHoldMs(frame) === Infinity;
 }
 
 /** How long a produce may wait. If the frame cannot be read, the connection finds that out for itself afterwards. */

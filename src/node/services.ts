@@ -42,6 +42,7 @@ import type { Cluster } from './cluster.js';
 import type { Foundation } from './foundation.js';
 import { every, type NodeParts, REVIEW_MS } from './parts.js';
 import { wireLedger } from './quotas.js';
+import { wireScheduler } from './scheduling.js';
 import { wireTenants } from './tenants.js';
 import { wireTransactions } from './transactions.js';
 
@@ -103,6 +104,7 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
   teardown.add(() => partitions.close());
   const groupCount = (tenant: string): number => groups.router.groupCount(tenant);
   const ledger = wireLedger({ ...shared, partitions: partitions.byLogId, groupCount }, cluster);
+  const scheduler = wireScheduler({ ...shared, ledger }, cluster);
   partitions.start();
   const leave = tendPartitions(parts, foundation, cluster, partitions);
   const meter = new TrafficMeter(partitions.byLogId, parts.clock);
@@ -116,6 +118,7 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     ...shared,
     locator: new Locator({ ...shared, partitions }),
     counters: new TrafficCounters(metrics),
+    scheduler,
   };
   const services: Services = {
     access: shared.access,
@@ -131,6 +134,7 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     ...wireTenants({ ...shared, catalog, calls: cluster.calls, groups, transactions }),
     producers,
     quotas: new QuotaService({ ...shared, ledger }),
+    scheduler,
     produce: new ProduceService({ ...dataPath, transactions }),
     fetch: new FetchService({
       ...dataPath,
@@ -144,7 +148,12 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     transactionOffsets,
     transactionAdmin: new TransactionAdminService({ ...dataPath, markers, transactions }),
   };
-  every(parts, REVIEW_MS, () => services.cluster.review());
+  every(parts, REVIEW_MS, () => {
+    services.cluster.review();
+    const pressure = foundation.storage.takePressure();
+    scheduler.setPressure(pressure);
+    ledger.setPressure(pressure);
+  });
   services.producers.start();
   teardown.add(() => services.producers.close());
   teardown.add(() => services.produce.close());

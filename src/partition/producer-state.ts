@@ -220,15 +220,30 @@ export class ProducerState implements DerivedState {
   }
 
   private add(producerId: number): Producer {
-    if (this.producers.size >= PRODUCERS_PER_PARTITION_MAX) {
-      const busy = this.transactions?.busyProducers();
-      const idle = [...this.producers].filter(([id]) => !busy?.has(id));
-      const quietFirst = idle.sort(([, a], [, b]) => a[SEEN_MS]! - b[SEEN_MS]!);
-      for (const [quietId] of quietFirst.slice(0, PRODUCERS_PER_PARTITION_MAX / 10)) this.forget(quietId);
-    }
+    if (this.producers.size >= PRODUCERS_PER_PARTITION_MAX) this.forgetQuietest(PRODUCERS_PER_PARTITION_MAX / 10);
     const producer: Producer = [this.clock.wallMs(), FIRST_ROW];
     this.producers.set(producerId, producer);
     return producer;
+  }
+
+  /** It sorts plain numbers and allocates nothing else, since every tenant on the node waits for it. */
+  private forgetQuietest(count: number): void {
+    const { producers } = this;
+    const busy = this.transactions?.busyProducers();
+    const seenMs = new Float64Array(producers.size);
+    let idleCount = 0;
+    producers.forEach((rows, producerId) => {
+      if (!busy?.has(producerId)) seenMs[idleCount++] = rows[SEEN_MS]!;
+    });
+    const quietest = seenMs.subarray(0, idleCount).sort().subarray(0, count);
+    const lastMs = quietest.at(-1) ?? -Infinity;
+    let tieCount = quietest.length - quietest.indexOf(lastMs);
+    let leftCount = quietest.length;
+    for (const [producerId, rows] of producers) {
+      if (rows[SEEN_MS]! > lastMs || busy?.has(producerId) || (rows[SEEN_MS] === lastMs && tieCount-- <= 0)) continue;
+      this.forget(producerId);
+      if (--leftCount === 0) return;
+    }
   }
 
   private forget(producerId: number): void {

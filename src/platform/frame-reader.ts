@@ -19,6 +19,11 @@ export class FrameReader {
 
   constructor(private readonly deliver: (buffer: Buffer, start: number, end: number) => boolean) {}
 
+  /** What has arrived, from the frame that was declined on. */
+  get declined(): Buffer | undefined {
+    return this.paused ? this.held?.subarray(this.heldStart, this.heldEnd) : undefined;
+  }
+
   /** Takes bytes from memory that the caller will reuse. */
   push(buffer: Buffer, length: number): void {
     this.receivedBytes += length;

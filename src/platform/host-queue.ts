@@ -3,6 +3,10 @@ export class HostQueue<Item> {
   /** In the order of their turns. No set is empty. */
   private readonly byHost = new Map<string, Set<Item>>();
 
+  get isEmpty(): boolean {
+    return this.byHost.size === 0;
+  }
+
   add(host: string, item: Item): void {
     this.byHost.set(host, (this.byHost.get(host) ?? new Set<Item>()).add(item));
   }

@@ -25,6 +25,11 @@ export interface Link {
   send(frames: Buffer, owner?: Buffer, loans?: readonly Loan[]): void;
   /** Offers the frame that the handler declined again, and reads on. */
   resume(): void;
+  /**
+   * While a frame is declined: what has arrived, from that frame's prefix on. It also reads on until that is `bytesMax`.
+   * The memory is good until the caller returns.
+   */
+  lookAhead?(bytesMax: number): Buffer | undefined;
   close(reason: string): void;
 }
 
@@ -38,6 +43,11 @@ export interface LinkHandler {
   secured?(subject: string | undefined): void;
   /** The other side broke the protocol. The handler closes the link. */
   badFrame(reason: string): void;
+  /**
+   * The other side has closed while a frame is declined. After true, the link stays open until every frame has been
+   * accepted, or the handler closes it.
+   */
+  lingers?(): boolean;
   /** The backlog has shrunk. */
   drained(): void;
   /** Called once, and never from inside `close`. */

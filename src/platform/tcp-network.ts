@@ -81,6 +81,8 @@ export class TcpLink implements Link {
   /** One entry for each unfinished write, oldest first. */
   private readonly owners: (Buffer | undefined)[] = [];
   protected open = true;
+  private isLingering = false;
+  private lookAheadBytes = 0;
   private closeReason = 'closed by the other side';
 
   constructor(
@@ -92,7 +94,11 @@ export class TcpLink implements Link {
       callback: (length, buffer) => this.read(length, buffer),
     });
     this.socket.on('error', (error) => this.failed(error));
-    this.socket.on('end', () => this.close(this.closeReason));
+    this.socket.allowHalfOpen = true;
+    this.socket.on('end', () => {
+      this.isLingering = this.open && this.reader.paused && this.handler.lingers?.() === true;
+      if (!this.isLingering) this.close(this.closeReason);
+    });
     this.socket.on('close', () => this.handler.closed(this.closeReason));
   }
 
@@ -114,6 +120,11 @@ export class TcpLink implements Link {
 
   get acceptedBytes(): number {
     return this.reader.acceptedBytes;
+  }
+
+  private get wantsInput(): boolean {
+    const { paused, receivedBytes, acceptedBytes } = this.reader;
+    return !paused || receivedBytes - acceptedBytes < this.lookAheadBytes;
   }
 
   send(frames: Buffer, owner?: Buffer, loans: readonly Loan[] = NO_LOANS): void {
@@ -141,7 +152,17 @@ export class TcpLink implements Link {
     } catch (error) {
       this.refuse(error);
     }
-    if (this.open && !this.reader.paused) this.socket.resume();
+    if (!this.open || this.reader.paused) return;
+    this.lookAheadBytes = 0;
+    if (this.isLingering) this.close(this.closeReason);
+    else this.socket.resume();
+  }
+
+  lookAhead(bytesMax: number): Buffer | undefined {
+    if (!this.open || !this.reader.paused) return undefined;
+    this.lookAheadBytes = bytesMax;
+    if (this.wantsInput && !this.isLingering) this.socket.resume();
+    return this.reader.declined;
   }
 
   close(reason: string): void {
@@ -179,7 +200,7 @@ export class TcpLink implements Link {
     } catch (error) {
       this.refuse(error);
     }
-    return !this.reader.paused;
+    return this.wantsInput;
   }
 
   private refuse(error: unknown): void {

@@ -31,7 +31,7 @@ export class Intake implements Inlet, Endpoint {
   private resumeAt: { readonly append: number; readonly batch: number } | undefined;
 
   constructor(
-    private readonly channel: Channel,
+    readonly channel: Channel,
     private readonly host: IntakeHost,
   ) {}
 

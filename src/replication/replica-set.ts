@@ -71,6 +71,11 @@ export class ReplicaSet implements ReplicaHost, PusherHost, IntakeHost {
     return intake;
   }
 
+  /** What each peer has sent as a leader, on its present connection. */
+  receivedBytesByPeer(): Map<number, number> {
+    return new Map(Array.from(this.intakes, ({ channel }) => [channel.other!.nodeId, channel.link.receivedBytes]));
+  }
+
   /** Call a few times a second. */
   review(elapsedMs: number, lagMsMax: number, moveBytesPerSecond: number): void {
     for (const pusher of this.pushers.values()) pusher.review(elapsedMs, (moveBytesPerSecond * elapsedMs) / 1000);

@@ -21,7 +21,7 @@ export class ReplyFill {
     this.maxBytes = wantedBytes;
   }
 
-  /** To what the tenant's quota allows now. A reply that is withheld does not even get its first batch. */
+  /** To what the tenant's quota and its neighbours allow now. A reply that is withheld does not even get its first batch. */
   limit(grant: number | 'withheld'): void {
     this.isWithheld = grant === 'withheld';
     this.maxBytes = grant === 'withheld' ? 0 : Math.min(grant, this.wantedBytes);

@@ -4,10 +4,14 @@ import { batchIsThinned } from '../../wire/thinned-batch.js';
 import type { Clock, Timer } from '../platform/clock.js';
 import type { Principal } from '../tenancy/principal.js';
 import type { FetchPacer } from '../tenancy/quotas/fetch-pacer.js';
+import type { Contender } from '../tenancy/scheduling/lanes.js';
+import type { Scheduler } from '../tenancy/scheduling/scheduler.js';
+import { COSTS_MS, type Share } from '../tenancy/scheduling/share.js';
 import type { Access } from './access.js';
 import { DiskFetch, type DiskFetchParts } from './fetch-disk.js';
 import { ReplyFill } from './fetch-fill.js';
 import type { Locator } from './locator.js';
+import { READ_BYTES_ASSUMED_MIN } from './read-ahead.js';
 import type { Read, ReadSet } from './read-set.js';
 import type { TrafficCounters } from './traffic-counters.js';
 import type { ZoneRoutes } from './zone-routes.js';
@@ -20,6 +24,7 @@ export interface FetchParts extends DiskFetchParts {
   readonly locator: Locator;
   readonly zones: ZoneRoutes;
   readonly counters: TrafficCounters;
+  readonly scheduler: Pick<Scheduler, 'shareOf'>;
   readonly clock: Clock;
   readonly fetchBytesMax: number;
 }
@@ -55,7 +60,8 @@ export class FetchService {
   }
 }
 
-class FetchOperation {
+class FetchOperation implements Contender {
+  private readonly share: Share;
   private readonly fill: ReplyFill;
   private readonly deadlineMs: number;
   private hasSettled = false;
@@ -70,6 +76,7 @@ class FetchOperation {
     private readonly deliver: Deliver,
   ) {
     const maxBytes = Math.min(options.maxBytes, parts.fetchBytesMax, REPLY_BYTES_MAX);
+    this.share = parts.scheduler.shareOf(options.principal.tenant);
     this.fill = new ReplyFill(maxBytes, options.readsCommitted);
     this.deadlineMs = parts.clock.monotonicMs() + options.maxWaitMs;
   }
@@ -77,22 +84,28 @@ class FetchOperation {
   cancel(): void {
     this.isCancelled = true;
     this.options.pacer?.cancel();
+    this.share.withdraw(this);
     this.stopWaiting();
+  }
+
+  granted(): void {
+    this.attempt();
   }
 
   attempt(): void {
     if (this.isCancelled) return;
+    const { share, fill } = this;
     const { pacer } = this.options;
-    if (pacer !== undefined) {
-      const grant = pacer.ask(this, this.fill.wantedBytes);
-      if (grant === undefined) return;
-      this.fill.limit(grant);
-    }
+    const grant = pacer === undefined ? Infinity : pacer.ask(this, fill.wantedBytes);
+    if (grant === undefined || !share.admits(this, 'plain')) return;
+    share.begin();
+    fill.limit(grant === 'withheld' ? grant : Math.min(grant, share.replyBytesMax));
     this.reads = this.set.snapshot();
     const hasErrors = this.locate();
     if (hasErrors && !this.hasSettled) void this.settle();
     else if (this.readFromMemory()) this.conclude(hasErrors);
-    else void this.readFromDisk();
+    else if (share.admits(this, 'bulk')) void this.readFromDisk();
+    share.end();
   }
 
   /** Returns whether any partition is not served. */
@@ -145,9 +158,16 @@ class FetchOperation {
   }
 
   private async readFromDisk(): Promise<void> {
-    const { fill, reads } = this;
+    const { fill, reads, share } = this;
     const disk = new DiskFetch(this.parts, fill, reads);
+    const startMs = this.parts.clock.monotonicMs();
+    const wantedBytes = Math.min(fill.maxBytes, reads.length * READ_BYTES_ASSUMED_MIN);
+    // A fetch that asks for nothing still reads a batch.
+    const heldBytes = Math.max(wantedBytes, READ_BYTES_ASSUMED_MIN);
+    share.depart(heldBytes, startMs);
     await disk.read(() => this.isCancelled);
+    share.arrive(heldBytes, startMs);
+    share.begin();
     if (!this.isCancelled) {
       const hasErrors = reads.some(({ isServed }) => !isServed);
       if (!hasErrors) disk.readAhead();
@@ -155,6 +175,7 @@ class FetchOperation {
       this.conclude(hasErrors || fill.recordBytes > 0);
     }
     disk.release();
+    share.end();
   }
 
   private conclude(mustReply: boolean): void {
@@ -166,6 +187,7 @@ class FetchOperation {
         if (errorCode !== ErrorCode.None) counters.refused(principal.tenant, 'fetch', errorCode);
       counters.of(principal.tenant).fetchedBytes.value += this.fill.recordBytes;
       pacer?.settle(this.fill.recordBytes);
+      this.share.charge(this.fill.recordBytes * COSTS_MS.fetchedByte);
       this.deliver(this.reads);
       return;
     }

@@ -11,6 +11,8 @@ import type { Storage } from '../storage/storage.js';
 import type { Histogram } from '../telemetry/metrics.js';
 import type { Principal } from '../tenancy/principal.js';
 import type { TenantMeter } from '../tenancy/quotas/meter.js';
+import type { Scheduler } from '../tenancy/scheduling/scheduler.js';
+import { COSTS_MS, type Share } from '../tenancy/scheduling/share.js';
 import type { Access } from './access.js';
 import type { Locator } from './locator.js';
 import type { ProduceOrder } from './produce-order.js';
@@ -36,6 +38,7 @@ export interface ProduceTools {
   readonly locator: Locator;
   readonly storage: Pick<Storage, 'hasRoom' | 'whenRoom'>;
   readonly counters: TrafficCounters;
+  readonly scheduler: Pick<Scheduler, 'shareOf'>;
   readonly transactions: Pick<TransactionService, 'admit'>;
   readonly clock: Clock;
 }
@@ -71,7 +74,11 @@ export interface ProduceListener {
 /** Appends one request's batches in order, pausing when it must, and gathers their outcomes. */
 export class ProduceOperation {
   private readonly counters: TenantCounters;
+  private readonly share: Share;
   private readonly startMs: number;
+  private sizeBytes = 0;
+  /** Whether its latency tells the scheduler how quiet tenants fare. */
+  private isProbe = false;
   private next = 0;
   /** The writes that wait for a commit, and one more until all are appended. */
   private openCount = 1;
@@ -88,12 +95,19 @@ export class ProduceOperation {
     private readonly listener: ProduceListener,
   ) {
     this.counters = service.parts.counters.of(options.principal.tenant);
+    this.share = service.parts.scheduler.shareOf(options.principal.tenant);
     this.startMs = service.parts.clock.monotonicMs();
   }
 
   /** Returns whether every batch has been dealt with. Either way, the caller may reuse their memory. */
   start(): boolean {
-    if (this.advance()) return true;
+    for (const { batch } of this.writes) this.sizeBytes += batch.length;
+    const isProbe = this.share.depart(this.sizeBytes, this.startMs);
+    this.share.charge(this.sizeBytes * COSTS_MS.producedByte, this.startMs);
+    if (this.advance()) {
+      this.isProbe = isProbe;
+      return true;
+    }
     this.service.waiting.add(this);
     for (const write of this.writes.slice(this.next)) write.batch = Buffer.from(write.batch);
     return false;
@@ -122,6 +136,7 @@ export class ProduceOperation {
   settle(write: Write, errorCode: ErrorCode): void {
     write.operation = undefined;
     if (errorCode !== ErrorCode.None) {
+      this.isProbe = false;
       this.service.parts.counters.outcomeUnknown(this.options.principal.tenant, errorCode);
       write.fail(errorCode, 'The batch was appended, but a majority has not confirmed it. It may still be stored');
     }
@@ -155,7 +170,10 @@ export class ProduceOperation {
 
   private resume(): void {
     // A timeout may have ended the pause already.
-    if (this.next < this.writes.length && this.advance()) this.listener.appended();
+    if (this.next >= this.writes.length) return;
+    this.share.begin();
+    if (this.advance()) this.listener.appended();
+    this.share.end();
   }
 
   /** Returns false after arranging for `resume` to be called. Everything is looked at afresh after a pause. */
@@ -180,7 +198,7 @@ export class ProduceOperation {
       const outcome = checkBatch(write.batch, this.rulesFor(partition, wallMs));
       write.isChecked = true;
       if (outcome instanceof Promise) {
-        void outcome.catch(inflationFailure).then((checked) => this.checkedLater(write, checked));
+        void this.share.aside(outcome.catch(inflationFailure)).then((checked) => this.checkedLater(write, checked));
         return false;
       }
       if (outcome !== undefined) return this.refuseChecked(write, outcome);
@@ -205,7 +223,7 @@ export class ProduceOperation {
       return this.refuseForNow(write, objection.errorCode, objection.message);
     if (objection !== undefined) return this.refuseIfLeading(write, partition, objection);
     if (!storage.hasRoom(write.batch.length)) {
-      storage.whenRoom(write.batch.length, () => this.resume());
+      storage.whenRoom(write.batch.length, () => this.resume(), 'producers', principal.tenant);
       return false;
     }
     const verdict = partition.producers.judge(write.batch);
@@ -310,7 +328,10 @@ export class ProduceOperation {
     if (--this.openCount > 0) return;
     const { service } = this;
     service.waiting.delete(this);
-    service.latency.observe((service.parts.clock.monotonicMs() - this.startMs) / 1000);
+    const nowMs = service.parts.clock.monotonicMs();
+    service.latency.observe((nowMs - this.startMs) / 1000);
+    this.share.arrive(this.sizeBytes, this.startMs);
+    if (this.isProbe) this.share.probed(nowMs - this.startMs, nowMs);
     this.listener.finished();
   }
 }

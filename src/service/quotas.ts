@@ -7,7 +7,14 @@ import { type TenantEdit, type TenantWriter, unknownTenant } from '../control/te
 import type { ClusterView } from '../control/view.js';
 import type { Metrics } from '../telemetry/metrics.js';
 import type { Principal } from '../tenancy/principal.js';
-import { parseQuota, parseQuotaName, QUOTA_NAMES, type QuotaName, type Quotas } from '../tenancy/quotas/definitions.js';
+import {
+  parseQuota,
+  parseQuotaName,
+  QUOTA_NAMES,
+  type QuotaName,
+  type Quotas,
+  TRAIT_NAMES,
+} from '../tenancy/quotas/definitions.js';
 import type { QuotaLedger } from '../tenancy/quotas/ledger.js';
 import type { TenantMeter } from '../tenancy/quotas/meter.js';
 import type { Access } from './access.js';
@@ -97,7 +104,7 @@ export class QuotaService {
     const { view, ledger } = this.parts;
     const usageOf = (name: QuotaName): number =>
       name === 'partitions' ? partitionCountOf(view, tenant) : ledger.meterOf(tenant).usage(name);
-    const measured = QUOTA_NAMES.filter((name) => name !== 'burst' && limits[name] !== undefined);
+    const measured = QUOTA_NAMES.filter((name) => !TRAIT_NAMES.includes(name) && limits[name] !== undefined);
     return { tenant, limits, usage: Object.fromEntries(measured.map((name) => [name, usageOf(name)])) };
   }
 

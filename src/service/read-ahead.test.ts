@@ -20,7 +20,7 @@ function rig() {
       return Promise.resolve({ chunks: [batch], sizeBytes: batch.length, endOffset: offset + 1 });
     },
   };
-  const partition = { log, mayNeedCompaction: false };
+  const partition = { log, mayNeedCompaction: false, info: { topic: { tenant: 'first' } } };
   const readAhead = new ReadAhead(clock);
   const start = (offset: number, depth = 1) => readAhead.start(partition as never, offset, END, MIB, depth);
   const take = (offset: number, endOffset = END, maxBytes = MIB) =>
@@ -79,4 +79,15 @@ test('reads that nobody takes stop at 16 MiB, until they are five seconds old', 
   await clock.advance(5001);
   start(50);
   expect(offsetsRead.at(-1)).toBe(50);
+});
+
+test('a second tenant gets half of the budget from one that holds it all, and keeps it', async () => {
+  const { partition, offsetsRead, start, take } = rig();
+  for (let offset = 0; offset < 20; offset++) start(offset);
+  partition.info.topic.tenant = 'second';
+  for (let offset = 20; offset < 40; offset++) start(offset);
+  partition.info.topic.tenant = 'first';
+  start(40);
+  expect(offsetsRead.slice(16)).toEqual([20, 21, 22, 23, 24, 25, 26, 27]);
+  expect([await take(7), await take(8)]).toMatchObject([undefined, { endOffset: 9 }]);
 });

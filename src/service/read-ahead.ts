@@ -8,10 +8,11 @@ import type { Slice } from '../storage/tail.js';
 const HELD_BYTES_MAX = 16 * 1024 * 1024;
 /** However little is asked for, a read takes a whole batch, which by default can be this large. */
 export const READ_BYTES_ASSUMED_MIN = 1024 * 1024;
-/** Nothing is displaced sooner, so consumers that never come back waste at most the budget in this time. */
+/** A tenant displaces nothing of its own sooner, so consumers that never come back waste at most the budget in this time. */
 const KEEP_MS = 5000;
 
 interface Entry {
+  readonly tenant: string;
   readonly log: Log;
   readonly revision: number;
   readonly offset: number;
@@ -62,13 +63,27 @@ export class ReadAhead {
     if (mayNeedCompaction || offset >= Math.min(endOffset, log.state.flushedOffset) || !isOnDisk) return undefined;
     const startMs = this.clock.monotonicMs();
     while (this.entries.length > 0 && startMs - this.entries[0]!.startMs > KEEP_MS) void discard(this.remove(0));
-    if (this.heldBytes + costBytes(maxBytes) > HELD_BYTES_MAX) return undefined;
+    const { tenant } = partition.info.topic;
+    if (!this.makeRoom(tenant, costBytes(maxBytes))) return undefined;
     this.heldBytes += costBytes(maxBytes);
     // The fetch that needs these batches will meet the same error, and report it.
     const slice = readSurvivors(log, offset, endOffset, maxBytes).catch(() => undefined);
-    const entry = { log, revision: log.revision, offset, endOffset, maxBytes, startMs, slice };
+    const entry = { tenant, log, revision: log.revision, offset, endOffset, maxBytes, startMs, slice };
     this.entries.push(entry);
     return entry;
+  }
+
+  /** Takes it from the tenant that holds most, for as long as that one is left with no less than this one will have. */
+  private makeRoom(tenant: string, neededBytes: number): boolean {
+    while (this.heldBytes + neededBytes > HELD_BYTES_MAX) {
+      const held = new Map<string, number>();
+      for (const entry of this.entries)
+        held.set(entry.tenant, (held.get(entry.tenant) ?? 0) + costBytes(entry.maxBytes));
+      const mostBytes = Math.max(...held.values());
+      if (mostBytes - neededBytes < (held.get(tenant) ?? 0) + neededBytes) return false;
+      void discard(this.remove(this.entries.findIndex((entry) => held.get(entry.tenant) === mostBytes)));
+    }
+    return true;
   }
 
   private remove(index: number): Entry {

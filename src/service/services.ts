@@ -1,3 +1,4 @@
+import type { Scheduler } from '../tenancy/scheduling/scheduler.js';
 import type { Access } from './access.js';
 import type { AclService } from './acls.js';
 import type { ClusterService } from './cluster.js';
@@ -38,6 +39,7 @@ export interface Services {
   readonly scramCredentials: ScramCredentialService;
   readonly producers: ProducerService;
   readonly quotas: QuotaService;
+  readonly scheduler: Scheduler;
   readonly produce: ProduceService;
   readonly fetch: FetchService;
   readonly offsets: OffsetService;

@@ -23,3 +23,11 @@ test('the lanes take turns, and a large batch is not overtaken', () => {
   expect(admitted.map(([name]) => name)).toEqual(['c1', 'p1', 'c2', 'p2']);
   expect(admission.hasRoom(1)).toBe(true);
 });
+
+test("a tenant's batch waits for one of each other tenant's, however many they have", () => {
+  const admitted = [];
+  const admission = new Admission(() => true);
+  for (const name of ['a1', 'a2', 'a3', 'b1', 'b2']) admission.wait(1, 'producers', () => admitted.push(name), name[0]);
+  admission.admit();
+  expect(admitted).toEqual(['a1', 'b1', 'a2', 'b2', 'a3']);
+});

@@ -6,9 +6,15 @@ interface Waiter {
   readonly resume: () => void;
 }
 
-/** The appends that wait for room. The two lanes take turns, and nobody overtakes, so a large batch cannot starve. */
+/** By tenant, in the order of their turns. No list is empty. */
+type Queues = Map<string, Waiter[]>;
+
+/**
+ * The appends that wait for room. The two lanes take turns, as do the tenants within one. Nobody overtakes the batch
+ * whose turn it is, so a large one cannot starve.
+ */
 export class Admission {
-  private readonly lanes: Record<Lane, Waiter[]> = { producers: [], cluster: [] };
+  private readonly lanes: Record<Lane, Queues> = { producers: new Map(), cluster: new Map() };
   private turn: Lane = 'cluster';
   private isAdmitting = false;
 
@@ -16,33 +22,41 @@ export class Admission {
 
   /** The size of the batch that is next, if any waits. */
   get nextBytes(): number | undefined {
-    return this.nextLane()[0]?.sizeBytes;
+    const lane = this.nextLane();
+    return lane.size === 0 ? undefined : lane.values().next().value![0]!.sizeBytes;
   }
 
   hasRoom(sizeBytes: number): boolean {
     return (this.isAdmitting || this.nextBytes === undefined) && this.fits(sizeBytes);
   }
 
-  wait(sizeBytes: number, lane: Lane, resume: () => void): void {
-    this.lanes[lane].push({ sizeBytes, resume });
+  wait(sizeBytes: number, lane: Lane, resume: () => void, tenant = ''): void {
+    const waiters = this.lanes[lane].get(tenant) ?? [];
+    waiters.push({ sizeBytes, resume });
+    this.lanes[lane].set(tenant, waiters);
   }
 
   admit(): void {
     this.isAdmitting = true;
-    for (let lane = this.nextLane(); lane.length > 0 && this.fits(lane[0]!.sizeBytes); lane = this.nextLane()) {
+    for (let bytes = this.nextBytes; bytes !== undefined && this.fits(bytes); bytes = this.nextBytes) {
+      const lane = this.nextLane();
+      const [tenant, waiters] = lane.entries().next().value!;
+      const { resume } = waiters.shift()!;
+      lane.delete(tenant);
+      if (waiters.length > 0) lane.set(tenant, waiters);
       this.turn = lane === this.lanes.cluster ? 'producers' : 'cluster';
-      lane.shift()!.resume();
+      resume();
     }
     this.isAdmitting = false;
   }
 
   clear(): void {
-    this.lanes.producers = [];
-    this.lanes.cluster = [];
+    this.lanes.producers.clear();
+    this.lanes.cluster.clear();
   }
 
-  private nextLane(): Waiter[] {
+  private nextLane(): Queues {
     const { producers, cluster } = this.lanes;
-    return producers.length === 0 || (cluster.length > 0 && this.turn === 'cluster') ? cluster : producers;
+    return producers.size === 0 || (cluster.size > 0 && this.turn === 'cluster') ? cluster : producers;
   }
 }

@@ -51,6 +51,7 @@ export class Storage<Derived extends DerivedState = DerivedState> implements Log
   private readonly admission = new Admission((sizeBytes) => this.fits(sizeBytes));
   private marking: Promise<void> = Promise.resolve();
   private markedPosition = 0;
+  private hasWaited = false;
 
   static async open<Derived extends DerivedState>(parts: StorageParts<Derived>): Promise<Storage<Derived>> {
     const recovered = await recover(parts);
@@ -124,15 +125,23 @@ export class Storage<Derived extends DerivedState = DerivedState> implements Log
     return Math.max(this.commit.writingMs, this.flusher.writingMs);
   }
 
+  /** The disk's watermark, but at least 1 if appends have had to wait for the disk since the last call. */
+  takePressure(): number {
+    const pressure = Math.max(this.parts.space.watermark, this.hasWaited ? 1 : 0);
+    this.hasWaited = this.admission.nextBytes !== undefined;
+    return pressure;
+  }
+
   /** Whether a batch may be appended now. */
   hasRoom(sizeBytes: number): boolean {
     return this.admission.hasRoom(sizeBytes);
   }
 
   /** Calls back, in turn and never at once, at a moment when `hasRoom` is true. */
-  whenRoom(sizeBytes: number, resume: () => void, lane: Lane = 'producers'): void {
+  whenRoom(sizeBytes: number, resume: () => void, lane: Lane = 'producers', tenant = ''): void {
     if (this.admission.nextBytes === undefined) this.parts.clock.defer(() => this.admitWaiters());
-    this.admission.wait(sizeBytes, lane, resume);
+    this.admission.wait(sizeBytes, lane, resume, tenant);
+    this.hasWaited = true;
   }
 
   /** Resolves once every batch that the log has now is in a segment. */

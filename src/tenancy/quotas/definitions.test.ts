@@ -13,6 +13,9 @@ test.each([
   ['storage.bytes', '0', 0, '0B'],
   ['partitions', ' 100 ', 100, '100'],
   ['burst', '5s', 5000, '5s'],
+  ['weight', '10', 10, '10'],
+  ['priority', 'Low', 1, 'low'],
+  ['priority', 3, 3, 'high'],
 ] as const)('%s=%s', (name, text, value, shown) => {
   expect(parseQuota(name, text)).toBe(value);
   expect(QUOTAS[name].display(value)).toBe(shown);
@@ -24,6 +27,8 @@ test.each([
   ['partitions', ['1.5', '1e3', '10MB']],
   ['request.time', ['0%', '%', '-5%']],
   ['burst', ['0', '2m']],
+  ['weight', ['0', '1001', '1.5']],
+  ['priority', ['0', '4', 'urgent', '']],
 ] as const)('%s says what it allows', (name, texts) => {
   for (const text of texts) expect(() => parseQuota(name, text), String(text)).toThrow(`${name} cannot be`);
 });

@@ -20,6 +20,7 @@ export interface QuotaDefinition extends Measure {
 /** Any larger number of bytes could not be added to exactly. */
 const BYTES_MAX = 1e15;
 const REQUEST_MS_MAX = 1000 * SECOND_MS;
+export const BURST_MS_MIN = 100;
 const DECIMAL_UNITS = ['B', 'KB', 'MB', 'GB', 'TB'];
 
 function bytes(min: number, example: string): Measure {
@@ -52,6 +53,15 @@ const busyTime = perSecond({
   display: (value) => `${value < 10 ? rounded(value) : Math.round(value)}ms`,
 });
 
+/** Each is the level of disk pressure at which a tenant loses its bursts. */
+export const Priority = { low: 1, normal: 2, high: 3 } as const;
+
+const priority: Measure = {
+  allowed: 'low, normal or high',
+  parse: (text) => Object.entries(Priority).find((entry) => entry.map(String).includes(text.toLowerCase()))?.[1],
+  display: (value) => Object.keys(Priority)[value - 1]!,
+};
+
 const DEFINITIONS = {
   'produce.bytes': {
     ...perSecond(bytes(1, '5MB/s')),
@@ -75,7 +85,9 @@ const DEFINITIONS = {
   connections: { ...count(0), summary: 'Kafka connections' },
   'requests.in.flight': { ...count(1), summary: 'Requests that have started and are not answered yet' },
   'producer.ids': { ...count(0, 100_000), summary: 'Producer ids that wrote in the last 15 minutes' },
-  burst: { ...duration(100, MINUTE_MS), summary: 'How much of each rate can be saved up (default: 1s)' },
+  burst: { ...duration(BURST_MS_MIN, MINUTE_MS), summary: 'How much of each rate can be saved up (default: 1s)' },
+  weight: { ...count(1, 1000), summary: 'Part of a node that it gets beside other busy tenants (default: 1)' },
+  priority: { ...priority, summary: 'Under disk pressure, low loses its bursts first (default: normal)' },
 } satisfies Record<string, QuotaDefinition>;
 
 export type QuotaName = keyof typeof DEFINITIONS;
@@ -85,6 +97,9 @@ export const QUOTA_NAMES = Object.keys(QUOTAS) as QuotaName[];
 export const RATE_NAMES = ['produce.bytes', 'produce.records', 'fetch.bytes', 'request.time'] as const;
 export type RateName = (typeof RATE_NAMES)[number];
 export const DEFAULT_BURST_MS = SECOND_MS;
+export const DEFAULT_WEIGHT = 1;
+/** These say how a tenant is served. They limit nothing, and have no usage. */
+export const TRAIT_NAMES: readonly string[] = ['burst', 'weight', 'priority'] satisfies QuotaName[];
 
 /** A number for each quota, in bytes, milliseconds or things. As a tenant's record, one that is absent is no limit. */
 export type Quotas = Readonly<Partial<Record<QuotaName, number>>>;

@@ -310,3 +310,20 @@ test('a debt of request time ends 10 s after the flood that made it, and a debt 
   expect(meter.debt(['request.time'])).toBeUndefined();
   expect(meter.debt(['produce.bytes'])?.waitMs).toBeGreaterThan(80_000);
 });
+
+test.each([
+  [1, 1, true],
+  [2, 1, false],
+  [2, 2, true],
+  [3, 2, false],
+])('priority %i under disk pressure %i loses its burst: %s', async (priority, pressure, isLost) => {
+  const cluster = new QuotaCluster(1);
+  cluster.configure({ 'produce.bytes': LIMIT, priority });
+  const isInDebtAfterBurst = async (level: number) => {
+    cluster.ledgers[0]!.setPressure(level);
+    await cluster.clock.advance(3000);
+    cluster.meter(0).take('produce.bytes', LIMIT / 2);
+    return cluster.meter(0).debt(['produce.bytes']) !== undefined;
+  };
+  expect([await isInDebtAfterBurst(pressure), await isInDebtAfterBurst(0)]).toEqual([isLost, false]);
+});

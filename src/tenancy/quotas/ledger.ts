@@ -44,6 +44,7 @@ export class QuotaLedger implements MeterHost {
   readonly clock: Clock;
   readonly metrics: Metrics;
   neighbours: Neighbours = { answering: [], silent: [] };
+  pressure = 0;
   private readonly meters = new Map<string, TenantMeter>();
   private readonly limited = new Set<TenantMeter>();
   private readonly awake = new Set<TenantMeter>();
@@ -80,6 +81,12 @@ export class QuotaLedger implements MeterHost {
     if (meter.isLimited) this.limited.add(meter);
     else this.limited.delete(meter);
     this.takeCensus(meter, 0);
+  }
+
+  setPressure(pressure: number): void {
+    if (pressure === this.pressure) return;
+    this.pressure = pressure;
+    for (const meter of this.limited) meter.configure(meter.limits);
   }
 
   /** Counts the group that is about to be made, or else returns why it may not be. */

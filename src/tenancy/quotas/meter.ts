@@ -3,13 +3,16 @@ import type { CounterCell, Metrics } from '../../telemetry/metrics.js';
 import { ActiveProducers } from './active-producers.js';
 import { quotaCounter, type QuotaEvent } from './counters.js';
 import {
+  BURST_MS_MIN,
   DEFAULT_BURST_MS,
+  Priority,
   QUOTA_NAMES,
   quotaMessage,
   type QuotaName,
   type Quotas,
   RATE_NAMES,
   type RateName,
+  TRAIT_NAMES,
 } from './definitions.js';
 import { Line, type Obstacle } from './line.js';
 import { fairShare, HUNGRY, type Rivals, SharedRate } from './shared-rate.js';
@@ -34,6 +37,8 @@ export interface MeterHost {
   readonly clock: Clock;
   readonly metrics: Metrics;
   readonly neighbours: Neighbours;
+  /** Tenants of this priority or less have no bursts. */
+  readonly pressure: number;
   /** Has the meter ticked until it is at rest again. */
   wake(meter: TenantMeter): void;
 }
@@ -105,12 +110,14 @@ export class TenantMeter {
     this.limits = limits;
     // The series of a deleted tenant are dropped, and its name may come back.
     this.cells = {};
-    this.isLimited = Object.keys(limits).length > 0;
+    this.isLimited = Object.keys(limits).some((name) => !TRAIT_NAMES.includes(name));
+    const mayBurst = (limits.priority ?? Priority.normal) > this.host.pressure;
+    const burstMs = mayBurst ? (limits.burst ?? DEFAULT_BURST_MS) : BURST_MS_MIN;
     for (const name of RATE_NAMES) {
       const limit = limits[name];
       const debtMsMax = name === 'request.time' ? TIME_DEBT_MS_MAX : Infinity;
       const rate = limit === undefined ? undefined : (this.rates[name] ?? new SharedRate(nowMs, debtMsMax));
-      rate?.configure(limit!, limits.burst ?? DEFAULT_BURST_MS, this.rivals(name), nowMs);
+      rate?.configure(limit!, burstMs, this.rivals(name), nowMs);
       this.rates[name] = rate;
     }
     this.revise();
