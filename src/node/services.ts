@@ -20,6 +20,7 @@ import { ConfigService } from '../service/configs.js';
 import { FetchService } from '../service/fetch.js';
 import { OFFSETS_TOPIC } from '../service/group-router.js';
 import { GroupService } from '../service/groups.js';
+import { LagService } from '../service/lag.js';
 import { Locator } from '../service/locator.js';
 import { LogDirService } from '../service/log-dirs.js';
 import { MoveService } from '../service/moves.js';
@@ -144,6 +145,7 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     }),
     offsets: new OffsetService(dataPath),
     groups,
+    lag: new LagService({ ...shared, partitions: partitions.byLogId, router: groups.router, calls: cluster.calls }),
     transactions,
     transactionOffsets,
     transactionAdmin: new TransactionAdminService({ ...dataPath, markers, transactions }),

@@ -5,6 +5,7 @@ import type { ClusterService } from './cluster.js';
 import type { ConfigService } from './configs.js';
 import type { FetchService } from './fetch.js';
 import type { GroupService } from './groups.js';
+import type { LagService } from './lag.js';
 import type { LogDirService } from './log-dirs.js';
 import type { MoveService } from './moves.js';
 import type { NodeService } from './nodes.js';
@@ -44,6 +45,7 @@ export interface Services {
   readonly fetch: FetchService;
   readonly offsets: OffsetService;
   readonly groups: GroupService;
+  readonly lag: LagService;
   readonly transactions: TransactionService;
   readonly transactionOffsets: TransactionOffsetService;
   readonly transactionAdmin: TransactionAdminService;

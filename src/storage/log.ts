@@ -19,6 +19,7 @@ import {
   type Segment,
 } from './log-state.js';
 import type { MemoryRing } from './memory-ring.js';
+import { lastIndexAtMost } from './search.js';
 import type { SegmentIndex } from './segment-index.js';
 import type { SegmentReader } from './segment-reader.js';
 import { type Slice, Tail } from './tail.js';
@@ -197,10 +198,23 @@ export class Log<Derived extends DerivedState = DerivedState> extends Durability
   /** An offset in the segment before which no record is as late as `timestampMs`. */
   async offsetBefore(segment: Segment, timestampMs: number): Promise<number> {
     if (isPiece(segment)) return segment.baseOffset;
-    const index =
-      this.growingIndexOf(segment) ??
-      (await this.noteDamage(segment, this.host.reader.indexOf(this.state.identity, segment)));
-    return index.offsetBefore(timestampMs);
+    return (await this.indexOf(segment)).offsetBefore(timestampMs);
+  }
+
+  /** The next point of the segment's index, and the size of the batches from there on, taking padding to be spread evenly. */
+  async pointAfter(segment: Segment, offset: number): Promise<{ offset: number; laterBytes: number }> {
+    const { endOffset, fileBytes, dataBytes } = segment;
+    if (isPiece(segment)) return { offset: endOffset, laterBytes: 0 };
+    const { offsets, filePositions } = await this.indexOf(segment);
+    const point = lastIndexAtMost(offsets, offset) + 1;
+    if ((offsets[point] ?? endOffset) >= endOffset) return { offset: endOffset, laterBytes: 0 };
+    return { offset: offsets[point]!, laterBytes: dataBytes * (1 - filePositions[point]! / fileBytes) };
+  }
+
+  private async indexOf(segment: Segment): Promise<SegmentIndex> {
+    return (
+      this.growingIndexOf(segment) ?? this.noteDamage(segment, this.host.reader.indexOf(this.state.identity, segment))
+    );
   }
 
   private growingIndexOf({ serial }: Segment): SegmentIndex | undefined {

@@ -19,6 +19,9 @@ export interface Slice {
 export class Tail {
   private readonly offsets: number[] = [];
   private readonly positions: number[] = [];
+  /** A running sum of the batches' sizes, so that a backlog is measured without walking it. */
+  private readonly bytesBefore: number[] = [];
+  private totalBytes = 0;
 
   constructor(private readonly ring: MemoryRing) {}
 
@@ -30,10 +33,14 @@ export class Tail {
     if (this.ring.isDirect(sizeBytes)) memory.fill(PADDING_BYTE, index + sizeBytes, index + alignUp(sizeBytes));
     this.offsets.push(batchBaseOffset(source, at));
     this.positions.push(position);
+    this.bytesBefore.push(this.totalBytes);
+    this.totalBytes += sizeBytes;
   }
 
   truncate(endOffset: number): void {
-    this.offsets.length = this.positions.length = lastIndexAtMost(this.offsets, endOffset - 1) + 1;
+    const count = lastIndexAtMost(this.offsets, endOffset - 1) + 1;
+    this.totalBytes = this.bytesBefore[count] ?? this.totalBytes;
+    this.offsets.length = this.positions.length = this.bytesBefore.length = count;
     // An unclean election may end the log inside a gap.
     const last = this.entryOf(endOffset - 1);
     if (last !== -1) cutGap(this.ring.memory, this.indexOf(last), 0, endOffset);
@@ -50,12 +57,19 @@ export class Tail {
     const count = lastIndexAtMost(this.offsets, offset - 1) + 1;
     this.offsets.splice(0, count);
     this.positions.splice(0, count);
+    this.bytesBefore.splice(0, count);
   }
 
   /** The entry of the batch that holds `offset`, or -1 if that batch is not in memory. */
   entryOf(offset: number): number {
     const entry = lastIndexAtMost(this.offsets, offset);
     return entry >= 0 && this.positions[entry]! >= this.ring.oldestPosition ? entry : -1;
+  }
+
+  /** The size of the batches from the one that holds `offset` to the end, if that one is in memory. */
+  bytesFrom(offset: number): number | undefined {
+    const entry = this.entryOf(offset);
+    return entry === -1 ? undefined : this.totalBytes - this.bytesBefore[entry]!;
   }
 
   get entryCount(): number {

@@ -3,7 +3,7 @@ import { ErrorCode } from '../../../wire/errors.js';
 import type { AnyGroup } from './any-group.js';
 import { Group } from './group.js';
 import type { MemberIdentity } from './messages.js';
-import type { GroupState } from './records.js';
+import type { GroupKey, GroupState, StoredOffset } from './records.js';
 
 export interface MemberDescription extends MemberIdentity {
   readonly clientId: string;
@@ -29,6 +29,16 @@ export interface GroupSummary {
   readonly groupState: AnyGroup['state'];
   readonly groupType: 'classic' | 'consumer';
   readonly protocolType: string;
+}
+
+/** What lag is measured from. */
+export interface GroupStanding {
+  /** The same object for as long as this coordinator has the group. */
+  readonly key: GroupKey;
+  readonly state: AnyGroup['state'];
+  readonly memberCount: number;
+  /** By topic id, then by partition. Later commits show in it. */
+  readonly offsets: ReadonlyMap<string, ReadonlyMap<number, StoredOffset>>;
 }
 
 export function describeRefusal(errorCode: ErrorCode, groupId: string): GroupDescription {

@@ -19,7 +19,7 @@ import { admitConsumerFetch } from './consumer/offset-access.js';
 import { Pacer } from './consumer/pacer.js';
 import { JOIN_EPOCH } from './consumer/records.js';
 import { deleteOffsets, eraseGroup, type OffsetDeleteReply, type TopicDeletion, UNFINISHED } from './deletion.js';
-import { describeGroup, type GroupDescription, type GroupSummary, summarizeGroup } from './describe.js';
+import { describeGroup, type GroupDescription, type GroupStanding, type GroupSummary, summarizeGroup } from './describe.js';
 import { GroupMap } from './group-map.js';
 import { Group, type GroupContext, type GroupEvents } from './group.js';
 import { checkJoin, join } from './join.js';
@@ -219,6 +219,18 @@ export class GroupMachine implements StateMachine<GroupRecord> {
 
   list(tenant: string): GroupSummary[] {
     return Array.from(this.groups.ofTenant(tenant).values(), summarizeGroup);
+  }
+
+  standing(key: GroupKey): GroupStanding | undefined {
+    const group = this.groups.get(key);
+    if (group === undefined) return undefined;
+    const offsets = this.store.get(key)?.offsets ?? new Map();
+    return { key: group.key, state: group.state, memberCount: group.members.size, offsets };
+  }
+
+  /** Of every tenant. There are none while the log is being loaded. */
+  standings(): GroupStanding[] {
+    return Array.from(this.groups.values(), ({ key }) => this.standing(key)!);
   }
 
   countOf(tenant: string): number {
