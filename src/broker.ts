@@ -11,10 +11,12 @@ import { loadAdminToken } from './http/admin-token.js';
 import { startHttpServer } from './http/server.js';
 import { openNode } from './node.js';
 import { storeKindOf } from './node/parts.js';
+import { systemClock } from './platform/clock.js';
 import { lockDirectory } from './platform/directory-lock.js';
 import type { Address } from './platform/network.js';
 import { Teardown } from './platform/teardown.js';
 import type { Services } from './service/services.js';
+import { watchEventLoop } from './telemetry/event-loop.js';
 import type { Logger } from './telemetry/logger.js';
 import { Metrics } from './telemetry/metrics.js';
 
@@ -45,6 +47,8 @@ export async function openBroker(settings: Settings, logger: Logger): Promise<Br
 
   try {
     const metrics = new Metrics();
+    const loopWatch = watchEventLoop(metrics, systemClock);
+    teardown.add(() => loopWatch.cancel());
     const security = await openSecurity({ settings, logger, metrics, teardown, fail });
     const dataDir = settings['data.dir'];
     await refuseForeignDirectory(dataDir);
@@ -61,7 +65,7 @@ export async function openBroker(settings: Settings, logger: Logger): Promise<Br
       metricsToken: settings['metrics.token'],
       adminToken,
       services: () => (teardown.hasBegun ? undefined : services),
-      metrics: further ? { render: () => further.renderMetrics(metrics) } : metrics,
+      metrics: further ? { expose: () => further.exposeMetrics(metrics) } : metrics,
       logger,
     });
     teardown.add(() => http.close());

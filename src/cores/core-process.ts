@@ -1,6 +1,6 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { Latch } from '../platform/latch.js';
-import type { FamilySnapshot } from '../telemetry/exposition.js';
+import type { RenderedFamily } from '../telemetry/exposition.js';
 import type { FromCore, StoreNews, StoreRequest, ToCore } from './messages.js';
 
 /** scripts/bundle.ts puts `main.ts` beside every chunk under this name. */
@@ -22,7 +22,7 @@ export class CoreProcess {
   readonly ready = new Latch();
   private readonly ended = new Latch();
   private readonly child: ChildProcess;
-  private scraped: Latch<readonly FamilySnapshot[]> | undefined;
+  private scraped: Latch<readonly RenderedFamily[]> | undefined;
   private failure: Error | undefined;
   private isStopping = false;
 
@@ -52,11 +52,11 @@ export class CoreProcess {
   }
 
   /** Empty if the core does not answer in time, so that one that hangs does not hide the others. */
-  async scrape(): Promise<readonly FamilySnapshot[]> {
+  async scrape(core: number): Promise<readonly RenderedFamily[]> {
     if (!this.child.connected) return [];
     const scraped = (this.scraped = new Latch());
     const timer = setTimeout(() => scraped.open([]), SCRAPE_MS_MAX).unref();
-    this.send({ kind: 'scrape' });
+    this.send({ kind: 'scrape', core });
     return scraped.opened.finally(() => clearTimeout(timer));
   }
 

@@ -4,10 +4,9 @@ import type { Settings } from '../config/settings.js';
 import type { MetadataStore } from '../control/store/store.js';
 import { storeKindOf } from '../node/parts.js';
 import { assert } from '../platform/assert.js';
-import { renderFamilies } from '../telemetry/exposition.js';
+import { joinFamilies } from '../telemetry/exposition.js';
 import type { Metrics } from '../telemetry/metrics.js';
 import { CoreProcess } from './core-process.js';
-import { mergeByCore } from './merge-metrics.js';
 import { SharedStore } from './shared-store.js';
 
 /** Every core but the first, which runs in this process and owns them. */
@@ -52,9 +51,9 @@ export class FurtherCores {
       core.send({ kind: 'open', hostSettings: this.settings, core: index + 1 });
   }
 
-  async renderMetrics(first: Metrics): Promise<string> {
-    const snapshots = await Promise.all([first.snapshot(), ...this.processes.map((core) => core.scrape())]);
-    return renderFamilies(mergeByCore(snapshots));
+  async exposeMetrics(first: Metrics): Promise<Buffer> {
+    const snapshots = await Promise.all([first.snapshot({ core: '0' }), ...this.processes.map((core, index) => core.scrape(index + 1))]);
+    return joinFamilies(snapshots.flat());
   }
 
   /** Resolves once all are gone, to the first failure among them. May be called more than once. */

@@ -4,9 +4,11 @@ import { settingsOfCore } from '../config/cores.js';
 import type { Settings } from '../config/settings.js';
 import { openNode } from '../node.js';
 import { storeKindOf } from '../node/parts.js';
+import { systemClock } from '../platform/clock.js';
 import { lockDirectory } from '../platform/directory-lock.js';
 import { Latch } from '../platform/latch.js';
 import { Teardown } from '../platform/teardown.js';
+import { watchEventLoop } from '../telemetry/event-loop.js';
 import { createLogger, silentLogger } from '../telemetry/logger.js';
 import { Metrics } from '../telemetry/metrics.js';
 import type { FromCore, ToCore } from './messages.js';
@@ -41,6 +43,8 @@ async function open(hostSettings: Settings, core: number): Promise<void> {
   logger = createLogger(settings['log.level']).child({ core });
   const lock = await lockDirectory(settings['data.dir']);
   teardown.add(() => lock.release());
+  const loopWatch = watchEventLoop(metrics, systemClock);
+  teardown.add(() => loopWatch.cancel());
   const security = await openSecurity({ settings, logger, metrics, teardown, fail });
   const node = await openNode({
     ...realParts(settings),
@@ -66,7 +70,7 @@ async function stop(): Promise<void> {
 
 function receive(message: ToCore): void {
   if (message.kind === 'store') firstCoreStore.receive(message.news);
-  else if (message.kind === 'scrape') void metrics.snapshot().then((families) => send({ kind: 'metrics', families }));
+  else if (message.kind === 'scrape') void metrics.snapshot({ core: String(message.core) }).then((families) => send({ kind: 'metrics', families }));
   else if (message.kind === 'allJoined') allJoined.open();
   else if (message.kind === 'stop') void stop();
   else {

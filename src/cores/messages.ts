@@ -1,7 +1,7 @@
 // What the first core and each further one tell each other. The channel keeps their order. No record crosses it.
 import type { Settings } from '../config/settings.js';
 import type { StoreChange, StoreEntry, StoreTransaction } from '../control/store/store.js';
-import type { FamilySnapshot } from '../telemetry/exposition.js';
+import type { RenderedFamily } from '../telemetry/exposition.js';
 
 export type StoreRequest =
   | { readonly kind: 'watch' }
@@ -17,7 +17,7 @@ export type StoreNews =
 export type ToCore =
   | { readonly kind: 'open'; readonly hostSettings: Settings; readonly core: number }
   | { readonly kind: 'allJoined' }
-  | { readonly kind: 'scrape' }
+  | { readonly kind: 'scrape'; readonly core: number }
   | { readonly kind: 'stop' }
   | { readonly kind: 'store'; readonly news: StoreNews };
 
@@ -25,5 +25,5 @@ export type FromCore =
   | { readonly kind: 'joined' }
   | { readonly kind: 'ready' }
   | { readonly kind: 'failed'; readonly message: string }
-  | { readonly kind: 'metrics'; readonly families: readonly FamilySnapshot[] }
+  | { readonly kind: 'metrics'; readonly families: readonly RenderedFamily[] }
   | { readonly kind: 'store'; readonly request: StoreRequest };

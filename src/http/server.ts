@@ -13,7 +13,7 @@ export interface HttpServerOptions extends V1Options {
   readonly address: Address;
   /** With these it serves HTTPS. */
   readonly certificates?: { readonly current: Certificates } | undefined;
-  readonly metrics: Pick<Metrics, 'render'>;
+  readonly metrics: Pick<Metrics, 'expose'>;
   readonly isReady: () => boolean;
   readonly adminToken: string;
   readonly metricsToken: string | undefined;
@@ -86,7 +86,7 @@ async function createEitherServer({ certificates }: HttpServerOptions, listener:
 
 function createRoutes({ address, metrics, isReady, adminToken, metricsToken }: HttpServerOptions): Routes {
   // Requests that overlap share one rendering, so that a flood of scrapes costs no more than a steady stream.
-  let rendering: Promise<string> | undefined;
+  let rendering: Promise<Buffer> | undefined;
 
   async function scrape(request: IncomingMessage): Promise<Reply> {
     const local = isLoopback(address.host) && namesLoopbackHost(request);
@@ -94,7 +94,7 @@ function createRoutes({ address, metrics, isReady, adminToken, metricsToken }: H
       const body = 'send "Authorization: Bearer TOKEN" with the value of metrics.token or admin.token\n';
       return { status: 401, body, headers: { 'www-authenticate': 'Bearer' } };
     }
-    rendering ??= metrics.render().finally(() => (rendering = undefined));
+    rendering ??= metrics.expose().finally(() => (rendering = undefined));
     const headers = { 'content-type': 'text/plain; version=0.0.4; charset=utf-8' };
     return { status: 200, body: await rendering, headers };
   }

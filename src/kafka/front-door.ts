@@ -42,7 +42,7 @@ export class FrontDoor {
   constructor(private readonly parts: FrontDoorParts) {
     const { metrics, clock } = parts;
     metrics.gauge('quorate_connections', 'Open Kafka connections.', [], (emit) => emit(this.connections.size));
-    this.drops = metrics.counter('quorate_dropped_connections_total', 'Kafka connections that this node closed.', [
+    this.drops = metrics.counter('quorate_dropped_connections_total', 'Kafka connections that this node closed: `bad_request`, `too_many`, `quota`, `not_reading`, `idle`, `cut_off`, `login_timeout`, `crowded_out`, `session_expired` or `user_removed`.', [
       'tenant',
       'reason',
     ]);

@@ -70,6 +70,8 @@ function lookAfterDisk(parts: NodeParts, space: DiskSpace, storage: Storage<Prod
   every(parts, REVIEW_MS, () => scrub.advance(REVIEW_MS));
   const watermarkHelp = '0 is normal, 1 takes no new partitions, 2 also limits bursts, 3 also refuses writes.';
   metrics.gauge('quorate_disk_watermark', watermarkHelp, [], (emit) => emit(space.watermark));
+  const freeHelp = "Free space on the data directory's file system.";
+  metrics.gauge('quorate_disk_free_bytes', freeHelp, [], (emit) => emit(space.freeBytes));
   const damagedHelp = 'Segments with records that cannot be read and have not been repaired.';
   metrics.gauge('quorate_damaged_segments', damagedHelp, [], (emit) => emit(repairs.damagedCount));
   repairs.repaired = metrics

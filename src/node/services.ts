@@ -5,6 +5,7 @@ import { type TrafficReport, TrafficWatch } from '../control/traffic-watch.js';
 import { Cleaner } from '../partition/cleaner.js';
 import { exportCompactionMetrics } from '../partition/compaction-metrics.js';
 import { depart } from '../partition/departure.js';
+import { exportHotSpots } from '../partition/hot-spots.js';
 import { exportPartitionMetrics } from '../partition/partition-metrics.js';
 import { PartitionSet } from '../partition/partition-set.js';
 import { sweepRetention } from '../partition/retention-sweep.js';
@@ -21,6 +22,7 @@ import { FetchService } from '../service/fetch.js';
 import { OFFSETS_TOPIC } from '../service/group-router.js';
 import { GroupService } from '../service/groups.js';
 import { LagService } from '../service/lag.js';
+import { exportLagMetrics } from '../service/lag-metrics.js';
 import { Locator } from '../service/locator.js';
 import { LogDirService } from '../service/log-dirs.js';
 import { MoveService } from '../service/moves.js';
@@ -156,6 +158,7 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     scheduler.setPressure(pressure);
     ledger.setPressure(pressure);
   });
+  exportLagMetrics(services.lag, { ...shared, router: groups.router });
   services.producers.start();
   teardown.add(() => services.producers.close());
   teardown.add(() => services.produce.close());
@@ -184,7 +187,8 @@ function tendPartitions(
   });
   teardown.add(() => steward.close());
   cluster.onGiveWay = (logId) => steward.returnNow(logId);
-  exportPartitionMetrics(partitions, metrics);
+  exportPartitionMetrics({ ...parts, partitions, view, membership: liveness });
+  exportHotSpots({ ...parts, partitions });
 
   every(parts, REVIEW_MS, () => steward.review());
   every(parts, REVIEW_MS, () => honourTombstones({ nodeId, view, store, storage }));

@@ -25,9 +25,9 @@ export function exportCompactionMetrics(
   });
   const cell = (name: string, help: string): CounterCell => metrics.counter(name, help, []).cell();
   return {
-    inputBytes: cell('quorate_compaction_input_bytes_total', 'Bytes of the segments that passes went through.'),
+    inputBytes: cell('quorate_compaction_input_bytes_total', 'Bytes of the segments that passes went through, counted once for each pass.'),
     outputBytes: cell('quorate_compaction_output_bytes_total', 'Bytes of the segments that passes wrote.'),
-    seconds: cell('quorate_compaction_seconds_total', 'Time spent in passes, waiting included.'),
+    seconds: cell('quorate_compaction_seconds_total', 'Time spent in passes, waiting included. Input bytes divided by this is the rate.'),
     passes: cell('quorate_compaction_passes_total', 'Passes that finished.'),
     failures: metrics.counter(
       'quorate_compaction_failures_total',

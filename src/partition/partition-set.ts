@@ -48,6 +48,10 @@ export class PartitionSet implements PartitionHost {
     return this.parts.space.watermark === Watermark.NoWrites;
   }
 
+  get lastWriteMs(): number {
+    return this.parts.storage.lastWriteMs;
+  }
+
   /** The view must be up to date. */
   start(): void {
     const { view, storage } = this.parts;

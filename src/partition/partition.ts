@@ -19,6 +19,8 @@ export const PARTITIONS_PER_TURN = 256;
 
 export interface CommitWaiter {
   readonly endOffset: number;
+  /** Set if this node's disk gets that far while the waiter waits: when it did. */
+  durableMs?: number;
   /** Anything but success means that the outcome is unknown. */
   settle(errorCode: ErrorCode): void;
 }
@@ -30,6 +32,7 @@ export interface PartitionWatcher {
 
 export interface PartitionHost {
   readonly isDiskFull: boolean;
+  readonly lastWriteMs: number;
   leadershipChanged(partition: Partition): void;
   handoverEnded(): void;
   /** A partition may need a pass now, which the cleaner would otherwise find only after its back-off. */
@@ -46,8 +49,12 @@ export class Partition implements ReplicaObserver {
   isHandingOver = false;
   /** An estimate that grows with every commit, so that a waiting fetch can tell how much is new. */
   committedBytes = 0;
+  /** As leader. */
+  appendedBytes = 0;
   readonly watchers = new Set<PartitionWatcher>();
   private waiters: CommitWaiter[] = [];
+  /** How many of the first waiters have their `durableMs`. */
+  private durableCount = 0;
   private announcedOffset = 0;
   private uncommittedBytes = 0;
 
@@ -129,6 +136,7 @@ export class Partition implements ReplicaObserver {
   /** Returns the batch's base offset. */
   append(batch: Buffer): number {
     this.uncommittedBytes += batch.length;
+    this.appendedBytes += batch.length;
     return this.leader!.append(batch);
   }
 
@@ -159,11 +167,14 @@ export class Partition implements ReplicaObserver {
   advanced(): void {
     const { waiters, log } = this;
     if (waiters.length > 0) {
+      while (this.durableCount < waiters.length && waiters[this.durableCount]!.endOffset <= log.durable.offset)
+        waiters[this.durableCount++]!.durableMs = this.host.lastWriteMs;
       const offset = this.acknowledgedOffset;
       let count = 0;
       while (count < waiters.length && waiters[count]!.endOffset <= offset) count++;
       if (count > 0) {
         this.waiters = count === waiters.length ? [] : waiters.slice(count);
+        this.durableCount = Math.max(0, this.durableCount - count);
         for (let index = 0; index < count; index++) waiters[index]!.settle(ErrorCode.None);
       }
     }
@@ -206,6 +217,7 @@ export class Partition implements ReplicaObserver {
   }
 
   private failWaiters(): void {
+    this.durableCount = 0;
     for (const waiter of this.waiters.splice(0)) waiter.settle(ErrorCode.NotEnoughReplicasAfterAppend);
   }
 }

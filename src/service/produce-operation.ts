@@ -8,13 +8,13 @@ import type { Partition } from '../partition/partition.js';
 import type { SequenceVerdict } from '../partition/producer-state.js';
 import type { Clock } from '../platform/clock.js';
 import type { Storage } from '../storage/storage.js';
-import type { Histogram } from '../telemetry/metrics.js';
 import type { Principal } from '../tenancy/principal.js';
 import type { TenantMeter } from '../tenancy/quotas/meter.js';
 import type { Scheduler } from '../tenancy/scheduling/scheduler.js';
 import { COSTS_MS, type Share } from '../tenancy/scheduling/share.js';
 import type { Access } from './access.js';
 import type { Locator } from './locator.js';
+import type { ProduceLatency } from './produce-latency.js';
 import type { ProduceOrder } from './produce-order.js';
 import type { TenantCounters, TrafficCounters } from './traffic-counters.js';
 import {
@@ -47,7 +47,7 @@ export interface ProduceHost {
   readonly parts: ProduceTools;
   /** The operations that have paused or wait for a commit. */
   readonly waiting: Set<ProduceOperation>;
-  readonly latency: Histogram;
+  readonly latency: ProduceLatency;
   warnExpired(topic: TopicInfo, timestampMs: number): void;
 }
 
@@ -79,6 +79,10 @@ export class ProduceOperation {
   private sizeBytes = 0;
   /** Whether its latency tells the scheduler how quiet tenants fare. */
   private isProbe = false;
+  /** When the last batch was appended, if any then waited for its commit. */
+  private appendedMs = NaN;
+  private durableMs = -Infinity;
+  private isInDoubt = false;
   private next = 0;
   /** The writes that wait for a commit, and one more until all are appended. */
   private openCount = 1;
@@ -135,8 +139,10 @@ export class ProduceOperation {
 
   settle(write: Write, errorCode: ErrorCode): void {
     write.operation = undefined;
+    this.durableMs = Math.max(this.durableMs, write.durableMs);
     if (errorCode !== ErrorCode.None) {
       this.isProbe = false;
+      this.isInDoubt = true;
       this.service.parts.counters.outcomeUnknown(this.options.principal.tenant, errorCode);
       write.fail(errorCode, 'The batch was appended, but a majority has not confirmed it. It may still be stored');
     }
@@ -163,7 +169,10 @@ export class ProduceOperation {
       if (write.errorCode === ErrorCode.None && !this.attempt(write, wallMs)) return false;
       write.batch = EMPTY_BYTES;
     }
-    if (this.openCount > 1) this.service.waiting.add(this);
+    if (this.openCount > 1) {
+      this.service.waiting.add(this);
+      this.appendedMs = this.service.parts.clock.monotonicMs();
+    }
     this.countDown();
     return true;
   }
@@ -329,9 +338,11 @@ export class ProduceOperation {
     const { service } = this;
     service.waiting.delete(this);
     const nowMs = service.parts.clock.monotonicMs();
-    service.latency.observe((nowMs - this.startMs) / 1000);
     this.share.arrive(this.sizeBytes, this.startMs);
     if (this.isProbe) this.share.probed(nowMs - this.startMs, nowMs);
+    service.latency.whole.observe((nowMs - this.startMs) / 1000);
+    if (!this.isInDoubt && !Number.isNaN(this.appendedMs))
+      service.latency.acknowledged(this.startMs, this.appendedMs, this.durableMs, nowMs);
     this.listener.finished();
   }
 }

@@ -1,7 +1,8 @@
 import type { TopicInfo } from '../control/view.js';
 import type { Timer } from '../platform/clock.js';
 import type { Logger } from '../telemetry/logger.js';
-import type { Histogram, Metrics } from '../telemetry/metrics.js';
+import type { Metrics } from '../telemetry/metrics.js';
+import { ProduceLatency } from './produce-latency.js';
 import {
   type ProduceHost,
   type ProduceListener,
@@ -12,7 +13,6 @@ import {
 import type { Write } from './write.js';
 
 const TIMEOUT_SWEEP_MS = 100;
-const LATENCY_BUCKETS_SECONDS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10];
 
 export interface ProduceParts extends ProduceTools {
   readonly metrics: Metrics;
@@ -22,13 +22,12 @@ export interface ProduceParts extends ProduceTools {
 /** Starts produce operations, and times out those that wait too long. */
 export class ProduceService implements ProduceHost {
   readonly waiting = new Set<ProduceOperation>();
-  readonly latency: Histogram;
+  readonly latency: ProduceLatency;
   private readonly warnedTopics = new WeakSet<TopicInfo>();
   private readonly timer: Timer;
 
   constructor(readonly parts: ProduceParts) {
-    const help = 'From the arrival of a produce request to its outcome.';
-    this.latency = parts.metrics.histogram('quorate_produce_duration_seconds', help, LATENCY_BUCKETS_SECONDS);
+    this.latency = new ProduceLatency(parts.metrics);
     this.timer = parts.clock.every(TIMEOUT_SWEEP_MS, () => {
       const nowMs = parts.clock.monotonicMs();
       for (const operation of this.waiting) operation.expire(nowMs);

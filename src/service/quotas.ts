@@ -48,8 +48,8 @@ export class QuotaService {
 
   constructor(private readonly parts: QuotaServiceParts) {
     this.refusals = new AdminRefusals(parts.metrics);
-    this.exportGauge('limits', 'quorate_quota_limit', 'In bytes, milliseconds or things, and for a rate per second.');
-    this.exportGauge('usage', 'quorate_quota_usage', 'In the whole cluster, in the units of the limit.');
+    this.exportGauge('quorate_quota_limit', 'For the whole cluster: in bytes, milliseconds or things, and for a rate per second. Each node that the tenant has connected to gives it.', 'limits');
+    this.exportGauge('quorate_quota_usage', 'Of the whole cluster, in the units of the limit, so take the maximum over nodes.', 'usage');
   }
 
   meterOf({ tenant }: Principal): TenantMeter {
@@ -108,7 +108,7 @@ export class QuotaService {
     return { tenant, limits, usage: Object.fromEntries(measured.map((name) => [name, usageOf(name)])) };
   }
 
-  private exportGauge(field: 'limits' | 'usage', name: string, help: string): void {
+  private exportGauge(name: string, help: string, field: 'limits' | 'usage'): void {
     const { metrics, ledger } = this.parts;
     metrics.gauge(name, help, ['tenant', 'quota'], (emit) => {
       for (const { tenant, limits, hasConnected } of ledger.limitedMeters()) {

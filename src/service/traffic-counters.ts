@@ -16,7 +16,7 @@ export class TrafficCounters {
   private readonly unknownOutcomes: CounterFamily;
 
   constructor(private readonly metrics: Metrics) {
-    const refusalsHelp = 'Partitions of a request that were answered with an error and changed nothing.';
+    const refusalsHelp = 'Partitions of a `produce`, `fetch`, `offsets` or `delete` request that were answered with an error and changed nothing.';
     this.refusals = metrics.counter('quorate_refusals_total', refusalsHelp, ['tenant', 'operation', 'reason']);
     const unknownHelp = 'Batches that were appended but not acknowledged. They may still commit.';
     this.unknownOutcomes = metrics.counter('quorate_unknown_outcomes_total', unknownHelp, ['tenant', 'reason']);
@@ -28,7 +28,7 @@ export class TrafficCounters {
     if (known !== undefined) return known;
     const cell = (name: string, help: string): CounterCell => this.metrics.counter(name, help, ['tenant']).cell(tenant);
     const counters: TenantCounters = {
-      producedBytes: cell('quorate_produced_bytes_total', 'Bytes of the batches that were appended.'),
+      producedBytes: cell('quorate_produced_bytes_total', 'Bytes of the batches that were appended, as compressed.'),
       producedRecords: cell('quorate_produced_records_total', 'Records that were appended.'),
       duplicates: cell('quorate_duplicate_batches_total', 'Retried batches that were recognised and not stored again.'),
       alreadyExpired: cell(

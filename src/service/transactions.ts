@@ -85,11 +85,11 @@ export class TransactionService {
     const labels = ['tenant', 'reason'];
     this.refusals = metrics.counter(
       'quorate_transaction_refusals_total',
-      'Errors given to transaction requests.',
+      'Errors given to transaction requests. Those of a produce are in `quorate_refusals_total`.',
       labels,
     );
-    const endings = metrics.counter('quorate_transactions_total', 'Transactions that ended.', ['tenant', 'outcome']);
-    const expiries = metrics.counter('quorate_transactional_ids_expired_total', 'Idle ids that were forgotten.', [
+    const endings = metrics.counter('quorate_transactions_total', 'Transactions that ended: `commit`, `abort`, `timeout` or `fenced`.', ['tenant', 'outcome']);
+    const expiries = metrics.counter('quorate_transactional_ids_expired_total', 'Idle transactional ids that were forgotten.', [
       'tenant',
     ]);
     const courier = new MarkerCourier(parts);

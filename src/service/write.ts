@@ -14,6 +14,7 @@ export class Write implements PartitionName, CommitWaiter {
   logStartOffset = -1;
   currentLeader: LeaderHint | undefined;
   endOffset = -1;
+  durableMs = Infinity;
   isChecked = false;
   /** A majority has confirmed the leader's epoch since the batch arrived. */
   isLeaderConfirmed = false;

@@ -34,10 +34,10 @@ export interface DiskSpaceParts {
 export class DiskSpace {
   /** The same disk, except that it waits out a lack of space or of file descriptors. */
   readonly disk: Disk;
+  freeBytes = Infinity;
   private readonly reserveBytes: number;
   private readonly ballastBytes: number;
   private ballastDueMs = 0;
-  private freeBytes = Infinity;
   /** Writes that are waiting for space. */
   private starvedCount = 0;
   private wasFull = false;

@@ -14,13 +14,14 @@ export interface Committer {
 
 /** Keeps one journal write under way. Whatever arrives meanwhile shares the next. */
 export class GroupCommit {
+  /** When the last write finished. */
+  lastWriteMs = 0;
   private committers: Committer[] = [];
   private waiters: ((durable: boolean) => void)[] = [];
   private running: Promise<void> | undefined;
   private sealTimer: Timer | undefined;
   private needsSeal = false;
   private writeStartMs: number | undefined;
-  private lastWriteMs = 0;
   private stopped = false;
 
   constructor(

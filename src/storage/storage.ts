@@ -132,6 +132,11 @@ export class Storage<Derived extends DerivedState = DerivedState> implements Log
     return pressure;
   }
 
+  /** When logs last became more durable. */
+  get lastWriteMs(): number {
+    return this.commit.lastWriteMs;
+  }
+
   /** Whether a batch may be appended now. */
   hasRoom(sizeBytes: number): boolean {
     return this.admission.hasRoom(sizeBytes);

@@ -1,9 +1,12 @@
 import { setImmediate } from 'node:timers/promises';
 import type { Metric } from 'prom-client';
+import { assert } from '../platform/assert.js';
+
+export type Labels = Readonly<Record<string, string>>;
 
 export interface Sample {
   readonly value: number;
-  readonly labels: Readonly<Record<string, string>>;
+  readonly labels: Labels;
   /** Set where the sample's name is not the family's: a histogram's buckets, sum and count. */
   readonly metricName?: string;
 }
@@ -12,35 +15,62 @@ export interface Family {
   readonly name: string;
   readonly help: string;
   readonly type: 'counter' | 'gauge' | 'histogram';
-  samples(): Sample[];
+  /** The event loop may turn while these are gone through. */
+  samples(): Iterable<Sample>;
 }
 
-/** A family as plain data, which can be sent to another process. */
-export interface FamilySnapshot extends Omit<Family, 'samples'> {
-  readonly values: readonly Sample[];
+/** A family in Prometheus's text format. As bytes it costs little to join, to send, or to pass to another process. */
+export interface RenderedFamily {
+  readonly name: string;
+  /** The HELP and TYPE lines. */
+  readonly heading: Uint8Array;
+  readonly lines: readonly Uint8Array[];
 }
 
-/** Once this many samples are formatted, a scrape lets the event loop turn before the next family. */
-const SAMPLES_PER_TURN = 2000;
+/** About two milliseconds of work. */
+export const SAMPLES_PER_TURN = 2000;
 
-/** Prometheus's text format. The registry is private, since several brokers can share a process. */
-export async function renderFamilies(families: readonly Family[]): Promise<string> {
+const NO_LABELS: Labels = {};
+
+/** `commonLabels` are added to every sample. The registry is private, since several brokers can share a process. */
+export async function renderFamilies(families: readonly Family[], commonLabels?: Labels): Promise<RenderedFamily[]> {
   const { Registry } = await import('prom-client');
   const registry = new Registry();
-  let text = '';
-  let sampleCount = 0;
+  const rendered: RenderedFamily[] = [];
+  let turnCount = 0;
   for (const family of families) {
-    if (sampleCount >= SAMPLES_PER_TURN) {
-      sampleCount = 0;
-      await setImmediate();
-    }
     const { name, help, type } = family;
-    const values = family.samples();
-    sampleCount += values.length;
+    let values: object[] = [];
     // The registry needs only `name` and `get`. prom-client's own metric classes would copy every sample, and they
     // merge series whose label values, joined by commas, read the same.
     registry.registerMetric({ name, get: () => ({ name, help, type, values }) } as unknown as Metric);
-    text += `${await registry.getSingleMetricAsString(name)}\n`;
+    const format = async (): Promise<Buffer> => Buffer.from(`${await registry.getSingleMetricAsString(name)}\n`);
+    const heading = await format();
+    const lines: Buffer[] = [];
+    for (const { value, labels, metricName } of family.samples()) {
+      // prom-client escapes an object of shared labels once, however many families use it.
+      values.push({ value, metricName, labels: commonLabels ? labels : NO_LABELS, sharedLabels: commonLabels ?? labels });
+      if (++turnCount < SAMPLES_PER_TURN) continue;
+      lines.push((await format()).subarray(heading.length));
+      [values, turnCount] = [[], 0];
+      await setImmediate();
+    }
+    lines.push((await format()).subarray(heading.length));
+    rendered.push({ name, heading, lines });
   }
-  return text;
+  return rendered;
+}
+
+/** Prometheus wants each family once, so those of the same name are merged. */
+export function joinFamilies(families: readonly RenderedFamily[]): Buffer {
+  const byName = new Map<string, Uint8Array[]>();
+  for (const { name, heading, lines } of families) byName.set(name, [...(byName.get(name) ?? [heading]), ...lines]);
+  return Buffer.concat([...byName.values()].flat());
+}
+
+export function labelsOf(names: readonly string[], values: readonly string[]): Labels {
+  assert(names.length === values.length, 'a series has more or fewer labels than its metric');
+  const labels: Record<string, string> = {};
+  for (const [index, name] of names.entries()) labels[name] = values[index]!;
+  return labels;
 }

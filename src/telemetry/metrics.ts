@@ -1,6 +1,9 @@
 import { assert } from '../platform/assert.js';
-import { renderFamilies, type Family, type FamilySnapshot, type Sample } from './exposition.js';
+import { type Family, joinFamilies, type Labels, labelsOf, type RenderedFamily, renderFamilies, type Sample } from './exposition.js';
 import { measureProcess } from './process-metrics.js';
+import { Table } from './table.js';
+
+export const LATENCY_BUCKETS_SECONDS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10];
 
 /** One series of a counter. A hot path keeps its cell and adds to `value`. */
 export interface CounterCell {
@@ -22,6 +25,9 @@ export type GaugeCollector = (emit: (value: number, ...labelValues: string[]) =>
 /** One broker's metrics. They are plain numbers until a scrape formats them. */
 export class Metrics {
   readonly #families = new Map<string, Family>();
+  readonly #tables: Pick<Table<never>, 'load'>[] = [];
+  readonly #names = new Set<string>();
+  readonly #omissions = new Map<string, CounterCell>();
   readonly #forgetters: ((tenant: string) => void)[] = [];
 
   /** Parts that count the same thing each ask for the counter by name, and share it. */
@@ -46,6 +52,28 @@ export class Metrics {
     return this.#add(new Buckets(name, help, bucketBounds));
   }
 
+  /** For series of each partition or group. `rows` runs at each scrape, and must keep to a limit. */
+  table<Row>(
+    labelNames: readonly string[],
+    rows: () => readonly Row[] | Promise<readonly Row[]>,
+    labelValuesOf: (row: Row) => readonly string[],
+  ): Table<Row> {
+    const table = new Table(labelNames, rows, labelValuesOf, (name) => this.#claim(name));
+    this.#tables.push(table);
+    return table;
+  }
+
+  /** Where a table says how many things its limit has left out. */
+  omissions(kind: string): CounterCell {
+    if (this.#omissions.size === 0) {
+      const help = 'Things of this `kind` that have no series, because a limit was reached.';
+      this.gauge('quorate_metrics_omitted', help, ['kind'], (emit) => {
+        for (const [name, { value }] of this.#omissions) emit(value, name);
+      });
+    }
+    return this.#omissions.set(kind, { value: 0 }).get(kind)!;
+  }
+
   /** Drops the counters of a tenant that has been deleted. */
   forgetTenant(tenant: string): void {
     for (const family of this.#families.values()) if (family instanceof Counter) family.forgetTenant(tenant);
@@ -57,25 +85,30 @@ export class Metrics {
     this.#forgetters.push(forget);
   }
 
-  async render(): Promise<string> {
-    return renderFamilies([...(await measureProcess()), ...this.#families.values()]);
+  /** The body of a scrape. No step of making it takes a long turn of the event loop. */
+  async expose(): Promise<Buffer> {
+    return joinFamilies(await this.snapshot());
   }
 
-  async snapshot(): Promise<FamilySnapshot[]> {
-    const families = [...(await measureProcess()), ...this.#families.values()];
-    return families.map((family) => ({
-      name: family.name,
-      help: family.help,
-      type: family.type,
-      values: family.samples(),
-    }));
+  async render(): Promise<string> {
+    return String(await this.expose());
+  }
+
+  async snapshot(commonLabels?: Labels): Promise<RenderedFamily[]> {
+    const tables = await Promise.all(this.#tables.map((table) => table.load()));
+    return renderFamilies([...(await measureProcess()), ...this.#families.values(), ...tables.flat()], commonLabels);
   }
 
   #add<T extends Family>(family: T): T {
-    assert(/^quorate_\w+$/.test(family.name), `metric ${family.name} is not named quorate_*`);
-    assert(!this.#families.has(family.name), `metric ${family.name} is defined twice`);
+    this.#claim(family.name);
     this.#families.set(family.name, family);
     return family;
+  }
+
+  #claim(name: string): void {
+    assert(/^quorate_\w+$/.test(name), `metric ${name} is not named quorate_*`);
+    assert(!this.#names.has(name), `metric ${name} is defined twice`);
+    this.#names.add(name);
   }
 }
 
@@ -147,9 +180,4 @@ class Buckets implements Family, Histogram {
     samples.push({ metricName: `${this.name}_count`, labels: {}, value: total });
     return samples;
   }
-}
-
-function labelsOf(names: readonly string[], values: readonly string[]): Record<string, string> {
-  assert(names.length === values.length, `expected values for the labels ${names.join()}`);
-  return Object.fromEntries(names.map((name, index) => [name, values[index] ?? '']));
 }

@@ -9,7 +9,18 @@ import { type JoinReply, joinRefusal, type MemberClaim, syncRefusal } from './me
 import type { GroupKey, GroupRecord, GroupState } from './records.js';
 import { type Member, Roster } from './roster.js';
 
+export type RebalanceCause =
+  | 'member_joined'
+  | 'member_left'
+  | 'member_expired'
+  | 'member_rejoined'
+  | 'assignment_refused'
+  | 'subscription_changed'
+  | 'topics_changed';
+
 export interface GroupEvents {
+  /** Takes the group's own key object. */
+  rebalanceBegan(key: GroupKey, cause: RebalanceCause): void;
   rebalanced(key: GroupKey, generationId: number, memberCount: number): void;
   memberExpired(key: GroupKey, memberId: string, timeout: 'session' | 'rebalance' | 'sync'): void;
   offsetDropped(key: GroupKey, reason: 'topic_deleted' | 'expired'): void;

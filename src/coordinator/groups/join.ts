@@ -166,7 +166,7 @@ function awaitRebalance(group: Group, member: Member): Parked<JoinReply> {
   // An earlier request from the same member would otherwise block its connection for good.
   group.members.joining.get(member)?.answer(joinRefusal(ErrorCode.RebalanceInProgress, member.memberId));
   group.members.joining.set(member, parked);
-  rebalance(group);
+  rebalance(group, member.isNew ? 'member_joined' : 'member_rejoined');
   return parked;
 }
 

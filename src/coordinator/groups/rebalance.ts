@@ -1,7 +1,7 @@
 // The phases of a rebalance:
 //   Empty or Stable -> PreparingRebalance (members join) -> CompletingRebalance (the leader assigns) -> Stable
 import { ErrorCode } from '../../../wire/errors.js';
-import type { Group } from './group.js';
+import type { Group, RebalanceCause } from './group.js';
 import { syncRefusal } from './messages.js';
 
 /**
@@ -11,7 +11,8 @@ import { syncRefusal } from './messages.js';
 export const PHASE_MS_MIN = 1000;
 
 /** Moves the group on after a change of members: starts a rebalance, or ends its join phase if nobody is missing. */
-export function rebalance(group: Group): void {
+export function rebalance(group: Group, cause: RebalanceCause): void {
+  if (group.state !== 'PreparingRebalance') group.context.events.rebalanceBegan(group.key, cause);
   if (group.state === 'Empty') return startGathering(group);
   if (group.state !== 'PreparingRebalance') {
     refuseSyncs(group, ErrorCode.RebalanceInProgress);
@@ -44,7 +45,7 @@ export function awaitSyncs(group: Group): void {
       group.context.events.memberExpired(group.key, member.memberId, 'sync');
       group.remove(member);
     }
-    rebalance(group);
+    rebalance(group, 'member_expired');
   });
 }
 

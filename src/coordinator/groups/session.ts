@@ -18,7 +18,7 @@ export function addMember(group: Group, memberId: string, profile: MemberProfile
     if (!member.isNew && (group.members.joining.has(member) || group.members.syncing.has(member))) return;
     group.context.events.memberExpired(group.key, memberId, 'session');
     group.remove(member);
-    rebalance(group);
+    rebalance(group, 'member_expired');
   });
   const member: Member = {
     memberId,
@@ -49,7 +49,7 @@ export function leave(group: Group | undefined, leavers: readonly MemberIdentity
   }));
   if (group !== undefined) {
     if (group.members.size === sizeBefore) completeJoinIfAllPresent(group);
-    else rebalance(group);
+    else rebalance(group, 'member_left');
   }
   return { errorCode: ErrorCode.None, members };
 }

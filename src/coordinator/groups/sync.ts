@@ -45,7 +45,7 @@ function distribute(group: Group, assignments: SyncRequest['assignments']): void
   }
   if (totalBytes > GROUP_RECORDS_BYTES_MAX) {
     refuseSyncs(group, ErrorCode.MessageTooLarge);
-    return rebalance(group);
+    return rebalance(group, 'assignment_refused');
   }
 
   group.state = 'Stable';

@@ -109,7 +109,7 @@ export function classicLeave(group: ConsumerGroup, leavers: readonly MemberIdent
     if (typeof member !== 'number') group.remove(member);
     return { memberId, groupInstanceId, errorCode: typeof member === 'number' ? member : ErrorCode.None };
   });
-  if (group.members.size < sizeBefore) group.advance();
+  if (group.members.size < sizeBefore) group.advance('member_left');
   return { errorCode: ErrorCode.None, members };
 }
 

@@ -1,7 +1,7 @@
 import { CONSUMER_PROTOCOL_TYPE } from '../../../../wire/consumer-protocol.js';
 import type { TopicInfo } from '../../../control/view.js';
 import { Deadline } from '../../deadline.js';
-import type { GroupContext } from '../group.js';
+import type { GroupContext, RebalanceCause } from '../group.js';
 import { GROUP_RECORDS_BYTES_MAX, GROUP_SUBSCRIPTIONS_LENGTH_MAX } from '../limits.js';
 import { PHASE_MS_MIN } from '../rebalance.js';
 import type { GroupKey } from '../records.js';
@@ -74,7 +74,7 @@ export class ConsumerGroup {
       new Deadline(this.context, () => {
         this.context.events.memberExpired(this.key, member.memberId, timeout);
         this.remove(member);
-        this.advance();
+        this.advance('member_expired');
       });
     const member: Consumer = {
       memberId,
@@ -105,7 +105,7 @@ export class ConsumerGroup {
     this.storeProfile(member);
     if (isRenamed)
       this.hold(member, { ...NO_HOLDING, assigned: member.holding.assigned, revoking: member.holding.revoking });
-    if (needsAssignment) this.advance();
+    if (needsAssignment) this.advance(known === undefined ? 'member_joined' : 'subscription_changed');
     return member;
   }
 
@@ -120,7 +120,8 @@ export class ConsumerGroup {
   }
 
   /** Opens the next epoch, which needs an assignment. */
-  advance(): void {
+  advance(cause: RebalanceCause): void {
+    this.context.events.rebalanceBegan(this.key, cause);
     this.epoch += 1;
     this.storeHeader();
     this.planner.plan();

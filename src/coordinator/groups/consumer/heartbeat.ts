@@ -93,7 +93,7 @@ function findMember(
 function leave(group: ConsumerGroup, member: Consumer, memberEpoch: number): ConsumerHeartbeatReply {
   if (memberEpoch === LEAVE_EPOCH) {
     group.remove(member);
-    group.advance();
+    group.advance('member_left');
   } else {
     // Its partitions wait for it until its session ends.
     member.patience.cancel();

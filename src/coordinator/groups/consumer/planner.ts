@@ -96,6 +96,7 @@ export class Planner {
 
     for (const [position, member] of members.entries()) member.target = targets[position] ?? member.target;
     for (const member of group.members) group.unsettled.add(member);
+    if (!isNewEpoch) group.context.events.rebalanceBegan(group.key, 'topics_changed');
     group.assignmentEpoch = isNewEpoch ? epoch : ++group.epoch;
     // Members may still hold partitions of topics that have left the catalogue.
     group.topicRevision = Math.max(group.topicRevision, catalogue.revision);

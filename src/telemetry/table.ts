@@ -1,0 +1,45 @@
+import { setImmediate } from 'node:timers/promises';
+import { type Family, type Labels, labelsOf, SAMPLES_PER_TURN } from './exposition.js';
+
+/** Null or undefined leaves the row's series out. */
+export type Column<Row> = (row: Row) => number | null | undefined;
+
+/** Metrics of things that come and go, such as partitions. Rows are asked for at each scrape, so no series outlives its thing. */
+export class Table<Row> {
+  private readonly columns: (Omit<Family, 'samples'> & { readonly valueOf: Column<Row> })[] = [];
+
+  constructor(
+    private readonly labelNames: readonly string[],
+    private readonly rows: () => readonly Row[] | Promise<readonly Row[]>,
+    private readonly labelValuesOf: (row: Row) => readonly string[],
+    private readonly claimName: (name: string) => void,
+  ) {}
+
+  gauge(name: string, help: string, valueOf: Column<Row>): void {
+    this.claimName(name);
+    this.columns.push({ name, help, type: 'gauge', valueOf });
+  }
+
+  counter(name: string, help: string, valueOf: Column<Row>): void {
+    this.claimName(name);
+    this.columns.push({ name, help, type: 'counter', valueOf });
+  }
+
+  async load(): Promise<Family[]> {
+    const rows = await this.rows();
+    const labels: Labels[] = [];
+    for (const row of rows) {
+      if (labels.push(labelsOf(this.labelNames, this.labelValuesOf(row))) % SAMPLES_PER_TURN === 0)
+        await setImmediate();
+    }
+    return this.columns.map(({ valueOf, ...heading }) => ({
+      ...heading,
+      *samples() {
+        for (const [at, row] of rows.entries()) {
+          const value = valueOf(row);
+          if (typeof value === 'number') yield { value, labels: labels[at]! };
+        }
+      },
+    }));
+  }
+}
