@@ -19,6 +19,7 @@ const PART_NAMES = [
   'quotas',
   'neighbours',
   'tenants',
+  'scrape',
   'soak',
 ] as const;
 export type PartName = (typeof PART_NAMES)[number];

@@ -5,7 +5,7 @@ import { build } from 'esbuild';
 import { removeDir } from '../../scripts/cluster/index.js';
 import { runCommand } from '../../scripts/tools/command.js';
 import { TOOLS_DIR } from '../../scripts/tools/folder.js';
-import { ensureEtcd, ensureKcat, ensureLibrdkafkaPython } from '../../scripts/tools/index.js';
+import { ensureEtcd, ensureKcat, ensureLibrdkafkaPython, ensurePrometheus } from '../../scripts/tools/index.js';
 import { PRELOAD_FILE } from './write-gate/gate.js';
 
 export default async function setUp(): Promise<() => Promise<void>> {
@@ -13,7 +13,13 @@ export default async function setUp(): Promise<() => Promise<void>> {
   const runDir = await mkdtemp(join(TOOLS_DIR, 'run-'));
   const tearDown = () => removeDir(runDir);
   try {
-    await Promise.all([bundle(join(runDir, 'dist')), ensureEtcd(), ensureKcat(), ensureLibrdkafkaPython()]);
+    await Promise.all([
+      bundle(join(runDir, 'dist')),
+      ensureEtcd(),
+      ensureKcat(),
+      ensureLibrdkafkaPython(),
+      ensurePrometheus('prometheus'),
+    ]);
   } catch (error) {
     await tearDown();
     throw error;

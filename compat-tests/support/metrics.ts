@@ -4,7 +4,7 @@ import type { BrokerNode } from '../../scripts/cluster/index.js';
 export async function scrape({ httpUrl }: BrokerNode): Promise<Map<string, number>> {
   const text = await (await fetch(`${httpUrl}/metrics`)).text();
   const samples = text.matchAll(/^([^#\s].*) (\S+)$/gm);
-  return new Map([...samples].map(([, series = '', value]) => [series, Number(value)]));
+  return new Map([...samples].map(([, series = '', value]) => [series, Number(value?.replace('Inf', 'Infinity'))]));
 }
 
 /** The series that `action` made grow. */

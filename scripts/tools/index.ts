@@ -24,6 +24,11 @@ export async function ensureKcat(): Promise<Tool> {
   return { command: join(root, 'usr/bin/kcat'), env: { LD_LIBRARY_PATH: (await libraryDirs(root)).join(delimiter) } };
 }
 
+/** The path of one of the two programs. */
+export async function ensurePrometheus(program: 'prometheus' | 'promtool'): Promise<string> {
+  return findOnPath(program) ?? join(await ensureDebianPackage('prometheus', program), 'usr/bin', program);
+}
+
 /** A Python that can `import confluent_kafka`, whose wheel carries the newest librdkafka. */
 export async function ensureLibrdkafkaPython(): Promise<Tool> {
   if (findOnPath('python3') === undefined) {

@@ -53,7 +53,11 @@ export const SCHEMA = {
   'super.users': define(logins, [], 'Logins that are operators of the cluster, as well as admins of their own tenant.'),
   'admin.token': optional(token, 'Bearer token for HTTP. Generated into the data directory if unset.'),
   'metrics.token': optional(token, 'Bearer token that can read /metrics and nothing else.'),
-  'metrics.partitions.max': define(integer(0, 1_000_000), 20_000, 'Most partitions that get series of their own, on each core.'),
+  'metrics.partitions.max': define(
+    integer(0, 1_000_000),
+    20_000,
+    'Most partitions that get series of their own, on each core.',
+  ),
   'metrics.groups.max': define(integer(0, 100_000), 2000, 'Most groups that get series of their own, on each core.'),
   'metrics.group.partitions.max': define(
     integer(0, 250_000),

@@ -47,7 +47,7 @@ export class Balancer {
   private unwrittenCount = 0;
 
   constructor(private readonly parts: BalancerParts) {
-    const help = 'Changes of placement that this node has proposed as the controller.';
+    const help = "Changes of placement that this node has proposed as the controller, by the balancer's reason.";
     this.moves = parts.metrics.counter('quorate_balancer_moves_total', help, ['reason']);
   }
 

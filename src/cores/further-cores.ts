@@ -52,7 +52,10 @@ export class FurtherCores {
   }
 
   async exposeMetrics(first: Metrics): Promise<Buffer> {
-    const snapshots = await Promise.all([first.snapshot({ core: '0' }), ...this.processes.map((core, index) => core.scrape(index + 1))]);
+    const snapshots = await Promise.all([
+      first.snapshot({ core: '0' }),
+      ...this.processes.map((core, index) => core.scrape(index + 1)),
+    ]);
     return joinFamilies(snapshots.flat());
   }
 

@@ -70,7 +70,8 @@ async function stop(): Promise<void> {
 
 function receive(message: ToCore): void {
   if (message.kind === 'store') firstCoreStore.receive(message.news);
-  else if (message.kind === 'scrape') void metrics.snapshot({ core: String(message.core) }).then((families) => send({ kind: 'metrics', families }));
+  else if (message.kind === 'scrape')
+    void metrics.snapshot({ core: String(message.core) }).then((families) => send({ kind: 'metrics', families }));
   else if (message.kind === 'allJoined') allJoined.open();
   else if (message.kind === 'stop') void stop();
   else {

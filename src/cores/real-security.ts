@@ -29,7 +29,7 @@ export async function openSecurity(parts: SecurityParts): Promise<RealSecurity> 
     peers: await openCertificates(parts, 'peers', peerFiles(settings)),
     etcd: await openCertificates(parts, 'etcd', filesOf(settings, 'etcd.')),
   };
-  const expiryHelp = "When this node's certificate expires, in Unix time.";
+  const expiryHelp = "When this node's certificate for `clients`, `peers` or `etcd` expires, in Unix time.";
   metrics.gauge('quorate_certificate_expiry_timestamp_seconds', expiryHelp, ['use'], (emit) => {
     for (const [use, each] of Object.entries({ clients, peers, etcd })) {
       if (each?.current.expiresAtMs !== undefined) emit(each.current.expiresAtMs / 1000, use);
@@ -132,7 +132,7 @@ async function keepLoaded<Value>(
 }
 
 function complainer({ metrics, logger }: SecurityParts, use: string): (error: Error) => undefined {
-  const help = 'Times that new certificates or signing keys could not be used.';
+  const help = 'Times that new certificates, or signing keys for `tokens`, could not be used.';
   const failures = metrics.counter('quorate_key_reload_failures_total', help, ['use']).cell(use);
   return ({ message }) => {
     failures.value++;

@@ -3,7 +3,7 @@ import type { Logger } from '../telemetry/logger.js';
 
 export interface Reply {
   readonly status: number;
-  readonly body: string;
+  readonly body: string | readonly Buffer[];
   readonly headers?: Readonly<Record<string, string>>;
 }
 

@@ -96,7 +96,7 @@ function createRoutes({ address, metrics, isReady, adminToken, metricsToken }: H
     }
     rendering ??= metrics.expose().finally(() => (rendering = undefined));
     const headers = { 'content-type': 'text/plain; version=0.0.4; charset=utf-8' };
-    return { status: 200, body: await rendering, headers };
+    return { status: 200, body: [await rendering], headers };
   }
 
   return new Map<string, Handler>([
@@ -117,5 +117,5 @@ async function route(routes: Routes, request: IncomingMessage, path: string): Pr
 
 function send(response: ServerResponse, { status, body, headers }: Reply): void {
   response.writeHead(status, { 'content-type': 'text/plain; charset=utf-8', 'cache-control': 'no-store', ...headers });
-  response.end(body);
+  response.end(typeof body === 'string' ? body : Buffer.concat(body));
 }

@@ -42,10 +42,11 @@ export class FrontDoor {
   constructor(private readonly parts: FrontDoorParts) {
     const { metrics, clock } = parts;
     metrics.gauge('quorate_connections', 'Open Kafka connections.', [], (emit) => emit(this.connections.size));
-    this.drops = metrics.counter('quorate_dropped_connections_total', 'Kafka connections that this node closed: `bad_request`, `too_many`, `quota`, `not_reading`, `idle`, `cut_off`, `login_timeout`, `crowded_out`, `session_expired` or `user_removed`.', [
-      'tenant',
-      'reason',
-    ]);
+    this.drops = metrics.counter(
+      'quorate_dropped_connections_total',
+      'Kafka connections that this node closed: `bad_request`, `too_many`, `quota`, `not_reading`, `idle`, `abandoned`, `cut_off`, `login_timeout`, `crowded_out`, `session_expired` or `user_removed`.',
+      ['tenant', 'reason'],
+    );
     this.gatekeeper = new Gatekeeper(parts, {
       drop: (connection, reason, detail) => this.drop(connection, reason, detail),
       warn: (fields, message) => this.warn(fields, message),

@@ -38,9 +38,17 @@ export class Gatekeeper {
   ) {
     const { settings, clock, metrics, logger } = parts;
     const labels = ['tenant', 'mechanism'];
-    this.successes = metrics.counter('quorate_logins_total', "Connections that logged in. A certificate's mechanism is `TLS`.", labels);
+    this.successes = metrics.counter(
+      'quorate_logins_total',
+      "Connections that logged in. A certificate's mechanism is `TLS`.",
+      labels,
+    );
     this.renewals = metrics.counter('quorate_reauthentications_total', 'Logins on a connection that had one.', labels);
-    this.failures = metrics.counter('quorate_failed_logins_total', 'Logins that failed: `tls_handshake`, `unknown_mechanism`, `out_of_order`, `malformed`, `unknown_user`, `wrong_password`, `bad_token`, `no_token_keys`, `changed_identity` or `lease_expired`. `tenant` is empty where the user is unknown.', [...labels, 'reason']);
+    this.failures = metrics.counter(
+      'quorate_failed_logins_total',
+      'Logins that failed: `tls_handshake`, `unknown_mechanism`, `out_of_order`, `malformed`, `unknown_user`, `wrong_password`, `bad_token`, `no_token_keys`, `changed_identity` or `lease_expired`. `tenant` is empty where the user is unknown.',
+      [...labels, 'reason'],
+    );
     metrics.gauge('quorate_unauthenticated_connections', 'Kafka connections that have yet to log in.', [], (emit) =>
       emit(this.strangers.size),
     );

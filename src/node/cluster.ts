@@ -74,7 +74,9 @@ export class Cluster {
       emit([...this.mesh.peers.keys()].filter((peerId) => liveness.hears(peerId)).length),
     );
     const storeHelp = '1 while this node can reach etcd, or its embedded store. Otherwise 0.';
-    parts.metrics.gauge('quorate_metadata_store_reachable', storeHelp, [], (emit) => emit(Number(this.contact.isReachable)));
+    parts.metrics.gauge('quorate_metadata_store_reachable', storeHelp, [], (emit) =>
+      emit(Number(this.contact.isReachable)),
+    );
     teardown.add(() => {
       for (const part of [this.controller, writer, this.contact, this.mesh, this.calls]) part.close();
     });

@@ -91,5 +91,7 @@ export async function findHead({ log, decidedOffset }: Partition, from: number):
 function isAborted(batch: Buffer, aborts: readonly AbortedTransaction[]): boolean {
   if (!batchIsTransactional(batch, 0)) return false;
   const [producerId, offset] = [batchProducerId(batch, 0), batchBaseOffset(batch, 0)];
-  return aborts.some((each) => each.producerId === producerId && each.firstOffset <= offset && offset < each.markerOffset);
+  return aborts.some(
+    (each) => each.producerId === producerId && each.firstOffset <= offset && offset < each.markerOffset,
+  );
 }

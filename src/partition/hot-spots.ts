@@ -8,6 +8,7 @@ import type { Random } from '../platform/random.js';
 import type { Logger } from '../telemetry/logger.js';
 import type { Metrics } from '../telemetry/metrics.js';
 import { SharedReading } from '../telemetry/shared-reading.js';
+import { isCanaryTenant } from '../tenancy/principal.js';
 import { findHotKeys, type HotKey, SAMPLE_BATCHES_MAX, SAMPLE_BYTES_MAX } from './key-sample.js';
 import type { Partition } from './partition.js';
 import { partitionLabels } from './partition-metrics.js';
@@ -37,7 +38,7 @@ export function exportHotSpots({ partitions, settings, clock, random, metrics, l
   let secret: string | Buffer | undefined = settings['cluster.secret'];
   let last = { atMs: -Infinity, found: [] as HotPartition[] };
   const isLed = (partition: Partition | undefined): partition is Partition =>
-    partition?.leader !== undefined && !partition.isInternal;
+    partition?.leader !== undefined && !partition.isInternal && !isCanaryTenant(partition.info.topic.tenant);
 
   async function keysOf(partition: Partition): Promise<HotKey[]> {
     const { topicId } = partition.info.topic;
@@ -63,7 +64,8 @@ export function exportHotSpots({ partitions, settings, clock, random, metrics, l
     last = { atMs, found };
     return found;
   });
-  const hottest = async (): Promise<HotPartition[]> => (await reading.take()).filter(({ partition }) => isLed(partition));
+  const hottest = async (): Promise<HotPartition[]> =>
+    (await reading.take()).filter(({ partition }) => isLed(partition));
 
   const hot = metrics.table(['tenant', 'topic', 'partition'], hottest, ({ partition }) => partitionLabels(partition));
   hot.gauge(
@@ -76,8 +78,16 @@ export function exportHotSpots({ partitions, settings, clock, random, metrics, l
     async () => (await hottest()).flatMap(({ partition, keys }) => keys.map((key) => ({ partition, ...key }))),
     ({ partition, hash }) => [...partitionLabels(partition), hash],
   );
-  keys.gauge('quorate_hot_key_ratio', "The key's share of a sample of a hot partition's latest records.", ({ share }) => share);
-  keys.gauge('quorate_hot_key_offset', 'The offset of a record that has the key. Read it to learn the key.', ({ offset }) => offset);
+  keys.gauge(
+    'quorate_hot_key_ratio',
+    "The key's share of a sample of a hot partition's latest records.",
+    ({ share }) => share,
+  );
+  keys.gauge(
+    'quorate_hot_key_offset',
+    'The offset of a record that has the key. Read it to learn the key.',
+    ({ offset }) => offset,
+  );
 }
 
 /** Copies, oldest first. A batch that alone exceeds the sample's size is passed over. */

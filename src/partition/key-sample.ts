@@ -1,5 +1,11 @@
 import { createHmac } from 'node:crypto';
-import { BATCH_HEADER_BYTES, batchCompression, batchIsControl, batchRecordCount, Compression } from '../../wire/batch.js';
+import {
+  BATCH_HEADER_BYTES,
+  batchCompression,
+  batchIsControl,
+  batchRecordCount,
+  Compression,
+} from '../../wire/batch.js';
 import { RecordScan } from '../../wire/record-scan.js';
 import { inflateRecords } from '../../wire/records.js';
 
@@ -34,7 +40,7 @@ export async function findHotKeys(batches: readonly Buffer[], secret: Buffer): P
     const isPlain = batchCompression(batch, 0) === Compression.None;
     const records = isPlain ? batch.subarray(BATCH_HEADER_BYTES) : await inflateRecords(batch);
     inflatedBytes += records.length;
-    for (scan.begin(batch, 0, records, 0); scan.leftCount > 0 && scan.recordEnd < INFLATED_BYTES_MAX; ) {
+    for (scan.begin(batch, 0, records, 0); scan.leftCount > 0 && scan.recordEnd < INFLATED_BYTES_MAX;) {
       scan.next();
       // Steps of the golden ratio spread evenly, and unlike a fixed stride they do not fall in step with keys that take turns.
       if ((++seenCount * 0.618033988749895) % 1 >= chance) continue;

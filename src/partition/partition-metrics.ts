@@ -15,7 +15,13 @@ export interface PartitionMetricParts {
   readonly metrics: Metrics;
 }
 
-export function exportPartitionMetrics({ partitions, view, membership, settings, metrics }: PartitionMetricParts): void {
+export function exportPartitionMetrics({
+  partitions,
+  view,
+  membership,
+  settings,
+  metrics,
+}: PartitionMetricParts): void {
   const led = (): Partition[] => [...partitions.values()].filter(({ leader }) => leader !== undefined);
   const count = (name: string, help: string, countOf: () => number): void =>
     metrics.gauge(name, help, [], (emit) => emit(countOf()));

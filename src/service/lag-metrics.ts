@@ -6,6 +6,7 @@ import type { Clock } from '../platform/clock.js';
 import type { Metrics } from '../telemetry/metrics.js';
 import { SharedReading } from '../telemetry/shared-reading.js';
 import { withinShares } from '../telemetry/shares.js';
+import { isCanaryTenant } from '../tenancy/principal.js';
 import type { GroupRouter } from './group-router.js';
 import { type GroupLag, type Lag, type LagService, offsetCountOf, type PartitionLag } from './lag.js';
 
@@ -32,11 +33,18 @@ interface PartitionRow {
   readonly of: PartitionLag;
 }
 
-export function exportLagMetrics(service: LagService, { view, router, settings, clock, metrics }: LagMetricParts): void {
+export function exportLagMetrics(
+  service: LagService,
+  { view, router, settings, clock, metrics }: LagMetricParts,
+): void {
   const [omittedGroups, omittedPartitions] = [metrics.omissions('groups'), metrics.omissions('group_partitions')];
   const tenantOf = ({ key }: GroupStanding): string => key.tenant;
   const shown = (): readonly GroupStanding[] => {
-    const all = router.runtime.machines().flatMap(({ groups }) => groups.standings());
+    // A canary always stays one record behind, and has metrics of its own.
+    const all = router.runtime
+      .machines()
+      .flatMap(({ groups }) => groups.standings())
+      .filter(({ key }) => !isCanaryTenant(key.tenant));
     const few = withinShares(all, settings['metrics.groups.max'], tenantOf);
     const kept = withinShares(few, OFFSETS_MAX, tenantOf, offsetCountOf);
     omittedGroups.value = all.length - kept.length;
@@ -66,8 +74,14 @@ export function exportLagMetrics(service: LagService, { view, router, settings, 
   groups.gauge('quorate_group_members', 'Members of the group.', ({ memberCount }) => memberCount);
   groups.gauge('quorate_group_lag_records', "The sum over the group's partitions.", ({ lag }) => lag?.records);
   groups.gauge('quorate_group_lag_bytes', "The sum over the group's partitions.", ({ lag }) => lag?.bytes);
-  groups.gauge('quorate_group_lag_age_seconds', "The greatest among the group's partitions.", ({ lag }) => lag?.ageSeconds);
-  groups.gauge('quorate_group_catch_up_seconds', "The greatest among the group's partitions.", ({ lag }) => catchUpOf(lag));
+  groups.gauge(
+    'quorate_group_lag_age_seconds',
+    "The greatest among the group's partitions.",
+    ({ lag }) => lag?.ageSeconds,
+  );
+  groups.gauge('quorate_group_catch_up_seconds', "The greatest among the group's partitions.", ({ lag }) =>
+    catchUpOf(lag),
+  );
   groups.gauge(
     'quorate_group_missed_records',
     'Offsets that retention or a deletion removed before the group had committed past them.',
@@ -85,13 +99,21 @@ export function exportLagMetrics(service: LagService, { view, router, settings, 
     of.topic,
     String(of.partition),
   ]);
-  partitions.gauge('quorate_group_partition_committed_offset', 'The offset that the group has committed.', ({ of }) => of.committedOffset);
+  partitions.gauge(
+    'quorate_group_partition_committed_offset',
+    'The offset that the group has committed.',
+    ({ of }) => of.committedOffset,
+  );
   partitions.gauge(
     'quorate_group_partition_lag_records',
     'Records from the oldest unprocessed one to the commit watermark.',
     ({ of }) => of.lag?.records,
   );
-  partitions.gauge('quorate_group_partition_lag_bytes', 'Size of the batches that hold those records, as stored.', ({ of }) => of.lag?.bytes);
+  partitions.gauge(
+    'quorate_group_partition_lag_bytes',
+    'Size of the batches that hold those records, as stored.',
+    ({ of }) => of.lag?.bytes,
+  );
   partitions.gauge(
     'quorate_group_partition_lag_age_seconds',
     'Age of the oldest unprocessed record, by its timestamp. 0 if there is none.',
@@ -105,7 +127,10 @@ export function exportLagMetrics(service: LagService, { view, router, settings, 
 
   const rebalances = metrics.table(
     ['tenant', 'group', 'reason'],
-    () => shown().flatMap(({ key }) => Array.from(router.telemetry.causesOf(key), ([reason, count]) => ({ key, reason, count }))),
+    () =>
+      shown().flatMap(({ key }) =>
+        Array.from(router.telemetry.causesOf(key), ([reason, count]) => ({ key, reason, count })),
+      ),
     ({ key, reason }) => [key.tenant, key.groupId, reason],
   );
   rebalances.counter(

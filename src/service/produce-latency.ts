@@ -16,11 +16,11 @@ export class ProduceLatency {
     );
     this.disk = histogram(
       'quorate_produce_disk_duration_seconds',
-      "Of an acknowledged request: from then until the leader's disk holds them, or the followers' do if that is sooner.",
+      "Of an acknowledged request: from the append until the leader's disk holds them, or the followers' do if that is sooner.",
     );
     this.quorum = histogram(
       'quorate_produce_quorum_duration_seconds',
-      'Of an acknowledged request: from then until a majority holds them.',
+      'Of an acknowledged request: from the end of the disk stage until a majority holds them.',
     );
   }
 

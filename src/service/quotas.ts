@@ -48,8 +48,16 @@ export class QuotaService {
 
   constructor(private readonly parts: QuotaServiceParts) {
     this.refusals = new AdminRefusals(parts.metrics);
-    this.exportGauge('quorate_quota_limit', 'For the whole cluster: in bytes, milliseconds or things, and for a rate per second. Each node that the tenant has connected to gives it.', 'limits');
-    this.exportGauge('quorate_quota_usage', 'Of the whole cluster, in the units of the limit, so take the maximum over nodes.', 'usage');
+    this.exportGauge(
+      'quorate_quota_limit',
+      'For the whole cluster: in bytes, milliseconds or things, and for a rate per second. Each node that the tenant has connected to gives it.',
+      'limits',
+    );
+    this.exportGauge(
+      'quorate_quota_usage',
+      'Of the whole cluster, in the units of the limit, so take the maximum over nodes.',
+      'usage',
+    );
   }
 
   meterOf({ tenant }: Principal): TenantMeter {

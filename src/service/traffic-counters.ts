@@ -16,7 +16,8 @@ export class TrafficCounters {
   private readonly unknownOutcomes: CounterFamily;
 
   constructor(private readonly metrics: Metrics) {
-    const refusalsHelp = 'Partitions of a `produce`, `fetch`, `offsets` or `delete` request that were answered with an error and changed nothing.';
+    const refusalsHelp =
+      'Partitions of a `produce`, `fetch`, `offsets` or `delete` request that were answered with an error and changed nothing.';
     this.refusals = metrics.counter('quorate_refusals_total', refusalsHelp, ['tenant', 'operation', 'reason']);
     const unknownHelp = 'Batches that were appended but not acknowledged. They may still commit.';
     this.unknownOutcomes = metrics.counter('quorate_unknown_outcomes_total', unknownHelp, ['tenant', 'reason']);

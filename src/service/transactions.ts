@@ -88,10 +88,16 @@ export class TransactionService {
       'Errors given to transaction requests. Those of a produce are in `quorate_refusals_total`.',
       labels,
     );
-    const endings = metrics.counter('quorate_transactions_total', 'Transactions that ended: `commit`, `abort`, `timeout` or `fenced`.', ['tenant', 'outcome']);
-    const expiries = metrics.counter('quorate_transactional_ids_expired_total', 'Idle transactional ids that were forgotten.', [
-      'tenant',
-    ]);
+    const endings = metrics.counter(
+      'quorate_transactions_total',
+      'Transactions that ended: `commit`, `abort`, `timeout` or `fenced`.',
+      ['tenant', 'outcome'],
+    );
+    const expiries = metrics.counter(
+      'quorate_transactional_ids_expired_total',
+      'Idle transactional ids that were forgotten.',
+      ['tenant'],
+    );
     const courier = new MarkerCourier(parts);
     this.runtime = new CoordinatorRuntime({
       topicName: TRANSACTIONS_TOPIC,

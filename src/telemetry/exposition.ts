@@ -49,7 +49,12 @@ export async function renderFamilies(families: readonly Family[], commonLabels?:
     const lines: Buffer[] = [];
     for (const { value, labels, metricName } of family.samples()) {
       // prom-client escapes an object of shared labels once, however many families use it.
-      values.push({ value, metricName, labels: commonLabels ? labels : NO_LABELS, sharedLabels: commonLabels ?? labels });
+      values.push({
+        value,
+        metricName,
+        labels: commonLabels ? labels : NO_LABELS,
+        sharedLabels: commonLabels ?? labels,
+      });
       if (++turnCount < SAMPLES_PER_TURN) continue;
       lines.push((await format()).subarray(heading.length));
       [values, turnCount] = [[], 0];

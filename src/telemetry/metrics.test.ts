@@ -1,5 +1,6 @@
 import { register } from 'prom-client';
 import { expect, test } from 'vitest';
+import { joinFamilies } from './exposition.js';
 import { Metrics } from './metrics.js';
 
 async function ownSamples(metrics: Metrics): Promise<string[]> {
@@ -62,4 +63,36 @@ test('brokers in one process share nothing, and each reports the process', async
     /^process_resident_memory_bytes [1-9].*^nodejs_eventloop_lag_seconds \d.*^quorate_x_total 2$/ms,
   );
   expect(register.getMetricsAsArray()).toEqual([]);
+});
+
+test('a table has series for its present rows only, and a large one is rendered over many turns', async () => {
+  const metrics = new Metrics();
+  let rows = Array.from({ length: 10_000 }, (_, index) => index);
+  let turn = 0;
+  const turnsSeen = new Set<number>();
+  const table = metrics.table(
+    ['row'],
+    () => rows,
+    (row) => [String(row)],
+  );
+  table.gauge('quorate_size', 'Size.', (row) => (turnsSeen.add(turn) && row === 1 ? null : row));
+  const count = (): unknown => turnsSeen.size < 5 && turn++ < 1e6 && setImmediate(count);
+  count();
+  expect(await ownSamples(metrics)).toEqual(
+    rows.filter((row) => row !== 1).map((row) => `quorate_size{row="${row}"} ${row}`),
+  );
+  expect(turnsSeen.size).toBeGreaterThanOrEqual(5);
+  rows = [Infinity];
+  expect(await ownSamples(metrics)).toEqual(['quorate_size{row="Infinity"} +Inf']);
+});
+
+test("cores' families are merged under one heading", async () => {
+  const snapshots = ['0', '1'].map((core) => {
+    const metrics = new Metrics();
+    metrics.counter('quorate_x_total', 'X.', ['a']).cell('b').value = 1;
+    return metrics.snapshot({ core });
+  });
+  expect(String(joinFamilies((await Promise.all(snapshots)).flat()))).toMatch(
+    /\n# TYPE quorate_x_total counter\nquorate_x_total{a="b",core="0"} 1\nquorate_x_total{a="b",core="1"} 1\n$/,
+  );
 });

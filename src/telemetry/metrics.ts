@@ -1,5 +1,13 @@
 import { assert } from '../platform/assert.js';
-import { type Family, joinFamilies, type Labels, labelsOf, type RenderedFamily, renderFamilies, type Sample } from './exposition.js';
+import {
+  type Family,
+  joinFamilies,
+  type Labels,
+  labelsOf,
+  type RenderedFamily,
+  renderFamilies,
+  type Sample,
+} from './exposition.js';
 import { measureProcess } from './process-metrics.js';
 import { Table } from './table.js';
 

@@ -6,7 +6,7 @@ export type Column<Row> = (row: Row) => number | null | undefined;
 
 /** Metrics of things that come and go, such as partitions. Rows are asked for at each scrape, so no series outlives its thing. */
 export class Table<Row> {
-  private readonly columns: (Omit<Family, 'samples'> & { readonly valueOf: Column<Row> })[] = [];
+  private readonly columns: (Omit<Family, 'samples'> & { readonly read: Column<Row> })[] = [];
 
   constructor(
     private readonly labelNames: readonly string[],
@@ -15,14 +15,14 @@ export class Table<Row> {
     private readonly claimName: (name: string) => void,
   ) {}
 
-  gauge(name: string, help: string, valueOf: Column<Row>): void {
+  gauge(name: string, help: string, read: Column<Row>): void {
     this.claimName(name);
-    this.columns.push({ name, help, type: 'gauge', valueOf });
+    this.columns.push({ name, help, type: 'gauge', read });
   }
 
-  counter(name: string, help: string, valueOf: Column<Row>): void {
+  counter(name: string, help: string, read: Column<Row>): void {
     this.claimName(name);
-    this.columns.push({ name, help, type: 'counter', valueOf });
+    this.columns.push({ name, help, type: 'counter', read });
   }
 
   async load(): Promise<Family[]> {
@@ -32,11 +32,11 @@ export class Table<Row> {
       if (labels.push(labelsOf(this.labelNames, this.labelValuesOf(row))) % SAMPLES_PER_TURN === 0)
         await setImmediate();
     }
-    return this.columns.map(({ valueOf, ...heading }) => ({
+    return this.columns.map(({ read, ...heading }) => ({
       ...heading,
       *samples() {
         for (const [at, row] of rows.entries()) {
-          const value = valueOf(row);
+          const value = read(row);
           if (typeof value === 'number') yield { value, labels: labels[at]! };
         }
       },

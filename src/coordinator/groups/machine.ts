@@ -19,7 +19,13 @@ import { admitConsumerFetch } from './consumer/offset-access.js';
 import { Pacer } from './consumer/pacer.js';
 import { JOIN_EPOCH } from './consumer/records.js';
 import { deleteOffsets, eraseGroup, type OffsetDeleteReply, type TopicDeletion, UNFINISHED } from './deletion.js';
-import { describeGroup, type GroupDescription, type GroupStanding, type GroupSummary, summarizeGroup } from './describe.js';
+import {
+  describeGroup,
+  type GroupDescription,
+  type GroupStanding,
+  type GroupSummary,
+  summarizeGroup,
+} from './describe.js';
 import { GroupMap } from './group-map.js';
 import { Group, type GroupContext, type GroupEvents } from './group.js';
 import { checkJoin, join } from './join.js';

@@ -17,15 +17,19 @@ export class GroupTelemetry implements GroupEvents {
     metrics: Metrics,
     private readonly logger: Logger,
   ) {
-    this.refusals = metrics.counter('quorate_group_refusals_total', 'Errors given to group requests, except `MEMBER_ID_REQUIRED`.', [
+    this.refusals = metrics.counter(
+      'quorate_group_refusals_total',
+      'Errors given to group requests, except `MEMBER_ID_REQUIRED`.',
+      ['tenant', 'reason'],
+    );
+    this.rebalances = metrics.counter('quorate_group_rebalances_total', 'Rebalances that reached the state Stable.', [
       'tenant',
-      'reason',
     ]);
-    this.rebalances = metrics.counter('quorate_group_rebalances_total', 'Rebalances that reached the state Stable.', ['tenant']);
-    this.expiredMembers = metrics.counter('quorate_group_members_expired_total', 'Members removed by a timeout: `session`, `rebalance` or `sync`.', [
-      'tenant',
-      'reason',
-    ]);
+    this.expiredMembers = metrics.counter(
+      'quorate_group_members_expired_total',
+      'Members removed by a timeout: `session`, `rebalance` or `sync`.',
+      ['tenant', 'reason'],
+    );
     this.droppedOffsets = metrics.counter(
       'quorate_group_offsets_dropped_total',
       'Committed offsets dropped as `expired` or `topic_deleted`.',
