@@ -9,13 +9,12 @@ import { openSecurity } from './cores/real-security.js';
 import { removeRetiredDirectories } from './cores/retired-directories.js';
 import { loadAdminToken } from './http/admin-token.js';
 import { startHttpServer } from './http/server.js';
-import { openNode } from './node.js';
+import { openNode, type RunningNode } from './node.js';
 import { storeKindOf } from './node/parts.js';
 import { systemClock } from './platform/clock.js';
 import { lockDirectory } from './platform/directory-lock.js';
 import type { Address } from './platform/network.js';
 import { Teardown } from './platform/teardown.js';
-import type { Services } from './service/services.js';
 import { watchEventLoop } from './telemetry/event-loop.js';
 import type { Logger } from './telemetry/logger.js';
 import { Metrics } from './telemetry/metrics.js';
@@ -57,15 +56,19 @@ export async function openBroker(settings: Settings, logger: Logger): Promise<Br
     const adminToken = await loadAdminToken(dataDir, settings['admin.token']);
     const further = settings.cores > 1 ? await startFurtherCores(settings, teardown, fail) : undefined;
     let hasBeenReady = false;
-    let services: Services | undefined = undefined;
+    let serving: RunningNode | undefined = undefined;
     const http = await startHttpServer({
       address: settings['http.listener'],
       certificates: security.forHttp,
       isReady: () => hasBeenReady && !teardown.hasBegun,
       metricsToken: settings['metrics.token'],
       adminToken,
-      services: () => (teardown.hasBegun ? undefined : services),
       metrics: further ? { expose: () => further.exposeMetrics(metrics) } : metrics,
+      services: () => (teardown.hasBegun ? undefined : serving?.services),
+      authenticator: () => serving?.authenticator,
+      settings,
+      clock: systemClock,
+      counters: metrics,
       logger,
     });
     teardown.add(() => http.close());
@@ -92,7 +95,7 @@ export async function openBroker(settings: Settings, logger: Logger): Promise<Br
     further?.open();
     const failure = await Promise.race([failed, further?.joined]);
     if (failure) throw failure;
-    services = node.services;
+    serving = node;
     void failed.then(stopQuietly);
     return {
       nodeId: settings['node.id'],

@@ -25,6 +25,7 @@ export interface RunningNode {
   readonly view: ClusterView;
   readonly partitions: PartitionSet;
   readonly services: Services;
+  readonly authenticator: Authenticator;
 }
 
 export async function openNode(given: NodeParts): Promise<RunningNode> {
@@ -71,5 +72,5 @@ export async function openNode(given: NodeParts): Promise<RunningNode> {
   const ready = canServe.then(() => frontDoor.open(services, authenticator, () => cluster.isolation.isCutOff));
   const { calls, liveness: membership } = cluster;
   void ready.then(wireCanary(parts, { nodeId: identity.nodeId, view, membership, catalog, calls }, frontDoor));
-  return { clusterId: identity.clusterId, listeners, ready, view, partitions, services };
+  return { clusterId: identity.clusterId, listeners, ready, view, partitions, services, authenticator };
 }

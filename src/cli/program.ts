@@ -27,7 +27,7 @@ const SETTING_FLAGS: readonly (readonly [usage: string, setting: SettingName, he
   [
     '--http <address>',
     'http.listener',
-    `serve /healthz, /readyz and /metrics on HOST:PORT (default: ${formatAddress(SCHEMA['http.listener'].fallback)})`,
+    `serve /v1/, /healthz, /readyz and /metrics on HOST:PORT (default: ${formatAddress(SCHEMA['http.listener'].fallback)})`,
   ],
   ['--allow-anonymous', 'allow.anonymous', 'permit clients without authentication on a non-loopback address'],
   ['--cores <count>', 'cores', 'event loops to run, each a node, on consecutive ports (default: 1)'],

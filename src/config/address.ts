@@ -69,6 +69,13 @@ export const listener: ValueType<Listener> = {
   format: (value) => `${value.scheme.toUpperCase()}://${formatAddress(value)}`,
 };
 
+export const hostName: ValueType<string> = {
+  configType: 'string',
+  allowed: 'a host name, without a port',
+  parse: (text) => (/^[\w.-]{1,253}$/.test(text) ? text.toLowerCase() : undefined),
+  format: String,
+};
+
 export const httpUrl: ValueType<string> = {
   configType: 'string',
   allowed: '[http://]HOST:PORT or https://HOST:PORT',

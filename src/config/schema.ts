@@ -1,4 +1,4 @@
-import { address, advertisable, httpUrl, keyUrl, listener } from './address.js';
+import { address, advertisable, hostName, httpUrl, keyUrl, listener } from './address.js';
 import { principalRules } from './principal-rules.js';
 import {
   DAY_MS,
@@ -48,7 +48,16 @@ export const SCHEMA = {
     [],
     'Addresses that clients are told to connect to, one for each listener, if not the listeners themselves.',
   ),
-  'http.listener': define(address, { host: '127.0.0.1', port: 9644 }, 'Address for health checks and metrics.'),
+  'http.listener': define(
+    address,
+    { host: '127.0.0.1', port: 9644 },
+    'Address for the HTTP API, health checks and metrics.',
+  ),
+  'http.host.names': define(
+    listOf(hostName, 0),
+    [],
+    'Further names by which anonymous HTTP callers may address this node.',
+  ),
   'allow.anonymous': define(boolean, false, 'Permits a listener without authentication on a non-loopback address.'),
   'super.users': define(logins, [], 'Logins that are operators of the cluster, as well as admins of their own tenant.'),
   'admin.token': optional(token, 'Bearer token for HTTP. Generated into the data directory if unset.'),

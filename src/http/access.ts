@@ -1,11 +1,23 @@
+// What can be told about a request from its headers and its socket alone.
 import { createHash, timingSafeEqual } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
-import { isLoopback } from '../config/address.js';
+import { isIP, type Socket } from 'node:net';
+import { isLoopback, isWildcard } from '../config/address.js';
+import { admitsAnonymous } from '../config/security-checks.js';
+import type { Settings } from '../config/settings.js';
+
+export function bearerOf(request: IncomingMessage): string | undefined {
+  return /^Bearer +(\S+)$/i.exec(request.headers.authorization ?? '')?.[1];
+}
 
 export function bearsToken(request: IncomingMessage, token: string | undefined): boolean {
-  const presented = /^Bearer +(\S+)$/i.exec(request.headers.authorization ?? '')?.[1];
-  // Digests are compared because they have one length, so timing does not reveal even the token's.
-  return presented !== undefined && token !== undefined && timingSafeEqual(digest(presented), digest(token));
+  const presented = bearerOf(request);
+  return presented !== undefined && token !== undefined && isSameSecret(presented, token);
+}
+
+export function isSameSecret(a: string, b: string): boolean {
+  // Digests are compared because they have one length, so timing does not reveal even the secret's.
+  return timingSafeEqual(digest(a), digest(b));
 }
 
 /**
@@ -13,8 +25,44 @@ export function bearsToken(request: IncomingMessage, token: string | undefined):
  * still sends that domain as Host.
  */
 export function namesLoopbackHost(request: IncomingMessage): boolean {
+  return isLoopback(hostOf(request));
+}
+
+/** Like `namesLoopbackHost`, for any address. Nobody else can repoint an IP address, or a name in the settings. */
+export function namesThisHost(request: IncomingMessage, settings: Settings): boolean {
+  const host = hostOf(request);
+  if (host === 'localhost' || isIP(host) !== 0 || settings['http.host.names'].includes(host)) return true;
+  const addresses = [settings['http.listener'], ...settings.listeners, ...settings['advertised.listeners']];
+  return addresses.some((address) => address.host === host);
+}
+
+/** Browsers set these two headers, and a page can neither change nor remove them. */
+export function comesFromAnotherSite({ headers }: IncomingMessage): boolean {
+  const { origin, host = '', 'sec-fetch-site': site = 'none' } = headers;
+  if (site !== 'none' && site !== 'same-origin') return true;
+  return origin !== undefined && origin.toLowerCase().replace(/^https?:\/\//, '') !== host.toLowerCase();
+}
+
+/** No form can send this type, and a script needs a preflight for it, which is never granted. */
+export function declaresJson({ headers }: IncomingMessage): boolean {
+  return /^application\/json *(;|$)/i.test(headers['content-type'] ?? '');
+}
+
+/** Whether whoever reached `localHost` could also have reached a Kafka listener that asks for no login. */
+export function isOpenToAnonymous(localHost: string, settings: Settings): boolean {
+  const isThere = (host: string): boolean =>
+    isLoopback(localHost) || isWildcard(host) || host === localHost || host === settings['http.listener'].host;
+  return settings.listeners.some((listener) => admitsAnonymous(listener, settings) && isThere(listener.host));
+}
+
+/** A listener on both families wraps IPv4 addresses in IPv6, which is undone here. */
+export function addressOf(socket: Socket, end: 'localAddress' | 'remoteAddress'): string {
+  return (socket[end] ?? '').replace(/^::ffff:(?=\d+\.)/, '');
+}
+
+function hostOf(request: IncomingMessage): string {
   const match = /^(?:\[(.+)\]|([^:]+))(?::\d+)?$/.exec(request.headers.host?.toLowerCase() ?? '');
-  return isLoopback(match?.[1] ?? match?.[2] ?? '');
+  return match?.[1] ?? match?.[2] ?? '';
 }
 
 function digest(text: string): Buffer {

@@ -33,14 +33,25 @@ const deletion = filter
     'Give a filter, or all=true to delete every ACL.',
   );
 
+const reply = z.object({ acls: z.array(z.object(fields)) });
+
 export const aclRoutes = [
-  route('GET', '/v1/tenants/:tenant/acls', { query: filter }, async ({ services, principal, query }) =>
-    listed('acls', await services.acls.describe(principal, query)),
+  route(
+    'GET',
+    '/v1/tenants/:tenant/acls',
+    { callers: 'users', summary: 'List the ACLs that match a filter', reply, query: filter },
+    async ({ services, principal, query }) => listed('acls', await services.acls.describe(principal, query)),
   ),
   route(
     'POST',
     '/v1/tenants/:tenant/acls',
-    { body: z.strictObject({ acls: z.array(acl).min(1) }), status: 201 },
+    {
+      callers: 'users',
+      summary: 'Create ACLs',
+      reply,
+      body: z.strictObject({ acls: z.array(acl).min(1) }),
+      status: 201,
+    },
     async ({ services, principal, body }) => {
       // One bad ACL refuses the whole request, because the rest might allow what it was meant to deny.
       for (const [at, each] of body.acls.entries()) {
@@ -50,9 +61,14 @@ export const aclRoutes = [
       return (await services.acls.create(principal, body.acls)).find((refusal) => refusal !== undefined) ?? body;
     },
   ),
-  route('DELETE', '/v1/tenants/:tenant/acls', { query: deletion }, async ({ services, principal, query }) => {
-    const [outcome = []] = await services.acls.delete(principal, [query]);
-    if (outcome instanceof Refusal) return outcome;
-    return outcome.find(({ refusal }) => refusal !== undefined)?.refusal ?? { acls: outcome.map((each) => each.acl) };
-  }),
+  route(
+    'DELETE',
+    '/v1/tenants/:tenant/acls',
+    { callers: 'users', summary: 'Delete the ACLs that match a filter', reply, query: deletion },
+    async ({ services, principal, query }) => {
+      const [outcome = []] = await services.acls.delete(principal, [query]);
+      if (outcome instanceof Refusal) return outcome;
+      return outcome.find(({ refusal }) => refusal !== undefined)?.refusal ?? { acls: outcome.map((each) => each.acl) };
+    },
+  ),
 ];

@@ -10,6 +10,7 @@ import { silentLogger } from '../telemetry/logger.js';
 import { Metrics } from '../telemetry/metrics.js';
 import { SYSTEM_TENANT } from '../tenancy/principal.js';
 import { startHttpServer } from './server.js';
+import { serverOptions } from './testing/server-options.js';
 
 /** One internal partition is on nodes 0, 1 and 2. Node 3 shares a zone with node 0. */
 async function start() {
@@ -27,12 +28,7 @@ async function start() {
   const moves = new MoveService({ ...node, access, metrics, writer, requestHandover() {}, isStopped: () => false });
   const services = { nodes: new NodeService(node), moves };
   const server = await startHttpServer({
-    address: { host: '127.0.0.1', port: 0 },
-    metrics,
-    logger: silentLogger,
-    isReady: () => true,
-    adminToken: 'admin',
-    metricsToken: 'reader',
+    ...serverOptions(),
     services: () => (node.hasJoined ? services : undefined),
   });
   onTestFinished(() => server.close());

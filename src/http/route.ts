@@ -13,31 +13,68 @@ type ParamNames<Path extends string> = Path extends `${string}/:${infer Rest}`
 
 export interface Call<Path extends string, Body, Query> {
   readonly services: Services;
-  /** The holder of the admin token, acting in the path's `:tenant`, or else in `default`. */
+  /**
+   * A user is always in its own tenant. The admin token acts in the path's `:tenant`, or the one that `?tenant=` or
+   * Quorate-Tenant names, or else in `default`.
+   */
   readonly principal: Principal;
   /** Decoded. */
   readonly params: Readonly<Record<ParamNames<Path>, string>>;
   readonly body: Body;
   readonly query: Query;
+  /** Aborts when the client hangs up before it has its answer. */
+  readonly signal: AbortSignal;
+}
+
+/** A body that the route reads for itself, because an object for each of its parts would cost too much. */
+export class UnparsedBody {
+  constructor(
+    /** Only for the OpenAPI document. */
+    readonly schema: z.ZodType,
+    readonly bytesMax: number,
+  ) {}
 }
 
 export interface RouteOptions<Body, Query> {
+  /** One line for the OpenAPI document. */
+  readonly summary: string;
+  /**
+   * Who gets as far as the handler: `operators`, the default, are the admin token and `super.users`; `users` are all
+   * who have logged in; `anyone` adds anonymous callers where those are let in. For the last two, the service that the
+   * handler calls checks the ACLs.
+   */
+  readonly callers?: 'operators' | 'users' | 'anyone';
+  /** Which of the tenant's quotas can refuse it. The default is `other`. `urgent` keeps a group going, and none can. */
+  readonly quota?: 'produce' | 'fetch' | 'urgent' | 'other';
   readonly body?: z.ZodType<Body>;
+  /** In place of `body`. The handler gets a Buffer. */
+  readonly unparsed?: Body extends Buffer ? UnparsedBody : never;
   readonly query?: z.ZodType<Query>;
+  /** Of a success with content, for the OpenAPI document. A route without one answers 204. */
+  readonly reply?: z.ZodType;
   /** Of a success with content. The default is 200. */
   readonly status?: 201 | 202;
 }
 
-/** An object is sent as JSON, a refusal as a problem, and undefined as 204. */
-export type Answer = object | Refusal | undefined;
+/** JSON that a handler has written for itself. */
+export class EncodedJson {
+  constructor(readonly chunks: readonly Buffer[]) {}
+}
 
-export interface Route extends RouteOptions<unknown, unknown> {
+/** An object is sent as JSON, a refusal as a problem, and undefined as 204. */
+export type Answer = object | EncodedJson | Refusal | undefined;
+
+export interface Route extends Omit<RouteOptions<unknown, unknown>, 'unparsed'> {
   readonly method: Method;
   readonly path: string;
+  readonly unparsed?: UnparsedBody;
   handle(call: Call<string, unknown, unknown>): Answer | Promise<Answer>;
 }
 
-/** `path` starts with /v1/ and names its parameters as in `/v1/tenants/:tenant`. */
+/**
+ * `path` starts with /v1/ and names its parameters as in `/v1/tenants/:tenant`. A fixed segment can end in a verb, as
+ * in `messages:publish`.
+ */
 export function route<Path extends string, Body = undefined, Query = undefined>(
   method: Method,
   path: Path,

@@ -4,21 +4,15 @@ import { connect } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { isLoopback } from '../config/address.js';
-import { silentLogger } from '../telemetry/logger.js';
 import { Metrics } from '../telemetry/metrics.js';
 import { startHttpServer, type HttpServerOptions } from './server.js';
+import { serverOptions } from './testing/server-options.js';
 
 vi.mock('../config/address.js', { spy: true });
 
 async function start(options: Partial<HttpServerOptions> = {}) {
   const server = await startHttpServer({
-    address: { host: '127.0.0.1', port: 0 },
-    metrics: new Metrics(),
-    logger: silentLogger,
-    isReady: () => true,
-    adminToken: 'admin',
-    services: () => undefined,
-    metricsToken: 'reader',
+    ...serverOptions(),
     ...options,
   });
   onTestFinished(() => server.close());

@@ -1,12 +1,12 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type RequestListener, type Server, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import type { Duplex } from 'node:stream';
 import { formatAddress, isLoopback, type Address } from '../config/address.js';
 import type { Certificates } from '../platform/certificates.js';
 import type { Metrics } from '../telemetry/metrics.js';
 import { bearsToken, namesLoopbackHost } from './access.js';
-import { failure, problem, type Reply } from './reply.js';
+import { Connections } from './connections.js';
+import { failure, type Reply, send } from './reply.js';
 import type { V1Listener, V1Options } from './v1.js';
 
 export interface HttpServerOptions extends V1Options {
@@ -14,8 +14,6 @@ export interface HttpServerOptions extends V1Options {
   /** With these it serves HTTPS. */
   readonly certificates?: { readonly current: Certificates } | undefined;
   readonly metrics: Pick<Metrics, 'expose'>;
-  readonly isReady: () => boolean;
-  readonly adminToken: string;
   readonly metricsToken: string | undefined;
 }
 
@@ -28,22 +26,20 @@ export interface HttpServer {
 type Handler = (request: IncomingMessage) => Reply | Promise<Reply>;
 type Routes = ReadonlyMap<string, Handler>;
 
-const CONNECTIONS_MAX = 1024;
 const REQUEST_TIMEOUT_MS = 10_000;
+/** Above the minute for which load balancers keep a connection, so that they never reuse one that is being closed. */
+const IDLE_MS_MAX = 65_000;
 
 export async function startHttpServer(options: HttpServerOptions): Promise<HttpServer> {
   const { address, logger } = options;
   const routes = createRoutes(options);
+  const connections = new Connections(options.counters);
   let v1: Promise<V1Listener> | undefined;
 
   async function serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const [path = ''] = (request.url ?? '').split('?', 1);
-    if (!path.startsWith('/v1/')) return send(response, await route(routes, request, path));
-    if (!bearsToken(request, options.adminToken)) {
-      const detail = 'Send "Authorization: Bearer TOKEN" with the value of admin.token.';
-      return send(response, problem(401, detail, { 'www-authenticate': 'Bearer' }));
-    }
-    v1 ??= import('./v1.js').then(({ createV1 }) => createV1(options));
+    if (!path.startsWith('/v1/') && path !== '/openapi.json') return send(response, await route(routes, request, path));
+    v1 ??= import('./v1.js').then(({ createV1 }) => createV1(options, (socket) => connections.welcome(socket)));
     return (await v1)(request, response);
   }
 
@@ -54,10 +50,7 @@ export async function startHttpServer(options: HttpServerOptions): Promise<HttpS
       else send(response, reply);
     });
   });
-  server.maxConnections = CONNECTIONS_MAX;
-  // The server's own list lacks those that are still in the TLS handshake.
-  const sockets = new Set<Duplex>();
-  server.on('connection', (socket: Duplex) => sockets.add(socket.once('close', () => sockets.delete(socket))));
+  server.on('connection', (socket) => connections.add(socket));
 
   try {
     await once(server.listen(address.port, address.host), 'listening');
@@ -73,13 +66,17 @@ export async function startHttpServer(options: HttpServerOptions): Promise<HttpS
     close: () =>
       new Promise((resolve) => {
         server.close(() => resolve());
-        for (const socket of sockets) socket.destroy();
+        connections.closeAll();
       }),
   };
 }
 
 async function createEitherServer({ certificates }: HttpServerOptions, listener: RequestListener): Promise<Server> {
-  const limits = { requestTimeout: REQUEST_TIMEOUT_MS, connectionsCheckingInterval: REQUEST_TIMEOUT_MS };
+  const limits = {
+    requestTimeout: REQUEST_TIMEOUT_MS,
+    connectionsCheckingInterval: REQUEST_TIMEOUT_MS,
+    keepAliveTimeout: IDLE_MS_MAX,
+  };
   if (certificates === undefined) return createServer(limits, listener);
   return (await import('./https.js')).createHttpsServer(certificates, limits, listener);
 }
@@ -113,9 +110,4 @@ async function route(routes: Routes, request: IncomingMessage, path: string): Pr
     return { status: 405, body: 'use GET\n', headers: { allow: 'GET, HEAD' } };
   }
   return handle(request);
-}
-
-function send(response: ServerResponse, { status, body, headers }: Reply): void {
-  response.writeHead(status, { 'content-type': 'text/plain; charset=utf-8', 'cache-control': 'no-store', ...headers });
-  response.end(typeof body === 'string' ? body : Buffer.concat(body));
 }

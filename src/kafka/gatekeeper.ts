@@ -1,13 +1,13 @@
 import type { Listener } from '../config/address.js';
 import type { Settings } from '../config/settings.js';
 import type { Clock } from '../platform/clock.js';
+import { Strangers } from '../platform/strangers.js';
 import type { Authenticator } from '../service/authentication.js';
 import type { Logger } from '../telemetry/logger.js';
 import type { CounterFamily, Metrics } from '../telemetry/metrics.js';
 import type { LoginRefusal } from '../tenancy/login-refusal.js';
 import type { Connection } from './connection.js';
 import { Login, type LoginHost } from './login.js';
-import { Strangers } from './strangers.js';
 
 export interface GatekeeperParts {
   readonly settings: Settings;

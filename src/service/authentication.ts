@@ -9,7 +9,7 @@ import { LoginRefusal } from '../tenancy/login-refusal.js';
 import { decoyCredential, PasswordChecker } from '../tenancy/passwords.js';
 import { readBearer, readPlain, readScramFinal, readScramFirst } from '../tenancy/sasl-messages.js';
 import { isValidProof, serverSignature } from '../tenancy/scram.js';
-import type { TokenVerifier } from '../tenancy/tokens.js';
+import type { TokenClaims, TokenVerifier } from '../tenancy/tokens.js';
 import { Identity } from './identities.js';
 
 export type Mechanism = Settings['sasl.enabled.mechanisms'][number];
@@ -75,6 +75,34 @@ export class Authenticator {
     throw new LoginRefusal('unknown_user', `none of ssl.principal.mapping.rules matches ${subject}`);
   }
 
+  /** For a password that was sent in the clear. Rejects with LoginRefusal. */
+  async byPassword(login: string, password: string, requester: Requester): Promise<Identity> {
+    this.checkLease();
+    if (this.parts.settings['sasl.enabled.mechanisms'].every((mechanism) => mechanism === 'OAUTHBEARER'))
+      throw new LoginRefusal('unknown_mechanism', 'sasl.enabled.mechanisms allows no passwords');
+    const claim = this.claimOf(login, SCRAM_MECHANISMS);
+    return confirmed(claim, await this.passwords.fits(claim.mechanism, claim.credential, password, requester));
+  }
+
+  /** Rejects with LoginRefusal. */
+  async verifyToken(token: string, requester: Requester): Promise<TokenClaims> {
+    const { tokens } = this.parts;
+    if (tokens === undefined) throw new LoginRefusal('bad_token', 'the token is wrong, and JWTs are not enabled');
+    return tokens.verify(token, requester);
+  }
+
+  /** For a token that has been verified. Throws LoginRefusal. */
+  byClaims({ subject, tenant }: TokenClaims): Identity {
+    this.checkLease();
+    const { tenants } = this.parts;
+    // People often choose their own subject, so a slash in it never names a tenant.
+    const identity =
+      tenant === undefined ? Identity.ofBareName(tenants, subject) : Identity.of(tenants, tenant, subject);
+    if (identity !== undefined) return identity;
+    const named = tenant === undefined ? subject : `${tenant}/${subject}`;
+    throw new LoginRefusal('unknown_user', `the token is for ${named}, which names no tenant or bare user`);
+  }
+
   /** A view that is older than the lease may hold users who were removed long ago. */
   private checkLease(): void {
     if (!this.parts.holdsLease()) throw new LoginRefusal('lease_expired', 'the metadata lease has run out');
@@ -82,9 +110,7 @@ export class Authenticator {
 
   private async plain(message: Buffer, requester: Requester): Promise<SaslOutcome> {
     const { login, password } = readPlain(message);
-    const claim = this.claimOf(login, SCRAM_MECHANISMS);
-    const isRight = await this.passwords.fits(claim.mechanism, claim.credential, password, requester);
-    return { reply: NO_REPLY, identity: confirmed(claim, isRight) };
+    return { reply: NO_REPLY, identity: await this.byPassword(login, password, requester) };
   }
 
   private scram(mechanism: ScramMechanism, firstMessage: Buffer): SaslOutcome {
@@ -106,18 +132,12 @@ export class Authenticator {
 
   /** A bad token fails at once, without the RFC's challenge, which kafkajs would take for success. */
   private async bearer(message: Buffer, requester: Requester): Promise<SaslOutcome> {
-    const { tenants, tokens } = this.parts;
     const { token, authorizationId } = readBearer(message);
-    const { subject, tenant, expiresAtMs } = await tokens!.verify(token, requester);
-    if (authorizationId !== '' && authorizationId !== subject) {
+    const claims = await this.verifyToken(token, requester);
+    if (authorizationId !== '' && authorizationId !== claims.subject) {
       throw new LoginRefusal('malformed', "the authorization id differs from the token's subject");
     }
-    // People often choose their own subject, so a slash in it never names a tenant.
-    const identity =
-      tenant === undefined ? Identity.ofBareName(tenants, subject) : Identity.of(tenants, tenant, subject);
-    if (identity !== undefined) return { reply: NO_REPLY, identity, expiresAtMs };
-    const named = tenant === undefined ? subject : `${tenant}/${subject}`;
-    throw new LoginRefusal('unknown_user', `the token is for ${named}, which names no tenant or bare user`);
+    return { reply: NO_REPLY, identity: this.byClaims(claims), expiresAtMs: claims.expiresAtMs };
   }
 
   /** Takes the first of the mechanisms for which the user has a credential. */

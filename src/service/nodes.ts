@@ -38,7 +38,7 @@ export interface NodeStatus {
   readonly stuck: { noQuorum: number; noTarget: number };
 }
 
-/** The operator's view of the nodes. It spans all tenants, so only the admin token leads here. */
+/** The operator's view of the nodes. It spans all tenants, so only operators are led here. */
 export class NodeService {
   constructor(private readonly parts: NodeServiceParts) {}
 

@@ -34,6 +34,10 @@ export class Line {
     private readonly held: (quota: QuotaName, durationMs: number) => void,
   ) {}
 
+  get isEmpty(): boolean {
+    return this.places.length === 0;
+  }
+
   /** Why a request that arrives now has to join, if it does. */
   blockedBy(): QuotaName | undefined {
     return this.places.length > 0 ? this.quota : this.obstacle()?.quota;

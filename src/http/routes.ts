@@ -1,0 +1,17 @@
+import { aclRoutes } from './acl-routes.js';
+import { clusterRoutes } from './cluster-routes.js';
+import { poolRoutes } from './pool-routes.js';
+import { quotaRoutes } from './quota-routes.js';
+import type { Route } from './route.js';
+import { tenantRoutes } from './tenant-routes.js';
+import { userRoutes } from './user-routes.js';
+
+/** Drives dispatch, the OpenAPI document and the test of who may call what, so the three cannot disagree. */
+export const ROUTES: readonly Route[] = [
+  ...clusterRoutes,
+  ...tenantRoutes,
+  ...userRoutes,
+  ...aclRoutes,
+  ...poolRoutes,
+  ...quotaRoutes,
+];
