@@ -4,6 +4,7 @@ import type { Settings } from './config/settings.js';
 import { refuseForeignDirectory } from './control/foreign-directory.js';
 import { EmbeddedStore } from './control/store/embedded.js';
 import type { FurtherCores } from './cores/further-cores.js';
+import { keepOutline } from './cores/keep-outline.js';
 import { openEtcd, realParts } from './cores/real-parts.js';
 import { openSecurity } from './cores/real-security.js';
 import { removeRetiredDirectories } from './cores/retired-directories.js';
@@ -82,6 +83,7 @@ export async function openBroker(settings: Settings, logger: Logger): Promise<Br
         return further?.share(store) ?? store;
       },
       allCoresJoined: further?.joined,
+      onRestore: () => further?.open(),
       metrics,
       logger,
       teardown,
@@ -90,6 +92,7 @@ export async function openBroker(settings: Settings, logger: Logger): Promise<Br
     const node = await Promise.race([opening, failed]);
     if (node instanceof Error) throw node;
     await removeRetiredDirectories(settings, node.clusterId, logger);
+    if (storeKindOf(settings) === 'etcd') keepOutline(node.view, dataDir, teardown, logger);
     // All cores stop at the same time.
     teardown.add(() => void further?.stop());
     further?.open();

@@ -15,6 +15,7 @@ const REQUESTS: Record<string, { body?: object; query?: string }> = {
   'POST /v1/tenants/:tenant/acls': {
     body: { acls: [{ resourceType: 'Topic', resourceName: NAME, principal: 'User:nobody', operation: 'Read' }] },
   },
+  'POST /v1/groups/:group/offsets:reset': { body: { topic: NAME, offset: 0 } },
   'DELETE /v1/tenants/:tenant/acls': { query: 'all=true' },
 };
 

@@ -13,8 +13,11 @@ export function quorate(
   command: string | readonly string[],
   { input = '', env = {} }: { input?: string; env?: Record<string, string> } = {},
 ): Promise<CliResult> {
-  const words = typeof command === 'string' ? command.split(' ') : command;
-  const args = [cliPath(), ...words, '--url', httpUrl, '--data-dir', dataDir];
+  return run([...wordsOf(command), '--url', httpUrl, '--data-dir', dataDir], input, env);
+}
+
+function run(words: readonly string[], input: string, env: Record<string, string>): Promise<CliResult> {
+  const args = [cliPath(), ...words];
   return new Promise((resolve) => {
     const child = execFile(process.execPath, args, { env }, (_, stdout, stderr) =>
       resolve({ status: child.exitCode ?? -1, stdout, stderr }),
@@ -22,4 +25,26 @@ export function quorate(
     // A command that fails early does not read its input.
     child.stdin?.on('error', () => {}).end(input);
   });
+}
+
+/** Runs a command that calls no broker. */
+export function quorateAlone(
+  command: string | readonly string[],
+  env: Record<string, string> = {},
+): Promise<CliResult> {
+  return run(wordsOf(command), '', env);
+}
+
+/** What a command that must succeed prints with --json. */
+export async function quorateJson<Json = Record<string, unknown>>(
+  node: Pick<BrokerNode, 'httpUrl' | 'dataDir'>,
+  command: string | readonly string[],
+): Promise<Json> {
+  const { status, stdout, stderr } = await quorate(node, [...wordsOf(command), '--json']);
+  if (status !== 0) throw new Error(`quorate ${String(command)} exited with ${status}: ${stderr}${stdout}`);
+  return JSON.parse(stdout) as Json;
+}
+
+function wordsOf(command: string | readonly string[]): readonly string[] {
+  return typeof command === 'string' ? command.split(' ') : command;
 }

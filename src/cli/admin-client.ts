@@ -1,14 +1,18 @@
 import { join } from 'node:path';
-import { SCHEMA } from '../config/schema.js';
+import { formatAddress, isWildcard } from '../config/address.js';
+import { readConfigFile } from '../config/file.js';
 import { quote, SettingError } from '../config/setting-error.js';
+import { defaultSettings, givenSettings, type Settings } from '../config/settings.js';
 import { parseValue, token } from '../config/values.js';
 import { readAdminToken, TOKEN_FILE } from '../http/admin-token.js';
 
 const TIMEOUT_MS = 60_000;
 
 export interface ClientOptions {
-  readonly url: string;
+  readonly url?: string;
   readonly dataDir?: string;
+  /** A node's config file. */
+  readonly config?: string;
 }
 
 /** The broker answered, and said no. */
@@ -37,16 +41,21 @@ export class AdminClient {
     private readonly tokenSource: string,
   ) {}
 
-  static async open({ url, dataDir }: ClientOptions): Promise<AdminClient> {
-    const baseUrl = parseBaseUrl(url);
+  /** Finds the token as a node with the same flags, variables and file would. */
+  static async open({ url, dataDir, config }: ClientOptions): Promise<AdminClient> {
+    const settings = defaultSettings(config === undefined ? {} : givenSettings({ file: await readConfigFile(config) }));
+    const baseUrl = parseBaseUrl(url ?? urlOf(settings));
     const variable = process.env['QUORATE_ADMIN_TOKEN'];
     if (variable)
       return new AdminClient(baseUrl, parseValue(token, variable, 'QUORATE_ADMIN_TOKEN'), 'QUORATE_ADMIN_TOKEN');
-    const directory = dataDir ?? (process.env['QUORATE_DATA_DIR'] || SCHEMA['data.dir'].fallback);
+    if (settings['admin.token'] !== undefined) return new AdminClient(baseUrl, settings['admin.token'], config!);
+    const directory = dataDir ?? (process.env['QUORATE_DATA_DIR'] || settings['data.dir']);
     const file = join(directory, TOKEN_FILE);
     const stored = await readAdminToken(directory);
     if (stored === undefined)
-      throw new SettingError(`there is no ${file}; give the broker's --data-dir, or set QUORATE_ADMIN_TOKEN`);
+      throw new SettingError(
+        `there is no ${file}; give the broker's --data-dir or --config, or set QUORATE_ADMIN_TOKEN`,
+      );
     return new AdminClient(baseUrl, stored, file);
   }
 
@@ -83,6 +92,10 @@ export class AdminClient {
       throw new Error(`no answer from ${this.baseUrl} (${reason || message || code}); ${advice}`, { cause: error });
     }
   }
+}
+
+function urlOf({ 'http.listener': { host, port }, 'http.ssl.enable': usesTls }: Settings): string {
+  return `${usesTls ? 'https' : 'http'}://${formatAddress({ host: isWildcard(host) ? '127.0.0.1' : host, port })}`;
 }
 
 function parseBaseUrl(text: string): string {

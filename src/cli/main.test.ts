@@ -47,6 +47,8 @@ test.each([
   ['start --set num.partitions', '--set needs KEY=VALUE, as in --set num.partitions=6'],
   ['start --zone a --set broker.rack=b', 'broker.rack is given both by --set and by its own flag'],
   ['start --lisen a:1', "unknown option '--lisen' (Did you mean --listen?)"],
+  ["user create ann --pass=it's=secret", "unknown option '--pass'"],
+  ['user create ann -psecret', "unknown option '-p'"],
 ])('%s exits with 2 and one line', (line, message) => {
   expect(quorate(...line.split(' '))).toEqual({ status: 2, stdout: '', stderr: `quorate: ${message}\n` });
 });

@@ -17,4 +17,4 @@ try {
   process.stderr.write(`quorate: ${printable(message.replaceAll(/[\r\n]+/g, ' '))}\n`);
   process.exit(error instanceof SettingError ? EXIT_BAD_USAGE : EXIT_FAILURE);
 }
-process.exit(0);
+process.exit();

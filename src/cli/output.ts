@@ -35,9 +35,12 @@ function textOf(cell: Cell): string {
 /** Resolves once the text has left, so that the process may exit. A reader that has gone, such as `head`, is no error. */
 export function printLines(lines: readonly string[]): Promise<void> {
   return new Promise((resolve, reject) => {
-    process.stdout.once('error', () => {});
+    if (process.stdout.listenerCount('error', ignore) === 0) process.stdout.on('error', ignore);
     process.stdout.write(lines.map((line) => `${printable(line)}\n`).join(''), (error) =>
       error && (error as NodeJS.ErrnoException).code !== 'EPIPE' ? reject(error) : resolve(),
     );
   });
 }
+
+/** The callback of the write hears of it too. */
+function ignore(): void {}

@@ -5,8 +5,14 @@ import { SCHEMA, type SettingName } from '../config/schema.js';
 import { SettingError } from '../config/settings.js';
 import type { GivenValue, GivenValues } from '../config/sources.js';
 import { addAclCommands } from './acl.js';
+import { collect, splitAssignment } from './arguments.js';
+import { addClusterCommands } from './cluster.js';
+import { addGroupCommands } from './group.js';
+import { printable } from './output.js';
+import { addPlanCommand } from './plan.js';
 import { addQuotaCommands } from './quota.js';
 import { addTenantCommands } from './tenant.js';
+import { addTopicCommands } from './topic.js';
 import { addUserCommands } from './user.js';
 
 export interface StartArguments {
@@ -74,7 +80,7 @@ export function createProgram(start: (startArguments: StartArguments) => Promise
   });
 
   command.action((given: { config?: string; set?: string[] } & GivenValues) => {
-    const flags = new Map<string, GivenValue>(given.set?.map(splitAssignment));
+    const flags = new Map<string, GivenValue>(given.set?.map((text) => splitAssignment(text, 'num.partitions=6')));
     for (const { setting, attribute } of options) {
       if (given[attribute] === undefined) continue;
       if (flags.has(setting)) throw new SettingError(`${setting} is given both by --set and by its own flag`);
@@ -82,6 +88,10 @@ export function createProgram(start: (startArguments: StartArguments) => Promise
     }
     return start({ configPath: given.config, flags: Object.fromEntries(flags) });
   });
+  addTopicCommands(program);
+  addGroupCommands(program);
+  addClusterCommands(program);
+  addPlanCommand(program);
   addTenantCommands(program);
   addUserCommands(program);
   addAclCommands(program);
@@ -89,20 +99,11 @@ export function createProgram(start: (startArguments: StartArguments) => Promise
   return program;
 }
 
-function collect(value: string, earlier: string[] = []): string[] {
-  return [...earlier, value];
-}
-
-function splitAssignment(text: string): [name: string, value: string] {
-  const at = text.indexOf('=');
-  // The text is not repeated, as it may be a secret that lost its key.
-  if (at <= 0) throw new SettingError('--set needs KEY=VALUE, as in --set num.partitions=6');
-  return [text.slice(0, at).trim(), text.slice(at + 1)];
-}
-
 function usageError(commanderText: string): string {
-  return `quorate: ${commanderText
+  const text = commanderText
     .trim()
     .replace(/^error: /, '')
-    .replaceAll('\n', ' ')}\n`;
+    // What is joined to an unknown flag may be a secret, as in --password=X or -pX.
+    .replace(/^(unknown option '(?:--[^=']*(?==)|-[^-'])).*'/s, "$1'");
+  return `quorate: ${printable(text.replaceAll('\n', ' '))}\n`;
 }

@@ -1,22 +1,42 @@
-// The frame of the commands that talk to a running broker.
+// The frame of every command but `start`: shared flags, and output for people or for scripts.
 import type { Command } from 'commander';
 import { formatAddress } from '../config/address.js';
 import { SCHEMA } from '../config/schema.js';
+import { DEFAULT_TENANT } from '../tenancy/principal.js';
 import { AdminClient, type ClientOptions } from './admin-client.js';
 import { printLines } from './output.js';
 
-const EPILOGUE = `
-The admin token comes from QUORATE_ADMIN_TOKEN, or else from the file
-admin.token in the data directory.
+const TOKEN_HELP = `
+The admin token comes from QUORATE_ADMIN_TOKEN, or from --config, or else from
+the file admin.token in the data directory.`;
 
-Exit status: 0 on success, 1 if the broker refuses or cannot be reached,
-2 for a bad flag or value.`;
+const EXIT_HELP = `
+Exit status: 0 on success, 1 after a refusal or a failure, 2 for a bad flag
+or value.`;
 
 export interface Report {
   /** For scripts. */
   readonly json: unknown;
   /** For people. They are made safe for a terminal. */
   readonly lines: readonly string[];
+  /** For an answer that is bad news. */
+  readonly exitCode?: number;
+}
+
+/** As `remote`, for a command that calls no broker. */
+export function local<Arguments extends unknown[], Options>(
+  command: Command,
+  act: (args: Arguments, options: Options) => Report | Promise<Report>,
+): Command {
+  return command
+    .option('--json', 'print JSON')
+    .addHelpText('after', EXIT_HELP)
+    .action(async () => {
+      const options = command.opts<{ json?: boolean }>();
+      const { json, lines, exitCode } = await act(command.processedArgs as Arguments, options as Options);
+      await printLines(options.json ? [JSON.stringify(json)] : lines);
+      if (exitCode) process.exitCode = exitCode;
+    });
 }
 
 /**
@@ -27,15 +47,36 @@ export function remote<Arguments extends unknown[], Options>(
   command: Command,
   act: (api: AdminClient, args: Arguments, options: Options) => Promise<Report>,
 ): Command {
+  return local(withClientFlags(command), async (args: Arguments, options: Options & ClientOptions) =>
+    act(await AdminClient.open(options), args, options),
+  );
+}
+
+export function withClientFlags(command: Command): Command {
+  const url = `http://${formatAddress(SCHEMA['http.listener'].fallback)}`;
   return command
-    .option('--url <url>', "any node's HTTP address", `http://${formatAddress(SCHEMA['http.listener'].fallback)}`)
+    .option('--url <url>', `any node's HTTP address (default: ${url})`)
     .option('--data-dir <dir>', `where admin.token is (default: ${SCHEMA['data.dir'].fallback})`)
-    .option('--json', 'print JSON')
-    .addHelpText('after', EPILOGUE)
-    .action(async () => {
-      const options = command.opts<ClientOptions & { json?: boolean }>();
-      const api = await AdminClient.open(options);
-      const { json, lines } = await act(api, command.processedArgs as Arguments, options as Options);
-      await printLines(options.json ? [JSON.stringify(json)] : lines);
-    });
+    .option('--config <file>', "take those two, and the token, from a node's YAML file")
+    .addHelpText('after', TOKEN_HELP);
+}
+
+export interface TenantOptions {
+  readonly tenant: string;
+}
+
+/** A command about what a tenant owns. */
+export function tenantCommand(group: Command, usage: string, description: string): Command {
+  return group
+    .command(usage)
+    .description(description)
+    .option('--tenant <name>', 'the tenant to act in', DEFAULT_TENANT);
+}
+
+export function inTenant(route: string, { tenant }: TenantOptions): string {
+  return `${route}${route.includes('?') ? '&' : '?'}tenant=${encodeURIComponent(tenant)}`;
+}
+
+export function examples(...lines: string[]): string {
+  return `\nExamples:\n${lines.map((line) => `  ${line}`).join('\n')}`;
 }

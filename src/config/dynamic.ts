@@ -1,7 +1,7 @@
 // Broker configs that are set while the cluster runs, for one node or as the default of all.
 import { checkBatchLimit } from './cross-checks.js';
 import { IGNORED_TUNING, MISPLACED } from './dynamic-ignored.js';
-import { LONG_MAX, size } from './quantities.js';
+import { byteRate, LONG_MAX } from './quantities.js';
 import { define, SCHEMA, type Definition, type Settings } from './schema.js';
 import { bare, SettingError } from './setting-error.js';
 import { HONOURED } from './topic-schema.js';
@@ -18,7 +18,7 @@ export interface DynamicConfigs {
 
 export const NOTHING_DYNAMIC: DynamicConfigs = { broker: {}, cluster: {} };
 
-const rate = size(0, LONG_MAX);
+const rate = byteRate(0, LONG_MAX);
 const MOVE_RATE = 'leader.replication.throttled.rate';
 const MOVE_RATE_MIN = 1024;
 

@@ -20,6 +20,7 @@ test.each([
   'log:\n  retention:\n    ms: 1h\nnum:\n  partitions: 6',
   '\uFEFF# saved on Windows\r\nlog:\r\n  retention.hours: 1\r\nnum.partitions: "6"\r\n',
   '# carriage returns only\rlog.retention.ms: 1h\rnum.partitions: 6\r',
+  'log:\n\u00a0\u00a0retention.ms:\u00a01h\nnum.partitions: 6',
   '{"log.retention.ms": 3600000, "num.partitions": 6, "admin.token": null}',
 ])('reads %j', async (content) => {
   expect(await load(content)).toEqual(defaultSettings({ 'log.retention.ms': 3_600_000, 'num.partitions': 6 }));
@@ -36,6 +37,7 @@ test('values that YAML would take for numbers stay as written', async () => {
 
 test.each<[string | Buffer, string]>([
   ['num.partitions=6\ncluster.secret=hunter2', 'of the form "key: value"'],
+  ['```yaml\ncores: 1\n```', 'the page that it was copied from'],
   ['cores: 1\ncores: 1', 'line 2 is not valid YAML (duplicate key)'],
   ['node.id: 1\nnode:\n  id: 2', '"node.id" is set twice'],
   ['cluster.secret: "hunter2', 'not valid YAML'],

@@ -32,7 +32,10 @@ async function readText(path: string): Promise<string> {
   if (bytes.length > FILE_BYTES_MAX) throw new Error(`it is larger than the limit of ${displaySize(FILE_BYTES_MAX)}`);
   if (!isUtf8(bytes)) throw new Error('it is not UTF-8 text; save it as UTF-8');
   // YAML ends a line at a lone CR. The library does not, and would take a file that opens with a comment for empty.
-  return new TextDecoder().decode(bytes).replaceAll(/\r\n?/g, '\n');
+  const text = new TextDecoder().decode(bytes).replaceAll(/\r\n?/g, '\n');
+  if (/^```/m.test(text)) throw new Error('it still has the ``` lines of the page that it was copied from');
+  // Web pages turn indents into no-break spaces, which nobody can see. Those within a value are left alone.
+  return text.replaceAll(/^[ \u00a0]*(?:(?:[\w.]+:|-)[ \u00a0]+)?/gm, (lead) => lead.replaceAll('\u00a0', ' '));
 }
 
 async function parseYaml(text: string): Promise<unknown> {

@@ -24,6 +24,7 @@ const DURATION_UNITS: Units = [
   [MINUTE_MS, 'm', 'min', 'mins', 'minute', 'minutes'],
   [SECOND_MS, 's', 'sec', 'secs', 'second', 'seconds'],
   [1, 'ms'],
+  [7 * DAY_MS, 'w', 'week', 'weeks'],
 ];
 
 // A bare K, M or G is left out: it means 1024s to Java and 1000s to Kubernetes.
@@ -32,7 +33,8 @@ const SIZE_UNITS: Units = [
   [GiB, 'GiB', 'Gi'],
   [MiB, 'MiB', 'Mi'],
   [KiB, 'KiB', 'Ki'],
-  [1, 'B', 'bytes'],
+  [1, 'B', 'byte', 'bytes'],
+  [1e15, 'PB'],
   [1e12, 'TB'],
   [1e9, 'GB'],
   [1e6, 'MB'],
@@ -54,6 +56,26 @@ export function duration(minMs: number, maxMs: number): Quantity {
 
 export function size(minBytes: number, maxBytes: number): Quantity {
   return quantity('a size (B, KiB, MiB, GiB)', SIZE_UNITS, minBytes, maxBytes);
+}
+
+/** For Kafka's settings that count hours or minutes. A duration will do too, if it is a whole number of those. */
+export function timeIn(unitMs: number, min: number): Quantity {
+  const count = integer(min, INT_MAX);
+  const parse = (text: string): number | undefined =>
+    count.parse(/[a-z]$/i.test(text) ? String((duration(0, LONG_MAX).parse(text) ?? NaN) / unitMs) : text);
+  return { ...count, allowed: `${count.allowed}, or a duration such as 7d`, parse };
+}
+
+/** Bytes a second, with or without the "/s". */
+export function byteRate(minBytes: number, maxBytes: number): Quantity {
+  const type = size(minBytes, maxBytes);
+  const allowed = type.allowed.replace(/^a size \(.*?\)/, 'a rate such as 5MB/s or 64MiB/s,');
+  return { ...type, allowed, parse: (text) => type.parse(withoutPerSecond(text)) };
+}
+
+/** With a small b it is bits to those who write it so, and sizes ignore case. So that is left to be refused. */
+export function withoutPerSecond(text: string): string {
+  return /[KMGT]b\s?\//.test(text) ? text : text.replace(/\s?\/\s?s(ec(ond)?)?$/i, '');
 }
 
 /** Adds -1, Kafka's way to switch a limit off. */
@@ -94,7 +116,7 @@ function quantity(noun: string, units: Units, min: number, max: number): Quantit
 }
 
 function parseExactly(text: string, units: Units): bigint | undefined {
-  const match = /^([+-]?\d[\d_]{0,30})(?:\.(\d{1,12}))? ?([a-z]*)$/i.exec(text);
+  const match = /^([+-]?\d[\d_]{0,30})(?:\.(\d{1,12}))?\s?([a-z]*)$/i.exec(text);
   if (match === null) return undefined;
   const [, whole = '', fraction = '', unit = ''] = match;
   // Without a unit, "1.000" is a thousand to half the world.

@@ -1,6 +1,7 @@
 import { address, advertisable, hostName, httpUrl, keyUrl, listener } from './address.js';
 import { principalRules } from './principal-rules.js';
 import {
+  byteRate,
   DAY_MS,
   duration,
   GiB,
@@ -14,6 +15,7 @@ import {
   orUnlimited,
   ratio,
   size,
+  timeIn,
 } from './quantities.js';
 import { boolean, listOf, logins, matching, oneOf, secret, token, type ValueType } from './values.js';
 
@@ -76,7 +78,7 @@ export const SCHEMA = {
   'log.level': define(
     oneOf('trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent'),
     'info',
-    'Least severe level that is logged.',
+    'Least severe level that is logged. Only silent hides the audit log.',
   ),
   cores: define(integer(1, 64), 1, 'Event loops to run. Each is a node, with its own id, ports and journal.'),
   'memory.budget.bytes': define(
@@ -211,7 +213,7 @@ export const SCHEMA = {
   ),
   'replica.moves.max': define(integer(1, 10_000), 16, 'Replicas that the cluster moves at once by itself.'),
   'replica.move.bytes.per.second': define(
-    size(1024, LONG_MAX),
+    byteRate(1024, LONG_MAX),
     64 * MiB,
     'Rate at which one node copies old records to a new replica on another.',
   ),
@@ -222,7 +224,7 @@ export const SCHEMA = {
     'Free space below which writes are refused. 0 derives it from memory.budget.bytes: 448 MiB a core by default.',
   ),
   'log.scrub.interval.ms': define(timerDelay, HOUR_MS, 'Rest between two passes that read all segments back.'),
-  'log.scrub.bytes.per.second': define(size(1024, LONG_MAX), 16 * MiB, 'Rate at which segments are read back.'),
+  'log.scrub.bytes.per.second': define(byteRate(1024, LONG_MAX), 16 * MiB, 'Rate at which segments are read back.'),
   'journal.accept.loss': define(
     boolean,
     false,
@@ -303,7 +305,7 @@ export const SCHEMA = {
     'Most memory for keys in one pass of compaction. More keys take more passes.',
   ),
   'log.cleaner.io.max.bytes.per.second': define(
-    size(1024, LONG_MAX),
+    byteRate(1024, LONG_MAX),
     LONG_MAX,
     'Rate at which compaction may read and write.',
   ),
@@ -342,7 +344,7 @@ export const SCHEMA = {
     'Partitions that groups and their offsets are spread over. Read when they are first created.',
   ),
   'offsets.retention.minutes': define(
-    integer(1, INT_MAX),
+    timeIn(MINUTE_MS, 1),
     7 * 24 * 60,
     'How long committed offsets are kept once their group has no members, or no longer subscribes to their topic.',
   ),
@@ -385,9 +387,9 @@ export const SETTING_NAMES = Object.keys(SCHEMA) as readonly SettingName[];
 
 /** Kafka's coarser spellings of two durations. As in Kafka, the finest one given wins, so they are listed coarsest first. */
 export const ALIASES = {
-  'log.retention.hours': { setting: 'log.retention.ms', unitMs: HOUR_MS, type: orUnlimited(integer(0, INT_MAX)) },
-  'log.retention.minutes': { setting: 'log.retention.ms', unitMs: MINUTE_MS, type: orUnlimited(integer(0, INT_MAX)) },
-  'log.roll.hours': { setting: 'log.roll.ms', unitMs: HOUR_MS, type: integer(1, INT_MAX) },
+  'log.retention.hours': { setting: 'log.retention.ms', unitMs: HOUR_MS, type: orUnlimited(timeIn(HOUR_MS, 0)) },
+  'log.retention.minutes': { setting: 'log.retention.ms', unitMs: MINUTE_MS, type: orUnlimited(timeIn(MINUTE_MS, 0)) },
+  'log.roll.hours': { setting: 'log.roll.ms', unitMs: HOUR_MS, type: timeIn(HOUR_MS, 1) },
 } as const;
 
 export type AliasName = keyof typeof ALIASES;

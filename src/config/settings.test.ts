@@ -61,7 +61,7 @@ test.each([
   ['log.retention.ms', '9223372036854775808'],
   ['log.retention.ms', '0.5ms'],
   ['log.retention.ms', '1GiB'],
-  ['log.retention.hours', '1h'],
+  ['log.retention.hours', '1ms'],
   ['connections.max.idle.ms', '30d'],
   ['message.max.bytes', '1M'],
   ['memory.budget.bytes', '4MiB'],
@@ -174,4 +174,22 @@ test('descriptions give plain values and true sources, and hide secrets', () => 
   expect(entry('default.replication.factor')).toMatchObject({ value: '3', source: 'default', type: 'int' });
   expect(entry('cluster.secret')).toMatchObject({ value: null, sensitive: true, source: 'static' });
   expect(JSON.stringify(described)).not.toContain('hunter2');
+});
+
+test.each([
+  ['replica.move.bytes.per.second', '5 MB/s', { 'replica.move.bytes.per.second': 5e6 }],
+  ['log.scrub.bytes.per.second', '64mib / sec', { 'log.scrub.bytes.per.second': 64 * 2 ** 20 }],
+  ['message.max.bytes', '256\u00a0KiB', { 'message.max.bytes': 262_144 }],
+  ['log.retention.hours', '2 weeks', { 'log.retention.ms': 14 * 86_400_000 }],
+  ['offsets.retention.minutes', '1.5h', { 'offsets.retention.minutes': 90 }],
+])('%s can be typed as %s', (name, text, expected) => {
+  expect(resolveSettings({ flags: { [name]: text } })).toMatchObject(expected);
+});
+
+test.each([
+  ['replica.move.bytes.per.second', '5 Mb/s'],
+  ['message.max.bytes', '5 MB/s'],
+  ['log.retention.hours', '90m'],
+])('%s cannot be typed as %s', (name, text) => {
+  expect(() => resolveSettings({ flags: { [name]: text } })).toThrow(`${name} cannot be "${text}"`);
 });

@@ -17,15 +17,20 @@ export interface SettingSources {
 }
 
 /** Throws SettingError for a bad value in any source, even one that another overrides. */
-export function resolveSettings({ flags = {}, environment = {}, file }: SettingSources): Settings {
-  const given = {
+export function resolveSettings(sources: SettingSources): Settings {
+  const given = givenSettings(sources);
+  const settings = defaultSettings(given);
+  checkTogether(settings, given);
+  return settings;
+}
+
+/** Only what the sources set. Each value is checked, but not whether they make a node together. */
+export function givenSettings({ flags = {}, environment = {}, file }: SettingSources): Partial<Settings> {
+  return {
     ...(file && parseSource(file.values, (name) => `${name} (in ${file.path})`)),
     ...parseEnvironment(environment),
     ...parseSource(flags, (name) => name),
   };
-  const settings = defaultSettings(given);
-  checkTogether(settings, given);
-  return settings;
 }
 
 /** The defaults with `overrides` on top. Nothing is checked. */

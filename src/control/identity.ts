@@ -26,7 +26,9 @@ export function writeIdentity(disk: Disk, identity: Identity): Promise<void> {
 export function checkOwner(identity: Identity, nodeId: number, store: Identity['store']): void {
   if (identity.store !== store) {
     const was =
-      identity.store === 'etcd' ? 'a cluster node, and needs --etcd' : 'a single node, and cannot be used with --etcd';
+      identity.store === 'etcd'
+        ? 'a cluster node, and needs --etcd'
+        : 'a single node, and cannot be used with --etcd before "quorate cluster grow"';
     throw new Error(`the data directory belongs to ${was}`);
   }
   if (identity.nodeId !== nodeId) {
@@ -35,15 +37,20 @@ export function checkOwner(identity: Identity, nodeId: number, store: Identity['
 }
 
 /** Throws unless the store is the directory's own, and no older than when it was last seen. */
-export function checkStore(identity: Identity, clusterId: string | undefined, revision: number): void {
+export function checkStore(
+  identity: Pick<Identity, 'clusterId' | 'storeRevision'>,
+  clusterId: string | undefined,
+  revision: number,
+): void {
   if (clusterId !== identity.clusterId) {
-    const found = clusterId === undefined ? 'is empty' : `holds cluster ${clusterId}`;
+    const found =
+      clusterId === undefined ? 'is empty; "quorate cluster restore" fills it' : `holds cluster ${clusterId}`;
     throw new Error(`the data directory belongs to cluster ${identity.clusterId}, but the metadata store ${found}`);
   }
   if (revision < identity.storeRevision) {
     throw new Error(
       `the metadata store is at revision ${revision}, but this node has seen ${identity.storeRevision}; ` +
-        'it has lost data or was restored from a backup',
+        'it has lost data or was restored from a backup, and needs "quorate cluster restore"',
     );
   }
 }

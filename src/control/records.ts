@@ -1,12 +1,17 @@
 // What the metadata store holds. Values are JSON; `ClusterRecord.formatVersion` covers all of them.
 import type { Address } from '../platform/network.js';
 import type { Assignment } from '../replication/assignment.js';
+import type { StoreChange } from './store/store.js';
 
 export const METADATA_FORMAT_VERSION = 1;
 
 export interface ClusterRecord {
   readonly formatVersion: number;
   readonly clusterId: string;
+  /** Added to the store's own revisions, once the metadata has come from another store. */
+  readonly revisionBase?: number;
+  /** The command that has yet to finish filling the store. No node runs meanwhile. */
+  readonly filling?: 'restore' | 'grow';
 }
 
 /** Random, and told to no client. Every node derives the same made-up SCRAM salts from it, for unknown users. */
@@ -96,3 +101,14 @@ export const keys = {
   groupConfig: (tenant: string, groupId: string): string => `configs/groups/${tenant}/${groupId}`,
   counter: (name: 'log-id' | 'producer-id'): string => `counters/${name}`,
 } as const;
+
+/** Null if the changes delete the cluster's record, and undefined if they leave it alone. */
+export function clusterIn(changes: readonly StoreChange[]): ClusterRecord | null | undefined {
+  const change = changes.findLast(({ key }) => key === keys.cluster);
+  return change && (change.value === undefined ? null : (JSON.parse(change.value) as ClusterRecord));
+}
+
+/** The stretches of partitions that have consecutive log ids, in order. */
+export function logRunsOf({ firstLogId, pinned, growths = [] }: TopicRecord): Omit<Growth, 'id'>[] {
+  return [{ firstIndex: 0, firstLogId, pinned }, ...growths];
+}

@@ -21,7 +21,7 @@ export interface RegistrationParts {
   readonly fail: (error: unknown) => void;
 }
 
-/** Joins a node to its cluster, and stops it if the store ever turns out not to be that cluster's. */
+/** Joins a node to its cluster, and stops it if it is ever removed or replaced. */
 export class Registration {
   private timer: Timer | undefined;
   private saving: Promise<void> | undefined;
@@ -29,12 +29,15 @@ export class Registration {
 
   constructor(private readonly parts: RegistrationParts) {}
 
-  /** Waits for the store for as long as it takes. A new directory adopts the store's cluster, or founds one. */
+  /**
+   * Waits for the store for as long as it takes. A new directory adopts the store's cluster, or founds one. Resolves to
+   * undefined if a command is still filling the store.
+   */
   async findCluster(
     known: Identity | undefined,
     owner: Pick<Identity, 'nodeId' | 'store'>,
     acceptsLoss: boolean,
-  ): Promise<Identity> {
+  ): Promise<Identity | undefined> {
     const { store, view, disk, random } = this.parts;
     await this.persist(async () => {
       await store.sync();
@@ -46,6 +49,7 @@ export class Registration {
       });
       return false;
     });
+    if (view.cluster?.filling !== undefined) return undefined;
     if (known !== undefined) checkStore(known, view.cluster?.clusterId, view.revision);
     else if (owner.store === 'embedded' && !acceptsLoss) refuseLostCore(view, owner.nodeId);
     const { clusterId, formatVersion } = view.cluster!;
@@ -115,7 +119,6 @@ export class Registration {
     let savedRevision = identity.storeRevision;
     this.unsubscribe = view.subscribe(() => {
       try {
-        checkStore(seen, view.cluster?.clusterId, view.revision);
         if (!view.nodes.has(node.nodeId)) throw new Error(`node ${node.nodeId} has been removed from the cluster`);
         if (view.nodes.get(node.nodeId)?.value.processId !== node.processId) {
           throw new Error(`another process has registered as node ${node.nodeId}`);

@@ -20,7 +20,7 @@ export function surplusCores(view: ClusterView, hostId: number, coreCount: numbe
   const holdings = busyIds.map((nodeId) => `node ${nodeId} holds ${counts.get(nodeId)} replica(s)`);
   throw new Error(
     `cores cannot go down to ${coreCount} while ${holdings.join(' and ')}; start with --cores ${neededCount}, ` +
-      `drain with PUT /v1/cluster/nodes/{id}/drain, and wait until GET /v1/cluster/nodes shows 0 replicas there`,
+      'and empty those nodes with "quorate cluster drain"',
   );
 }
 

@@ -1,14 +1,16 @@
 import type { Clock } from '../platform/clock.js';
 import { type Assignment, initialAssignment } from '../replication/assignment.js';
-import type {
-  ClusterRecord,
-  ConfigRecord,
-  DrainRecord,
-  LoginKeyRecord,
-  NodeRecord,
-  PartitionRecord,
-  TombstoneRecord,
-  TopicRecord,
+import {
+  type ClusterRecord,
+  type ConfigRecord,
+  type DrainRecord,
+  type LoginKeyRecord,
+  type NodeRecord,
+  type PartitionRecord,
+  type TombstoneRecord,
+  type TopicRecord,
+  keys,
+  logRunsOf,
 } from './records.js';
 import type { StoreChange, StoreEntry, StoreObserver } from './store/store.js';
 import { setOrDelete, type Stored } from './stored.js';
@@ -71,6 +73,8 @@ export class ClusterView implements StoreObserver {
   private readonly topicsById = new Map<string, TopicInfo>();
   private readonly topicsByTenant = new Map<string, Map<string, TopicInfo>>();
   private readonly revisionsByKey = new Map<string, number>();
+  /** Of every record but those of partitions, which are most of them and can be written out again. */
+  private readonly textsByKey = new Map<string, string>();
   private readonly listeners = new Set<(change: ViewChange) => void>();
 
   constructor(private readonly clock: Clock) {}
@@ -104,6 +108,21 @@ export class ClusterView implements StoreObserver {
 
   config(key: string): Stored<ConfigRecord> {
     return this.configs.get(key) ?? NO_CONFIG;
+  }
+
+  /** 0 if there is no such record. */
+  revisionOf(key: string): number {
+    return this.revisionsByKey.get(key) ?? 0;
+  }
+
+  /** Records as the store holds them, of whatever kind. */
+  entries(isWanted: (key: string) => boolean, withPartitions: boolean): [key: string, value: string][] {
+    const entries = [...this.textsByKey].filter(([key]) => isWanted(key));
+    for (const { topicId, partitions } of withPartitions ? this.allTopics() : []) {
+      for (const { index, assignment, revision } of partitions)
+        if (revision > 0) entries.push([keys.partition(topicId, index), JSON.stringify(assignment)]);
+    }
+    return entries;
   }
 
   /** Listeners run in the order in which they subscribed. Returns the function that unsubscribes. */
@@ -163,6 +182,8 @@ export class ClusterView implements StoreObserver {
     const value: unknown = text === undefined ? undefined : JSON.parse(text);
     const [kind = '', ...path] = key.split('/');
     const [first = '', second = ''] = path;
+    if (text === undefined) this.textsByKey.delete(key);
+    else if (kind !== 'partitions') this.textsByKey.set(key, text);
     switch (kind) {
       case 'cluster':
         this.cluster = value as ClusterRecord | undefined;
@@ -245,7 +266,7 @@ export class ClusterView implements StoreObserver {
 /** Gives the topic the partitions that its record has gained. */
 function addPartitions(topic: TopicInfo): void {
   const { record, partitions } = topic;
-  const runs = [{ ...record, firstIndex: 0 }, ...(record.growths ?? [])];
+  const runs = logRunsOf(record);
   for (const [at, { firstIndex, firstLogId, pinned }] of runs.entries()) {
     const endIndex = runs[at + 1]?.firstIndex ?? record.placement.length;
     for (let index = partitions.length; index < endIndex; index++) {

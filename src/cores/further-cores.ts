@@ -18,6 +18,7 @@ export class FurtherCores {
   readonly ready: Promise<unknown>;
   private readonly processes: readonly CoreProcess[];
   private store: SharedStore | undefined;
+  private isOpen = false;
   private stopping: Promise<Error | undefined> | undefined;
 
   /** The processes load their code while the first core starts, and touch nothing before `open`. */
@@ -47,6 +48,8 @@ export class FurtherCores {
 
   /** Call once the first core has shown that the directory and the store belong together. */
   open(): void {
+    if (this.isOpen) return;
+    this.isOpen = true;
     for (const [index, core] of this.processes.entries())
       core.send({ kind: 'open', hostSettings: this.settings, core: index + 1 });
   }

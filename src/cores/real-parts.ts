@@ -1,5 +1,6 @@
 // What a node takes from the real world, whichever core it runs on.
 import type { Settings } from '../config/settings.js';
+import { RebasedStore } from '../control/store/rebased.js';
 import type { MetadataStore } from '../control/store/store.js';
 import type { NodeParts } from '../node/parts.js';
 import { systemClock } from '../platform/clock.js';
@@ -29,12 +30,9 @@ export function realParts(
 export async function openEtcd(settings: Settings, logger: Logger, { forEtcd }: RealSecurity): Promise<MetadataStore> {
   // The etcd client takes longer to load than a single node takes to start.
   const { EtcdStore } = await import('../control/store/etcd.js');
-  return new EtcdStore({
-    endpoints: settings['etcd.endpoints'],
-    prefix: settings['etcd.prefix'],
-    tls: forEtcd,
-    logger,
-  });
+  return new RebasedStore(
+    new EtcdStore({ endpoints: settings['etcd.endpoints'], prefix: settings['etcd.prefix'], tls: forEtcd, logger }),
+  );
 }
 
 /** Clients must not be able to take the descriptors that storage and peers need. */

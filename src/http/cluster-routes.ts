@@ -7,7 +7,7 @@ import { type Answer, listed, route } from './route.js';
 
 const ELECTION_TIMEOUT_MS = 8000;
 
-const node = z.object({
+export const node = z.object({
   nodeId: z.int(),
   zone: z.string().nullable(),
   pool: z.string().nullable(),

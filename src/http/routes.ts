@@ -1,14 +1,20 @@
 import { aclRoutes } from './acl-routes.js';
 import { clusterRoutes } from './cluster-routes.js';
+import { groupRoutes } from './group-routes.js';
+import { operationRoutes } from './operation-routes.js';
 import { poolRoutes } from './pool-routes.js';
 import { quotaRoutes } from './quota-routes.js';
 import type { Route } from './route.js';
 import { tenantRoutes } from './tenant-routes.js';
+import { topicRoutes } from './topic-routes.js';
 import { userRoutes } from './user-routes.js';
 
 /** Drives dispatch, the OpenAPI document and the test of who may call what, so the three cannot disagree. */
 export const ROUTES: readonly Route[] = [
+  ...topicRoutes,
+  ...groupRoutes,
   ...clusterRoutes,
+  ...operationRoutes,
   ...tenantRoutes,
   ...userRoutes,
   ...aclRoutes,

@@ -4,9 +4,11 @@ import { readRequestHeader, writeResponseHeader } from '../../wire/headers.js';
 import { lentBytes, type Loan } from '../../wire/loans.js';
 import { MalformedMessageError, Reader } from '../../wire/reader.js';
 import { Writer } from '../../wire/writer.js';
+import { clientLabel } from '../coordinator/groups/limits.js';
 import { bufferPool } from '../platform/buffer-pool.js';
 import type { Clock } from '../platform/clock.js';
 import { BadFrameError, FRAME_PREFIX_BYTES, type Link, type LinkHandler } from '../platform/network.js';
+import type { CountedConnection } from '../service/connection-survey.js';
 import { ProduceOrder } from '../service/produce-order.js';
 import type { Services } from '../service/services.js';
 import type { Logger } from '../telemetry/logger.js';
@@ -65,6 +67,10 @@ export class Connection implements LinkHandler, Contender {
   share: Share | undefined;
   /** The scheduler has admitted the next request, which keeps that while it waits for a quota. */
   private hasTurn = false;
+  sentBytes = 0;
+  private requestCount = 0;
+  /** Of the latest request. */
+  private clientId: string | null = null;
   private readonly turns: Turn[] = [];
   /** Set once the tenant is known. */
   private gate: QuotaGate | undefined;
@@ -83,6 +89,15 @@ export class Connection implements LinkHandler, Contender {
 
   get remoteHost(): string {
     return this.link.remoteHost;
+  }
+
+  get caller(): CountedConnection['caller'] {
+    const { tenant, user } = this.login?.isStranger === true ? { tenant: '', user: '' } : this.principal;
+    return { tenant, user, host: this.link.remoteHost, clientId: clientLabel(this.clientId ?? '') };
+  }
+
+  get totals(): CountedConnection['totals'] {
+    return [this.requestCount, this.link.receivedBytes, this.sentBytes];
   }
 
   /** Undefined for a tenant without quotas. */
@@ -219,6 +234,8 @@ export class Connection implements LinkHandler, Contender {
 
   private dispatch(api: Api | DataApi | undefined, reader: Reader, services: Services): void {
     const { apiKey, apiVersion: version, correlationId, clientId } = readRequestHeader(reader);
+    this.requestCount++;
+    this.clientId = clientId;
     if (api === undefined) throw new BadFrameError(`API ${apiKey} is not served`);
     const { codec } = api;
     if (apiKey === ApiVersions.key && version > codec.versions.max) {
@@ -332,7 +349,9 @@ class Turn implements Exchange<unknown> {
     writer.int32(0);
     writeResponseHeader(writer, this.codec, this.version, this.correlationId);
     this.codec.encodeResponse(writer, response, this.version);
-    writer.patchInt32(0, writer.position + lentBytes(loans) - FRAME_PREFIX_BYTES);
+    const sizeBytes = writer.position + lentBytes(loans);
+    writer.patchInt32(0, sizeBytes - FRAME_PREFIX_BYTES);
+    connection.sentBytes += sizeBytes;
     // The records that it refers to may be overwritten before the next flush.
     if (loans.length > 0) return connection.link.send(writer.finish(), memory, loans);
     this.encoded = writer.finish();

@@ -31,7 +31,7 @@ export interface FrontDoorParts {
 export class FrontDoor {
   readonly gatekeeper: Gatekeeper;
   private readonly listeners: Listener[] = [];
-  private readonly connections = new Set<Connection>();
+  readonly connections = new Set<Connection>();
   private readonly drops: CounterFamily;
   private readonly timer: Timer;
   private services: Services | undefined;

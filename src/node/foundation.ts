@@ -2,6 +2,7 @@ import { checkOwner, type Identity, readIdentity } from '../control/identity.js'
 import { Registration } from '../control/registration.js';
 import type { MetadataStore } from '../control/store/store.js';
 import { ClusterView } from '../control/view.js';
+import { guardView } from '../control/view-guard.js';
 import { ProducerState } from '../partition/producer-state.js';
 import { DiskSpace } from '../storage/disk-space.js';
 import { Scrub } from '../storage/scrub.js';
@@ -47,16 +48,25 @@ export async function openFoundation(parts: NodeParts): Promise<Foundation> {
   if (known === undefined && storage.logs.size > 0)
     throw new Error('the file "identity" is missing from a data directory that holds records');
 
-  const store = await parts.openStore(disk, fail);
-  const view = new ClusterView(clock);
-  const registration = new Registration({ ...parts, disk, store, view });
-  teardown.add(() => store.close());
-  teardown.add(() => registration.close());
-  teardown.add(() => space.close());
-  store.watch(view);
-  const identity = await registration.findCluster(known, owner, settings['journal.accept.loss']);
-  lookAfterDisk(parts, space, storage);
-  return { space, storage, store, view, registration, identity };
+  for (;;) {
+    const store = await parts.openStore(disk, fail);
+    const view = new ClusterView(clock);
+    const registration = new Registration({ ...parts, disk, store, view });
+    teardown.add(() => store.close());
+    teardown.add(() => registration.close());
+    teardown.add(() => space.close());
+    store.watch(guardView(view, fail));
+    const identity = await registration.findCluster(known, owner, settings['journal.accept.loss']);
+    if (identity !== undefined) {
+      lookAfterDisk(parts, space, storage);
+      return { space, storage, store, view, registration, identity };
+    }
+    const { takePartInRestore } = await import('../control/restore/take-part.js');
+    const logs = Array.from(storage.logs.values(), ({ state }) => state);
+    await takePartInRestore({ ...parts, nodeId: owner.nodeId, known, logs, store, view, disk });
+    // A restore ends by changing what revisions mean, so everything is read again.
+    await store.close();
+  }
 }
 
 function lookAfterDisk(parts: NodeParts, space: DiskSpace, storage: Storage<ProducerState>): void {

@@ -29,6 +29,8 @@ export interface NodeParts {
   readonly hostId?: number;
   /** On a host with several cores. Until then no topic is created, as it would be placed on only some of them. */
   readonly allCoresJoined?: Promise<void> | undefined;
+  /** The node has found its cluster's metadata being restored, which waits to hear from every core. */
+  readonly onRestore?: (() => void) | undefined;
   readonly metrics: Metrics;
   readonly logger: Logger;
   /** Gains a step for everything that is started, so it also undoes a start that fails half way. */

@@ -41,6 +41,7 @@ import { TransactionAdminService } from '../service/transaction-admin.js';
 import { TRANSACTIONS_TOPIC } from '../service/transactions.js';
 import { peerViewSync } from '../service/view-sync.js';
 import { ZoneRoutes } from '../service/zone-routes.js';
+import { wireAdministration } from './administration.js';
 import type { Cluster } from './cluster.js';
 import type { Foundation } from './foundation.js';
 import { every, type NodeParts, REVIEW_MS } from './parts.js';
@@ -123,16 +124,21 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     counters: new TrafficCounters(metrics),
     scheduler,
   };
+  const administered = {
+    configs: new ConfigService({ ...shared, catalog }),
+    nodes: new NodeService(shared),
+    offsets: new OffsetService(dataPath),
+  };
   const services: Services = {
+    ...administered,
+    ...wireAdministration({ ...dataPath, ...administered, topics, router: groups.router, calls: cluster.calls }),
     access: shared.access,
     acls: new AclService(shared),
     cluster: new ClusterService(shared),
     topics,
-    configs: new ConfigService({ ...shared, catalog }),
     logDirs: new LogDirService({ ...shared, partitions }),
     recordDeletion: new RecordDeletionService(dataPath),
     moves: new MoveService(shared),
-    nodes: new NodeService(shared),
     pools: new PoolService(shared),
     ...wireTenants({ ...shared, catalog, calls: cluster.calls, groups, transactions }),
     producers,
@@ -145,7 +151,6 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
       readAhead: new ReadAhead(parts.clock),
       fetchBytesMax: settings['fetch.max.bytes'],
     }),
-    offsets: new OffsetService(dataPath),
     groups,
     lag: new LagService({ ...shared, partitions: partitions.byLogId, router: groups.router, calls: cluster.calls }),
     transactions,

@@ -3,7 +3,12 @@ import type { Principal } from '../tenancy/principal.js';
 
 /** The log of administrative changes. Its lines are the only ones with `"audit":true`. */
 export class Audit {
-  constructor(private readonly logger: Logger) {}
+  private readonly logger: Logger;
+
+  /** Turning down the noise must not lose the record of who did what. Only `silent` does that. */
+  constructor(logger: Logger) {
+    this.logger = ['warn', 'error', 'fatal'].includes(logger.level) ? logger.child({}, { level: 'info' }) : logger;
+  }
 
   /**
    * For a change that has been made. `action` is fixed text such as "topic deleted". `details` holds no secret, and

@@ -44,7 +44,9 @@ import {
 } from './messages.js';
 import { admitCommit } from './offset-commit.js';
 import { fetchOffsets, type FetchReply, type TopicQuery } from './offset-fetch.js';
+import type { OffsetRecord } from './pending-offsets.js';
 import type { GroupKey, GroupRecord } from './records.js';
+import { admitsReset, fenceMembers, type ResetReply } from './reset.js';
 import { heartbeat, leave, restoreGroup } from './session.js';
 import { GroupStore } from './store.js';
 import { startSweeping } from './sweep.js';
@@ -167,6 +169,25 @@ export class GroupMachine implements StateMachine<GroupRecord> {
     const group = this.groups.get(key) ?? (claim.generationId < 0 ? this.create(key) : ErrorCode.GroupIdNotFound);
     const reply = typeof group === 'number' ? group : admitCommit(group, claim, records);
     return { records: reply === ErrorCode.None ? records : [], reply };
+  }
+
+  /** What a reset to these offsets would do. A quota on groups is left for the reset itself to meet. */
+  rehearseReset(key: GroupKey, records: readonly OffsetRecord[]): ResetReply | ErrorCode {
+    const group = this.groups.get(key);
+    if (group !== undefined && !admitsReset(group)) return ErrorCode.NonEmptyGroup;
+    const stored = this.store.get(key)?.offsets;
+    const previousOffsets = records.map(
+      ({ topicId, partitionIndex }) => stored?.get(topicId)?.get(partitionIndex)?.offset ?? null,
+    );
+    return { fencedMembers: group?.members.size ?? 0, previousOffsets };
+  }
+
+  /** For a reset that `rehearseReset` has just allowed. Creates the group if need be. */
+  prepareReset(key: GroupKey): readonly GroupRecord[] | ErrorCode {
+    const group = this.groups.get(key) ?? this.create(key);
+    if (typeof group === 'number') return group;
+    fenceMembers(group);
+    return this.written.splice(0);
   }
 
   /** Undefined while the view is too far behind to answer. */

@@ -89,6 +89,25 @@ export class OffsetsMachine implements StateMachine<OffsetsTopicRecord> {
     return this.alsoDropping(key, decision, (place) => places.has(place));
   }
 
+  /**
+   * One step of a reset, which gives `reply` if it is the last. All that could undo the reset goes first, in as many
+   * steps as that takes, and then the offsets move together.
+   */
+  resetOffsets<Reply>(
+    key: GroupKey,
+    offsets: readonly OffsetRecord[],
+    reply: Reply,
+  ): Decision<OffsetsTopicRecord, Reply | ErrorCode | typeof UNFINISHED> {
+    this.revive(key);
+    const records = this.groups.prepareReset(key);
+    if (typeof records === 'number') return { records: [], reply: records };
+    const places = new Set(offsets.map(placeOf));
+    const dropping = (first: readonly GroupRecord[]) =>
+      this.alsoDropping<Reply | ErrorCode>(key, { records: first, reply }, (place) => places.has(place));
+    const whole = dropping([...records, ...offsets]);
+    return whole.reply === UNFINISHED ? { ...dropping(records), reply: UNFINISHED } : whole;
+  }
+
   /** One step of erasing a tenant's groups and offsets. The reply says whether nothing is left. */
   eraseTenant(tenant: string): Decision<OffsetsTopicRecord, boolean> {
     const { groups, pending } = this;

@@ -1,6 +1,16 @@
 // Every quota, with how it is written. Parsing, the CLI, HTTP, Kafka's quota APIs and the metrics all read this table.
 import { nearestName } from '../../config/nearest.js';
-import { displaySize, duration, INT_MAX, integer, KiB, MINUTE_MS, SECOND_MS, size } from '../../config/quantities.js';
+import {
+  displaySize,
+  duration,
+  INT_MAX,
+  integer,
+  KiB,
+  MINUTE_MS,
+  SECOND_MS,
+  size,
+  withoutPerSecond,
+} from '../../config/quantities.js';
 import { quote, SettingError } from '../../config/setting-error.js';
 
 interface Measure {
@@ -36,8 +46,7 @@ function count(min: number, max = INT_MAX): Measure {
 function perSecond(measure: Measure): Measure {
   return {
     allowed: measure.allowed,
-    // With a small b it is bits to those who write it so, and sizes ignore case.
-    parse: (text) => (/[KMGT]b ?\//.test(text) ? undefined : measure.parse(text.replace(/ ?\/ ?s(ec(ond)?)?$/i, ''))),
+    parse: (text) => measure.parse(withoutPerSecond(text)),
     display: (value) => `${measure.display(value)}/s`,
   };
 }

@@ -1,0 +1,178 @@
+// Works out, from a backup and from what the nodes hold now, the metadata that loses nothing. No I/O.
+import type { Assignment } from '../../replication/assignment.js';
+import { type CounterRecord, type Growth, keys, logRunsOf, type TopicRecord } from '../records.js';
+import { type LoginRecord, tenantKeys, type TenantRecord } from '../tenant-records.js';
+import { type HeldCopy, restorePartition } from './restored-partition.js';
+import { type Entry, isInOutline, type NodeReport, type Snapshot } from './snapshot.js';
+
+// Each is far more than a cluster uses up between a node's last note of it and a crash.
+const REVISION_MARGIN = 1e9;
+const LOG_ID_MARGIN = 1e6;
+/** Ten thousand blocks. Every start of a node takes one. */
+export const PRODUCER_ID_MARGIN = 1e12;
+
+/** Has no users, so that records whose owner is unknown are shown to nobody but an operator. */
+export const FOUND_TENANT = 'lost-and-found';
+const KEEP_EVERYTHING = { 'cleanup.policy': 'delete', 'retention.ms': '-1', 'retention.bytes': '-1' };
+
+export interface RestorePlan {
+  /** Without the cluster's own record. */
+  readonly entries: Entry[];
+  readonly revisionBase: number;
+  /** Each as TENANT/TOPIC, and for partitions with -INDEX after that. */
+  readonly findings: {
+    readonly topicsCreatedSince: string[];
+    readonly topicsDeletedSince: string[];
+    readonly topicsWithoutName: string[];
+    readonly partitionsWithoutMajority: string[];
+    readonly tenantsWithoutUsers: string[];
+  };
+}
+
+type Records = Map<string, string>;
+
+/** The nodes that a restore must hear from. Those that have reported may know of more than the backup does. */
+export function expectedNodeIds(backup: Snapshot, reports: readonly NodeReport[]): number[] {
+  const { entries } = newestOf(backup, reports);
+  return entries.flatMap(([key]) => (key.startsWith('nodes/') ? Number(key.split('/')[1]) : [])).sort((a, b) => a - b);
+}
+
+export function planRestore(backup: Snapshot, reports: readonly NodeReport[], newId: () => string): RestorePlan {
+  const newest = newestOf(backup, reports);
+  const [old, current] = [new Map(backup.entries), new Map(newest.entries)];
+  const records: Records = new Map([
+    ...backup.entries.filter(([key]) => isFromBackup(key, old, current)),
+    ...newest.entries.filter(([key]) => isInOutline(key)),
+  ]);
+  const copiesByTopic = copiesOf(reports);
+  let nextLogId = counterIn(records, 'log-id');
+  for (const { copies } of reports) for (const { logId } of copies) nextLogId = Math.max(nextLogId, logId + 1);
+  nextLogId += LOG_ID_MARGIN;
+
+  const [oldTopics, namedTopics] = [topicsIn(old), topicsIn(records)];
+  const nameless = [...copiesByTopic]
+    .filter(([topicId]) => !namedTopics.has(topicId) && !records.has(keys.tombstone(topicId)))
+    .filter(([, partitions]) => [...partitions.values()].flat().some(({ end }) => end.offset > 0))
+    .map(([topicId]) => foundTopic(topicId));
+  if (nameless.length > 0) {
+    const key = tenantKeys.tenant(FOUND_TENANT);
+    const { id = newId() } = read<TenantRecord>(records, key) ?? {};
+    records.set(key, JSON.stringify({ id } satisfies TenantRecord));
+  }
+
+  const reportedIds = new Set(reports.map(({ nodeId }) => nodeId));
+  const partitionsWithoutMajority: string[] = [];
+  for (const known of [...namedTopics.values(), ...nameless]) {
+    const copies = copiesByTopic.get(known.topicId) ?? new Map<number, HeldCopy[]>();
+    const topic = withAllPartitions(known, copies, () => nextLogId++);
+    records.set(keys.topic(topic.tenant, topic.name), JSON.stringify(topic));
+    const runs = logRunsOf(topic);
+    for (const [index, nodeIds] of topic.placement.entries()) {
+      const key = keys.partition(topic.topicId, index);
+      const { pinned } = runs.findLast(({ firstIndex }) => firstIndex <= index)!;
+      const wanted = read<Assignment>(current, key) ?? { nodeIds, pinned };
+      const restored = restorePartition({ wanted, backedUp: read(old, key) }, copies.get(index) ?? [], reportedIds);
+      records.set(key, JSON.stringify(restored.assignment));
+      if (restored.lacksMajority) partitionsWithoutMajority.push(`${nameOf(topic)}-${index}`);
+    }
+  }
+
+  const counters = { 'log-id': nextLogId, 'producer-id': counterIn(records, 'producer-id') + PRODUCER_ID_MARGIN };
+  for (const name of ['log-id', 'producer-id'] as const)
+    records.set(keys.counter(name), JSON.stringify({ next: counters[name] } satisfies CounterRecord));
+  const missingFrom = (others: ReadonlyMap<string, unknown>, topics: ReadonlyMap<string, TopicRecord>): string[] =>
+    [...topics.values()].filter(({ topicId }) => !others.has(topicId)).map(nameOf);
+  return {
+    entries: [...records],
+    revisionBase: Math.max(newest.revision, ...reports.map(({ revision }) => revision)) + REVISION_MARGIN,
+    findings: {
+      topicsCreatedSince: missingFrom(oldTopics, namedTopics),
+      topicsDeletedSince: missingFrom(namedTopics, oldTopics),
+      topicsWithoutName: nameless.map(nameOf),
+      partitionsWithoutMajority,
+      tenantsWithoutUsers: [...current.keys()]
+        .flatMap((key) => /^tenants\/([^/]+)\/tenant$/.exec(key)?.[1] ?? [])
+        .filter((tenant) => !isSameTenant(tenant, old, current)),
+    },
+  };
+}
+
+function newestOf(backup: Snapshot, reports: readonly NodeReport[]): Snapshot {
+  let newest = backup;
+  for (const { outline } of reports)
+    if (outline?.clusterId === backup.clusterId && outline.revision > newest.revision) newest = outline;
+  return newest;
+}
+
+/** The users of a tenant that has been deleted must not get into a later one of the same name. */
+function isFromBackup(key: string, old: Records, current: Records): boolean {
+  if (key === keys.cluster || key.startsWith('partitions/') || isInOutline(key)) return false;
+  const tenant = key.startsWith('logins/') ? read<LoginRecord>(old, key)!.tenant : /^tenants\/([^/]+)\//.exec(key)?.[1];
+  return tenant === undefined || isSameTenant(tenant, old, current);
+}
+
+/** Tenant `default` has no record at first, and then one with an empty id. */
+function isSameTenant(tenant: string, old: Records, current: Records): boolean {
+  const idIn = (records: Records): string => read<TenantRecord>(records, tenantKeys.tenant(tenant))?.id ?? '';
+  return idIn(old) === idIn(current);
+}
+
+/** Adds the partitions that only the nodes' disks know of, under the log ids that they have there. */
+function withAllPartitions(
+  topic: TopicRecord,
+  copies: ReadonlyMap<number, readonly HeldCopy[]>,
+  newLogId: () => number,
+): TopicRecord {
+  const placement = [...topic.placement];
+  const growths: Growth[] = [...(topic.growths ?? [])];
+  let { firstLogId } = topic;
+  const count = Math.max(...copies.keys()) + 1;
+  let previousLogId: number | undefined;
+  for (let index = placement.length; index < count; index++) {
+    const held = copies.get(index);
+    const logId = held?.[0]!.logId ?? newLogId();
+    if (index === 0) firstLogId = logId;
+    else if (logId - 1 !== previousLogId) growths.push({ id: logId, firstIndex: index, firstLogId: logId });
+    previousLogId = logId;
+    placement.push((held ?? copies.get(count - 1)!).map(({ nodeId }) => nodeId));
+  }
+  return { ...topic, firstLogId, placement, ...(growths.length > 0 && { growths }) };
+}
+
+function foundTopic(topicId: string): TopicRecord {
+  const name = `topic-${topicId.replaceAll(/[^\w-]/g, '-')}`;
+  return { topicId, tenant: FOUND_TENANT, name, config: KEEP_EVERYTHING, firstLogId: 0, placement: [] };
+}
+
+/** By topic id and partition. */
+function copiesOf(reports: readonly NodeReport[]): Map<string, Map<number, HeldCopy[]>> {
+  const byTopic = new Map<string, Map<number, HeldCopy[]>>();
+  for (const { nodeId, copies } of reports) {
+    for (const copy of copies) {
+      const partitions = byTopic.get(copy.topicId) ?? new Map<number, HeldCopy[]>();
+      partitions.set(copy.partition, [...(partitions.get(copy.partition) ?? []), { ...copy, nodeId }]);
+      byTopic.set(copy.topicId, partitions);
+    }
+  }
+  return byTopic;
+}
+
+function topicsIn(records: Records): Map<string, TopicRecord> {
+  const topics = [...records.keys()]
+    .filter((key) => key.startsWith('topics/'))
+    .map((key) => read<TopicRecord>(records, key)!);
+  return new Map(topics.map((topic) => [topic.topicId, topic]));
+}
+
+function counterIn(records: Records, name: 'log-id' | 'producer-id'): number {
+  return read<CounterRecord>(records, keys.counter(name))?.next ?? 0;
+}
+
+function read<Value>(records: Records, key: string): Value | undefined {
+  const text = records.get(key);
+  return text === undefined ? undefined : (JSON.parse(text) as Value);
+}
+
+function nameOf({ tenant, name }: TopicRecord): string {
+  return `${tenant}/${name}`;
+}

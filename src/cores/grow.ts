@@ -1,0 +1,76 @@
+// Turns a stopped single node into the first node of a cluster. Its records stay where they are.
+import { join } from 'node:path';
+import { CORE_ID_STEP } from '../config/cores.js';
+import { type Identity, readIdentity, writeIdentity } from '../control/identity.js';
+import { keys, type NodeRecord } from '../control/records.js';
+import { StoreFiller } from '../control/restore/filler.js';
+import type { Snapshot } from '../control/restore/snapshot.js';
+import { EmbeddedStore } from '../control/store/embedded.js';
+import { systemClock } from '../platform/clock.js';
+import { lockDirectory } from '../platform/directory-lock.js';
+import type { Disk } from '../platform/disk.js';
+import { NodeDisk } from '../platform/node-disk.js';
+import type { Teardown } from '../platform/teardown.js';
+
+/** A deletion leaves no entry with its revision, so the store may be a little ahead of its newest. */
+const REVISION_MARGIN = 1e9;
+
+export interface Grown {
+  readonly clusterId: string;
+  readonly nodeId: number;
+  readonly cores: number;
+  readonly records: number;
+}
+
+/**
+ * The directories change hands while etcd is still marked as unfinished. So wherever this is cut short, the node starts
+ * either as it was or not at all, and running this again completes it.
+ */
+export async function growIntoCluster(
+  dataDir: string,
+  etcd: StoreFiller,
+  teardown: Teardown,
+  onProgress: (text: string) => void,
+): Promise<Grown> {
+  const first = await claim(dataDir, teardown);
+  const { clusterId, nodeId, store } = first.identity;
+  await etcd.sync();
+  const isResumed = etcd.cluster?.clusterId === clusterId && etcd.cluster.filling === 'grow';
+  if (!isResumed && store === 'etcd') throw new Error(`${dataDir} belongs to a cluster node already`);
+  if (!isResumed && etcd.cluster !== undefined)
+    throw new Error(`etcd holds cluster ${etcd.cluster.clusterId} already; choose another etcd or etcd.prefix`);
+
+  const { entries, revision } = await readEmbedded(first.disk);
+  const cores = [first];
+  for (const [key, value] of entries) {
+    const core = key.startsWith('nodes/') ? ((JSON.parse(value) as NodeRecord).nodeId - nodeId) / CORE_ID_STEP : 0;
+    if (core > 0) cores.push(await claim(join(dataDir, `core-${core}`), teardown));
+  }
+  await etcd.begin(clusterId, 'grow');
+  const records = entries.filter(([key]) => key !== keys.cluster);
+  await etcd.fill(records, (done, total) => onProgress(`Wrote ${done} of ${total} records`));
+  for (const { disk, identity } of cores) await writeIdentity(disk, { ...identity, store: 'etcd' });
+  await etcd.finish(clusterId, revision + REVISION_MARGIN);
+  return { clusterId, nodeId, cores: cores.length, records: records.length };
+}
+
+async function claim(directory: string, teardown: Teardown): Promise<{ disk: Disk; identity: Identity }> {
+  const disk = new NodeDisk(directory);
+  // Looked at first, because locking would create the directory.
+  if ((await disk.readFile('lock')) === undefined) throw new Error(`${directory} is not a Quorate data directory`);
+  const lock = await lockDirectory(directory);
+  teardown.add(() => lock.release());
+  const identity = await readIdentity(disk);
+  if (identity === undefined) throw new Error(`${directory} has never been used by a node`);
+  return { disk, identity };
+}
+
+async function readEmbedded(disk: Disk): Promise<Snapshot> {
+  // Nothing is written, so nothing can fail later.
+  const store = await EmbeddedStore.open(disk, () => {});
+  try {
+    return new StoreFiller(store, systemClock).snapshot();
+  } finally {
+    await store.close();
+  }
+}
