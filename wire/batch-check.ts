@@ -45,7 +45,7 @@ export function checkBatch(
   if (batchCompression(batch, 0) === Compression.None) {
     return conclude(batch, checkRecords(batch, batch, BATCH_HEADER_BYTES, rules));
   }
-  const outcome = runNow(batch, { kind: 'check', rules }, rules.uncompressedBytesMax);
+  const outcome = runNow(batch, { kind: 'check', rules }, rules.uncompressedBytesMax, rules.loopBytesMax);
   if (outcome === undefined) return checkLater(batch, rules);
   return outcome.refusal ?? conclude(batch, outcome.result);
 }

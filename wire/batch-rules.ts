@@ -4,6 +4,8 @@ export interface BatchRules {
   readonly batchBytesMax: number;
   /** What the records of a compressed batch may inflate to. */
   readonly uncompressedBytesMax: number;
+  /** A batch that inflates to more is checked on the other thread, even if it would otherwise be small enough. */
+  readonly loopBytesMax?: number;
   /** Inclusive bounds on each record's time. A record with no time (-1) always passes. */
   readonly timestampMinMs: number;
   readonly timestampMaxMs: number;

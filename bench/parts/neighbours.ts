@@ -17,10 +17,12 @@ import { untilCompiled } from '../warm-up.js';
 const PARTITION_COUNT = 3;
 /** Each flood runs this long before the quiet client's latencies count. */
 const LEAD_IN_MS = 1000;
-const WARM_MS = 1000;
+const WARM_MS = 700;
 const KAFKA_WARM_MS_MAX = 45_000;
 /** The generator stands for other machines, so it gets only the CPU time that nobody else wants. */
-const LOWEST_PRIORITY = ['nice', '-n', '19'];
+const LOWEST_PRIORITY = ['chrt', '--idle', '0'];
+/** The quiet client's own garbage collections would count as the brokers' latency. */
+const NO_PAUSES = ['--min-semi-space-size=256', '--max-semi-space-size=256'];
 
 type Recorder = (name: string, unit: string, figure: number | null) => void;
 
@@ -45,8 +47,8 @@ export const run: Part = async (context, onProgress) => {
 };
 
 async function measure(host: Host, options: Options, workDir: string, record: Recorder): Promise<void> {
-  const quiet = startHelper<QuietOrder, QuietFigures>(new URL('../neighbours/quiet.ts', import.meta.url));
-  const loud = startHelper<LoudOrder, LoudFigures>(new URL('../neighbours/loud.ts', import.meta.url), LOWEST_PRIORITY);
+  const quiet = startHelper<QuietOrder, QuietFigures>(new URL('../neighbours/quiet.ts', import.meta.url), { nodeFlags: NO_PAUSES });
+  const loud = startHelper<LoudOrder, LoudFigures>(new URL('../neighbours/loud.ts', import.meta.url), { prefix: LOWEST_PRIORITY });
   try {
     const sites = new Map<string, Site>();
     for (const user of ['quiet', 'warm', ...options.floods]) sites.set(user, await prepare(host, user));
@@ -69,6 +71,8 @@ async function measure(host: Host, options: Options, workDir: string, record: Re
         record(`${title}: flood`, FLOODS[flood].unit, perSecond > 0 || isLimited ? perSecond : null);
     };
 
+    // The backlog is its own user's alone.
+    for (const flood of options.floods) await trial(0, WARM_MS, flood, flood === 'backlog' ? flood : 'warm');
     await untilCompiled(host, KAFKA_WARM_MS_MAX, () => trial(0, WARM_MS, 'tiny', 'warm'));
     await report('alone');
     for (const mode of options.quotaModes) {

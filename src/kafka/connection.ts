@@ -120,7 +120,7 @@ export class Connection implements LinkHandler, Contender {
     this.quietMs = 0;
     if (this.gate === undefined && !this.joinTenant(services)) return true;
     const { quotas } = this;
-    const share = this.share ?? this.joinShare(services, '');
+    const share = (this.share ??= services.scheduler.shareOf(''));
     const apiKey = api?.codec.key ?? -1;
     this.hasTurn ||= share.admits(this, laneOf(apiKey, end - start));
     if (!this.hasTurn || quotas?.admits(apiKey, buffer, start, end) === false) return false;
@@ -217,19 +217,14 @@ export class Connection implements LinkHandler, Contender {
   /** Counts the connection for its tenant, if that is known by now. Returns false if it had to be closed. */
   private joinTenant(services: Services | undefined): boolean {
     if (services === undefined || this.login?.isStranger === true) return true;
-    this.joinShare(services, this.principal.tenant);
+    this.share?.withdraw(this);
+    this.share = services.scheduler.shareOf(this.principal.tenant);
+    this.share.charge(COSTS_MS.connection);
     const meter = services.quotas.meterOf(this.principal);
     const refusal = meter.checkRoom('connections');
     if (refusal === undefined) this.gate = new QuotaGate(meter, this.link, this.host.clock);
     else this.host.overQuota(this, refusal);
     return refusal === undefined;
-  }
-
-  private joinShare({ scheduler }: Services, tenant: string): Share {
-    this.share?.withdraw(this);
-    this.share = scheduler.shareOf(tenant);
-    this.share.charge(COSTS_MS.connection);
-    return this.share;
   }
 
   private dispatch(api: Api | DataApi | undefined, reader: Reader, services: Services): void {

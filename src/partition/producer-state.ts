@@ -64,6 +64,10 @@ export class ProducerState implements DerivedState {
 
   constructor(private readonly clock: Clock) {}
 
+  get size(): number {
+    return this.producers.size;
+  }
+
   /** Whether the producer's next sequence is known. */
   knows(producerId: number): boolean {
     const rows = this.producers.get(producerId);

@@ -99,7 +99,7 @@ class FetchOperation implements Contender {
     const grant = pacer === undefined ? Infinity : pacer.ask(this, fill.wantedBytes);
     if (grant === undefined || !share.admits(this, 'plain')) return;
     share.begin();
-    fill.limit(grant === 'withheld' ? grant : Math.min(grant, share.replyBytesMax));
+    fill.limit(grant === 'withheld' ? grant : Math.min(grant, share.stepBytesMax));
     this.reads = this.set.snapshot();
     const hasErrors = this.locate();
     if (hasErrors && !this.hasSettled) void this.settle();

@@ -6,6 +6,7 @@ import { ErrorCode } from '../../wire/errors.js';
 import type { TopicInfo } from '../control/view.js';
 import type { Partition } from '../partition/partition.js';
 import type { SequenceVerdict } from '../partition/producer-state.js';
+import type { Bag, BagItem } from '../platform/bag.js';
 import type { Clock } from '../platform/clock.js';
 import type { Storage } from '../storage/storage.js';
 import type { Principal } from '../tenancy/principal.js';
@@ -46,7 +47,7 @@ export interface ProduceTools {
 export interface ProduceHost {
   readonly parts: ProduceTools;
   /** The operations that have paused or wait for a commit. */
-  readonly waiting: Set<ProduceOperation>;
+  readonly waiting: Bag<ProduceOperation>;
   readonly latency: ProduceLatency;
   warnExpired(topic: TopicInfo, timestampMs: number): void;
 }
@@ -72,7 +73,8 @@ export interface ProduceListener {
 }
 
 /** Appends one request's batches in order, pausing when it must, and gathers their outcomes. */
-export class ProduceOperation {
+export class ProduceOperation implements BagItem {
+  bagIndex = -1;
   private readonly counters: TenantCounters;
   private readonly share: Share;
   private readonly startMs: number;
@@ -290,7 +292,9 @@ export class ProduceOperation {
         this.counters.alreadyExpired.value++;
         this.service.warnExpired(partition.info.topic, timestampMs);
       }
+      const knownCount = partition.producers.size;
       write.baseOffset = partition.append(batch);
+      if (partition.producers.size !== knownCount) this.share.charge(COSTS_MS.producer);
       this.counters.producedBytes.value += batch.length;
       this.counters.producedRecords.value += recordCount;
       this.options.meter?.appended(batch.length, recordCount);
@@ -308,6 +312,7 @@ export class ProduceOperation {
     return {
       batchBytesMax: config.maxMessageBytes,
       uncompressedBytesMax: UNCOMPRESSED_BYTES_MAX,
+      loopBytesMax: this.share.stepBytesMax,
       timestampMinMs: usesClientTime ? wallMs - config.timestampBeforeMaxMs : -Infinity,
       timestampMaxMs: usesClientTime ? wallMs + config.timestampAfterMaxMs : Infinity,
       allowZstd: this.options.allowZstd,

@@ -1,4 +1,5 @@
 import type { TopicInfo } from '../control/view.js';
+import { Bag } from '../platform/bag.js';
 import type { Timer } from '../platform/clock.js';
 import type { Logger } from '../telemetry/logger.js';
 import type { Metrics } from '../telemetry/metrics.js';
@@ -21,7 +22,7 @@ export interface ProduceParts extends ProduceTools {
 
 /** Starts produce operations, and times out those that wait too long. */
 export class ProduceService implements ProduceHost {
-  readonly waiting = new Set<ProduceOperation>();
+  readonly waiting = new Bag<ProduceOperation>();
   readonly latency: ProduceLatency;
   private readonly warnedTopics = new WeakSet<TopicInfo>();
   private readonly timer: Timer;
@@ -30,7 +31,7 @@ export class ProduceService implements ProduceHost {
     this.latency = new ProduceLatency(parts.metrics);
     this.timer = parts.clock.every(TIMEOUT_SWEEP_MS, () => {
       const nowMs = parts.clock.monotonicMs();
-      for (const operation of this.waiting) operation.expire(nowMs);
+      for (const operation of this.waiting.snapshot()) operation.expire(nowMs);
     });
   }
 

@@ -15,14 +15,15 @@ const SETUP_COST_BYTES = 4096;
 let bytesThisTurn = 0;
 
 /** The outcome, or undefined if the job must go to `runLater`. */
-export function runNow<J extends Job>(batch: Buffer, job: J, bytesMax: number): Outcome<J> | undefined {
-  if (batch.length > LOOP_BATCH_BYTES_MAX || bytesThisTurn >= LOOP_TURN_BYTES_MAX) return undefined;
+export function runNow<J extends Job>(batch: Buffer, job: J, bytesMax: number, loopBytesMax = Infinity): Outcome<J> | undefined {
+  const roomBytes = Math.min(loopBytesMax, LOOP_BATCH_BYTES_MAX);
+  if (batch.length > roomBytes || bytesThisTurn >= LOOP_TURN_BYTES_MAX) return undefined;
   if (!isCodecLoaded(batchCompression(batch, 0))) return undefined;
 
-  const outcome = runJob(batch, job, Math.min(bytesMax, LOOP_BATCH_BYTES_MAX));
+  const outcome = runJob(batch, job, Math.min(bytesMax, roomBytes));
   if (bytesThisTurn === 0) setImmediate(startTurn);
-  bytesThisTurn += SETUP_COST_BYTES + batch.length + (outcome.refusal ? LOOP_BATCH_BYTES_MAX : outcome.inflatedBytes);
-  const needsMoreRoom = outcome.refusal?.errorCode === ErrorCode.MessageTooLarge && bytesMax > LOOP_BATCH_BYTES_MAX;
+  bytesThisTurn += SETUP_COST_BYTES + batch.length + (outcome.refusal ? roomBytes : outcome.inflatedBytes);
+  const needsMoreRoom = outcome.refusal?.errorCode === ErrorCode.MessageTooLarge && bytesMax > roomBytes;
   return needsMoreRoom ? undefined : outcome;
 }
 

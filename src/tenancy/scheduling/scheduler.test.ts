@@ -76,7 +76,7 @@ test('a tenant alone never waits and needs no timer, beside strangers and the ca
   for (let count = 0; count < 1000; count++) ask('loud', 'bulk', 3, () => servedCount++);
   expect([servedCount, fill('loud', MIB, 500).count, clock.wakeCount]).toEqual([1000, 500, 0]);
   for (const other of ['', '_canary']) ask(other, 'plain', 0.1);
-  expect([fill('loud', MIB, 500).count, scheduler.shareOf('loud').replyBytesMax]).toEqual([500, Infinity]);
+  expect([fill('loud', MIB, 500).count, scheduler.shareOf('loud').stepBytesMax]).toEqual([500, Infinity]);
 });
 
 test('busy tenants divide the whole node by weight, whatever their connections and the size of their requests', () => {
@@ -146,7 +146,7 @@ test('late writes slow a flood to the least pace, and it speeds up once they are
   expect(shareOver(1000)).toBeGreaterThan(0.98);
   timer.cancel();
   shareOver(PRESENCE_MS + 200);
-  expect(scheduler.shareOf('loud').replyBytesMax).toBe(Infinity);
+  expect(scheduler.shareOf('loud').stepBytesMax).toBe(Infinity);
 });
 
 test("late writes slow nobody but another tenant, and a peer's complaint counts as one", () => {
@@ -248,4 +248,18 @@ test('all work that is not withdrawn is done once, and its delay is counted for 
     await expect(scheduler.shareOf('a').run('bulk', () => 'done')).resolves.toBe('done');
   });
   await fc.assert(property, { seed: 3, numRuns: 200 });
+});
+
+test('logins go on at full speed while busy tenants rest', () => {
+  const { clock, flood, trickle } = rig();
+  let latencyMs = 1;
+  trickle('quiet', 'bulk', () => latencyMs);
+  const [loud, logins] = [flood('loud', 10, 1), flood('', 100, 0.2)];
+  clock.runFor(500);
+  latencyMs = 100;
+  clock.runFor(500);
+  loud.ms = logins.ms = 0;
+  clock.runFor(1000);
+  expect(loud.ms / 1000).toBeCloseTo(0.2, 1);
+  expect(logins.ms).toBeGreaterThan(700);
 });

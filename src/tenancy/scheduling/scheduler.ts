@@ -16,6 +16,8 @@ const REVIEW_MS = 100;
 /** A quiet tenant uses at most this much of the node, and clearly less than it would get as one of the busy. */
 const QUIET_RATE_MAX = 0.1;
 const QUIET_MARGIN = 0.75;
+/** A slower pace must not make the tenants busy for whose sake it is slow. */
+const QUIET_PACE_MIN = 0.2;
 /** The busy tenants' bytes in flight at full pace, and the least that any tenant gets. */
 export const WINDOW_BYTES_MAX = 8 * 1024 * 1024;
 export const WINDOW_BYTES_MIN = 256 * 1024;
@@ -102,7 +104,7 @@ export class Scheduler implements ShareHost {
     const nowMs = this.clock.monotonicMs();
     if (isRemote) this.remote = { tenant, untilMs: nowMs + PRESENCE_MS };
     for (const share of this.present)
-      if (share.tenant !== tenant && share.isBusyAt(nowMs)) return this.governor.cut(nowMs);
+      if (share.isRival && share.tenant !== tenant && share.isBusyAt(nowMs)) return this.governor.cut(nowMs);
   }
 
   close(): void {
@@ -136,7 +138,7 @@ export class Scheduler implements ShareHost {
     if (!share.isBusyAt(nowMs)) return;
     this.busyTurnMs += costMs;
     const { pace } = this.governor;
-    if (pace < 1) this.restUntilMs = Math.min(Math.max(this.restUntilMs, nowMs) + costMs / pace, nowMs + REST_MS_MAX);
+    if (pace < 1 && share.isRival) this.restUntilMs = Math.min(Math.max(this.restUntilMs, nowMs) + costMs / pace, nowMs + REST_MS_MAX);
   }
 
   timed({ tenant }: Share, durationMs: number): void {
@@ -149,7 +151,7 @@ export class Scheduler implements ShareHost {
     this.parts.late(tenant, nowMs);
   }
 
-  replyBytesMax(share: Share): number {
+  stepBytesMax(share: Share): number {
     const nowMs = this.clock.monotonicMs();
     return this.hasCompany(share, nowMs) && share.isBusyAt(nowMs) ? this.windowOf(share, nowMs) : Infinity;
   }
@@ -212,7 +214,8 @@ export class Scheduler implements ShareHost {
     if (!this.hasCompany(share, nowMs)) return true;
     if (share.turn === this.turn && share.turnMs >= SLICE_MS) return false;
     if (!share.isBusyAt(nowMs)) return true;
-    return (isInTurn || !this.isBacklogged) && this.busyTurnMs < SLICE_MS && this.restUntilMs - REST_MS_MIN <= nowMs;
+    const isRested = !share.isRival || this.restUntilMs - REST_MS_MIN <= nowMs;
+    return (isInTurn || !this.isBacklogged) && this.busyTurnMs < SLICE_MS && isRested;
   }
 
   /** A request of any size fits a window that is not full. */
@@ -250,6 +253,6 @@ export class Scheduler implements ShareHost {
       this.present.delete(share);
       if (share.isRival) this.rivalCount--;
     }
-    this.quietRate = Math.min(fairShare(QUIET_MARGIN * this.governor.pace, HUNGRY, rates), QUIET_RATE_MAX);
+    this.quietRate = Math.min(fairShare(QUIET_MARGIN * Math.max(this.governor.pace, QUIET_PACE_MIN), HUNGRY, rates), QUIET_RATE_MAX);
   }
 }

@@ -4,8 +4,8 @@ import { DEFAULT_WEIGHT, Priority, type Quotas } from '../quotas/definitions.js'
 import { Flight } from './flight.js';
 import { type Contender, type Lane, Lanes } from './lanes.js';
 
-/** What a node spends outside the work that is timed: on sockets, checksums, the disk and its peers. */
-export const COSTS_MS = { request: 0.005, connection: 0.2, producedByte: 1.5e-6, fetchedByte: 0.5e-6 } as const;
+/** What a node spends outside the work that is timed: on sockets, the disk, its peers and collecting garbage. */
+export const COSTS_MS = { step: 0.01, connection: 0.8, producer: 0.1, producedByte: 1.5e-6, fetchedByte: 0.5e-6 } as const;
 
 /** A tenant is busy once it is this far ahead of what a quiet one may use. It can get twice as far. */
 const BURST_MS = 20;
@@ -23,7 +23,7 @@ export interface ShareHost {
   probed(share: Share, latencyMs: number, nowMs: number): void;
   /** The share's work may be able to go on. */
   stir(): void;
-  replyBytesMax(share: Share): number;
+  stepBytesMax(share: Share): number;
 }
 
 export interface ShareCells {
@@ -58,15 +58,15 @@ export class Share {
 
   constructor(
     readonly tenant: string,
-    /** Whether others give way to it. Strangers and the broker's own clients are scheduled, but make nobody wait. */
+    /** Strangers and the broker's own clients only take turns. They are nobody's company, and never rest, as logins time out. */
     readonly isRival: boolean,
     readonly cells: ShareCells,
     private readonly host: ShareHost,
   ) {}
 
-  /** A busy tenant gets small replies while it has company, since each is built in one go. */
-  get replyBytesMax(): number {
-    return this.host.replyBytesMax(this);
+  /** The most to fetch or inflate in one go on the event loop. It is small for a busy tenant with company. */
+  get stepBytesMax(): number {
+    return this.host.stepBytesMax(this);
   }
 
   configure(quotas: Quotas | undefined): void {
@@ -162,7 +162,7 @@ export class Share {
 
   private chargeTime(durationMs: number, nowMs: number): void {
     if (this.isTimed) this.host.timed(this, durationMs);
-    this.charge(durationMs + COSTS_MS.request, nowMs);
+    this.charge(durationMs + COSTS_MS.step, nowMs);
   }
 
   private loadAt(nowMs: number): number {
