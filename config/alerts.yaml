@@ -179,6 +179,13 @@ groups:
         annotations:
           summary: 'Tenant {{ $labels.tenant }} uses over 90% of its quota {{ $labels.quota }}.'
           runbook: docs/alerts.md#quoratequotanearlyused
+      - alert: QuorateBusyTenantsSlowed
+        expr: avg_over_time(quorate_scheduler_pace[5m]) < 0.5
+        for: 15m
+        labels: { severity: info }
+        annotations:
+          summary: '{{ $labels.instance }} holds its busy tenants to under half of its time, for the sake of quiet ones.'
+          runbook: docs/alerts.md#quoratebusytenantsslowed
   - name: quorate-groups
     rules:
       - alert: QuorateGroupFallingBehind

@@ -21,7 +21,10 @@ export interface Helper<Order, Answer> {
 }
 
 /** Starts a file that calls `answerOrders`. Orders are given one at a time. */
-export function startHelper<Order extends object, Answer>(file: URL, { prefix = [], nodeFlags = [] }: { prefix?: string[]; nodeFlags?: string[] }): Helper<Order, Answer> {
+export function startHelper<Order extends object, Answer>(
+  file: URL,
+  { prefix = [], nodeFlags = [] }: { prefix?: string[]; nodeFlags?: string[] },
+): Helper<Order, Answer> {
   const commandLine = [...prefix, process.execPath, ...nodeFlags, ...process.execArgv, fileURLToPath(file)];
   const child = spawnTethered(commandLine, {}, ['ignore', 'inherit', 'inherit', 'ipc']);
   const ended = new AbortController();

@@ -47,8 +47,12 @@ export const run: Part = async (context, onProgress) => {
 };
 
 async function measure(host: Host, options: Options, workDir: string, record: Recorder): Promise<void> {
-  const quiet = startHelper<QuietOrder, QuietFigures>(new URL('../neighbours/quiet.ts', import.meta.url), { nodeFlags: NO_PAUSES });
-  const loud = startHelper<LoudOrder, LoudFigures>(new URL('../neighbours/loud.ts', import.meta.url), { prefix: LOWEST_PRIORITY });
+  const quiet = startHelper<QuietOrder, QuietFigures>(new URL('../neighbours/quiet.ts', import.meta.url), {
+    nodeFlags: NO_PAUSES,
+  });
+  const loud = startHelper<LoudOrder, LoudFigures>(new URL('../neighbours/loud.ts', import.meta.url), {
+    prefix: LOWEST_PRIORITY,
+  });
   try {
     const sites = new Map<string, Site>();
     for (const user of ['quiet', 'warm', ...options.floods]) sites.set(user, await prepare(host, user));

@@ -391,6 +391,20 @@ tests:
       - expr: 'count by (tenant) (ALERTS{alertname="QuorateQuotaNearlyUsed",alertstate="firing"})'
         eval_time: 20m
         exp_samples: [{ labels: '{tenant="bad"}', value: 1 }]
+  - name: QuorateBusyTenantsSlowed
+    interval: 1m
+    input_series:
+      - series: 'quorate_scheduler_pace{job="quorate",instance="bad"}'
+        values: '0.1x60'
+      - series: 'quorate_scheduler_pace{job="quorate",instance="good"}'
+        values: '0.8x60'
+    promql_expr_test:
+      - expr: 'count by (instance) (ALERTS{alertname="QuorateBusyTenantsSlowed",alertstate="firing"})'
+        eval_time: 870s
+        exp_samples: []
+      - expr: 'count by (instance) (ALERTS{alertname="QuorateBusyTenantsSlowed",alertstate="firing"})'
+        eval_time: 20m
+        exp_samples: [{ labels: '{instance="bad"}', value: 1 }]
   - name: QuorateGroupFallingBehind
     interval: 1m
     input_series:

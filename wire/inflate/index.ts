@@ -15,7 +15,12 @@ const SETUP_COST_BYTES = 4096;
 let bytesThisTurn = 0;
 
 /** The outcome, or undefined if the job must go to `runLater`. */
-export function runNow<J extends Job>(batch: Buffer, job: J, bytesMax: number, loopBytesMax = Infinity): Outcome<J> | undefined {
+export function runNow<J extends Job>(
+  batch: Buffer,
+  job: J,
+  bytesMax: number,
+  loopBytesMax = Infinity,
+): Outcome<J> | undefined {
   const roomBytes = Math.min(loopBytesMax, LOOP_BATCH_BYTES_MAX);
   if (batch.length > roomBytes || bytesThisTurn >= LOOP_TURN_BYTES_MAX) return undefined;
   if (!isCodecLoaded(batchCompression(batch, 0))) return undefined;

@@ -138,7 +138,8 @@ export class Scheduler implements ShareHost {
     if (!share.isBusyAt(nowMs)) return;
     this.busyTurnMs += costMs;
     const { pace } = this.governor;
-    if (pace < 1 && share.isRival) this.restUntilMs = Math.min(Math.max(this.restUntilMs, nowMs) + costMs / pace, nowMs + REST_MS_MAX);
+    if (pace < 1 && share.isRival)
+      this.restUntilMs = Math.min(Math.max(this.restUntilMs, nowMs) + costMs / pace, nowMs + REST_MS_MAX);
   }
 
   timed({ tenant }: Share, durationMs: number): void {
@@ -253,6 +254,9 @@ export class Scheduler implements ShareHost {
       this.present.delete(share);
       if (share.isRival) this.rivalCount--;
     }
-    this.quietRate = Math.min(fairShare(QUIET_MARGIN * Math.max(this.governor.pace, QUIET_PACE_MIN), HUNGRY, rates), QUIET_RATE_MAX);
+    this.quietRate = Math.min(
+      fairShare(QUIET_MARGIN * Math.max(this.governor.pace, QUIET_PACE_MIN), HUNGRY, rates),
+      QUIET_RATE_MAX,
+    );
   }
 }

@@ -5,7 +5,13 @@ import { Flight } from './flight.js';
 import { type Contender, type Lane, Lanes } from './lanes.js';
 
 /** What a node spends outside the work that is timed: on sockets, the disk, its peers and collecting garbage. */
-export const COSTS_MS = { step: 0.01, connection: 0.8, producer: 0.1, producedByte: 1.5e-6, fetchedByte: 0.5e-6 } as const;
+export const COSTS_MS = {
+  step: 0.01,
+  connection: 0.8,
+  producer: 0.1,
+  producedByte: 1.5e-6,
+  fetchedByte: 0.5e-6,
+} as const;
 
 /** A tenant is busy once it is this far ahead of what a quiet one may use. It can get twice as far. */
 const BURST_MS = 20;
