@@ -16,6 +16,7 @@ const LAYERS = [
   ['src/control'],
   ['src/replication'],
   ['src/storage'],
+  ['src/objects'],
   ['src/tenancy', 'src/telemetry', 'src/config'],
   ['src/platform'],
   ['wire'],

@@ -13,6 +13,7 @@ import { startHttpServer } from './http/server.js';
 import { openNode, type RunningNode } from './node.js';
 import { storeKindOf } from './node/parts.js';
 import { systemClock } from './platform/clock.js';
+import { openObjectStore } from './objects/open-store.js';
 import { lockDirectory } from './platform/directory-lock.js';
 import type { Address } from './platform/network.js';
 import { Teardown } from './platform/teardown.js';
@@ -82,6 +83,7 @@ export async function openBroker(settings: Settings, logger: Logger): Promise<Br
         const store = await EmbeddedStore.open(disk, failStore);
         return further?.share(store) ?? store;
       },
+      objectStore: await openObjectStore(settings),
       allCoresJoined: further?.joined,
       onRestore: () => further?.open(),
       metrics,

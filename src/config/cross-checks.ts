@@ -1,5 +1,6 @@
 import { type Address, formatAddress, isLoopback, isWildcard, listener } from './address.js';
 import { CORE_ID_STEP } from './cores.js';
+import { checkObjectStore } from './object-store.js';
 import { displaySize, MiB } from './quantities.js';
 import type { Settings } from './schema.js';
 import { admitsAnonymous, checkSecurity } from './security-checks.js';
@@ -9,6 +10,7 @@ import { SettingError } from './setting-error.js';
 export function checkTogether(settings: Settings, given: Partial<Settings>): void {
   checkListeners(settings);
   checkSecurity(settings);
+  checkObjectStore(settings);
   if (settings['etcd.endpoints'].length > 0) checkClusterNode(given);
   else checkSingleNode(settings);
   if (settings.cores > 1) checkCores(settings);

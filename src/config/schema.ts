@@ -1,4 +1,5 @@
 import { address, advertisable, hostName, httpUrl, keyUrl, listener } from './address.js';
+import { objectStoreUrl, serviceUrl } from './object-store.js';
 import { principalRules } from './principal-rules.js';
 import {
   byteRate,
@@ -229,6 +230,33 @@ export const SCHEMA = {
     boolean,
     false,
     'Lets a single node start with a damaged journal or a lost core, without the records that are gone.',
+  ),
+
+  'object.store.url': optional(
+    objectStoreUrl,
+    'Where large payloads and tiered segments go. The same on every node. Without etcd, objects/ in data.dir if unset.',
+  ),
+  'object.store.endpoint': optional(serviceUrl, "Address of an S3-compatible service, if it is not Amazon's."),
+  'object.store.advertised.endpoint': optional(serviceUrl, 'Address at which clients reach that service, if another.'),
+  'object.store.region': define(matching(/^[\w-]{1,63}$/, 'the name of a region'), 'us-east-1', "The bucket's region."),
+  'object.store.access.key.id': optional(secret, "Unset, the AWS SDK's usual variables, files and roles are used."),
+  'object.store.secret.access.key': optional(secret, 'The secret that goes with object.store.access.key.id.'),
+  'object.store.encryption': define(
+    oneOf('none', 'AES256', 'aws:kms'),
+    'none',
+    "Server-side encryption to ask for. With none, the bucket's default applies.",
+  ),
+  'object.store.kms.key.id': optional(text, "The key for aws:kms, if not the account's default."),
+  'object.store.timeout.ms': define(timerDelay, 15_000, 'Silence after which a call to an S3 service is given up.'),
+  'object.store.grace.ms': define(
+    duration(0, LONG_MAX),
+    HOUR_MS,
+    'How long an object stays after the last reference to it has gone, for reads that are under way.',
+  ),
+  'object.catalog.num.partitions': define(
+    integer(1, 1000),
+    12,
+    'Partitions that the catalog of objects is spread over. Read when the first object creates them.',
   ),
 
   'num.partitions': define(integer(1, INT_MAX), 1, 'Partitions of a topic that does not ask for a number.'),

@@ -8,6 +8,8 @@ export interface ValueType<T> {
   readonly configType: ConfigType;
   /** Completes "allowed: ...", in messages and in the docs. */
   readonly allowed: string;
+  /** A value that is refused is not repeated in the message. */
+  readonly mayHoldSecret?: boolean;
   /** Undefined if the text is not allowed. */
   parse(text: string): T | undefined;
   /** The form that Kafka's tools expect, with no units. */
@@ -23,7 +25,7 @@ export function parseValue<T>(type: ValueType<T>, text: string, subject: string)
   }
   const value = type.parse(text.trim());
   if (value !== undefined) return value;
-  const shown = type.configType === 'password' ? 'the given value' : quote(text);
+  const shown = type.configType === 'password' || type.mayHoldSecret ? 'the given value' : quote(text);
   throw new SettingError(`${subject} cannot be ${shown}; allowed: ${type.allowed}`);
 }
 

@@ -5,6 +5,7 @@ import type { Settings } from '../config/settings.js';
 import { openNode } from '../node.js';
 import { storeKindOf } from '../node/parts.js';
 import { systemClock } from '../platform/clock.js';
+import { openObjectStore } from '../objects/open-store.js';
 import { lockDirectory } from '../platform/directory-lock.js';
 import { Latch } from '../platform/latch.js';
 import { Teardown } from '../platform/teardown.js';
@@ -50,6 +51,7 @@ async function open(hostSettings: Settings, core: number): Promise<void> {
     ...realParts(settings),
     ...security.forNode,
     openStore: async () => (storeKindOf(settings) === 'etcd' ? openEtcd(settings, logger, security) : firstCoreStore),
+    objectStore: await openObjectStore(hostSettings),
     hostId: hostSettings['node.id'],
     allCoresJoined: allJoined.opened,
     metrics,

@@ -1,5 +1,6 @@
 import type { Settings } from '../config/settings.js';
 import type { MetadataStore } from '../control/store/store.js';
+import type { ObjectStore } from '../objects/store.js';
 import { Chore } from '../platform/chore.js';
 import type { Clock } from '../platform/clock.js';
 import type { Disk } from '../platform/disk.js';
@@ -25,6 +26,8 @@ export interface NodeParts {
   readonly tokens?: TokenVerifier | undefined;
   /** An embedded store keeps its files on the given disk. The node closes the store. */
   readonly openStore: (disk: Disk, fail: (error: unknown) => void) => Promise<MetadataStore>;
+  /** Absent on a cluster node that has been given none. The node closes it. */
+  readonly objectStore?: ObjectStore | undefined;
   /** On a host's further cores, the node id of its first. */
   readonly hostId?: number;
   /** On a host with several cores. Until then no topic is created, as it would be placed on only some of them. */

@@ -27,6 +27,7 @@ import { Locator } from '../service/locator.js';
 import { LogDirService } from '../service/log-dirs.js';
 import { MoveService } from '../service/moves.js';
 import { NodeService } from '../service/nodes.js';
+import { OBJECTS_TOPIC } from '../service/object-catalog.js';
 import { OffsetService } from '../service/offsets.js';
 import { PoolService } from '../service/pools.js';
 import { ProduceService } from '../service/produce.js';
@@ -44,6 +45,7 @@ import { ZoneRoutes } from '../service/zone-routes.js';
 import { wireAdministration } from './administration.js';
 import type { Cluster } from './cluster.js';
 import type { Foundation } from './foundation.js';
+import { type Objects, wireObjects } from './objects.js';
 import { every, type NodeParts, REVIEW_MS } from './parts.js';
 import { wireLedger } from './quotas.js';
 import { wireScheduler } from './scheduling.js';
@@ -97,12 +99,14 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     partitionOf: (logId) => partitions.byLogId.get(logId),
   });
   teardown.add(() => transactions.runtime.close());
+  const objects = wireObjects({ ...shared, calls: cluster.calls, topics });
   const partitions: PartitionSet = new PartitionSet({
     ...shared,
     replicas,
     coordinators: new Map([
       [OFFSETS_TOPIC, groups.leadershipListener],
       [TRANSACTIONS_TOPIC, transactions.runtime],
+      [OBJECTS_TOPIC, objects.catalog.runtime],
     ]),
   });
   teardown.add(() => partitions.close());
@@ -110,7 +114,7 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
   const ledger = wireLedger({ ...shared, partitions: partitions.byLogId, groupCount }, cluster);
   const scheduler = wireScheduler({ ...shared, ledger }, cluster);
   partitions.start();
-  const leave = tendPartitions(parts, foundation, cluster, partitions);
+  const leave = tendPartitions(parts, foundation, cluster, partitions, objects);
   const meter = new TrafficMeter(partitions.byLogId, parts.clock);
   const askTraffic = cluster.calls.define<null, TrafficReport>('traffic', () => Promise.resolve(meter.report()));
   const traffic = new TrafficWatch({ ...shared, askTraffic });
@@ -175,6 +179,7 @@ function tendPartitions(
   { storage, store, view, space }: Foundation,
   cluster: Cluster,
   partitionSet: PartitionSet,
+  { catalog }: Objects,
 ): () => Promise<void> {
   const partitions = partitionSet.byLogId;
   const { settings, clock, metrics, teardown } = parts;
@@ -196,7 +201,8 @@ function tendPartitions(
   exportHotSpots({ ...parts, partitions });
 
   every(parts, REVIEW_MS, () => steward.review());
-  every(parts, REVIEW_MS, () => honourTombstones({ nodeId, view, store, storage }));
+  const dropObjects = (topicIds: readonly string[]): Promise<boolean> => catalog.dropTopics(topicIds);
+  every(parts, REVIEW_MS, () => honourTombstones({ nodeId, view, store, storage, dropObjects }));
   every(parts, REVIEW_MS, () =>
     storage.repairs.repairAll((log, offset, endOffset) => {
       const assignment = partitions.get(log.state.identity.logId)?.info.assignment;

@@ -12,14 +12,17 @@ export interface TombstoneParts {
   readonly view: ClusterView;
   readonly store: MetadataStore;
   readonly storage: Storage;
+  /** Resolves to true once the topics' objects are sure to be deleted. */
+  readonly dropObjects: (topicIds: readonly string[]) => Promise<boolean>;
 }
 
 /** Deletes the data of deleted topics, and then strikes this node off their tombstones. Safe to repeat. */
-export async function honourTombstones({ nodeId, view, store, storage }: TombstoneParts): Promise<void> {
+export async function honourTombstones({ nodeId, view, store, storage, dropObjects }: TombstoneParts): Promise<void> {
   const due = [...view.tombstones.values()].filter(({ value }) => value.nodeIds.includes(nodeId));
   if (due.length === 0) return;
   for (const log of storage.logs.values()) if (view.tombstones.has(log.state.identity.topicId)) storage.deleteLog(log);
   if (!(await storage.commit.durable())) return;
+  if (!(await dropObjects(due.map(({ value }) => value.topicId)))) return;
 
   const strikeOff = (tombstones: readonly Stored<TombstoneRecord>[]): Promise<unknown> =>
     store.transact({
