@@ -6,7 +6,7 @@ import { THROTTLES } from './dynamic.js';
 import { IGNORED_TUNING } from './dynamic-ignored.js';
 import type { Quantity } from './quantities.js';
 import { SCHEMA, type Definition } from './schema.js';
-import { FIXED, HONOURED, WITHOUT_EFFECT } from './topic-schema.js';
+import { FIXED, HONOURED, TIERING, WITHOUT_EFFECT } from './topic-schema.js';
 
 const PAGE = fileURLToPath(new URL('../../docs/configuration.md', import.meta.url));
 
@@ -38,6 +38,8 @@ function reference(): string {
     "Topics take Kafka 4's configs. Each is honoured, refused or without effect. Any other name is refused.",
     '### Honoured',
     table(['Config', 'Setting that gives its default and allowed values'], honoured),
+    '### For tiered storage',
+    definitionTable('Config', TIERING),
     '### Refused, unless at the default',
     table(['Config', 'Allowed'], fixed),
     '### Accepted without effect',

@@ -302,6 +302,32 @@ export const SCHEMA = {
     -1,
     'Size of a partition above which its oldest segments are deleted.',
   ),
+  'log.remote.retention.ms': define(
+    orUnlimited(duration(0, LONG_MAX)),
+    30 * DAY_MS,
+    'Default of retention.ms for a tiered topic, unless log.retention.ms is longer.',
+  ),
+  'log.local.retention.ms': define(
+    duration(-2, LONG_MAX),
+    -2,
+    'Age at which uploaded records leave the local disks. -2 takes log.retention.ms, and -1 is no limit.',
+  ),
+  'log.local.retention.bytes': define(
+    size(-2, LONG_MAX),
+    -2,
+    'Local size of a tiered partition above which uploaded records leave the disks. Negative for no limit of its own.',
+  ),
+  'remote.log.manager.task.interval.ms': define(timerDelay, 5000, 'How often tiered partitions are looked at.'),
+  'remote.log.manager.copy.max.bytes.per.second': define(
+    size(1024, LONG_MAX),
+    LONG_MAX,
+    'Rate at which one core uploads segments.',
+  ),
+  'remote.log.cache.bytes': define(
+    size(4 * MiB, 16 * GiB),
+    64 * MiB,
+    'Most memory of each core for records that were read from the object store, or read ahead.',
+  ),
   'log.segment.bytes': define(size(MiB, INT_MAX), GiB, 'Size at which a partition starts a new segment.'),
   'log.roll.ms': define(duration(1, LONG_MAX), 7 * DAY_MS, 'Age at which a partition starts a new segment.'),
   'log.retention.check.interval.ms': define(timerDelay, 5 * MINUTE_MS, 'How often retention is applied.'),

@@ -71,7 +71,6 @@ test.each([
   ['cleanup.policy', 'delete,shred', 'for configuration cleanup.policy'],
   ['compression.type', 'brotli', 'Invalid value brotli for configuration compression.type'],
   ['unclean.leader.election.enable', 'true', 'lose acknowledged records'],
-  ['remote.storage.enable', 'true', 'tiered storage'],
   ['retention.ms', '-2', 'or -1 for no limit'],
   ['segment.bytes', '1024', 'from 1MiB'],
   ['flush.messages', '0', 'at least 1'],

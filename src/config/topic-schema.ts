@@ -6,6 +6,8 @@ import { boolean, listOf, matching, oneOf, restricted, type ValueType } from './
 export const HONOURED = {
   'cleanup.policy': 'log.cleanup.policy',
   'delete.retention.ms': 'log.cleaner.delete.retention.ms',
+  'local.retention.bytes': 'log.local.retention.bytes',
+  'local.retention.ms': 'log.local.retention.ms',
   'max.compaction.lag.ms': 'log.cleaner.max.compaction.lag.ms',
   'max.message.bytes': 'message.max.bytes',
   'message.timestamp.after.max.ms': 'log.message.timestamp.after.max.ms',
@@ -19,6 +21,17 @@ export const HONOURED = {
   'segment.bytes': 'log.segment.bytes',
   'segment.ms': 'log.roll.ms',
 } as const satisfies Record<string, SettingName>;
+
+/** These take effect too, and no setting gives their defaults. */
+export const TIERING = {
+  'remote.storage.enable': define(boolean, false, 'Moves old records to the object store.'),
+  'remote.log.copy.disable': define(boolean, false, 'Stops uploads. What is in the store stays readable.'),
+  'remote.log.delete.on.disable': define(
+    boolean,
+    false,
+    'Lets remote.storage.enable be turned off, which deletes the records that are only in the store.',
+  ),
+};
 
 /** Ignoring another value would break a promise to the client, so only the default is accepted. */
 function fixed<T>(type: ValueType<T>, value: T, reason: string): Definition<T> {
@@ -34,7 +47,6 @@ export const FIXED: Readonly<Record<string, Definition<unknown>>> = {
     INT_MAX - 8,
     'a topic cannot have its own limit on decompressed size',
   ),
-  'remote.storage.enable': fixed(boolean, false, 'tiered storage is not supported'),
   'unclean.leader.election.enable': fixed(boolean, false, 'an unclean election would lose acknowledged records'),
 };
 
@@ -42,7 +54,7 @@ const AS_SENT = 'No effect: batches are never recompressed.';
 const ALWAYS_SYNCED = 'No effect: every write is on disk before it is acknowledged.';
 const OWN_FILES = 'No effect: the broker manages its own files and indexes.';
 const NO_THROTTLE = 'No effect: replication is not throttled by topic.';
-const NO_TIERING = 'No effect: there is no tiered storage.';
+const NO_COPY_LAG = 'No effect: a segment is uploaded once it is sealed.';
 
 const gzipLevel = restricted(integer(-1, 9), (level) => level !== 0, 'a whole number from 1 to 9, or -1');
 const replicaList = restricted(
@@ -66,12 +78,8 @@ export const WITHOUT_EFFECT: Readonly<Record<string, Definition<unknown>>> = {
   'segment.jitter.ms': define(duration(0, LONG_MAX), 0, OWN_FILES),
   'follower.replication.throttled.replicas': define(replicaList, [], NO_THROTTLE),
   'leader.replication.throttled.replicas': define(replicaList, [], NO_THROTTLE),
-  'local.retention.bytes': define(size(-2, LONG_MAX), -2, NO_TIERING),
-  'local.retention.ms': define(duration(-2, LONG_MAX), -2, NO_TIERING),
-  'remote.copy.lag.bytes': define(size(-1, LONG_MAX), -1, NO_TIERING),
-  'remote.copy.lag.ms': define(duration(-1, LONG_MAX), 0, NO_TIERING),
-  'remote.log.copy.disable': define(boolean, false, NO_TIERING),
-  'remote.log.delete.on.disable': define(boolean, false, NO_TIERING),
+  'remote.copy.lag.bytes': define(size(-1, LONG_MAX), -1, NO_COPY_LAG),
+  'remote.copy.lag.ms': define(duration(-1, LONG_MAX), 0, NO_COPY_LAG),
 };
 
 /** Kafka's broker-wide names for the configs that inherit from no setting here. */
@@ -83,8 +91,6 @@ export const BROKER_NAMES: Readonly<Record<string, string>> = {
   'file.delete.delay.ms': 'log.segment.delete.delay.ms',
   'flush.messages': 'log.flush.interval.messages',
   'index.interval.bytes': 'log.index.interval.bytes',
-  'local.retention.bytes': 'log.local.retention.bytes',
-  'local.retention.ms': 'log.local.retention.ms',
   'max.decompressed.message.bytes': 'max.decompressed.message.bytes',
   preallocate: 'log.preallocate',
   'remote.copy.lag.bytes': 'log.remote.copy.lag.bytes',
@@ -99,6 +105,7 @@ export interface TopicDefinition extends Definition<unknown> {
 
 export const TOPIC_SCHEMA: ReadonlyMap<string, TopicDefinition> = new Map<string, TopicDefinition>([
   ...Object.entries(HONOURED).map(([name, setting]) => [name, { ...SCHEMA[setting], inheritsFrom: setting }] as const),
+  ...Object.entries(TIERING),
   ...Object.entries(FIXED),
   ...Object.entries(WITHOUT_EFFECT),
 ]);

@@ -50,6 +50,7 @@ import { every, type NodeParts, REVIEW_MS } from './parts.js';
 import { wireLedger } from './quotas.js';
 import { wireScheduler } from './scheduling.js';
 import { wireTenants } from './tenants.js';
+import { wireTiers } from './tiers.js';
 import { wireTransactions } from './transactions.js';
 
 export interface Serving {
@@ -113,6 +114,7 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
   const groupCount = (tenant: string): number => groups.router.groupCount(tenant);
   const ledger = wireLedger({ ...shared, partitions: partitions.byLogId, groupCount }, cluster);
   const scheduler = wireScheduler({ ...shared, ledger }, cluster);
+  wireTiers(parts, foundation.identity.clusterId, objects, partitions);
   partitions.start();
   const leave = tendPartitions(parts, foundation, cluster, partitions, objects);
   const meter = new TrafficMeter(partitions.byLogId, parts.clock);

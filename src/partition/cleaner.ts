@@ -101,13 +101,13 @@ export class Cleaner {
     const nowMs = this.parts.clock.wallMs();
     const schedule = this.schedules.get(leader) ?? new Schedule();
     this.schedules.set(leader, schedule);
-    const policy = { ...config, segmentMs: Math.min(config.segmentMs, segmentMsFor(config)) };
+    const policy = { ...config, segmentMs: Math.min(config.segmentMs, segmentMsFor(config.localRetention)) };
     await this.parts.storage.seal(log, schedule.sealOffset(log.state, policy, log.sealedOffset, nowMs));
     if (partition.leader !== leader) return;
     // The last record stays, so that a client which follows records alone gets to the end.
-    leader.raiseHorizon(
-      Math.min(agedOffset(log.state.compaction, nowMs, config.deleteRetentionMs), log.commitOffset - 1),
-    );
+    const aged = Math.min(agedOffset(log.state.compaction, nowMs, config.deleteRetentionMs), log.commitOffset - 1);
+    // The store is a copy too: a tombstone stays while an older value of its key may lie there.
+    leader.raiseHorizon(partition.config.isTiered ? Math.min(aged, partition.remote?.cleanOffset ?? 0) : aged);
     if (replica.compactionGoal > log.state.compaction.cleanOffset) return;
     const limitOffset = Math.min(partition.decidedOffset, log.sealedOffset);
     replica.compactionGoal = schedule.goalOffset(log.state, policy, limitOffset, nowMs);
@@ -118,7 +118,7 @@ export class Cleaner {
     const { clock, counters } = this.parts;
     const startMs = clock.monotonicMs();
     try {
-      await new Pass(log, partition.authors, segmentMsFor(config), this.passParts).run(goalOffset);
+      await new Pass(log, partition.authors, segmentMsFor(config.localRetention), this.passParts).run(goalOffset);
       counters.passes.value++;
       this.noteAge(partition);
       partition.replica.leader?.wakeFollowers();

@@ -32,6 +32,7 @@ export class PartitionSet implements PartitionHost {
   /** Notified when a partition's record or leadership changes. */
   readonly changes: Signal;
   onCompactionDue: (() => void) | undefined;
+  remoteOf: PartitionHost['remoteOf'];
   private inForce: Settings;
   private configs = new WeakMap<TopicRecord, TopicConfig>();
   /** The internal partitions whose coordinator has been told that it leads. */

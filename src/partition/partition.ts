@@ -10,6 +10,7 @@ import { rollPolicyFor } from '../storage/retention.js';
 import { SYSTEM_TENANT } from '../tenancy/principal.js';
 import { abortedBetween } from './aborted-reads.js';
 import type { ProducerState } from './producer-state.js';
+import type { RemoteLog } from './tiers/remote-log.js';
 
 /** New appends are refused while this many wait for a quorum that answers heartbeats but does not write. */
 const WAITERS_MAX = 100_000;
@@ -37,6 +38,8 @@ export interface PartitionHost {
   handoverEnded(): void;
   /** A partition may need a pass now, which the cleaner would otherwise find only after its back-off. */
   onCompactionDue: (() => void) | undefined;
+  /** Unset on a node without an object store. */
+  remoteOf: ((partition: Partition, leader: Leader) => RemoteLog) | undefined;
 }
 
 /** A replicated log as clients see it: written only through an established leader, and read only as far as it is committed. */
@@ -70,6 +73,21 @@ export class Partition implements ReplicaObserver {
 
   get producers(): ProducerState {
     return this.log.state.derived;
+  }
+
+  /** Only the leader of a tiered partition has one. */
+  get remote(): RemoteLog | undefined {
+    return this.config.isTiered && this.leader !== undefined ? this.host.remoteOf?.(this, this.leader) : undefined;
+  }
+
+  /**
+   * The first offset that clients may read, in either tier. Remote records expire by a deletion, of which every copy
+   * learns, so one that has not read the catalog can only give too low an offset.
+   */
+  get firstOffset(): number {
+    const { state } = this.log;
+    if (!this.config.isTiered) return state.firstOffset;
+    return Math.max(state.deletedOffset, Math.min(state.startOffset, this.remote?.startOffset ?? 0));
   }
 
   /** The last stable offset: below it everything is committed, and every transaction is decided. */
@@ -130,7 +148,7 @@ export class Partition implements ReplicaObserver {
   configure(config: TopicConfig): void {
     if (config !== this.config && config.isCompacted) this.host.onCompactionDue?.();
     this.config = config;
-    this.log.roll = rollPolicyFor(config);
+    this.log.roll = rollPolicyFor({ ...config, ...config.localRetention });
   }
 
   /** Returns the batch's base offset. */
@@ -202,6 +220,10 @@ export class Partition implements ReplicaObserver {
     this.host.leadershipChanged(this);
   }
 
+  tellWatchers(): void {
+    for (const watcher of this.watchers) watcher.changed(this);
+  }
+
   /** As in Kafka, `min.insync.replicas` asks for no more copies than there are. */
   private get copiesMin(): number {
     return Math.min(this.config.minInsyncReplicas, this.info.assignment.voters.length);
@@ -210,10 +232,6 @@ export class Partition implements ReplicaObserver {
   private get acknowledgedOffset(): number {
     const { copiesMin } = this;
     return copiesMin <= 2 ? this.log.commitOffset : this.leader!.offsetHeldBy(copiesMin);
-  }
-
-  private tellWatchers(): void {
-    for (const watcher of this.watchers) watcher.changed(this);
   }
 
   private failWaiters(): void {

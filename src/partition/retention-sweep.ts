@@ -19,10 +19,11 @@ export async function sweepRetention(
   for (const partition of partitions) {
     if (++count % PARTITIONS_PER_TURN === 0) await nextTurn(clock);
     const { log, config } = partition;
+    const { retentionMs, retentionBytes } = config.localRetention;
     partition.producers.transactions?.tidy(firstLiveMarkerOffset(log), log.commitOffset, log.state.flushedOffset);
     partition.producers.forgetBefore(clock.wallMs() - producerExpiryMs);
     trimDeleted(partition);
-    if (partition.leader === undefined || (config.retentionMs < 0 && config.retentionBytes < 0)) continue;
+    if (partition.leader === undefined || (retentionMs < 0 && retentionBytes < 0)) continue;
     trimExpired(partition, clock);
     if (log.state.flushedOffset < log.state.endOffset) unflushed.push(partition);
   }
@@ -33,8 +34,9 @@ export async function sweepRetention(
   );
 }
 
+/** A tiered partition's records go only by its own steps, which know what the store has. */
 function trimExpired({ leader, log, config, decidedOffset }: Partition, clock: Clock): void {
-  leader?.trim(retentionOffset(log.state.segments, config, clock.wallMs(), decidedOffset));
+  if (!config.isTiered) leader?.trim(retentionOffset(log.state.segments, config, clock.wallMs(), decidedOffset));
 }
 
 /** Frees the space of records that a client has deleted. A log can start only where a batch is known to. */

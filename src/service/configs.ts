@@ -191,7 +191,7 @@ export class ConfigService {
       (
         errorCode: ErrorCode,
         schema: typeof DYNAMIC_SCHEMA,
-        check: (config: Overrides, settings: Settings) => void,
+        check: (config: Overrides, settings: Settings, before: Overrides) => void,
         inherited = settings,
       ) =>
       (before: Overrides): Overrides | Refusal => {
@@ -200,7 +200,7 @@ export class ConfigService {
         );
         if (after instanceof Refusal) return after;
         return unlessInvalid(errorCode, () => {
-          check(after, settings);
+          check(after, settings, before);
           return after;
         });
       };

@@ -1,4 +1,5 @@
 import { ErrorCode } from '../../wire/errors.js';
+import { ObjectStoreError } from '../objects/store.js';
 import type { AbortedTransaction } from '../partition/aborted-index.js';
 import { abortedBetween, NONE_ABORTED } from '../partition/aborted-reads.js';
 import type { Partition } from '../partition/partition.js';
@@ -83,6 +84,8 @@ export class DiskFetch {
   }
 
   private async find(read: Read, allowance: number): Promise<Found | undefined> {
+    const { config, log: local } = read.partition!;
+    if (config.isTiered && read.offset < local.state.startOffset) return this.findRemote(read, allowance);
     const { horizonOffset } = read.partition!.log.state.compaction;
     const range = [read.offset, this.fill.endOffsetOf(read), allowance] as const;
     const ahead = await this.parts.readAhead.take(read.partition!, ...range);
@@ -90,6 +93,20 @@ export class DiskFetch {
     if (slice === undefined) return undefined;
     const aborted = this.fill.readsCommitted ? await this.readAborted(read, slice, horizonOffset) : NONE_ABORTED;
     return { read, slice, aborted, wasReadAhead: ahead !== undefined };
+  }
+
+  /**
+   * Never waits for the store, so a slow one delays no other partition. Nor is an outage an error, for which kafkajs
+   * would drop the whole reply.
+   */
+  private async findRemote(read: Read, allowance: number): Promise<Found | undefined> {
+    const { fill } = this;
+    const { remote } = read.partition!;
+    if (remote === undefined) return void read.fail(ErrorCode.KafkaStorageError);
+    const found = await this.orFail(read, () => remote.read(read.offset, fill.endOffsetOf(read), allowance));
+    fill.awaitsStore ||= found === undefined;
+    if (found === undefined) return undefined;
+    return { read, slice: found.slice, aborted: fill.readsCommitted ? found.aborted : NONE_ABORTED, wasReadAhead: false };
   }
 
   private async readAborted(
@@ -117,14 +134,17 @@ export class DiskFetch {
     read: Read,
     get: (log: Partition['log']) => Promise<Result>,
   ): Promise<Result | undefined> {
-    const { log, info } = read.partition!;
-    if (this.isOvertaken(read)) return undefined;
+    return this.isOvertaken(read) ? undefined : this.orFail(read, () => get(read.partition!.log));
+  }
+
+  private async orFail<Result>(read: Read, get: () => Promise<Result>): Promise<Result | undefined> {
+    const { info } = read.partition!;
     try {
-      return await get(log);
+      return await get();
     } catch (error) {
       const { tenant, name } = info.topic;
       // Damage has been reported already, once rather than at every fetch.
-      if (!(error instanceof DamageError))
+      if (!(error instanceof DamageError || error instanceof ObjectStoreError))
         this.parts.logger.error({ err: error, tenant, topic: name, partition: info.index }, 'cannot read for a fetch');
       read.fail(ErrorCode.KafkaStorageError);
       return undefined;

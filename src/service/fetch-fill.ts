@@ -11,6 +11,8 @@ export class ReplyFill {
   isFull = false;
   /** A batch was too large for what is left of the reply. The rest is not worth reading for. */
   isClosed = false;
+  /** Some partition's records are on their way from the object store. */
+  awaitsStore = false;
   maxBytes: number;
   private isWithheld = false;
 
@@ -29,7 +31,7 @@ export class ReplyFill {
 
   empty(): void {
     this.recordBytes = 0;
-    this.isFull = this.isClosed = false;
+    this.isFull = this.isClosed = this.awaitsStore = false;
   }
 
   endOffsetOf(read: Read): number {

@@ -19,6 +19,9 @@ import type { ZoneRoutes } from './zone-routes.js';
 /** A reply is built in one turn and may be copied for its socket, so it is kept to this whatever the client allows. */
 const REPLY_BYTES_MAX = 7 * 1024 * 1024;
 
+/** A fetch that would be empty waits this long for the object store, even if its client asked for no wait. */
+const STORE_WAIT_MS = 500;
+
 export interface FetchParts extends DiskFetchParts {
   readonly access: Access;
   readonly locator: Locator;
@@ -148,6 +151,7 @@ class FetchOperation implements Contender {
       const allowance = fill.allowance(read);
       if (allowance === undefined) continue;
       const { log } = read.partition!;
+      if (read.offset < log.state.startOffset) return false;
       const slice = log.tail.read(read.offset, fill.endOffsetOf(read), allowance);
       if (slice === undefined || batchIsThinned(slice.chunks[0]!, 0)) return false;
       const aborted = fill.readsCommitted ? abortedInMemory(log, read.offset, slice.endOffset) : NONE_ABORTED;
@@ -181,8 +185,10 @@ class FetchOperation implements Contender {
   private conclude(mustReply: boolean): void {
     const { counters, clock } = this.parts;
     const { principal, minBytes, pacer } = this.options;
-    const remainingMs = this.deadlineMs - clock.monotonicMs();
-    if (mustReply || this.fill.isFull || this.fill.recordBytes >= minBytes || remainingMs < 1) {
+    const { awaitsStore } = this.fill;
+    const extraMs = awaitsStore ? Math.max(0, STORE_WAIT_MS - this.options.maxWaitMs) : 0;
+    const remainingMs = this.deadlineMs + extraMs - clock.monotonicMs();
+    if (mustReply || this.fill.isFull || (this.fill.recordBytes >= minBytes && !awaitsStore) || remainingMs < 1) {
       for (const { errorCode } of this.reads)
         if (errorCode !== ErrorCode.None) counters.refused(principal.tenant, 'fetch', errorCode);
       counters.of(principal.tenant).fetchedBytes.value += this.fill.recordBytes;

@@ -1,5 +1,7 @@
 import { ErrorCode } from '../../wire/errors.js';
+import { ObjectStoreError } from '../objects/store.js';
 import type { Partition } from '../partition/partition.js';
+import type { RemoteLog } from '../partition/tiers/remote-log.js';
 import { epochOfRecord, markerAfter, ORIGIN } from '../storage/epochs.js';
 import { DamageError } from '../storage/errors.js';
 import { seekLatestTime, seekTime, type TimedOffset } from '../storage/seek.js';
@@ -10,7 +12,7 @@ import type { Locator, PartitionName } from './locator.js';
 import type { TrafficCounters } from './traffic-counters.js';
 
 /** A time in milliseconds, or one of the log's landmarks. */
-export type OffsetTarget = number | 'earliest' | 'latest' | 'latestTimestamp' | 'none';
+export type OffsetTarget = number | 'earliest' | 'earliestLocal' | 'latest' | 'latestTimestamp' | 'latestTiered' | 'earliestPendingUpload';
 
 export interface OffsetQuery<Target> extends PartitionName {
   readonly clientEpoch: number;
@@ -42,24 +44,30 @@ export class OffsetService {
     queries: readonly OffsetQuery<OffsetTarget>[],
     readsCommitted = false,
   ): Promise<OffsetAnswer[]> {
-    return this.answerAll(principal, queries, async ({ log, stableOffset }, target) => {
-      const { state } = log;
-      const endOffset = readsCommitted ? stableOffset : log.commitOffset;
+    return this.answerAll(principal, queries, async (partition, target) => {
+      const { log } = partition;
+      const isLocal = target === 'latest' || target === 'earliestLocal';
+      const remote = isLocal ? undefined : await remotePartOf(partition, target === 'earliestPendingUpload' || target === 'latestTiered');
+      const endOffset = readsCommitted ? partition.stableOffset : log.commitOffset;
       let found: TimedOffset | undefined;
-      if (typeof target === 'number') found = await seekTime(log, target, endOffset);
-      else if (target === 'latestTimestamp') found = await seekLatestTime(log, endOffset);
-      else if (target !== 'none')
-        found = { offset: target === 'earliest' ? state.firstOffset : endOffset, timestampMs: -1 };
-      return found && { ...NO_OFFSET, ...found, epoch: epochOfRecord(state.markers, found.offset) };
+      if (typeof target === 'string' && target !== 'latestTimestamp') {
+        const offset = target === 'latest' ? endOffset : landmarkOf(partition, remote, target);
+        found = offset === undefined ? undefined : { offset, timestampMs: -1 };
+      } else if (remote !== undefined) found = await remote.seek(target, endOffset);
+      else found = await (typeof target === 'number' ? seekTime(log, target, endOffset) : seekLatestTime(log, endOffset));
+      return found && { ...NO_OFFSET, ...found, epoch: epochOfRecord((remote ?? log.state).markers, found.offset) };
     });
   }
 
   /** For each epoch, the latest one that the log has up to it, and where that ends. */
   findEpochEnds(principal: Principal, queries: readonly OffsetQuery<number>[]): Promise<OffsetAnswer[]> {
-    return this.answerAll(principal, queries, ({ log: { state, commitOffset } }, epoch) => {
-      if (epoch < 0 || epoch > state.lastEpoch) return undefined;
-      const known = state.markers.findLast((marker) => marker.epoch <= epoch && marker.epoch !== ORIGIN.epoch);
-      const offset = Math.max(markerAfter(state.markers, epoch)?.offset ?? commitOffset, state.firstOffset);
+    return this.answerAll(principal, queries, async (partition, epoch) => {
+      const { log } = partition;
+      if (epoch < 0 || epoch > log.state.lastEpoch) return undefined;
+      const remote = epoch < log.state.markers[0]!.epoch ? await remotePartOf(partition, false) : undefined;
+      const { markers } = remote ?? log.state;
+      const known = markers.findLast((marker) => marker.epoch <= epoch && marker.epoch !== ORIGIN.epoch);
+      const offset = Math.max(markerAfter(markers, epoch)?.offset ?? log.commitOffset, partition.firstOffset);
       return { ...NO_OFFSET, offset, epoch: known?.epoch ?? epoch };
     });
   }
@@ -88,7 +96,7 @@ export class OffsetService {
         return (await answer(partition, target)) ?? NO_OFFSET;
       } catch (error) {
         const { topic, index } = partition.info;
-        if (!(error instanceof DamageError))
+        if (!(error instanceof DamageError || error instanceof ObjectStoreError))
           logger.error({ err: error, tenant, topic: topic.name, partition: index }, 'cannot seek');
         return undefined;
       }
@@ -107,4 +115,21 @@ export class OffsetService {
     }
     return answers;
   }
+}
+
+/** Undefined if the local log can answer alone, which it then does even while the catalog is away. */
+async function remotePartOf(partition: Partition, isAboutUploads: boolean): Promise<RemoteLog | undefined> {
+  const { config, log, remote } = partition;
+  if (!config.isTiered || (!isAboutUploads && log.state.startOffset <= log.state.deletedOffset)) return undefined;
+  if (remote === undefined) throw new ObjectStoreError('unavailable', 'this node has no object store');
+  await remote.load();
+  return remote;
+}
+
+function landmarkOf({ log, firstOffset }: Partition, remote: RemoteLog | undefined, target: OffsetTarget): number | undefined {
+  if (target === 'earliest') return firstOffset;
+  if (target === 'earliestLocal') return log.state.firstOffset;
+  const uploadedOffset = remote?.endOffset ?? 0;
+  if (uploadedOffset === 0) return undefined;
+  return target === 'latestTiered' ? uploadedOffset - 1 : Math.max(uploadedOffset, firstOffset);
 }

@@ -238,7 +238,7 @@ export class ProduceOperation implements BagItem {
       return false;
     }
     const verdict = partition.producers.judge(write.batch);
-    write.logStartOffset = partition.log.state.firstOffset;
+    write.logStartOffset = partition.firstOffset;
     // The retry of a batch that is stored must not be reported as refused.
     const overQuota =
       verdict.kind === 'duplicate' ? undefined : this.options.meter?.checkBatch(batchProducerId(write.batch, 0));

@@ -43,12 +43,13 @@ export class Read implements PartitionName, PartitionWatcher {
 
   serveFrom(partition: Partition): void {
     const { state, commitOffset } = partition.log;
-    const isInRange = this.offset >= state.firstOffset && this.offset <= state.endOffset;
+    const { firstOffset } = partition;
+    const isInRange = this.offset >= firstOffset && this.offset <= state.endOffset;
     this.partition = partition;
     this.errorCode = isInRange ? ErrorCode.None : ErrorCode.OffsetOutOfRange;
     this.highWatermark = commitOffset;
     this.lastStableOffset = partition.stableOffset;
-    this.logStartOffset = state.firstOffset;
+    this.logStartOffset = firstOffset;
     this.preferredNodeId = -1;
   }
 
@@ -80,7 +81,8 @@ export class Read implements PartitionName, PartitionWatcher {
   changed(partition: Partition): void {
     // A small marker can release any amount of records.
     const isReleased = this.lastStableOffset < this.highWatermark && partition.stableOffset > this.lastStableOffset;
-    const newBytes = partition.isReadable && !isReleased ? partition.committedBytes - this.seenBytes : Infinity;
+    const mayHaveArrived = this.offset < partition.log.state.startOffset;
+    const newBytes = partition.isReadable && !isReleased && !mayHaveArrived ? partition.committedBytes - this.seenBytes : Infinity;
     this.seenBytes = partition.committedBytes;
     this.set.activate(this);
     this.set.onChange?.(newBytes);

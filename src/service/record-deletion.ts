@@ -69,8 +69,8 @@ export class RecordDeletionService {
     const offset = wanted === HIGH_WATERMARK ? log.commitOffset : wanted;
     if (offset < 0 || offset > log.commitOffset) return failure(ErrorCode.OffsetOutOfRange);
     // What retention has taken here may still be on the others, so it is made part of the promise.
-    const deletesAny = offset > log.state.firstOffset;
-    const firstOffset = Math.max(offset, log.state.firstOffset);
+    const deletesAny = offset > partition.firstOffset;
+    const firstOffset = Math.max(offset, partition.firstOffset);
     if (!(await leader.deleteBefore(firstOffset))) return failure(ErrorCode.NotLeaderOrFollower);
     trimDeleted(partition);
     const details = { topic: info.topic.name, partition: info.index, firstOffset };

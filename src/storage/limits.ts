@@ -25,6 +25,8 @@ export interface StorageLimits {
   /** A growing segment's index is saved this often, which bounds the scan that rebuilds it after a crash. */
   readonly indexSaveBytes: number;
   readonly openSegmentsMax: number;
+  /** A remote segment is read, checked and cached in blocks of up to this size. */
+  readonly remoteBlockBytes: number;
 }
 
 export function storageLimits(memoryBytes: number): StorageLimits {
@@ -43,5 +45,6 @@ export function storageLimits(memoryBytes: number): StorageLimits {
     indexIntervalBytes: 128 * KIB,
     indexSaveBytes: 32 * MIB,
     openSegmentsMax: 512,
+    remoteBlockBytes: MIB,
   };
 }

@@ -32,13 +32,16 @@ function share(limit: number, least: number): number {
   return limit < 0 ? Infinity : Math.max(limit / SEGMENTS_PER_RETENTION, least);
 }
 
-export function newestMsOf({ maxTimestamp, writtenMs }: Segment): number {
+/** What retention needs to know of a segment, local or remote. */
+export type Aging = Pick<Segment, 'endOffset' | 'dataBytes' | 'maxTimestamp' | 'writtenMs'>;
+
+export function newestMsOf({ maxTimestamp, writtenMs }: Aging): number {
   return maxTimestamp < 0 ? writtenMs : maxTimestamp;
 }
 
 /** The offset below which the policy lets records go, never past `limitOffset`. */
 export function retentionOffset(
-  segments: readonly Segment[],
+  segments: readonly Aging[],
   { retentionMs, retentionBytes }: RetentionPolicy,
   nowMs: number,
   limitOffset: number,

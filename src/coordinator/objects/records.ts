@@ -1,4 +1,5 @@
 // What the catalog of objects stores. A key is a format version and JSON, and so is a value.
+import type { CompactionProgress } from '../../storage/compaction/progress.js';
 import type { RecordCodec } from '../state-machine.js';
 
 const FORMAT_VERSION = 1;
@@ -32,6 +33,8 @@ export interface Fence {
   readonly epoch: number;
   /** Grows whenever a leader reads the list of segments. A change to that list must name the latest reading. */
   readonly reading: number;
+  /** Of the remote segments. */
+  readonly compaction?: CompactionProgress;
 }
 
 export type CatalogRecord =

@@ -20,7 +20,7 @@ export class Shelf {
   admit(epoch: number): CatalogRecord[] | undefined {
     const { epoch: latest = -1, reading = 0 } = this.fence ?? {};
     if (epoch < latest) return undefined;
-    return epoch === latest ? [] : [this.setFence({ epoch, reading })];
+    return epoch === latest ? [] : [this.setFence({ ...this.fence, epoch, reading })];
   }
 
   setFence(value: Fence | null): CatalogRecord {

@@ -5,14 +5,14 @@ import { NO_OFFSET, type OffsetQuery, type OffsetTarget } from '../../service/of
 import { defineApi } from '../api.js';
 import { READ_COMMITTED } from './fetch.js';
 
-/** What each negative timestamp asks for, and from which version. Nothing is tiered, so all data is local. */
+/** What each negative timestamp asks for, and from which version. */
 const LANDMARKS = new Map<number, { target: OffsetTarget; fromVersion: number }>([
   [-1, { target: 'latest', fromVersion: 1 }],
   [-2, { target: 'earliest', fromVersion: 1 }],
   [-3, { target: 'latestTimestamp', fromVersion: 7 }],
-  [-4, { target: 'earliest', fromVersion: 8 }],
-  [-5, { target: 'none', fromVersion: 9 }],
-  [-6, { target: 'none', fromVersion: 11 }],
+  [-4, { target: 'earliestLocal', fromVersion: 8 }],
+  [-5, { target: 'latestTiered', fromVersion: 9 }],
+  [-6, { target: 'earliestPendingUpload', fromVersion: 11 }],
 ]);
 
 export const listOffsets = defineApi(ListOffsets, async (request, { version, principal, services }) => {

@@ -8,12 +8,14 @@ import type { Slice } from '../tail.js';
 /** Headers without records are passed in reads of this size, however little the consumer wants. */
 const SEARCH_BYTES = 128 * 1024;
 
+type Readable = Pick<Log, 'read' | 'deleted'> & { readonly state: Pick<Log['state'], 'startOffset' | 'endOffset'> };
+
 /**
  * As `Log.read`, but from the first batch that has a record at or past `offset`. kafkajs takes its next offset from
  * the records that it gets, and would ask for the same empty batches for ever. If no record is left below
  * `endOffset`, the last batch is returned, which takes other clients to the end.
  */
-export async function readSurvivors(log: Log, offset: number, endOffset: number, maxBytes: number): Promise<Slice> {
+export async function readSurvivors(log: Readable, offset: number, endOffset: number, maxBytes: number): Promise<Slice> {
   let slice = await log.read(offset, endOffset, maxBytes);
   while (batchIsThinned(slice.chunks[0]!, 0)) {
     const batches = slice.chunks[0]!;

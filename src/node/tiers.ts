@@ -1,0 +1,30 @@
+import {
+  abandonSegment,
+  intendSegment,
+  nextSegments,
+  openSegments,
+  reviseSegments,
+} from '../coordinator/objects/segment-rules.js';
+import type { PartitionSet } from '../partition/partition-set.js';
+import type { SegmentCatalog } from '../partition/tiers/segment-catalog.js';
+import { Tiers } from '../partition/tiers/tiers.js';
+import type { Objects } from './objects.js';
+import { every, type NodeParts } from './parts.js';
+
+/** A node without a store still answers for its share of the catalog. It deletes nothing of a tiered partition. */
+export function wireTiers(parts: NodeParts, clusterId: string, objects: Objects, partitions: PartitionSet): void {
+  const { store, objectMetrics } = objects;
+  const catalog: SegmentCatalog = {
+    exists: () => objects.catalog.exists,
+    open: objects.catalog.define('openSegments', openSegments),
+    next: objects.catalog.define('nextSegments', nextSegments),
+    intend: objects.catalog.define('intendSegment', intendSegment),
+    revise: objects.catalog.define('reviseSegments', reviseSegments),
+    abandon: objects.catalog.define('abandonSegment', abandonSegment),
+  };
+  if (store === undefined) return;
+  const isStopped = (): boolean => parts.teardown.hasBegun;
+  const tiers = new Tiers({ ...parts, clusterId, store, catalog, objectMetrics, partitions: partitions.byLogId, isStopped });
+  partitions.remoteOf = (partition, leader) => tiers.remoteOf(partition, leader);
+  every(parts, parts.settings['remote.log.manager.task.interval.ms'], () => tiers.review());
+}

@@ -1,0 +1,159 @@
+import { ObjectStoreError } from '../../objects/store.js';
+import type { Clock } from '../../platform/clock.js';
+import type { Block, RemoteIndex, RemoteSegment } from './remote-segment.js';
+import { fetchBlocks, fetchIndex, type SegmentStore } from './transfers.js';
+
+/** A block that its reader has not finished with is kept for this long after the last look. */
+const CLAIM_MS = 5000;
+/** How long a failed read is remembered, which paces the retries. */
+const FAILURE_MS = 250;
+/** Decoded, an index takes about this many times its stored size. */
+const INDEX_GROWTH = 3;
+
+/** A block or an index that has been asked for. */
+export class Slot<Value = unknown> {
+  value: Value | undefined;
+  error: Error | undefined;
+  /** Nobody is known to need it again. */
+  isSpent = false;
+  /** Never rejects. */
+  readonly settled: Promise<void>;
+  settle!: () => void;
+
+  constructor(
+    readonly tenant: string,
+    readonly sizeBytes: number,
+    public touchedMs: number,
+  ) {
+    this.settled = new Promise((resolve) => (this.settle = resolve));
+  }
+
+  get isLoading(): boolean {
+    return this.value === undefined && this.error === undefined;
+  }
+}
+
+/** How much a load may displace: only what is spent, also another tenant's excess, or whatever has arrived. */
+export type Urgency = 'ahead' | 'fetch' | 'seek';
+
+/** The remote blocks and indexes that a node holds or is loading, within a budget. Their memory is never written to. */
+export class BlockCache {
+  heldBytes = 0;
+  /** Least recently used first. */
+  private readonly slots = new Map<string, Slot>();
+  private readonly bytesByTenant = new Map<string, number>();
+  private readonly readers = new Map<object, number>();
+
+  constructor(
+    readonly bytesMax: number,
+    private readonly clock: Pick<Clock, 'monotonicMs'>,
+  ) {}
+
+  /** Notes that a log is being read. Those that are share half of the budget for reading ahead. */
+  aheadBytesFor(reader: object): number {
+    const nowMs = this.clock.monotonicMs();
+    this.readers.delete(reader);
+    this.readers.set(reader, nowMs);
+    for (const [other, readMs] of this.readers) {
+      if (nowMs - readMs <= CLAIM_MS) break;
+      this.readers.delete(other);
+    }
+    return this.bytesMax / 2 / this.readers.size;
+  }
+
+  /** Starts to load it if need be. Undefined if there is no room for now. */
+  index(source: SegmentStore, segment: RemoteSegment, urgency: Urgency): Slot<RemoteIndex> | undefined {
+    const known = this.find<RemoteIndex>(segment.key);
+    if (known !== undefined) return known;
+    const sizeBytes = INDEX_GROWTH * (segment.sizeBytes - segment.dataBytes);
+    if (!this.makeRoom(source.tenant, sizeBytes, urgency)) return undefined;
+    const slot = this.add<RemoteIndex>(segment.key, source.tenant, sizeBytes);
+    fetchIndex(source, segment).then(
+      (index) => this.fill(slot, index),
+      (error: unknown) => this.refuse(slot, error),
+    );
+    return slot;
+  }
+
+  block(key: string, { position }: Block): Slot<Buffer> | undefined {
+    return this.find(`${key}#${position}`);
+  }
+
+  /** For consecutive blocks of which none is held. Returns false if there is no room for now. */
+  load(source: SegmentStore, key: string, blocks: readonly Block[], urgency: Urgency): boolean {
+    const totalBytes = blocks.reduce((sum, { sizeBytes }) => sum + sizeBytes, 0);
+    if (!this.makeRoom(source.tenant, totalBytes, urgency)) return false;
+    const slots = blocks.map((block) => this.add<Buffer>(`${key}#${block.position}`, source.tenant, block.sizeBytes));
+    const fillAll = async (): Promise<void> => {
+      for await (const bytes of fetchBlocks(source, key, blocks)) this.fill(slots.shift()!, bytes);
+    };
+    fillAll().catch((error: unknown) => {
+      // Damage to one block says nothing about those after it.
+      const untried = new ObjectStoreError('unavailable', `the read of ${key} ended early`);
+      for (const [at, slot] of slots.entries()) this.refuse(slot, at === 0 ? error : untried);
+    });
+    return true;
+  }
+
+  private find<Value>(name: string): Slot<Value> | undefined {
+    const slot = this.slots.get(name) as Slot<Value> | undefined;
+    if (slot === undefined) return undefined;
+    const nowMs = this.clock.monotonicMs();
+    if (slot.error !== undefined) return nowMs - slot.touchedMs < FAILURE_MS ? slot : void this.remove(name, slot);
+    slot.touchedMs = nowMs;
+    this.slots.delete(name);
+    this.slots.set(name, slot);
+    return slot;
+  }
+
+  private add<Value>(name: string, tenant: string, sizeBytes: number): Slot<Value> {
+    const slot = new Slot<Value>(tenant, sizeBytes, this.clock.monotonicMs());
+    this.slots.set(name, slot);
+    this.account(tenant, sizeBytes);
+    return slot;
+  }
+
+  private fill<Value>(slot: Slot<Value>, value: Value): void {
+    slot.value = value;
+    slot.touchedMs = this.clock.monotonicMs();
+    slot.settle();
+  }
+
+  private refuse(slot: Slot, error: unknown): void {
+    slot.error = error as Error;
+    slot.isSpent = true;
+    slot.touchedMs = this.clock.monotonicMs();
+    slot.settle();
+  }
+
+  /** Displacing what a consumer is about to take would have many consumers load the same blocks for ever. */
+  private makeRoom(tenant: string, sizeBytes: number, urgency: Urgency): boolean {
+    const nowMs = this.clock.monotonicMs();
+    const bytesOf = (holder: string): number => this.bytesByTenant.get(holder) ?? 0;
+    // A batch that is larger than the whole budget is held with nothing but indexes beside it.
+    const isOversized = urgency !== 'ahead' && sizeBytes > this.bytesMax / 2;
+    const fits = (): boolean => this.heldBytes + (isOversized ? this.bytesMax / 2 : sizeBytes) <= this.bytesMax;
+    const displace = (mayGo: (slot: Slot) => boolean): boolean => {
+      for (const [name, slot] of this.slots) {
+        if (fits()) break;
+        if (!slot.isLoading && mayGo(slot)) this.remove(name, slot);
+      }
+      return fits();
+    };
+    if (displace((slot) => slot.isSpent || nowMs - slot.touchedMs > CLAIM_MS)) return true;
+    if (urgency === 'ahead') return false;
+    return displace((slot) => urgency === 'seek' || bytesOf(slot.tenant) - slot.sizeBytes > bytesOf(tenant) + sizeBytes);
+  }
+
+  private remove(name: string, slot: Slot): void {
+    this.slots.delete(name);
+    this.account(slot.tenant, -slot.sizeBytes);
+  }
+
+  private account(tenant: string, bytes: number): void {
+    const total = (this.bytesByTenant.get(tenant) ?? 0) + bytes;
+    this.heldBytes += bytes;
+    if (total === 0) this.bytesByTenant.delete(tenant);
+    else this.bytesByTenant.set(tenant, total);
+  }
+}
