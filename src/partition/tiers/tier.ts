@@ -36,6 +36,8 @@ export interface TierParts {
   readonly clusterId: string;
   readonly store: ObjectStore;
   readonly catalog: SegmentCatalog;
+  /** Has an upload that failed deleted, however long the catalog takes to hear of it. */
+  readonly abandon: (owner: SegmentOwner, key: string, sizeBytes: number) => void;
   readonly cache: BlockCache;
   readonly objectMetrics: ObjectMetrics;
   /** One paces uploads, and the other compaction. */
@@ -266,7 +268,7 @@ export class Tier {
     const segment = { key, baseOffset, endOffset, dataBytes, sizeBytes, maxTimestamp, epochs, markerCount, ...times };
     await this.ask((lease) => catalog.intend(owner, { lease, key, sizeBytes }));
     try {
-      await storeSegment(this.source, segment, plan, batches(), index);
+      await storeSegment(this.source, segment, plan, this.confirming(batches()), index);
       objectMetrics.writtenBytes.cell(owner.tenant, 'segment').value += sizeBytes;
       await this.revise({ put: segment, doom: old.map((each) => each.key) });
     } catch (error) {
@@ -275,9 +277,15 @@ export class Tier {
         objectMetrics.failed('write', owner.tenant, key, error);
       }
       // The collector may have been and gone while this node was stalled. A segment that did get listed is left alone.
-      if ((await catalog.abandon(owner, { key, sizeBytes })) !== true) this.lease = undefined;
+      this.parts.abandon(owner, key, sizeBytes);
       throw error;
     }
+  }
+
+  /** A leader that stalled until its upload had been doomed and collected must not complete it. */
+  private async *confirming(batches: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+    yield* batches;
+    if (!(await this.leader.confirm())) throw new InterruptedError();
   }
 
   /** Asks for an object that never exists. A reply to GET, unlike one to HEAD, tells that from a missing bucket. */

@@ -11,6 +11,7 @@ import type { Metrics } from '../../telemetry/metrics.js';
 import { type Partition, PARTITIONS_PER_TURN } from '../partition.js';
 import { notUploaded } from './decisions.js';
 import type { RemoteLog } from './remote-log.js';
+import type { SegmentOwner } from './segment-catalog.js';
 import { CatalogError, Tier, type TierParts } from './tier.js';
 
 const STEPS_AT_ONCE = 4;
@@ -18,7 +19,7 @@ const STEPS_AT_ONCE = 4;
 const REVIEWS_SKIPPED_MAX = 8;
 const UNCOMPACTABLE_REST_MS = 600_000;
 
-export interface TiersParts extends Omit<TierParts, 'cache' | 'workshops'> {
+export interface TiersParts extends Omit<TierParts, 'abandon' | 'cache' | 'workshops'> {
   readonly partitions: ReadonlyMap<number, Partition>;
   readonly metrics: Metrics;
   readonly isStopped: () => boolean;
@@ -33,11 +34,18 @@ interface Tended {
   compactFromMs: number;
 }
 
+interface Abandoned {
+  readonly owner: SegmentOwner;
+  readonly key: string;
+  readonly sizeBytes: number;
+}
+
 /** Gives the tiered partitions that this node leads their turns, one step each, so that no backlog starves another. */
 export class Tiers {
   private readonly tierParts: TierParts;
   private readonly byLeader = new WeakMap<Leader, Tended>();
   private readonly queue = new Set<Tended>();
+  private readonly unheard: Abandoned[] = [];
   private workerCount = 0;
   private isCompacting = false;
 
@@ -50,7 +58,8 @@ export class Tiers {
       copy: workshop(settings['remote.log.manager.copy.max.bytes.per.second']),
       compaction: workshop(settings['log.cleaner.io.max.bytes.per.second']),
     };
-    this.tierParts = { ...parts, cache, workshops };
+    const abandon: TierParts['abandon'] = (owner, key, sizeBytes) => this.abandon({ owner, key, sizeBytes });
+    this.tierParts = { ...parts, abandon, cache, workshops };
     const cacheHelp = 'Memory that blocks and indexes of remote segments take, or will once they arrive.';
     metrics.gauge('quorate_tier_cache_bytes', cacheHelp, [], (emit) => emit(cache.heldBytes));
     const lagHelp = 'Bytes in sealed segments of tiered partitions led here that are not yet in the object store.';
@@ -64,6 +73,7 @@ export class Tiers {
   }
 
   review(): void {
+    for (const upload of this.unheard.splice(0)) this.abandon(upload);
     for (const partition of this.parts.partitions.values()) {
       const { leader, config } = partition;
       if (leader === undefined || !(config.isTiered || config.deletesOnDisable)) continue;
@@ -74,6 +84,11 @@ export class Tiers {
     }
     for (let count = this.queue.size; count > 0 && this.workerCount < STEPS_AT_ONCE; count--)
       this.work().catch((error: unknown) => this.parts.isStopped() || this.parts.fail(error));
+  }
+
+  private abandon(upload: Abandoned): void {
+    const { owner, ...object } = upload;
+    void this.parts.catalog.abandon(owner, object).then((answer) => answer ?? this.unheard.push(upload));
   }
 
   private tendedOf(partition: Partition, leader: Leader): Tended {
