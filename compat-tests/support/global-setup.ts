@@ -6,6 +6,7 @@ import { removeDir } from '../../scripts/cluster/index.js';
 import { runCommand } from '../../scripts/tools/command.js';
 import { TOOLS_DIR } from '../../scripts/tools/folder.js';
 import { ensureEtcd, ensureKcat, ensureLibrdkafkaPython, ensurePrometheus } from '../../scripts/tools/index.js';
+import { ensureS3Server } from '../../scripts/tools/s3.js';
 import { PRELOAD_FILE } from './write-gate/gate.js';
 
 export default async function setUp(): Promise<() => Promise<void>> {
@@ -19,6 +20,7 @@ export default async function setUp(): Promise<() => Promise<void>> {
       ensureKcat(),
       ensureLibrdkafkaPython(),
       ensurePrometheus('prometheus'),
+      ensureS3Server(),
     ]);
   } catch (error) {
     await tearDown();

@@ -30,16 +30,21 @@ export async function ensurePrometheus(program: 'prometheus' | 'promtool'): Prom
 }
 
 /** A Python that can `import confluent_kafka`, whose wheel carries the newest librdkafka. */
-export async function ensureLibrdkafkaPython(): Promise<Tool> {
+export function ensureLibrdkafkaPython(): Promise<Tool> {
+  return ensurePythonPackages('confluent-kafka', ['confluent-kafka']);
+}
+
+/** A Python that can import these. Only wheels are taken, so nothing that was downloaded is built. */
+export async function ensurePythonPackages(name: string, packages: readonly string[]): Promise<Tool> {
   if (findOnPath('python3') === undefined) {
-    throw new Error('python3 was not found. It runs the newest librdkafka: install it, and run this again.');
+    throw new Error(`python3 was not found. It runs ${name}: install it, and run this again.`);
   }
   // python3 may be a version manager's wrapper script, which is slow and would stand between us and the process.
   const script = 'import sys; print(sys.implementation.cache_tag); print(sys.executable)';
   const [versionTag = '', command = ''] = (await runCommand('python3', ['-c', script])).split('\n');
-  const folder = await ensureFolder(`confluent-kafka-${versionTag}-${process.arch}`, async (target) => {
+  const folder = await ensureFolder(`${name}-${versionTag}-${process.arch}`, async (target) => {
     const options = ['--quiet', '--disable-pip-version-check', '--only-binary', ':all:', '--target', target];
-    await runCommand(command, [...(await pipArguments(command)), 'install', ...options, 'confluent-kafka']);
+    await runCommand(command, [...(await pipArguments(command)), 'install', ...options, ...packages]);
   });
   return { command, env: { PYTHONPATH: folder, PYTHONDONTWRITEBYTECODE: '1' } };
 }
