@@ -7,6 +7,7 @@ import { History } from './checks/history.js';
 import { Inspector } from './checks/inspector.js';
 import { TransactionHistory } from './checks/transactions.js';
 import { FakeNetwork } from './fakes/network.js';
+import { ObjectServer } from './fakes/objects.js';
 import { FakeProcess } from './fakes/process.js';
 import { StoreServer } from './fakes/store.js';
 import type { World } from './fakes/world.js';
@@ -19,6 +20,7 @@ export const CLIENT_HOST = 'clients';
 export class Cluster implements MachineSurroundings {
   readonly network: FakeNetwork;
   readonly store: StoreServer | undefined;
+  readonly objects: ObjectServer;
   readonly machines: Machine[];
   /** Clients share one process, to which nothing happens. */
   readonly clientClock: FakeProcess;
@@ -37,6 +39,7 @@ export class Cluster implements MachineSurroundings {
     this.transactions = new TransactionHistory(world);
     this.network = new FakeNetwork(world, plan.network);
     this.store = plan.nodeCount > 1 ? new StoreServer(world, plan.storeDelayMsMax) : undefined;
+    this.objects = new ObjectServer(world);
     this.machines = Array.from({ length: plan.nodeCount }, (_, nodeId) => new Machine(this, nodeId));
     this.clientClock = new FakeProcess(world);
     this.clientNetwork = this.network.attach(CLIENT_HOST, this.clientClock);
@@ -81,6 +84,6 @@ export class Cluster implements MachineSurroundings {
 
   inspect(machine: Machine, node: RunningNode): () => void {
     this.ownView = node.view;
-    return new Inspector(this.world, machine, node, (info) => this.historyOf(info)).look;
+    return new Inspector(this.world, machine, node, this.objects, (info) => this.historyOf(info)).look;
   }
 }

@@ -9,6 +9,7 @@ import { FakeDisk } from './fakes/disk.js';
 import { Drive } from './fakes/drive.js';
 import { describeFields, listeningLogger } from './fakes/logger.js';
 import type { FakeNetwork } from './fakes/network.js';
+import { FakeObjectStore, type ObjectServer } from './fakes/objects.js';
 import { FakeProcess } from './fakes/process.js';
 import { FakeStore, StoreRoute, type StoreServer } from './fakes/store.js';
 import type { World } from './fakes/world.js';
@@ -26,6 +27,7 @@ export interface MachineSurroundings {
   readonly network: FakeNetwork;
   /** Undefined for a single node, which runs the real embedded store on its drive. */
   readonly store: StoreServer | undefined;
+  readonly objects: ObjectServer;
   /** Returns what to call after each event of the node. */
   inspect(machine: Machine, node: RunningNode): () => void;
 }
@@ -93,6 +95,7 @@ export class Machine {
       network: network.attach(this.host, process),
       openStore: async (storeDisk, failStore) =>
         store ? new FakeStore(store, this.storeRoute, process) : EmbeddedStore.open(storeDisk, failStore, process),
+      objectStore: this.settings['object.store.url'] ? new FakeObjectStore(this.surroundings.objects, process) : undefined,
       metrics: (this.metrics = new Metrics()),
       logger: listeningLogger((level, message, fields) => this.logged(disk, level, message, fields)),
       teardown: (this.teardown = new Teardown()),

@@ -3,7 +3,7 @@
 import type { Settings } from '../src/config/settings.js';
 import { BLOCK_BYTES } from '../src/platform/disk.js';
 import type { StorageLimits } from '../src/storage/limits.js';
-import type { Dice } from './fakes/dice.js';
+import { Dice } from './fakes/dice.js';
 import type { NetworkTraits } from './fakes/network.js';
 
 export interface ClusterPlan {
@@ -26,6 +26,8 @@ export interface Plan extends ClusterPlan {
   /** 0 unless the topic is compacted. */
   readonly keyCount: number;
   readonly topicConfig: Readonly<Record<string, string>>;
+  /** Empty unless topics are tiered. It is part of `topicConfig` too. */
+  readonly tierConfig: Readonly<Record<string, string>>;
   readonly hasQuotas: boolean;
 }
 
@@ -33,7 +35,40 @@ const LONG_RUN_CHANCE = 0.005;
 const LONG_RUN_FACTOR = 10;
 const SEEDS_PER_QUOTA_RUN = 12;
 
+const SEEDS_PER_TIERED_RUN = 7;
+
 export function drawPlan(dice: Dice, seed: number): Plan {
+  const plan = drawUntiered(dice, seed);
+  return seed % SEEDS_PER_TIERED_RUN === 3 ? withTiers(plan, new Dice(-seed)) : plan;
+}
+
+function withTiers(plan: Plan, dice: Dice): Plan {
+  const tierConfig = {
+    'remote.storage.enable': 'true',
+    ...dice.pick<Plan['topicConfig']>([
+      { 'local.retention.ms': '10' },
+      { 'local.retention.ms': '20', 'local.retention.bytes': '2000' },
+      { 'local.retention.bytes': '0' },
+    ]),
+  };
+  return {
+    ...plan,
+    stormMs: 2 * plan.stormMs,
+    tierConfig,
+    topicConfig: { ...plan.topicConfig, ...tierConfig },
+    limits: { ...plan.limits, remoteBlockBytes: dice.pick([200, 2048, 65_536]) },
+    settings: {
+      ...plan.settings,
+      'object.store.url': 's3://simulated',
+      'object.store.grace.ms': dice.pick([100, 1000]),
+      'object.catalog.num.partitions': 1,
+      'remote.log.manager.task.interval.ms': dice.pick([20, 80]),
+      'remote.log.cache.bytes': dice.pick([40_000, 1 << 20]),
+    },
+  };
+}
+
+function drawUntiered(dice: Dice, seed: number): Plan {
   const length = dice.chance(LONG_RUN_CHANCE) ? LONG_RUN_FACTOR : 1;
   const roll = dice.fraction();
   const nodeCount = roll < 0.18 ? 1 : roll < 0.88 ? 3 : roll < 0.97 ? 4 : dice.integer(5, 6);
@@ -58,6 +93,7 @@ export function drawPlan(dice: Dice, seed: number): Plan {
     partitionCount: dice.pick(transactionalIdCount > 0 ? [1, 2, 2, 3] : [1, 1, 1, 1, 2, 2, 3]),
     transactionalIdCount,
     keyCount,
+    tierConfig: {},
     hasQuotas: seed % SEEDS_PER_QUOTA_RUN === SEEDS_PER_QUOTA_RUN - 1,
     topicConfig: {
       ...(keyCount > 0 && drawCompaction(dice)),
@@ -103,6 +139,7 @@ export function drawLimits(dice: Dice): StorageLimits {
     indexIntervalBytes: dice.pick([128, 2048, 16_384]),
     indexSaveBytes: blocks(1, 8),
     openSegmentsMax: dice.pick([1, 3, 64]),
+    remoteBlockBytes: BLOCK_BYTES,
   };
 }
 

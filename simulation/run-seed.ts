@@ -1,4 +1,5 @@
 import { demandConvergence, demandStability } from './checks/convergence.js';
+import { demandWholeTiers } from './checks/tiers.js';
 import { Cluster } from './cluster.js';
 import { type Violation, World } from './fakes/world.js';
 import { storm } from './faults/storm.js';
@@ -28,6 +29,7 @@ export async function runSeed(seed: number, print?: (line: string) => void): Pro
     await Promise.all([storm(cluster, plan), started]);
     await workload.finish();
     await demandStability(cluster);
+    await demandWholeTiers(cluster);
     await demandConvergence(cluster);
   });
   const { violation, reached, eventCount, nowMs: simulatedMs } = world;

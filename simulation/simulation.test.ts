@@ -47,6 +47,12 @@ const MUST_REACH = [
   'a fetch named aborted transactions',
   'a produce waited too long for a quota',
   'a fetch was throttled',
+  'records left the local disks',
+  'part of an object was read',
+  'tiered records expired',
+  'remote segments were compacted',
+  'an object was deleted',
+  'a call to the object store failed',
 ];
 
 describe('the broker as it is', { timeout: TIMEOUT_MS }, () => {

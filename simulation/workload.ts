@@ -104,10 +104,11 @@ export class Workload {
     const { cluster } = this;
     const { world } = cluster;
     while (this.isWanted) {
-      const topic = await createTopic(cluster, 'passing', world.dice.integer(1, 2));
+      const topic = await createTopic(cluster, 'passing', world.dice.integer(1, 2), this.plan.tierConfig);
       const producers = topic.partitions.map((info: PartitionInfo) => new Producer(cluster, info, -1));
       for (const producer of [...producers, ...producers]) producer.offer(this.drawShape());
       await world.sleep(world.dice.scale(5, 500));
+      for (const info of topic.partitions) cluster.historyOf(info).isBeingDeleted = true;
       await deleteTopic(cluster, topic);
       world.reach('a topic was deleted');
       for (const producer of producers) producer.abandon();

@@ -56,6 +56,7 @@ export class History {
   deletableOffset = 0;
   /** How far a client has been told that they are. */
   deletedOffset = 0;
+  isBeingDeleted = false;
   readonly isolation: Isolation;
   private readonly baseOffsets: number[] = [];
   /** Every batch that any copy has held, by epoch and offset. */

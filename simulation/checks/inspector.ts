@@ -4,9 +4,11 @@ import type { Partition } from '../../src/partition/partition.js';
 import type { Leader } from '../../src/replication/leader.js';
 import type { Markers } from '../../src/storage/epochs.js';
 import { isPiece, type Piece } from '../../src/storage/log-state.js';
+import type { ObjectServer } from '../fakes/objects.js';
 import type { World } from '../fakes/world.js';
 import type { Machine } from '../machine.js';
 import type { History } from './history.js';
+import { findUnstored } from './tiers.js';
 
 /** A copy as it was after its node's previous event. */
 interface Seen {
@@ -31,6 +33,7 @@ export class Inspector {
     private readonly world: World,
     private readonly machine: Machine,
     private readonly node: RunningNode,
+    private readonly objects: ObjectServer,
     private readonly historyOf: (info: PartitionInfo) => History,
   ) {}
 
@@ -43,6 +46,7 @@ export class Inspector {
       if (replica.leader !== undefined && replica.leader !== seen.leader) this.beganToLead(copy, seen, replica.leader);
       if (log.commitOffset !== seen.commitOffset) this.commitMoved(copy, seen);
       if (!seen.isEstablished && copy.leader !== undefined) this.beganToServe(copy, seen, copy.leader);
+      if (copy.config.isTiered) this.lookAtExpiry(copy, seen);
       if (log.state.startOffset !== seen.startOffset) this.startMoved(copy, seen);
       seen.leader = replica.leader;
       this.lookAtPieces(copy, seen);
@@ -155,11 +159,28 @@ export class Inspector {
     seen.cleanOffset = compaction.cleanOffset;
   }
 
+  /** A tiered partition's records expire by a deletion, and its start offset says only what is local. */
+  private lookAtExpiry({ log, config }: Partition, { history }: Seen): void {
+    const { deletedOffset } = log.state;
+    if (deletedOffset <= history.keptOffset) return;
+    if (config.retentionMs < 0 && config.retentionBytes < 0)
+      history.violate('only retention deletes', `${this.machine.host} hides the records below ${deletedOffset}`);
+    this.world.reach('tiered records expired');
+    history.startOffset = deletedOffset;
+  }
+
   private startMoved(copy: Partition, seen: Seen): void {
     const { history } = seen;
     const { startOffset } = copy.log.state;
     const { retentionMs, retentionBytes } = copy.config;
     this.note(copy, `starts at ${startOffset}`);
+    if (copy.config.isTiered) {
+      const unstored = findUnstored(this.objects, copy.info, history.keptOffset, (seen.startOffset = startOffset));
+      // A node that lags may not know yet that the topic has been deleted, and its objects with it.
+      if (unstored !== undefined && !history.isBeingDeleted) history.violate('local goes after remote', `the store lacks offset ${unstored}`);
+      if (startOffset > history.keptOffset) this.world.reach('records left the local disks');
+      return;
+    }
     this.world.reach('retention deleted records');
     const mayExpire = retentionMs >= 0 || retentionBytes >= 0;
     if (startOffset > (mayExpire ? history.endOffset : history.deletableOffset))

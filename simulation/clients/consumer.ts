@@ -18,6 +18,7 @@ const EARLIEST = -2;
 /** Reads one partition of a topic that is never deleted, and checks every answer. */
 export class Consumer {
   position = 0;
+  onRecords: ((batches: Buffer) => void) | undefined;
   private readonly history: History;
   private connection: Connection | undefined;
 
@@ -79,6 +80,7 @@ export class Consumer {
     if (reply.body.throttleTimeMs > 0) world.reach('a fetch was throttled');
     if (errorCode === ErrorCode.None) {
       this.position = history.checkRead(records!, position, reply.sentMs);
+      this.onRecords?.(records!);
       if (highWatermark > history.endOffset || (this.position > position && this.position > highWatermark))
         history.violate('reads are committed', `the high watermark is ${highWatermark}`);
       if (this.readsCommitted) this.checkIsolation(records!, abortedTransactions ?? [], reply.sentMs);

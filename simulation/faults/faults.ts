@@ -172,6 +172,25 @@ export const CLUSTER_FAULTS = {
   },
 } satisfies Record<string, Fault>;
 
+export const OBJECT_FAULTS = {
+  async 'object store outage'({ cluster: { objects }, lasting }) {
+    objects.outages++;
+    await lasting();
+    objects.outages--;
+  },
+  async 'slow object store'({ cluster: { objects }, dice, lasting }) {
+    objects.slowness = dice.scale(5, 100);
+    await lasting();
+    objects.slowness = 1;
+  },
+  async 'flaky object store'({ cluster: { objects }, dice, lasting }) {
+    objects.failureChance = dice.pick([0, 0.1, 0.3]);
+    objects.corruptionChance = dice.pick([0.1, 0.4]);
+    await Promise.all([lasting(), lasting()]);
+    objects.failureChance = objects.corruptionChance = 0;
+  },
+} satisfies Record<string, Fault>;
+
 /** Writes the wanted placement into the store, as an operator's reassignment does. */
 export function move(cluster: Cluster, info: PartitionInfo, nodeIds: number[]): void {
   assign(cluster, info, { ...retarget(info.assignment, nodeIds), pinned: true });

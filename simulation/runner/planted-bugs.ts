@@ -35,6 +35,17 @@ export const PLANTED_BUGS = {
     breaks: ['committed means durable'],
     seedsMax: 1000,
   },
+  'trim-before-upload': {
+    substitutions: [
+      {
+        path: 'src/partition/tiers/decisions.ts',
+        from: 'unwanted(Math.min(remoteEnd, decidedOffset))',
+        to: 'unwanted(decidedOffset)',
+      },
+    ],
+    breaks: ['local goes after remote'],
+    seedsMax: 1000,
+  },
   // Nothing heeds the marker: copies count without it, and a log's position is that of its last record.
   'no-epoch-marker': {
     substitutions: [

@@ -155,6 +155,7 @@ export async function openStage(world: World, { nodeCount = 3, settings, topicCo
       indexIntervalBytes: KIB,
       indexSaveBytes: 4 * KIB,
       openSegmentsMax: 2,
+      remoteBlockBytes: KIB,
     },
     network: { delayMsMax: 1, windowBytes: KIB * KIB, splitChance: 0 },
     diskDelayMsMax: 1,
