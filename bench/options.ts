@@ -20,6 +20,7 @@ const PART_NAMES = [
   'neighbours',
   'tenants',
   'scrape',
+  'tiers',
   'soak',
 ] as const;
 export type PartName = (typeof PART_NAMES)[number];

@@ -3,6 +3,7 @@ import { type BrokerNode, type Etcd, waitFor } from '../../scripts/cluster/index
 import { ensureLibrdkafkaPython, type Tool } from '../../scripts/tools/index.js';
 import { Probe, succeeded } from '../support/probe.js';
 import { first } from '../support/values.js';
+import { Archive, ARCHIVE, ARCHIVE_CONFIG } from './clients/archive.js';
 import { Group } from './clients/consumers.js';
 import { Copiers } from './clients/copiers.js';
 import { COPY_TOPIC, History, LIBRARIES, PARTITION_COUNT, TOPIC } from './clients/history.js';
@@ -11,6 +12,7 @@ import { runProducers } from './clients/producers.js';
 import { metadataOf } from './rig/call.js';
 import { Dice } from './rig/dice.js';
 import { type Network, partyOf } from './rig/network.js';
+import { type ObjectRig, prepareObjectRig } from './rig/object-rig.js';
 import { prepareProxiedCluster, type ProxiedCluster } from './rig/proxied-cluster.js';
 import { MIB } from './rig/small-disk.js';
 import { Tap } from './rig/tap.js';
@@ -49,6 +51,7 @@ export class Stage {
   dice = new Dice('');
   readonly groups: Group[];
   readonly copiers: Copiers;
+  readonly archive = new Archive(this);
   /** Goes around the tap, so it must never produce or commit. It needs every node to be awake. */
   readonly probe: Probe;
   readonly #producing = new AbortController();
@@ -59,12 +62,13 @@ export class Stage {
     const history = new History();
     const wire: WireRecord = new WireRecord((nodeId) => cluster.nodes[nodeId]!.child);
     const tap: Tap = new Tap((request) => wire.watch(request));
+    const objects = await prepareObjectRig(3);
     const cluster = await prepareProxiedCluster({
       etcd: { members: 3 },
       front: (nodeId, kafkaPort) => tap.front(nodeId, kafkaPort),
       nodeOptions: (nodeId) => ({
         cli: options.cli,
-        settings: SETTINGS,
+        settings: { ...SETTINGS, ...objects.settingsOf(nodeId) },
         onLine(line) {
           options.log(partyOf(nodeId), line);
           // A crash must count even if the fault was about to restart the node anyway.
@@ -73,7 +77,7 @@ export class Stage {
         },
       }),
     });
-    return new Stage(cluster, history, tap, wire, await ensureLibrdkafkaPython(), options);
+    return new Stage(cluster, history, tap, wire, objects, await ensureLibrdkafkaPython(), options);
   }
 
   private constructor(
@@ -81,6 +85,7 @@ export class Stage {
     readonly history: History,
     readonly tap: Tap,
     readonly wire: WireRecord,
+    readonly objects: ObjectRig,
     python: Tool,
     private readonly options: StageOptions,
   ) {
@@ -93,6 +98,8 @@ export class Stage {
   async start(): Promise<void> {
     await Promise.all(this.nodes.map((node) => node.restart()));
     for (const topic of [TOPIC, COPY_TOPIC]) await this.probe.createTopic(topic, PARTITION_COUNT);
+    await this.probe.createTopic(ARCHIVE.topic, 1, ARCHIVE_CONFIG);
+    this.archive.start();
     const report = (error: unknown) => this.history.violated('client failed', String(error));
     this.#producers = runProducers(this.#clientParts()).catch(report);
     for (const node of this.nodes) void observe(node.address, this.history, this.#observing.signal).catch(report);
@@ -103,6 +110,7 @@ export class Stage {
     let isDone = false;
     void this.#producers?.then(() => (isDone = true));
     await waitFor('the producers to finish', () => isDone);
+    await this.archive.stop();
   }
 
   async stopClients(): Promise<void> {

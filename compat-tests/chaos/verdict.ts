@@ -8,6 +8,7 @@ import { unmatchedLogs } from '../support/checkers/replicas.js';
 import { digestStoredLogs } from '../support/stored-logs.js';
 import { checkCopies } from './checkers/copies.js';
 import type { Tally } from './checkers/counters.js';
+import { checkObjects } from './checkers/objects.js';
 import { checkCommittedOffsets, checkGenerations, checkLatestOffsets } from './checkers/offsets.js';
 import { checkRecords, identify, type Violation } from './checkers/records.js';
 import { TOPIC } from './clients/history.js';
@@ -34,6 +35,7 @@ export async function finish(stage: Stage): Promise<Violation[]> {
   const worked = new Map([...history.worked].map(([id, done]) => [id, done.toSorted((a, b) => a.atMs - b.atMs)]));
   const { sentCounts, acknowledged } = history;
   return [
+    ...(await checkObjects(stage)),
     ...(await compareReplicas(stage)),
     ...checkRecords({ sentCounts, acknowledged, worked, stored }),
     ...checkCopies(stored, copies),

@@ -5,6 +5,7 @@ import { DISK_FAULTS } from './disks.js';
 import { ETCD_FAULTS } from './etcd.js';
 import { LEADER_FAULTS } from './leaders.js';
 import { NODE_FAULTS } from './nodes.js';
+import { OBJECT_FAULTS } from './objects.js';
 import { PARTITION_FAULTS } from './partitions.js';
 
 export const FAULTS: readonly Fault[] = [
@@ -15,4 +16,5 @@ export const FAULTS: readonly Fault[] = [
   ...CONSUMER_FAULTS,
   ...DISK_FAULTS,
   ...DAMAGE_FAULTS,
+  ...OBJECT_FAULTS,
 ];

@@ -1,0 +1,120 @@
+// A topic ten times its local retention, replayed whole, beside plain reads of the same objects from the same store.
+import { join } from 'node:path';
+import { call } from '../../compat-tests/chaos/rig/call.js';
+import { Probe, succeeded } from '../../compat-tests/support/probe.js';
+import { listOffset, produce, SpecialTime } from '../../compat-tests/support/requests.js';
+import { range } from '../../compat-tests/support/values.js';
+import { type BrokerNode, startNode, waitFor } from '../../scripts/cluster/index.js';
+import { startS3 } from '../../scripts/cluster/s3.js';
+import type { ObjectFacts, ObjectStore } from '../../src/objects/store.js';
+import { Compression } from '../../wire/batch.js';
+import { Admin } from '../driver/admin.js';
+import { ReadyBatch } from '../driver/ready-batch.js';
+import { Tally, Verifier } from '../driver/verifier.js';
+import { readTo } from '../features/read.js';
+import type { Part, PartContext, Row } from '../part.js';
+import { median } from '../report.js';
+
+const MIB = 1024 * 1024;
+/** Of all of a topic's partitions together. Ten times this is far more than the node's cache. */
+const LOCAL_BYTES = { full: 128 * MIB, quick: 32 * MIB };
+const TIMES_LOCAL = 10;
+const PARTITION_COUNTS = [1, 8];
+/** The faster of the two is what the store can do. */
+const STREAM_COUNTS = [1, 4];
+const SHAPE = { recordsPerBatch: 250, keyBytes: 0, valueBytes: 1000, content: 'random', compression: Compression.None } as const;
+
+export const run: Part = async (context, onProgress) => {
+  const server = await startS3();
+  const store = server.openStore();
+  const args = context.options.settings.flatMap((setting) => ['--set', setting]);
+  const { profileDir } = context.options;
+  const node = await startNode({
+    cli: context.cli,
+    dataDir: join(context.workDir, 'tiers'),
+    settings: { ...server.settings(), 'remote.log.manager.task.interval.ms': 200 },
+    args,
+    nodeFlags: profileDir === undefined ? [] : ['--cpu-prof', `--cpu-prof-dir=${profileDir}`],
+  });
+  const rows: Row[] = [];
+  try {
+    for (const partitionCount of PARTITION_COUNTS) {
+      rows.push(...(await measure(context, node, store, partitionCount, server.tool.kind)));
+      onProgress(rows);
+    }
+    return rows;
+  } finally {
+    store.close();
+    await node.terminate();
+    await server.stop();
+  }
+};
+
+async function measure({ options }: PartContext, node: BrokerNode, store: ObjectStore, partitionCount: number, kind: string): Promise<Row[]> {
+  const localBytes = LOCAL_BYTES[options.isQuick ? 'quick' : 'full'] / partitionCount;
+  const admin = new Admin([node.address], 1);
+  const config = { 'remote.storage.enable': 'true', 'local.retention.bytes': String(localBytes) };
+  const topic = await admin.createTopic(`tiers-${partitionCount}`, partitionCount, config);
+  const batch = new ReadyBatch(SHAPE);
+  const producer = await admin.newProducer();
+  const acknowledged = new Tally(partitionCount);
+  const batchCount = Math.ceil((TIMES_LOCAL * localBytes) / batch.bytes.length);
+  const probe = new Probe([node.address]);
+  const client = await probe.connect();
+  const copy = batch.copyFor(producer);
+  for (const sequence of range(batchCount).map((index) => index * batch.recordCount)) {
+    batch.stamp(copy, 0, producer, sequence);
+    const write = async (partition: number) => {
+      const { baseOffset } = succeeded(await produce(client, { topic: topic.name, partition }, copy));
+      acknowledged.add(partition, producer.id, sequence, baseOffset);
+    };
+    await Promise.all(range(partitionCount).map(write));
+  }
+  const endOffsets = await admin.endOffsets(topic);
+  const landmark = async (partition: number, time: number) =>
+    succeeded(await call(node.address, (own) => listOffset(own, { topic: topic.name, partition }, time, 9))).offset;
+  for (const [partition, endOffset] of endOffsets.entries()) {
+    const isTiered = async () =>
+      (await landmark(partition, SpecialTime.EarliestLocal)) >= 0.85 * endOffset &&
+      (await landmark(partition, SpecialTime.LatestTiered)) >= 0.95 * endOffset;
+    await waitFor('the uploads to catch up', isTiered, 180_000, 200);
+  }
+  const { topicId } = await probe.describeTopic(topic.name);
+  probe.close();
+  const objects: ObjectFacts[] = [];
+  for await (const object of store.list('')) if (object.key.includes(topicId)) objects.push(object);
+
+  const replay = async (): Promise<number> => {
+    const verifier = new Verifier([batch], [producer], endOffsets.map(() => 0));
+    await readTo(topic, endOffsets, verifier);
+    verifier.finish(acknowledged);
+    return batchCount * partitionCount * batch.bytes.length;
+  };
+  const readers = [replay, ...STREAM_COUNTS.map((count) => () => readPlainly(store, objects, count))];
+  const speeds = readers.map((): number[] => []);
+  // In turns, so that the machine's moods touch both alike. The first round only warms up.
+  for (let round = 0; round <= options.pace.runCount; round++) {
+    for (const [at, read] of readers.entries()) {
+      const startMs = performance.now();
+      const bytes = await read();
+      if (round > 0) speeds[at]!.push(bytes / 1000 / (performance.now() - startMs));
+    }
+  }
+  const [replayed = 0, ...plain] = speeds.map(median);
+  const name = `${partitionCount} ${partitionCount === 1 ? 'partition' : 'partitions'}`;
+  return [
+    ...plain.map((quorate, at) => ({ name: `${name}: plain reads from ${kind}, ${STREAM_COUNTS[at]} at once`, unit: 'MB/s', quorate })),
+    { name: `${name}: replay`, unit: 'MB/s', quorate: replayed },
+    { name: `${name}: replay, of the faster plain read`, unit: '%', quorate: (100 * replayed) / Math.max(...plain) },
+  ];
+}
+
+async function readPlainly(store: ObjectStore, objects: readonly ObjectFacts[], streamCount: number): Promise<number> {
+  const left = [...objects];
+  let bytes = 0;
+  const stream = async () => {
+    for (let object; (object = left.pop()) !== undefined;) for await (const chunk of store.get(object.key)) bytes += chunk.length;
+  };
+  await Promise.all(range(streamCount).map(stream));
+  return bytes;
+}

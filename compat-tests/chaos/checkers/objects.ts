@@ -1,0 +1,35 @@
+// At the end of a run: nothing refers to an object that is gone, and nothing is stored that the catalog does not need.
+import { waitFor } from '../../../scripts/cluster/index.js';
+import { scrape } from '../../support/metrics.js';
+import { total } from '../rig/inspect.js';
+import type { Stage } from '../stage.js';
+import type { Violation } from './records.js';
+
+const COLLECTION_MS_MAX = 90_000;
+
+/** Call once every writer has stopped. */
+export async function checkObjects({ nodes, objects, archive }: Stage): Promise<Violation[]> {
+  try {
+    await archive.replay();
+  } catch (error) {
+    return [{ kind: 'dangling reference', detail: String(error) }];
+  }
+  let violation: Violation | undefined;
+  const compare = async (): Promise<boolean> => {
+    const samples = await Promise.all(nodes.map(scrape));
+    const sum = (name: string, labels: Record<string, string> = {}) =>
+      samples.reduce((all, each) => all + total(each, name, labels), 0);
+    let [count, bytes] = [0, 0];
+    for await (const { sizeBytes } of objects.store.list('')) [count, bytes] = [count + 1, bytes + sizeBytes];
+    const [liveCount, liveBytes] = ['quorate_objects', 'quorate_object_bytes'].map((name) => sum(name, { state: 'live' }));
+    const listedCount = sum('quorate_objects');
+    const detail = `the store has ${count} objects of ${bytes} bytes; the catalog has ${listedCount}, of which ${liveCount} of ${liveBytes} bytes are live`;
+    const isEqual = count === liveCount && bytes === liveBytes && listedCount === liveCount && count > 0;
+    violation = isEqual ? undefined : { kind: count < liveCount! ? 'dangling reference' : 'orphan', detail };
+    return isEqual;
+  };
+  await waitFor('the collector to finish', compare, COLLECTION_MS_MAX, 250).catch((error: unknown) => {
+    violation ??= { kind: 'failed', detail: String(error) };
+  });
+  return violation === undefined ? [] : [violation];
+}

@@ -1,0 +1,299 @@
+// Tiered topics as clients see them: on three nodes over S3 with faults, and on one node over its own directory.
+import { join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { type BrokerNode, removeDir, waitFor } from '../scripts/cluster/index.js';
+import { SLOW_DOWN } from '../scripts/cluster/s3-proxy.js';
+import { DirectoryStore } from '../src/objects/directory-store.js';
+import { ErrorCode } from '../wire/errors.js';
+import { CreateTopics } from '../wire/generated/create-topics.js';
+import { DeleteTopics } from '../wire/generated/delete-topics.js';
+import { DescribeConfigs } from '../wire/generated/describe-configs.js';
+import { Fetch } from '../wire/generated/fetch.js';
+import { OffsetForLeaderEpoch } from '../wire/generated/offset-for-leader-epoch.js';
+import { encodeBatch } from '../wire/records.js';
+import { batchEndOffset } from '../wire/batch.js';
+import { metric } from './chaos/rig/inspect.js';
+import { brokerResource, deleteRecords, describeConfig, setConfigs, topicResource } from './support/admin-requests.js';
+import { administer } from './support/administer.js';
+import { startKafkajsConsumer } from './support/clients/kafkajs.js';
+import { startLibrdkafkaConsumer } from './support/clients/librdkafka.js';
+import { BRISK_CLEANER, EAGER, entryOf, keyedBatch, untilEntriesAre } from './support/compaction.js';
+import { type Deployment, QUICK_GROUPS, STEADY_LEADERS, uniqueName, useDeployment } from './support/deployment.js';
+import { keysIn, useS3 } from './support/object-store.js';
+import { type Probe, succeeded } from './support/probe.js';
+import { batchesIn, fetchFrom, listOffset, SpecialTime, textsIn, type TopicPartition } from './support/requests.js';
+import { committedTextsIn, Transactor } from './support/transactor.js';
+import { createUser, probeAs } from './support/users.js';
+import { batchOf, first, range } from './support/values.js';
+
+const BRISK = {
+  ...QUICK_GROUPS,
+  ...STEADY_LEADERS,
+  ...BRISK_CLEANER,
+  'log.retention.check.interval.ms': 50,
+  'remote.log.manager.task.interval.ms': 50,
+  'object.store.grace.ms': 100,
+  'object.catalog.num.partitions': 2,
+};
+/** Every record goes to the store, and leaves the disks, as soon as it can. */
+const TIERED = { 'remote.storage.enable': 'true', 'local.retention.ms': 1 };
+
+function offsetOf(probe: Probe, of: TopicPartition, timestamp: number) {
+  return waitFor(`an offset of ${of.topic}`, async () =>
+    succeeded(await listOffset((await probe.leader(of)).client, of, timestamp, 11)),
+  );
+}
+
+async function untilAllRemote(probe: Probe, of: TopicPartition): Promise<void> {
+  const endOffset = await probe.endOffset(of);
+  await waitFor(
+    `${of.topic} to leave the disks`,
+    async () => (await offsetOf(probe, of, SpecialTime.EarliestLocal)).offset === endOffset,
+  );
+}
+
+async function remoteTopic(probe: Probe, texts: readonly string[], settings = {}) {
+  const to = await probe.createTopic(uniqueName('tiered'), 1, { ...TIERED, ...settings });
+  for (const text of texts) await probe.append(to, batchOf([text]));
+  await untilAllRemote(probe, to);
+  return { ...to, topicId: (await probe.describeTopic(to.topic)).topicId };
+}
+
+async function configure(probe: Probe, { topic }: TopicPartition, values: Record<string, string | null>) {
+  return setConfigs(await probe.anyClient(), topicResource(topic), values);
+}
+
+async function leaderNode(deployment: Deployment, of: TopicPartition): Promise<BrokerNode> {
+  return deployment.node((await deployment.probe.leader(of)).nodeId);
+}
+
+describe('three nodes over S3', () => {
+  const settings = { ...BRISK };
+  const s3 = useS3(settings);
+  const deployment = useDeployment(3, { settings, moreListeners: ['sasl_plaintext'] });
+  const untilNoObjects = (topicId: string) =>
+    waitFor('the objects to go', async () => (await keysIn(s3.store, topicId)).length === 0);
+
+  test('real clients replay a topic from the store into its local tail', async () => {
+    const { probe, addresses } = deployment;
+    const to = await probe.createTopic(uniqueName('replayed'), 1, {
+      'remote.storage.enable': 'true',
+      'local.retention.bytes': 1 << 20,
+    });
+    const texts = range(120).map((index) => `${index} `.padEnd(50_000, String(index)));
+    for (let at = 0; at < texts.length; at += 4) await probe.append(to, batchOf(texts.slice(at, at + 4)));
+    await waitFor('the disks to let go', async () => (await offsetOf(probe, to, SpecialTime.EarliestLocal)).offset > 30);
+    expect((await offsetOf(probe, to, SpecialTime.Earliest)).offset).toBe(0);
+
+    for (const start of [startKafkajsConsumer, startLibrdkafkaConsumer]) {
+      const consumer = await start({ addresses, topic: to.topic, groupId: uniqueName('replay') });
+      await waitFor('every record', () => consumer.messages.length >= texts.length);
+      expect(consumer.messages.map(({ value }, at) => String(value) === texts[at])).toEqual(texts.map(() => true));
+      await consumer.stop();
+    }
+  });
+
+  test('times and epochs of remote records outlast their leader and a wiped disk', async () => {
+    const { probe } = deployment;
+    const to = await probe.createTopic(uniqueName('history'), 1, TIERED);
+    const baseMs = Date.now() - 60_000;
+    const stamped = (...times: number[]) =>
+      encodeBatch(times.map((ms) => ({ key: null, value: Buffer.from(`at ${ms}`), timestampMs: baseMs + ms })));
+    await probe.append(to, stamped(10, 30), stamped(20, 50, 40));
+    const { epoch: firstEpoch, nodeId } = await probe.leader(to);
+    await untilAllRemote(probe, to);
+    await deployment.node(nodeId).kill();
+    await removeDir(deployment.node(nodeId).dataDir);
+    await deployment.node(nodeId).restart();
+    await probe.waitUntilInSync(to.topic);
+
+    expect(await offsetOf(probe, to, baseMs + 25)).toMatchObject({ offset: 1, leaderEpoch: firstEpoch });
+    expect(await offsetOf(probe, to, SpecialTime.MaxTimestamp)).toMatchObject({ offset: 3, timestamp: baseMs + 50 });
+    expect((await offsetOf(probe, to, baseMs + 51)).offset).toBe(-1);
+    expect(await offsetOf(probe, to, SpecialTime.LatestTiered)).toMatchObject({ offset: 4, leaderEpoch: firstEpoch });
+    expect((await offsetOf(probe, to, SpecialTime.EarliestPendingUpload)).offset).toBe(5);
+
+    await probe.append(to, stamped(60));
+    await untilAllRemote(probe, to);
+    const topics = [{ topic: to.topic, partitions: [{ partition: 0, currentLeaderEpoch: -1, leaderEpoch: firstEpoch }] }];
+    const ended = await waitFor('the end of an epoch', async () => {
+      const reply = await (await probe.leader(to)).client.send(OffsetForLeaderEpoch, 4, { replicaId: -1, topics });
+      return succeeded(first(first(reply.topics).partitions));
+    });
+    expect(ended).toMatchObject({ leaderEpoch: firstEpoch, endOffset: 5 });
+    expect(await probe.readTexts(to)).toEqual([10, 30, 20, 50, 40, 60].map((ms) => `at ${ms}`));
+  });
+
+  test('an outage stops neither writes nor tail reads, and nothing local goes meanwhile', async () => {
+    const { probe } = deployment;
+    const to = await remoteTopic(probe, ['old']);
+    const leader = await leaderNode(deployment, to);
+    const beside = { topic: uniqueName('beside'), partition: 0 };
+    const assignments = [{ partitionIndex: 0, brokerIds: [leader.nodeId] }];
+    const creation = { topics: [{ name: beside.topic, numPartitions: -1, replicationFactor: -1, assignments }], timeoutMs: 30_000 };
+    succeeded(first((await (await probe.anyClient()).send(CreateTopics, 7, creation)).topics));
+    let refusedCount = 0;
+    s3.proxy.fault = ({ key }) => (key.includes(to.topicId) && refusedCount++, SLOW_DOWN);
+
+    await probe.append(to, batchOf(['new']));
+    await waitFor('an upload to fail', async () => refusedCount > 0 && (await metric(leader, 'quorate_object_write_failures_total')) > 0);
+    await probe.append(to, batchOf(['newer']));
+    const { client } = await probe.leader(to);
+    expect(await textsIn(batchesIn(await fetchFrom(client, to, 1)))).toContain('new');
+    expect((await offsetOf(probe, to, SpecialTime.EarliestLocal)).offset).toBe(1);
+
+    // A store that never answers holds up only the partition that needs it.
+    let release = () => {};
+    const released = new Promise<undefined>((resolve) => (release = () => resolve(undefined)));
+    s3.proxy.fault = () => released;
+    await probe.append(beside, batchOf(['beside']));
+    const topics = [to, beside].map(({ topic, partition }) => ({
+      topic,
+      partitions: [{ partition, fetchOffset: 0, partitionMaxBytes: 1 << 20 }],
+    }));
+    const request = { replicaId: -1, maxWaitMs: 600_000, minBytes: 1, maxBytes: 1 << 20, topics };
+    const { responses } = await client.send(Fetch, 12, request);
+    const answers = responses.map(({ partitions }) => textsIn(batchesIn(succeeded(first(partitions)))));
+    expect(await Promise.all(answers)).toEqual([[], ['beside']]);
+
+    s3.proxy.heal();
+    release();
+    await untilAllRemote(probe, to);
+    expect(await probe.readTexts(to)).toEqual(['old', 'new', 'newer']);
+  });
+
+  test('a damaged read is an error that clients retry, and an upload that reads back wrong is not used', async () => {
+    const { probe } = deployment;
+    const to = await remoteTopic(probe, ['old']);
+    const readBack = new Set<string>();
+    s3.proxy.fault = ({ method, key, headers }) => {
+      if (method !== 'GET' || !key.includes(to.topicId)) return undefined;
+      if (headers.range === undefined) readBack.add(key);
+      return 'corrupt reply';
+    };
+    await probe.append(to, batchOf(['new']));
+    await waitFor('a second attempt', () => readBack.size >= 2);
+    expect((await offsetOf(probe, to, SpecialTime.EarliestLocal)).offset).toBe(1);
+    await waitFor('the damage to be reported', async () => {
+      const reply = await fetchFrom((await probe.leader(to)).client, to, 0);
+      return batchesIn(reply).length === 0 && reply.errorCode === ErrorCode.KafkaStorageError;
+    });
+    const failures = await metric(await leaderNode(deployment, to), 'quorate_object_read_failures_total', { reason: 'damaged' });
+    expect(failures).toBeGreaterThan(0);
+
+    s3.proxy.heal();
+    await untilAllRemote(probe, to);
+    expect(await probe.readTexts(to)).toEqual(['old', 'new']);
+    await waitFor('the bad uploads to go', async () => (await keysIn(s3.store, to.topicId)).length === 2);
+  });
+
+  test('an object that the store loses before the disks let go is uploaded again', async () => {
+    const { probe } = deployment;
+    const to = await probe.createTopic(uniqueName('lost'), 1, TIERED);
+    const { topicId } = await probe.describeTopic(to.topic);
+    let lostKey: string | undefined;
+    s3.proxy.fault = async ({ method, key }) => {
+      if (method === 'HEAD' && key.includes(topicId) && lostKey === undefined) await s3.store.delete((lostKey = key));
+      return undefined;
+    };
+    await probe.append(to, batchOf(['kept']));
+    await untilAllRemote(probe, to);
+    expect(lostKey).toBeDefined();
+    expect(await probe.readTexts(to)).toEqual(['kept']);
+  });
+
+  test('deleting a topic or a tenant deletes its objects', async () => {
+    const { probe, nodes } = deployment;
+    const own = await remoteTopic(probe, ['a']);
+    const theirs = await remoteTopic(probeAs(nodes, await createUser(nodes, 'leaving', 'ann')), ['b']);
+    expect(await keysIn(s3.store, theirs.topicId)).not.toEqual([]);
+    await (await probe.anyClient()).send(DeleteTopics, 5, { topicNames: [own.topic], timeoutMs: 30_000 });
+    await untilNoObjects(own.topicId);
+    expect(await keysIn(s3.store, theirs.topicId)).not.toEqual([]);
+    await administer(first(nodes), 'DELETE', 'tenants/leaving');
+    await untilNoObjects(theirs.topicId);
+  });
+
+  test('no node logs or describes the credentials', async () => {
+    for (const node of deployment.nodes) {
+      const resources = [{ ...brokerResource(node.nodeId), configurationKeys: null }];
+      const client = await deployment.probe.clientOf(node.nodeId);
+      const described = JSON.stringify(await client.send(DescribeConfigs, 4, { resources, includeSynonyms: true }));
+      expect(described).toContain('object.store.secret.access.key');
+      for (const secret of Object.values(s3.server.credentials)) expect(described + node.logs.join()).not.toContain(secret);
+    }
+  });
+});
+
+describe('one node over its own directory', () => {
+  const deployment = useDeployment(1, { settings: BRISK });
+  const keysOf = (topicId: string) => keysIn(new DirectoryStore(join(deployment.node(0).dataDir, 'objects')), topicId);
+
+  test('read_committed hides aborted records in the store, also after a restart', async () => {
+    const { probe } = deployment;
+    const to = await probe.createTopic(uniqueName('aborts'), 1, TIERED);
+    const [kept, dropped] = [await Transactor.start(probe, 2), await Transactor.start(probe, 2)];
+    await kept.write(to, 'kept');
+    await dropped.write(to, 'dropped');
+    succeeded({ errorCode: await kept.end(true) });
+    succeeded({ errorCode: await dropped.end(false) });
+    for (const producer of [kept, dropped]) await producer.untilComplete();
+    await untilAllRemote(probe, to);
+    await deployment.node(0).terminate();
+    await deployment.node(0).restart();
+
+    const texts: string[] = [];
+    for (let offset = 0; offset < 4;) {
+      const options = { isolationLevel: 1, partitionMaxBytes: 1, maxWaitMs: 30_000 };
+      const reply = succeeded(await fetchFrom((await probe.leader(to)).client, to, offset, options));
+      texts.push(...(await committedTextsIn(reply)));
+      for (const batch of batchesIn(reply)) offset = batchEndOffset(batch, 0);
+    }
+    expect(texts).toEqual(['kept']);
+  });
+
+  test('DeleteRecords and retention reach into the store', async () => {
+    const { probe } = deployment;
+    const to = await remoteTopic(probe, ['a']);
+    await probe.append(to, batchOf(['b', 'c']));
+    await untilAllRemote(probe, to);
+    const { client } = await probe.leader(to);
+    expect(await deleteRecords(client, to, 2)).toMatchObject({ errorCode: 0, lowWatermark: 2 });
+    expect((await fetchFrom(client, to, 1)).errorCode).toBe(ErrorCode.OffsetOutOfRange);
+    expect((await offsetOf(probe, to, 0)).offset).toBe(2);
+    await waitFor('the first object to go', async () => (await keysOf(to.topicId)).length === 1);
+
+    succeeded(await configure(probe, to, { 'retention.ms': '1' }));
+    await waitFor('the rest to go', async () => (await keysOf(to.topicId)).length === 0);
+    expect((await offsetOf(probe, to, SpecialTime.Earliest)).offset).toBe(3);
+  });
+
+  test('compaction reaches into the store, and a deleted key stays deleted', async () => {
+    const { probe, addresses } = deployment;
+    const to = await probe.createTopic(uniqueName('table'), 1, { ...TIERED, ...EAGER, 'delete.retention.ms': 0 });
+    for (const texts of [['a=1', 'b=1', 'c=1'], ['b=2', 'a'], ['d=1']]) {
+      await probe.append(to, keyedBatch(texts, { compression: 4 }));
+      await untilAllRemote(probe, to);
+    }
+    await untilEntriesAre(probe, to, ['c=1', 'b=2', 'd=1']);
+    const consumer = await startKafkajsConsumer({ addresses, topic: to.topic, groupId: uniqueName('table') });
+    await waitFor('the table', () => consumer.messages.length >= 3);
+    expect(consumer.messages.map(entryOf)).toEqual(['c=1', 'b=2', 'd=1']);
+  });
+
+  test('tiering keeps 30 days by default, and is turned off only by asking for the deletion', async () => {
+    const { probe } = deployment;
+    const to = await remoteTopic(probe, ['old']);
+    const { value } = await describeConfig(await probe.anyClient(), topicResource(to.topic), 'retention.ms');
+    expect(Number(value)).toBe(30 * 86_400_000);
+    expect(await configure(probe, to, { 'remote.storage.enable': null })).toMatchObject({
+      errorCode: ErrorCode.InvalidConfig,
+      errorMessage: expect.stringContaining('remote.log.delete.on.disable') as string,
+    });
+    expect(await probe.readTexts(to)).toEqual(['old']);
+
+    succeeded(await configure(probe, to, { 'remote.storage.enable': 'false', 'remote.log.delete.on.disable': 'true' }));
+    await waitFor('the objects to go', async () => (await keysOf(to.topicId)).length === 0);
+    expect((await offsetOf(probe, to, SpecialTime.Earliest)).offset).toBe(1);
+  });
+});
