@@ -1,6 +1,7 @@
 // At the end of a run: nothing refers to an object that is gone, and nothing is stored that the catalog does not need.
 import { waitFor } from '../../../scripts/cluster/index.js';
 import { scrape } from '../../support/metrics.js';
+import { SpecialTime } from '../../support/requests.js';
 import { total } from '../rig/inspect.js';
 import type { Stage } from '../stage.js';
 import type { Violation } from './records.js';
@@ -10,6 +11,8 @@ const COLLECTION_MS_MAX = 90_000;
 /** Call once every writer has stopped. */
 export async function checkObjects({ nodes, objects, archive }: Stage): Promise<Violation[]> {
   try {
+    const endOffset = await archive.offset(SpecialTime.Latest);
+    await waitFor('the archive to leave the disks', async () => (await archive.offset(SpecialTime.EarliestLocal)) >= endOffset);
     await archive.replay();
   } catch (error) {
     return [{ kind: 'dangling reference', detail: String(error) }];
