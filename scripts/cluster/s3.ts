@@ -10,6 +10,7 @@ import { Server } from './server.js';
 
 // With this and static keys, the SDK never asks a metadata address, here or in the nodes that inherit it.
 process.env.AWS_EC2_METADATA_DISABLED = 'true';
+process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
 
 const BUCKET = 'quorate';
 const REGION = 'us-east-1';
@@ -84,6 +85,7 @@ export class S3Server extends Server {
       '-volume.max=32',
       '-volume.minFreeSpace=0',
       '-s3',
+      '-s3.port.iceberg=0',
       `-s3.config=${join(directory, 'identities.json')}`,
     ];
     return { commandLine: [tool.command, 'server', ...flags, ...ports], env: tool.env };

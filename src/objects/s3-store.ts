@@ -255,6 +255,8 @@ export class S3Store implements ObjectStore {
   }
 
   private connect(): Promise<Connection> {
+    // The SDK's version is pinned to one that runs on Node.js 20. Its notice about later ones would break the log's format.
+    process.env['AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED'] ??= 'true';
     return (this.connecting ??= import('@aws-sdk/client-s3').then((sdk) => {
       const { endpoint, publicEndpoint } = this.options;
       const client = new sdk.S3Client(this.clientConfig(endpoint));

@@ -47,7 +47,7 @@ export class CatalogMachine implements StateMachine<CatalogRecord> {
   }
 
   /** Dooms the objects of deleted topics. The reply says whether that was all of them. */
-  dropTopics(topicIds: readonly string[], nowMs: number): Decision<CatalogRecord, boolean> {
+  dropTopics(topicIds: readonly string[], nowMs: number): { records: CatalogRecord[]; reply: boolean } {
     const records: CatalogRecord[] = [];
     for (const shelf of topicIds.flatMap((topicId) => [...(this.topics.get(topicId)?.values() ?? [])])) {
       for (const entry of shelf.entries.values()) {
