@@ -11,7 +11,7 @@ import { DescribeConfigs } from '../wire/generated/describe-configs.js';
 import { Fetch } from '../wire/generated/fetch.js';
 import { OffsetForLeaderEpoch } from '../wire/generated/offset-for-leader-epoch.js';
 import { encodeBatch } from '../wire/records.js';
-import { batchEndOffset } from '../wire/batch.js';
+import { batchEndOffset, Compression } from '../wire/batch.js';
 import { metric } from './chaos/rig/inspect.js';
 import { brokerResource, deleteRecords, describeConfig, setConfigs, topicResource } from './support/admin-requests.js';
 import { administer } from './support/administer.js';
@@ -68,7 +68,7 @@ async function leaderNode(deployment: Deployment, of: TopicPartition): Promise<B
 }
 
 describe('three nodes over S3', () => {
-  const settings = { ...BRISK };
+  const settings = { ...BRISK, 'super.users': 'User:operations/olga' };
   const s3 = useS3(settings);
   const deployment = useDeployment(3, { settings, moreListeners: ['sasl_plaintext'] });
   const untilNoObjects = (topicId: string) =>
@@ -210,14 +210,15 @@ describe('three nodes over S3', () => {
     await (await probe.anyClient()).send(DeleteTopics, 5, { topicNames: [own.topic], timeoutMs: 30_000 });
     await untilNoObjects(own.topicId);
     expect(await keysIn(s3.store, theirs.topicId)).not.toEqual([]);
-    await administer(first(nodes), 'DELETE', 'tenants/leaving');
+    await administer(first(nodes), 'DELETE', 'tenants/leaving?force=true');
     await untilNoObjects(theirs.topicId);
   });
 
   test('no node logs or describes the credentials', async () => {
+    const operator = probeAs(deployment.nodes, await createUser(deployment.nodes, 'operations', 'olga'));
     for (const node of deployment.nodes) {
       const resources = [{ ...brokerResource(node.nodeId), configurationKeys: null }];
-      const client = await deployment.probe.clientOf(node.nodeId);
+      const client = await operator.clientOf(node.nodeId);
       const described = JSON.stringify(await client.send(DescribeConfigs, 4, { resources, includeSynonyms: true }));
       expect(described).toContain('object.store.secret.access.key');
       for (const secret of Object.values(s3.server.credentials)) expect(described + node.logs.join()).not.toContain(secret);
@@ -272,7 +273,7 @@ describe('one node over its own directory', () => {
     const { probe, addresses } = deployment;
     const to = await probe.createTopic(uniqueName('table'), 1, { ...TIERED, ...EAGER, 'delete.retention.ms': 0 });
     for (const texts of [['a=1', 'b=1', 'c=1'], ['b=2', 'a'], ['d=1']]) {
-      await probe.append(to, keyedBatch(texts, { compression: 4 }));
+      await probe.append(to, keyedBatch(texts, { compression: Compression.Gzip }));
       await untilAllRemote(probe, to);
     }
     await untilEntriesAre(probe, to, ['c=1', 'b=2', 'd=1']);

@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { rmSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { CreateBucketCommand, DeleteObjectCommand, PutObjectCommand, S3Client } from '@aws-sdk/client-s3';
@@ -14,8 +15,8 @@ process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
 
 const BUCKET = 'quorate';
 const REGION = 'us-east-1';
-/** HTTP and gRPC, for each of SeaweedFS's four parts. */
-const PORT_COUNT = 8;
+/** SeaweedFS's. Each takes a port for HTTP and one for gRPC. */
+const PARTS = ['s3', 'master', 'volume', 'filer'];
 
 /** An S3-compatible server on loopback, with one bucket. */
 export class S3Server extends Server {
@@ -65,6 +66,7 @@ export class S3Server extends Server {
 
   async stop(): Promise<void> {
     if (this.isRunning) await this.kill();
+    if (this.tool.kind === 'seaweedfs') removeSockets(this.port);
     await removeDir(this.directory);
   }
 
@@ -72,7 +74,7 @@ export class S3Server extends Server {
     const { tool, port, directory } = this;
     if (tool.kind === 'moto')
       return { commandLine: [tool.command, '-m', 'moto.server', '-H', LOOPBACK, '-p', String(port)], env: tool.env };
-    const ports = ['s3', 'master', 'volume', 'filer'].flatMap((part, at) => [
+    const ports = PARTS.flatMap((part, at) => [
       `-${part}.port=${port + 2 * at}`,
       `-${part}.port.grpc=${port + 2 * at + 1}`,
     ]);
@@ -81,21 +83,22 @@ export class S3Server extends Server {
       `-ip=${LOOPBACK}`,
       `-ip.bind=${LOOPBACK}`,
       '-master.telemetry=false',
-      '-master.volumeSizeLimitMB=1024',
       '-volume.max=32',
       '-volume.minFreeSpace=0',
       '-s3',
       '-s3.port.iceberg=0',
       `-s3.config=${join(directory, 'identities.json')}`,
     ];
-    return { commandLine: [tool.command, 'server', ...flags, ...ports], env: tool.env };
+    // By default it makes seven volumes for a bucket, and takes no write for 15 s after the first.
+    return { commandLine: [tool.command, 'server', ...flags, ...ports], env: { WEED_MASTER_VOLUME_GROWTH_COPY_1: '1' } };
   }
 }
 
 export async function startS3(): Promise<S3Server> {
-  const server = new S3Server(await ensureS3Server(), await makeScratchDir('s3'), await freePort(PORT_COUNT));
+  const server = new S3Server(await ensureS3Server(), await makeScratchDir('s3'), await freePort(2 * PARTS.length));
   const { accessKeyId: accessKey, secretAccessKey: secretKey } = server.credentials;
   const identities = [{ name: 'quorate', credentials: [{ accessKey, secretKey }], actions: ['Admin'] }];
+  if (server.tool.kind === 'seaweedfs') process.once('exit', () => removeSockets(server.port));
   try {
     await writeFile(join(server.directory, 'identities.json'), JSON.stringify({ identities }));
     await server.restart();
@@ -104,4 +107,12 @@ export async function startS3(): Promise<S3Server> {
     throw error;
   }
   return server;
+}
+
+/** SeaweedFS makes these in /tmp whatever its flags say, and leaves them when it is killed. */
+function removeSockets(firstPort: number): void {
+  for (const [at, part] of PARTS.entries()) {
+    const port = firstPort + 2 * at;
+    for (const name of [`${part}-${port}`, `${part}-grpc-${port + 1}`]) rmSync(`/tmp/seaweedfs-${name}.sock`, { force: true });
+  }
 }
