@@ -5,7 +5,7 @@ import { makeScratchDir, removeDir } from '../scripts/cluster/index.js';
 import { type S3Fault, type S3Request, SLOW_DOWN } from '../scripts/cluster/s3-proxy.js';
 import { DirectoryStore } from '../src/objects/directory-store.js';
 import type { S3Options, S3Store } from '../src/objects/s3-store.js';
-import { type ObjectStore, readWhole } from '../src/objects/store.js';
+import { type ObjectStore, ObjectStoreError, readWhole } from '../src/objects/store.js';
 import { uniqueName } from './support/deployment.js';
 import { keysIn, useS3 } from './support/object-store.js';
 import { range } from './support/values.js';
@@ -24,7 +24,8 @@ describe.each(['a directory', 'S3'])('%s', (kind) => {
   let directory: string;
   beforeAll(async () => {
     directory = await makeScratchDir('objects');
-    store = kind === 'S3' ? s3.server.openStore({ prefix: 'some/prefix/', keysPerPage: 3 }) : new DirectoryStore(directory);
+    store =
+      kind === 'S3' ? s3.server.openStore({ prefix: 'some/prefix/', keysPerPage: 3 }) : new DirectoryStore(directory);
   });
   afterAll(async () => {
     store.close();
@@ -41,7 +42,13 @@ describe.each(['a directory', 'S3'])('%s', (kind) => {
   test('gives exactly the range that was asked for, or fails', async () => {
     const bytes = randomBytes(5000);
     const key = await written(store, bytes);
-    for (const [start, end] of [[0, 1], [17, 4096], [4999, 5000], [0, 5000], [7, 7]] as const)
+    for (const [start, end] of [
+      [0, 1],
+      [17, 4096],
+      [4999, 5000],
+      [0, 5000],
+      [7, 7],
+    ] as const)
       expect(await readWhole(store.get(key, { start, end }))).toEqual(bytes.subarray(start, end));
     for (const start of [4000, 5000])
       await expect(readWhole(store.get(key, { start, end: 5001 }))).rejects.toMatchObject({ reason: 'damaged' });
@@ -53,7 +60,7 @@ describe.each(['a directory', 'S3'])('%s', (kind) => {
     await store.delete(key);
     expect(await store.stat(key)).toBeUndefined();
     await expect(readWhole(store.get(key))).rejects.toMatchObject({ reason: 'missing' });
-    await expect(store.copy(key, newKey())).rejects.toThrow();
+    await expect(store.copy(key, newKey())).rejects.toThrow(ObjectStoreError);
   });
 
   test('keeps nothing of a body that fails after its last byte, or has another size than was stated', async () => {
@@ -101,13 +108,16 @@ describe('S3 behind faults', () => {
   }
   const bytes = randomBytes(300_000);
 
-  test.each<S3Fault>([SLOW_DOWN, { status: 500, code: 'InternalError' }, 'reset'])('reads on after %j', async (fault) => {
-    const key = await written(s3.store, bytes);
-    const faults = [fault, fault];
-    s3.proxy.fault = () => faults.pop();
-    expect((await readWhole(proxied().get(key))).equals(bytes)).toBe(true);
-    expect(faults).toEqual([]);
-  });
+  test.each<S3Fault>([SLOW_DOWN, { status: 500, code: 'InternalError' }, 'reset'])(
+    'reads on after %j',
+    async (fault) => {
+      const key = await written(s3.store, bytes);
+      const faults = [fault, fault];
+      s3.proxy.fault = () => faults.pop();
+      expect((await readWhole(proxied().get(key))).equals(bytes)).toBe(true);
+      expect(faults).toEqual([]);
+    },
+  );
 
   test('gives up after three attempts, and sends a body only once', async () => {
     const methods: string[] = [];

@@ -15,7 +15,8 @@ import { batchEndOffset, Compression } from '../wire/batch.js';
 import { metric } from './chaos/rig/inspect.js';
 import { brokerResource, deleteRecords, describeConfig, setConfigs, topicResource } from './support/admin-requests.js';
 import { administer } from './support/administer.js';
-import { startKafkajsConsumer } from './support/clients/kafkajs.js';
+import type { Subscription } from './support/clients/client.js';
+import { BRISK_KAFKAJS, startKafkajsConsumer } from './support/clients/kafkajs.js';
 import { startLibrdkafkaConsumer } from './support/clients/librdkafka.js';
 import { BRISK_CLEANER, EAGER, entryOf, keyedBatch, untilEntriesAre } from './support/compaction.js';
 import { type Deployment, QUICK_GROUPS, STEADY_LEADERS, uniqueName, useDeployment } from './support/deployment.js';
@@ -37,6 +38,8 @@ const BRISK = {
 };
 /** Every record goes to the store, and leaves the disks, as soon as it can. */
 const TIERED = { 'remote.storage.enable': 'true', 'local.retention.ms': 1 };
+
+const startKafkajs = (subscription: Subscription) => startKafkajsConsumer(subscription, BRISK_KAFKAJS);
 
 function offsetOf(probe: Probe, of: TopicPartition, timestamp: number) {
   return waitFor(`an offset of ${of.topic}`, async () =>
@@ -82,10 +85,13 @@ describe('three nodes over S3', () => {
     });
     const texts = range(120).map((index) => `${index} `.padEnd(50_000, String(index)));
     for (let at = 0; at < texts.length; at += 4) await probe.append(to, batchOf(texts.slice(at, at + 4)));
-    await waitFor('the disks to let go', async () => (await offsetOf(probe, to, SpecialTime.EarliestLocal)).offset > 30);
+    await waitFor(
+      'the disks to let go',
+      async () => (await offsetOf(probe, to, SpecialTime.EarliestLocal)).offset > 30,
+    );
     expect((await offsetOf(probe, to, SpecialTime.Earliest)).offset).toBe(0);
 
-    for (const start of [startKafkajsConsumer, startLibrdkafkaConsumer]) {
+    for (const start of [startKafkajs, startLibrdkafkaConsumer]) {
       const consumer = await start({ addresses, topic: to.topic, groupId: uniqueName('replay') });
       await waitFor('every record', () => consumer.messages.length >= texts.length);
       expect(consumer.messages.map(({ value }, at) => String(value) === texts[at])).toEqual(texts.map(() => true));
@@ -115,7 +121,9 @@ describe('three nodes over S3', () => {
 
     await probe.append(to, stamped(60));
     await untilAllRemote(probe, to);
-    const topics = [{ topic: to.topic, partitions: [{ partition: 0, currentLeaderEpoch: -1, leaderEpoch: firstEpoch }] }];
+    const topics = [
+      { topic: to.topic, partitions: [{ partition: 0, currentLeaderEpoch: -1, leaderEpoch: firstEpoch }] },
+    ];
     const ended = await waitFor('the end of an epoch', async () => {
       const reply = await (await probe.leader(to)).client.send(OffsetForLeaderEpoch, 4, { replicaId: -1, topics });
       return succeeded(first(first(reply.topics).partitions));
@@ -130,13 +138,19 @@ describe('three nodes over S3', () => {
     const leader = await leaderNode(deployment, to);
     const beside = { topic: uniqueName('beside'), partition: 0 };
     const assignments = [{ partitionIndex: 0, brokerIds: [leader.nodeId] }];
-    const creation = { topics: [{ name: beside.topic, numPartitions: -1, replicationFactor: -1, assignments }], timeoutMs: 30_000 };
+    const creation = {
+      topics: [{ name: beside.topic, numPartitions: -1, replicationFactor: -1, assignments }],
+      timeoutMs: 30_000,
+    };
     succeeded(first((await (await probe.anyClient()).send(CreateTopics, 7, creation)).topics));
     let refusedCount = 0;
     s3.proxy.fault = ({ key }) => (key.includes(to.topicId) && refusedCount++, SLOW_DOWN);
 
     await probe.append(to, batchOf(['new']));
-    await waitFor('an upload to fail', async () => refusedCount > 0 && (await metric(leader, 'quorate_object_write_failures_total')) > 0);
+    await waitFor(
+      'an upload to fail',
+      async () => refusedCount > 0 && (await metric(leader, 'quorate_object_write_failures_total')) > 0,
+    );
     await probe.append(to, batchOf(['newer']));
     const { client } = await probe.leader(to);
     expect(await textsIn(batchesIn(await fetchFrom(client, to, 1)))).toContain('new');
@@ -178,7 +192,9 @@ describe('three nodes over S3', () => {
       const reply = await fetchFrom((await probe.leader(to)).client, to, 0);
       return batchesIn(reply).length === 0 && reply.errorCode === ErrorCode.KafkaStorageError;
     });
-    const failures = await metric(await leaderNode(deployment, to), 'quorate_object_read_failures_total', { reason: 'damaged' });
+    const failures = await metric(await leaderNode(deployment, to), 'quorate_object_read_failures_total', {
+      reason: 'damaged',
+    });
     expect(failures).toBeGreaterThan(0);
 
     s3.proxy.heal();
@@ -221,7 +237,8 @@ describe('three nodes over S3', () => {
       const client = await operator.clientOf(node.nodeId);
       const described = JSON.stringify(await client.send(DescribeConfigs, 4, { resources, includeSynonyms: true }));
       expect(described).toContain('object.store.secret.access.key');
-      for (const secret of Object.values(s3.server.credentials)) expect(described + node.logs.join()).not.toContain(secret);
+      for (const secret of Object.values(s3.server.credentials))
+        expect(described + node.logs.join()).not.toContain(secret);
     }
   });
 });
@@ -277,7 +294,7 @@ describe('one node over its own directory', () => {
       await untilAllRemote(probe, to);
     }
     await untilEntriesAre(probe, to, ['c=1', 'b=2', 'd=1']);
-    const consumer = await startKafkajsConsumer({ addresses, topic: to.topic, groupId: uniqueName('table') });
+    const consumer = await startKafkajs({ addresses, topic: to.topic, groupId: uniqueName('table') });
     await waitFor('the table', () => consumer.messages.length >= 3);
     expect(consumer.messages.map(entryOf)).toEqual(['c=1', 'b=2', 'd=1']);
   });

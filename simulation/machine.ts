@@ -95,7 +95,9 @@ export class Machine {
       network: network.attach(this.host, process),
       openStore: async (storeDisk, failStore) =>
         store ? new FakeStore(store, this.storeRoute, process) : EmbeddedStore.open(storeDisk, failStore, process),
-      objectStore: this.settings['object.store.url'] ? new FakeObjectStore(this.surroundings.objects, process) : undefined,
+      objectStore: this.settings['object.store.url']
+        ? new FakeObjectStore(this.surroundings.objects, process)
+        : undefined,
       metrics: (this.metrics = new Metrics()),
       logger: listeningLogger((level, message, fields) => this.logged(disk, level, message, fields)),
       teardown: (this.teardown = new Teardown()),

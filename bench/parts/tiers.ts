@@ -22,7 +22,13 @@ const TIMES_LOCAL = 10;
 const PARTITION_COUNTS = [1, 8];
 /** The faster of the two is what the store can do. */
 const STREAM_COUNTS = [1, 4];
-const SHAPE = { recordsPerBatch: 250, keyBytes: 0, valueBytes: 1000, content: 'random', compression: Compression.None } as const;
+const SHAPE = {
+  recordsPerBatch: 250,
+  keyBytes: 0,
+  valueBytes: 1000,
+  content: 'random',
+  compression: Compression.None,
+} as const;
 
 export const run: Part = async (context, onProgress) => {
   const server = await startS3();
@@ -50,7 +56,13 @@ export const run: Part = async (context, onProgress) => {
   }
 };
 
-async function measure({ options }: PartContext, node: BrokerNode, store: ObjectStore, partitionCount: number, kind: string): Promise<Row[]> {
+async function measure(
+  { options }: PartContext,
+  node: BrokerNode,
+  store: ObjectStore,
+  partitionCount: number,
+  kind: string,
+): Promise<Row[]> {
   const localBytes = LOCAL_BYTES[options.isQuick ? 'quick' : 'full'] / partitionCount;
   const admin = new Admin([node.address], 1);
   const config = { 'remote.storage.enable': 'true', 'local.retention.bytes': String(localBytes) };
@@ -85,7 +97,11 @@ async function measure({ options }: PartContext, node: BrokerNode, store: Object
   for await (const object of store.list('')) if (object.key.includes(topicId)) objects.push(object);
 
   const replay = async (): Promise<number> => {
-    const verifier = new Verifier([batch], [producer], endOffsets.map(() => 0));
+    const verifier = new Verifier(
+      [batch],
+      [producer],
+      endOffsets.map(() => 0),
+    );
     await readTo(topic, endOffsets, verifier);
     verifier.finish(acknowledged);
     return batchCount * partitionCount * batch.bytes.length;
@@ -103,7 +119,11 @@ async function measure({ options }: PartContext, node: BrokerNode, store: Object
   const [replayed = 0, ...plain] = speeds.map(median);
   const name = `${partitionCount} ${partitionCount === 1 ? 'partition' : 'partitions'}`;
   return [
-    ...plain.map((quorate, at) => ({ name: `${name}: plain reads from ${kind}, ${STREAM_COUNTS[at]} at once`, unit: 'MB/s', quorate })),
+    ...plain.map((quorate, at) => ({
+      name: `${name}: plain reads from ${kind}, ${STREAM_COUNTS[at]} at once`,
+      unit: 'MB/s',
+      quorate,
+    })),
     { name: `${name}: replay`, unit: 'MB/s', quorate: replayed },
     { name: `${name}: replay, of the faster plain read`, unit: '%', quorate: (100 * replayed) / Math.max(...plain) },
   ];
@@ -113,7 +133,8 @@ async function readPlainly(store: ObjectStore, objects: readonly ObjectFacts[], 
   const left = [...objects];
   let bytes = 0;
   const stream = async () => {
-    for (let object; (object = left.pop()) !== undefined;) for await (const chunk of store.get(object.key)) bytes += chunk.length;
+    for (let object; (object = left.pop()) !== undefined;)
+      for await (const chunk of store.get(object.key)) bytes += chunk.length;
   };
   await Promise.all(range(streamCount).map(stream));
   return bytes;

@@ -1,5 +1,12 @@
 import { once } from 'node:events';
-import { Agent, createServer, type IncomingHttpHeaders, type IncomingMessage, request, type ServerResponse } from 'node:http';
+import {
+  Agent,
+  createServer,
+  type IncomingHttpHeaders,
+  type IncomingMessage,
+  request,
+  type ServerResponse,
+} from 'node:http';
 import { freePort, LOOPBACK } from './ports.js';
 
 export interface S3Request {
@@ -68,7 +75,14 @@ export class S3Proxy {
       return void outgoing.end(`<Error><Code>${fault.code}</Code><Message>${fault.message ?? ''}</Message></Error>`);
     }
     const { expect: _, ...passed } = headers;
-    const onward = request({ host: LOOPBACK, port: this.serverPort, method, path, headers: passed, agent: this.#agent });
+    const onward = request({
+      host: LOOPBACK,
+      port: this.serverPort,
+      method,
+      path,
+      headers: passed,
+      agent: this.#agent,
+    });
     onward.on('error', () => outgoing.destroy());
     outgoing.on('close', () => outgoing.writableFinished || onward.destroy());
     incoming.pipe(onward);

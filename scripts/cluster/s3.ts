@@ -21,7 +21,10 @@ const PARTS = ['s3', 'master', 'volume', 'filer'];
 /** An S3-compatible server on loopback, with one bucket. */
 export class S3Server extends Server {
   readonly endpoint: string;
-  readonly credentials = { accessKeyId: randomBytes(10).toString('hex'), secretAccessKey: randomBytes(20).toString('hex') };
+  readonly credentials = {
+    accessKeyId: randomBytes(10).toString('hex'),
+    secretAccessKey: randomBytes(20).toString('hex'),
+  };
 
   constructor(
     readonly tool: S3Tool,
@@ -45,13 +48,27 @@ export class S3Server extends Server {
   /** The caller closes it. */
   openStore(options: Partial<S3Options> = {}): S3Store {
     const { endpoint, credentials } = this;
-    return new S3Store({ bucket: BUCKET, prefix: '', region: REGION, endpoint, credentials, timeoutMs: 60_000, ...options });
+    return new S3Store({
+      bucket: BUCKET,
+      prefix: '',
+      region: REGION,
+      endpoint,
+      credentials,
+      timeoutMs: 60_000,
+      ...options,
+    });
   }
 
   /** Ready means that an object can be written. */
   async ready(): Promise<void> {
     const { endpoint, credentials } = this;
-    const client = new S3Client({ endpoint, credentials: { ...credentials }, region: REGION, forcePathStyle: true, maxAttempts: 1 });
+    const client = new S3Client({
+      endpoint,
+      credentials: { ...credentials },
+      region: REGION,
+      forcePathStyle: true,
+      maxAttempts: 1,
+    });
     const object = { Bucket: BUCKET, Key: 'ready' };
     await this.child.waitUntil(`${this.tool.kind} to take an object`, async () => {
       const limit = { abortSignal: AbortSignal.timeout(20_000) };
@@ -90,7 +107,10 @@ export class S3Server extends Server {
       `-s3.config=${join(directory, 'identities.json')}`,
     ];
     // By default it makes seven volumes for a bucket, and takes no write for 15 s after the first.
-    return { commandLine: [tool.command, 'server', ...flags, ...ports], env: { WEED_MASTER_VOLUME_GROWTH_COPY_1: '1' } };
+    return {
+      commandLine: [tool.command, 'server', ...flags, ...ports],
+      env: { WEED_MASTER_VOLUME_GROWTH_COPY_1: '1' },
+    };
   }
 }
 
@@ -113,6 +133,7 @@ export async function startS3(): Promise<S3Server> {
 function removeSockets(firstPort: number): void {
   for (const [at, part] of PARTS.entries()) {
     const port = firstPort + 2 * at;
-    for (const name of [`${part}-${port}`, `${part}-grpc-${port + 1}`]) rmSync(`/tmp/seaweedfs-${name}.sock`, { force: true });
+    for (const name of [`${part}-${port}`, `${part}-grpc-${port + 1}`])
+      rmSync(`/tmp/seaweedfs-${name}.sock`, { force: true });
   }
 }

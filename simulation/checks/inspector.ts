@@ -177,7 +177,8 @@ export class Inspector {
     if (copy.config.isTiered) {
       const unstored = findUnstored(this.objects, copy.info, history.keptOffset, (seen.startOffset = startOffset));
       // A node that lags may not know yet that the topic has been deleted, and its objects with it.
-      if (unstored !== undefined && !history.isBeingDeleted) history.violate('local goes after remote', `the store lacks offset ${unstored}`);
+      if (unstored !== undefined && !history.isBeingDeleted)
+        history.violate('local goes after remote', `the store lacks offset ${unstored}`);
       if (startOffset > history.keptOffset) this.world.reach('records left the local disks');
       return;
     }

@@ -1,4 +1,10 @@
-import { type ByteRange, exactly, type ObjectFacts, type ObjectStore, ObjectStoreError } from '../../src/objects/store.js';
+import {
+  type ByteRange,
+  exactly,
+  type ObjectFacts,
+  type ObjectStore,
+  ObjectStoreError,
+} from '../../src/objects/store.js';
 import { sleep } from '../../src/platform/clock.js';
 import type { FakeProcess } from './process.js';
 import type { World } from './world.js';

@@ -21,7 +21,12 @@ const MOMENTS = [
   'a log was truncated',
 ];
 
-const TIER_MOMENTS = ['an object was being uploaded', 'an object was stored', 'an object was deleted', 'records left the local disks'];
+const TIER_MOMENTS = [
+  'an object was being uploaded',
+  'an object was stored',
+  'an object was deleted',
+  'records left the local disks',
+];
 
 /** Every seed has one of these, since the other faults seldom show anything without a crash or a change of leader. */
 const FAVOURITES = ['kill', 'power loss', 'isolation', 'leader after leader', 'needless elections'];

@@ -55,7 +55,9 @@ export function checkTopicOverrides(overrides: TopicOverrides, settings: Setting
 export function resolveTopicConfig(overrides: TopicOverrides, settings: Settings): TopicConfig {
   const policy = valueOf('cleanup.policy', overrides, settings);
   const isTiered = isOn('remote.storage.enable', overrides);
-  const retentionMs = policy.includes('delete') ? valueOf('retention.ms', overrides, inheritedBy(overrides, settings)) : -1;
+  const retentionMs = policy.includes('delete')
+    ? valueOf('retention.ms', overrides, inheritedBy(overrides, settings))
+    : -1;
   const retentionBytes = policy.includes('delete') ? valueOf('retention.bytes', overrides, settings) : -1;
   const localMs = valueOf('local.retention.ms', overrides, settings);
   return {
@@ -103,7 +105,9 @@ export function describeTopicConfig(
     const beneath = name in BROKER_NAMES ? [builtIn] : [];
     const synonyms = [
       ...synonymsIn(overrides, name, type, 'topic'),
-      ...(name === 'retention.ms' && keepsLonger ? describeSetting('log.remote.retention.ms', settings, dynamic).synonyms : []),
+      ...(name === 'retention.ms' && keepsLonger
+        ? describeSetting('log.remote.retention.ms', settings, dynamic).synonyms
+        : []),
       ...(inheritsFrom ? describeSetting(inheritsFrom, settings, dynamic).synonyms : beneath),
     ];
     const { value, source } = synonyms[0] ?? builtIn;

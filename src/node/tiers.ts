@@ -24,7 +24,15 @@ export function wireTiers(parts: NodeParts, clusterId: string, objects: Objects,
   };
   if (store === undefined) return;
   const isStopped = (): boolean => parts.teardown.hasBegun;
-  const tiers = new Tiers({ ...parts, clusterId, store, catalog, objectMetrics, partitions: partitions.byLogId, isStopped });
+  const tiers = new Tiers({
+    ...parts,
+    clusterId,
+    store,
+    catalog,
+    objectMetrics,
+    partitions: partitions.byLogId,
+    isStopped,
+  });
   partitions.remoteOf = (partition, leader) => tiers.remoteOf(partition, leader);
   every(parts, parts.settings['remote.log.manager.task.interval.ms'], () => tiers.review());
 }

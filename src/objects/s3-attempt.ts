@@ -60,7 +60,8 @@ interface SdkError extends NodeJS.ErrnoException {
 /** Keeps only the code and the status, because a service's own text can repeat the access key or the signature. */
 export function translate(action: string, error: unknown, { signal }: Attempt): ObjectStoreError {
   if (error instanceof ObjectStoreError) return error;
-  if (signal.aborted) return new ObjectStoreError('unavailable', `cannot ${action} an object: ${String(signal.reason)}`);
+  if (signal.aborted)
+    return new ObjectStoreError('unavailable', `cannot ${action} an object: ${String(signal.reason)}`);
   const { name, code = name, $metadata } = error as SdkError;
   const status = $metadata?.httpStatusCode;
   const cause = status === undefined ? code : `${code} (HTTP ${status})`;

@@ -28,7 +28,12 @@ export interface ObjectStore {
    * `sizeBytes` long, it does not appear. Chunks must stay as they are. A failure is not retried, and the object may
    * exist after one.
    */
-  put(key: string, body: AsyncIterable<Buffer> | Iterable<Buffer>, sizeBytes: number, signal?: AbortSignal): Promise<void>;
+  put(
+    key: string,
+    body: AsyncIterable<Buffer> | Iterable<Buffer>,
+    sizeBytes: number,
+    signal?: AbortSignal,
+  ): Promise<void>;
   /** Starts at the first `next`. Gives every byte that was asked for, or throws. The chunks are the caller's to keep. */
   get(key: string, range?: ByteRange, signal?: AbortSignal): AsyncIterable<Buffer>;
   /** Undefined if there is no such object. */

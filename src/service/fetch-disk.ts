@@ -102,11 +102,19 @@ export class DiskFetch {
   private async findRemote(read: Read, allowance: number): Promise<Found | undefined> {
     const { fill } = this;
     const { remote } = read.partition!;
-    if (remote === undefined) return void read.fail(ErrorCode.KafkaStorageError);
+    if (remote === undefined) {
+      read.fail(ErrorCode.KafkaStorageError);
+      return undefined;
+    }
     const found = await this.orFail(read, () => remote.read(read.offset, fill.endOffsetOf(read), allowance));
     fill.awaitsStore ||= found === undefined;
     if (found === undefined) return undefined;
-    return { read, slice: found.slice, aborted: fill.readsCommitted ? found.aborted : NONE_ABORTED, wasReadAhead: false };
+    return {
+      read,
+      slice: found.slice,
+      aborted: fill.readsCommitted ? found.aborted : NONE_ABORTED,
+      wasReadAhead: false,
+    };
   }
 
   private async readAborted(

@@ -66,7 +66,12 @@ async function deleteAll({ store, objectMetrics }: ObjectCollectorParts, garbage
 }
 
 /** Each node counts the partitions of the catalog that it leads, so the cluster's figures are sums. */
-export function exportCatalogMetrics({ runtime }: ObjectCatalog, metrics: Metrics, clock: Clock, graceMs: number): void {
+export function exportCatalogMetrics(
+  { runtime }: ObjectCatalog,
+  metrics: Metrics,
+  clock: Clock,
+  graceMs: number,
+): void {
   const gauge = (name: string, help: string, figure: 'count' | 'bytes'): void =>
     metrics.gauge(name, help, ['tenant', 'kind', 'state'], (emit) => {
       const sums = new Map<string, number>();

@@ -12,7 +12,8 @@ import type { Locator, PartitionName } from './locator.js';
 import type { TrafficCounters } from './traffic-counters.js';
 
 /** A time in milliseconds, or one of the log's landmarks. */
-export type OffsetTarget = number | 'earliest' | 'earliestLocal' | 'latest' | 'latestTimestamp' | 'latestTiered' | 'earliestPendingUpload';
+export type OffsetTarget =
+  number | 'earliest' | 'earliestLocal' | 'latest' | 'latestTimestamp' | 'latestTiered' | 'earliestPendingUpload';
 
 export interface OffsetQuery<Target> extends PartitionName {
   readonly clientEpoch: number;
@@ -47,14 +48,17 @@ export class OffsetService {
     return this.answerAll(principal, queries, async (partition, target) => {
       const { log } = partition;
       const isLocal = target === 'latest' || target === 'earliestLocal';
-      const remote = isLocal ? undefined : await remotePartOf(partition, target === 'earliestPendingUpload' || target === 'latestTiered');
+      const remote = isLocal
+        ? undefined
+        : await remotePartOf(partition, target === 'earliestPendingUpload' || target === 'latestTiered');
       const endOffset = readsCommitted ? partition.stableOffset : log.commitOffset;
       let found: TimedOffset | undefined;
       if (typeof target === 'string' && target !== 'latestTimestamp') {
         const offset = target === 'latest' ? endOffset : landmarkOf(partition, remote, target);
         found = offset === undefined ? undefined : { offset, timestampMs: -1 };
       } else if (remote !== undefined) found = await remote.seek(target, endOffset);
-      else found = await (typeof target === 'number' ? seekTime(log, target, endOffset) : seekLatestTime(log, endOffset));
+      else
+        found = await (typeof target === 'number' ? seekTime(log, target, endOffset) : seekLatestTime(log, endOffset));
       return found && { ...NO_OFFSET, ...found, epoch: epochOfRecord((remote ?? log.state).markers, found.offset) };
     });
   }
@@ -126,7 +130,11 @@ async function remotePartOf(partition: Partition, isAboutUploads: boolean): Prom
   return remote;
 }
 
-function landmarkOf({ log, firstOffset }: Partition, remote: RemoteLog | undefined, target: OffsetTarget): number | undefined {
+function landmarkOf(
+  { log, firstOffset }: Partition,
+  remote: RemoteLog | undefined,
+  target: OffsetTarget,
+): number | undefined {
   if (target === 'earliest') return firstOffset;
   if (target === 'earliestLocal') return log.state.firstOffset;
   const uploadedOffset = remote?.endOffset ?? 0;

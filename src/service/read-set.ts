@@ -82,7 +82,8 @@ export class Read implements PartitionName, PartitionWatcher {
     // A small marker can release any amount of records.
     const isReleased = this.lastStableOffset < this.highWatermark && partition.stableOffset > this.lastStableOffset;
     const mayHaveArrived = this.offset < partition.log.state.startOffset;
-    const newBytes = partition.isReadable && !isReleased && !mayHaveArrived ? partition.committedBytes - this.seenBytes : Infinity;
+    const newBytes =
+      partition.isReadable && !isReleased && !mayHaveArrived ? partition.committedBytes - this.seenBytes : Infinity;
     this.seenBytes = partition.committedBytes;
     this.set.activate(this);
     this.set.onChange?.(newBytes);

@@ -12,7 +12,10 @@ const COLLECTION_MS_MAX = 90_000;
 export async function checkObjects({ nodes, objects, archive }: Stage): Promise<Violation[]> {
   try {
     const endOffset = await archive.offset(SpecialTime.Latest);
-    await waitFor('the archive to leave the disks', async () => (await archive.offset(SpecialTime.EarliestLocal)) >= endOffset);
+    await waitFor(
+      'the archive to leave the disks',
+      async () => (await archive.offset(SpecialTime.EarliestLocal)) >= endOffset,
+    );
     await archive.replay();
   } catch (error) {
     return [{ kind: 'dangling reference', detail: String(error) }];
@@ -24,7 +27,9 @@ export async function checkObjects({ nodes, objects, archive }: Stage): Promise<
       samples.reduce((all, each) => all + total(each, name, labels), 0);
     let [count, bytes] = [0, 0];
     for await (const { sizeBytes } of objects.store.list('')) [count, bytes] = [count + 1, bytes + sizeBytes];
-    const [liveCount, liveBytes] = ['quorate_objects', 'quorate_object_bytes'].map((name) => sum(name, { state: 'live' }));
+    const [liveCount, liveBytes] = ['quorate_objects', 'quorate_object_bytes'].map((name) =>
+      sum(name, { state: 'live' }),
+    );
     const listedCount = sum('quorate_objects');
     const detail = `the store has ${count} objects of ${bytes} bytes; the catalog has ${listedCount}, of which ${liveCount} of ${liveBytes} bytes are live`;
     const isEqual = count === liveCount && bytes === liveBytes && listedCount === liveCount && count > 0;

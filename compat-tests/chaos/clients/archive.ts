@@ -38,7 +38,11 @@ export class Archive {
 
   async leader() {
     return waitFor('the leader of the archive', () =>
-      this.stage.leaderOf(0, this.stage.nodes.find((node) => node.isRunning), ARCHIVE.topic),
+      this.stage.leaderOf(
+        0,
+        this.stage.nodes.find((node) => node.isRunning),
+        ARCHIVE.topic,
+      ),
     );
   }
 
@@ -82,7 +86,9 @@ export class Archive {
       try {
         const leader = await stage.leaderOf(0, stage.nodes[count % stage.nodes.length], ARCHIVE.topic);
         const batch = batchOf([text.padEnd(VALUE_BYTES)]);
-        const reply = await call(stage.frontOf(leader), (client) => produce(client, ARCHIVE, batch, { timeoutMs: 2000 }));
+        const reply = await call(stage.frontOf(leader), (client) =>
+          produce(client, ARCHIVE, batch, { timeoutMs: 2000 }),
+        );
         this.acknowledged.set(succeeded(reply).baseOffset, text);
       } catch {
         // Its outcome is unknown, and the next record has another text.

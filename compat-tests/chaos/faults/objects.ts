@@ -7,7 +7,12 @@ import { expectWritable } from '../clients/marked-record.js';
 import { metric } from '../rig/inspect.js';
 import type { Fault, Stage } from '../stage.js';
 
-const READ_FAULTS: readonly S3Fault[] = [{ status: 500, code: 'InternalError' }, 'cut reply', 'corrupt reply', 'stall reply'];
+const READ_FAULTS: readonly S3Fault[] = [
+  { status: 500, code: 'InternalError' },
+  'cut reply',
+  'corrupt reply',
+  'stall reply',
+];
 const isSegment = ({ key }: S3Request): boolean => key.endsWith('.segment');
 
 function setFault({ objects }: Stage, fault: Stage['objects']['proxies'][number]['fault']): void {
@@ -25,7 +30,8 @@ async function failReads(stage: Stage): Promise<string> {
   const failures = () => metric(leader, 'quorate_object_read_failures_total');
   const before = await failures();
   await waitFor('a read to fail', async () => {
-    if ((await archive.read(offset)).nextOffset > offset) stage.history.violated('phantom', 'a failed read gave records');
+    if ((await archive.read(offset)).nextOffset > offset)
+      stage.history.violated('phantom', 'a failed read gave records');
     return (await failures()) > before;
   });
   setFault(stage, undefined);

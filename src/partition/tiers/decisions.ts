@@ -41,11 +41,15 @@ export function revised({ segments, compaction }: Manifest, revision: Revision):
 }
 
 /** Only after an unclean election or an accepted loss does the store hold records that the log has not. */
-export function firstDisagreeing({ segments }: Manifest, { state, commitOffset }: LocalFacts): RemoteSegment | undefined {
+export function firstDisagreeing(
+  { segments }: Manifest,
+  { state, commitOffset }: LocalFacts,
+): RemoteSegment | undefined {
   return segments.find(
     ({ endOffset, epochs }) =>
       endOffset > commitOffset ||
-      (endOffset > state.startOffset && epochOfRecord(epochs, endOffset - 1) !== epochOfRecord(state.markers, endOffset - 1)),
+      (endOffset > state.startOffset &&
+        epochOfRecord(epochs, endOffset - 1) !== epochOfRecord(state.markers, endOffset - 1)),
   );
 }
 
@@ -66,7 +70,12 @@ export function cutAt({ segments, compaction }: Manifest, offset: number): Revis
 export function nextStep(manifest: Manifest, local: LocalFacts, config: TopicConfig, nowMs: number): Step | undefined {
   const { state, decidedOffset } = local;
   const remoteEnd = endOffsetOf(manifest);
-  const expired = retentionOffset([...manifest.segments, ...notUploaded(manifest, local)], config, nowMs, decidedOffset);
+  const expired = retentionOffset(
+    [...manifest.segments, ...notUploaded(manifest, local)],
+    config,
+    nowMs,
+    decidedOffset,
+  );
   const deleted = Math.max(expired, state.deletedOffset);
   if (deleted > state.deletedOffset || (manifest.segments[0]?.endOffset ?? Infinity) <= deleted)
     return { kind: 'expire', offset: deleted };
@@ -110,7 +119,9 @@ function compactionStep(manifest: Manifest, local: LocalFacts, config: TopicConf
   if (segments.length === 0) return undefined;
   const fromOffset = Math.max(compaction.cleanOffset, segments[0]!.baseOffset);
   const ageMs = (segment: RemoteSegment): number => nowMs - Math.min(newestMsOf(segment), segment.writtenMs);
-  const firstYoung = segments.findIndex((each) => each.endOffset > fromOffset && ageMs(each) < config.minCompactionLagMs);
+  const firstYoung = segments.findIndex(
+    (each) => each.endOffset > fromOffset && ageMs(each) < config.minCompactionLagMs,
+  );
   const ripe = firstYoung === -1 ? segments : segments.slice(0, firstYoung);
   const dirty = ripe.filter(({ endOffset }) => endOffset > fromOffset);
   const bytesOf = (some: readonly RemoteSegment[]): number => some.reduce((sum, { dataBytes }) => sum + dataBytes, 0);

@@ -75,7 +75,8 @@ export class RemoteLog {
       }
       const slice = await log.read(from, to, bytesMax);
       aborted = await abortedBetween(log, from, slice.endOffset);
-      const isOvertaken = from < log.state.startOffset || log.state.compaction.horizonOffset !== compaction.horizonOffset;
+      const isOvertaken =
+        from < log.state.startOffset || log.state.compaction.horizonOffset !== compaction.horizonOffset;
       if (isOvertaken) throw NOT_HERE_YET;
       return slice;
     };

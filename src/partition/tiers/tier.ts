@@ -152,7 +152,10 @@ export class Tier {
     const stray = firstDisagreeing(manifest, this.local);
     if (stray !== undefined) {
       const offset = Math.max(stray.baseOffset, this.partition.log.state.startOffset);
-      logger.warn({ ...owner, offset }, 'the log has lost records that are in the object store, which gives them up too');
+      logger.warn(
+        { ...owner, offset },
+        'the log has lost records that are in the object store, which gives them up too',
+      );
       for (let revision; (revision = cutAt(manifest, offset)) !== undefined; manifest = revised(manifest, revision))
         if (!(await catalog.revise(owner, { lease: page.lease, revision }))) return;
     }

@@ -122,7 +122,8 @@ export class Tiers {
       return hasWorked;
     } catch (error) {
       // Each of these has been counted or logged where it arose.
-      const isFailure = error instanceof ObjectStoreError || error instanceof CatalogError || error instanceof DamageError;
+      const isFailure =
+        error instanceof ObjectStoreError || error instanceof CatalogError || error instanceof DamageError;
       if (isFailure) tended.reviewsToSkip = Math.min(2 ** tended.failureCount++ - 1, REVIEWS_SKIPPED_MAX);
       else if (!(error instanceof InterruptedError) && !tended.partition.log.deleted) throw error;
       return false;
@@ -140,7 +141,10 @@ export class Tiers {
     } catch (error) {
       if (!(error instanceof UncompactableError || error instanceof MalformedMessageError)) throw error;
       const { topic, index } = tended.partition.info;
-      logger.error({ err: error, tenant: topic.tenant, topic: topic.name, partition: index }, 'cannot compact a partition');
+      logger.error(
+        { err: error, tenant: topic.tenant, topic: topic.name, partition: index },
+        'cannot compact a partition',
+      );
       tended.compactFromMs = clock.monotonicMs() + UNCOMPACTABLE_REST_MS;
       return false;
     } finally {

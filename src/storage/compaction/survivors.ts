@@ -15,7 +15,12 @@ type Readable = Pick<Log, 'read' | 'deleted'> & { readonly state: Pick<Log['stat
  * the records that it gets, and would ask for the same empty batches for ever. If no record is left below
  * `endOffset`, the last batch is returned, which takes other clients to the end.
  */
-export async function readSurvivors(log: Readable, offset: number, endOffset: number, maxBytes: number): Promise<Slice> {
+export async function readSurvivors(
+  log: Readable,
+  offset: number,
+  endOffset: number,
+  maxBytes: number,
+): Promise<Slice> {
   let slice = await log.read(offset, endOffset, maxBytes);
   while (batchIsThinned(slice.chunks[0]!, 0)) {
     const batches = slice.chunks[0]!;

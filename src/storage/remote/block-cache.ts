@@ -99,7 +99,11 @@ export class BlockCache {
     const slot = this.slots.get(name) as Slot<Value> | undefined;
     if (slot === undefined) return undefined;
     const nowMs = this.clock.monotonicMs();
-    if (slot.error !== undefined) return nowMs - slot.touchedMs < FAILURE_MS ? slot : void this.remove(name, slot);
+    if (slot.error !== undefined) {
+      if (nowMs - slot.touchedMs < FAILURE_MS) return slot;
+      this.remove(name, slot);
+      return undefined;
+    }
     slot.touchedMs = nowMs;
     this.slots.delete(name);
     this.slots.set(name, slot);
@@ -142,7 +146,9 @@ export class BlockCache {
     };
     if (displace((slot) => slot.isSpent || nowMs - slot.touchedMs > CLAIM_MS)) return true;
     if (urgency === 'ahead') return false;
-    return displace((slot) => urgency === 'seek' || bytesOf(slot.tenant) - slot.sizeBytes > bytesOf(tenant) + sizeBytes);
+    return displace(
+      (slot) => urgency === 'seek' || bytesOf(slot.tenant) - slot.sizeBytes > bytesOf(tenant) + sizeBytes,
+    );
   }
 
   private remove(name: string, slot: Slot): void {

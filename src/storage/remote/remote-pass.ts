@@ -59,7 +59,12 @@ export class RemotePass {
     horizonOffset: number,
   ): Promise<{ cleanOffset: number; sweptOffset: number }> {
     const { workshop, mapBytesMax, seed } = this.parts;
-    const survey = new Survey(new KeyMap(goalOffset - fromOffset, mapBytesMax, seed), fromOffset, this.authors, workshop);
+    const survey = new Survey(
+      new KeyMap(goalOffset - fromOffset, mapBytesMax, seed),
+      fromOffset,
+      this.authors,
+      workshop,
+    );
     for (const segment of segments.filter(({ endOffset }) => endOffset > fromOffset)) {
       if (segment.baseOffset >= survey.toOffset) break;
       for await (const batches of this.batchesOf(segment)) {

@@ -106,11 +106,18 @@ export class RemoteReader {
     const aheadBytes = Math.min(wantedBytes, cache.aheadBytesFor(this), AHEAD_BYTES_MAX);
     const runBytesMax = Math.min(aheadBytes / 2, RUN_BYTES_MAX);
     let reachBytes = 0;
-    for (let at = firstSegment; reachBytes <= aheadBytes && (segments[at]?.baseOffset ?? Infinity) < localOffset; at++) {
+    for (
+      let at = firstSegment;
+      reachBytes <= aheadBytes && (segments[at]?.baseOffset ?? Infinity) < localOffset;
+      at++
+    ) {
       const segment = segments[at]!;
       const blocks = cache.index(source, segment, 'ahead')?.value?.blocks;
       if (blocks === undefined) reachBytes += Math.max(segment.dataBytes, aheadBytes / CURSORS_MAX);
-      for (let next = at === firstSegment ? firstBlock : 0; blocks && next < blocks.length && reachBytes <= aheadBytes;) {
+      for (
+        let next = at === firstSegment ? firstBlock : 0;
+        blocks && next < blocks.length && reachBytes <= aheadBytes;
+      ) {
         const run: Block[] = [];
         let runBytes = 0;
         while (next < blocks.length && runBytes <= runBytesMax && !cache.block(segment.key, blocks[next]!)) {

@@ -24,13 +24,20 @@ export async function fetchIndex(source: SegmentStore, segment: RemoteSegment): 
 }
 
 /** Reads consecutive blocks with one request, and gives each, in memory of its own, as soon as it has arrived. */
-export async function* fetchBlocks(source: SegmentStore, key: string, blocks: readonly Block[]): AsyncGenerator<Buffer> {
+export async function* fetchBlocks(
+  source: SegmentStore,
+  key: string,
+  blocks: readonly Block[],
+): AsyncGenerator<Buffer> {
   const last = blocks.at(-1)!;
   let next = 0;
   let target: Buffer | undefined;
   let filled = 0;
   try {
-    for await (const chunk of source.store.get(key, { start: blocks[0]!.position, end: last.position + last.sizeBytes })) {
+    for await (const chunk of source.store.get(key, {
+      start: blocks[0]!.position,
+      end: last.position + last.sizeBytes,
+    })) {
       source.readBytes.value += chunk.length;
       for (let at = 0; at < chunk.length;) {
         const { sizeBytes, crc, baseOffset } = blocks[next]!;
