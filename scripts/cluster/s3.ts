@@ -71,10 +71,12 @@ export class S3Server extends Server {
     });
     const object = { Bucket: BUCKET, Key: 'ready' };
     await this.child.waitUntil(`${this.tool.kind} to take an object`, async () => {
-      const limit = { abortSignal: AbortSignal.timeout(20_000) };
+      const limit = { abortSignal: AbortSignal.timeout(40_000) };
       // It fails once the bucket exists.
       await client.send(new CreateBucketCommand({ Bucket: BUCKET }), limit).catch(() => {});
-      await client.send(new PutObjectCommand({ ...object, Body: randomBytes(8192) }), limit);
+      // SeaweedFS takes one write at once, and then none until it has run for 15 s.
+      for (const Body of [randomBytes(8192), randomBytes(8192)])
+        await client.send(new PutObjectCommand({ ...object, Body }), limit);
       await client.send(new DeleteObjectCommand(object), limit);
       return true;
     });
@@ -106,10 +108,9 @@ export class S3Server extends Server {
       '-s3.port.iceberg=0',
       `-s3.config=${join(directory, 'identities.json')}`,
     ];
-    // By default it makes seven volumes for a bucket, and takes no write for 15 s after the first.
     return {
       commandLine: [tool.command, 'server', ...flags, ...ports],
-      env: { WEED_MASTER_VOLUME_GROWTH_COPY_1: '1' },
+      env: tool.env,
     };
   }
 }

@@ -27,6 +27,10 @@ test('each honoured config overrides its setting', () => {
   expect(resolveTopicConfig(overrides, settings)).toEqual({
     retentionMs: -1,
     retentionBytes: 2,
+    isTiered: false,
+    localRetention: { retentionMs: -1, retentionBytes: 2 },
+    isCopyDisabled: false,
+    deletesOnDisable: false,
     isCompacted: true,
     mayDeleteRecords: true,
     deleteRetentionMs: 9,
@@ -117,4 +121,32 @@ test('synonyms run from the topic through the broker to the default', () => {
 
 test('a stored limit that no longer fits the budget is lowered to fit', () => {
   expect(resolveTopicConfig({ 'max.message.bytes': '100MiB' }, settings).maxMessageBytes).toBe(16 * 2 ** 20);
+});
+
+const TIERED = { 'remote.storage.enable': 'true' };
+const DAY_MS = 86_400_000;
+
+test.each([
+  [{}, {}, 30 * DAY_MS, DAY_MS],
+  [{ 'retention.ms': '90d' }, {}, 90 * DAY_MS, DAY_MS],
+  [{ 'retention.ms': '5' }, {}, 5, 5],
+  [{ 'local.retention.ms': '7' }, {}, 30 * DAY_MS, 7],
+  [{ 'cleanup.policy': 'compact' }, {}, -1, DAY_MS],
+  [{}, { 'log.retention.ms': 60 * DAY_MS }, 60 * DAY_MS, 60 * DAY_MS],
+  [{}, { 'log.retention.ms': -1, 'log.local.retention.ms': 9 }, -1, 9],
+])('a tiered topic with %j, on a node with %j, keeps %i ms and %i of them locally', (own, given, allMs, localMs) => {
+  const config = resolveTopicConfig({ ...TIERED, ...own }, defaultSettings(given));
+  expect([config.retentionMs, config.localRetention.retentionMs]).toEqual([allMs, localMs]);
+});
+
+test('tiering needs a shared store, and local limits within the whole ones', () => {
+  const inCluster = defaultSettings({ 'etcd.endpoints': ['http://etcd:2379'] });
+  expect(() => checkTopicOverrides(TIERED, inCluster)).toThrow('set object.store.url');
+  checkTopicOverrides(TIERED, { ...inCluster, 'object.store.url': 's3://bucket' });
+  for (const [name, value] of [
+    ['local.retention.ms', '31d'],
+    ['local.retention.ms', '-1'],
+    ['local.retention.bytes', '501'],
+  ])
+    expect(() => checkTopicOverrides({ ...TIERED, [name!]: value! }, settings)).toThrow(`${name} cannot be`);
 });

@@ -77,10 +77,17 @@ export class Backlogs {
     if (partition?.leader === undefined) return null;
     const { log } = partition;
     const { commitOffset } = log;
-    const { firstOffset } = log.state;
+    const { firstOffset } = partition;
     const offset = Math.max(committedOffset, firstOffset);
     const none: Backlog = [firstOffset, commitOffset, 0, 0, -1, false];
     if (offset >= commitOffset) return none;
+    if (offset < log.state.startOffset) {
+      // The catalog's figures are enough for an estimate, and a scrape must not read from the object store.
+      const { bytes = 0, timestampMs = -1 } = partition.remote?.stretchFrom(offset) ?? {};
+      const localBytes =
+        log.state.startOffset < commitOffset ? committedBytesFrom(log, log.state.startOffset, undefined) : 0;
+      return [firstOffset, commitOffset, commitOffset - offset, bytes + localBytes, timestampMs, true];
+    }
     const head = fresh ?? glanceAtHead(partition, offset) ?? this.recall(partition, offset);
     if (head !== undefined) {
       const { first, place, idleCount } = head;
@@ -101,7 +108,8 @@ export class Backlogs {
   private async read(logId: number, committedOffset: number): Promise<BacklogHead | undefined> {
     const partition = this.parts.partitions.get(logId);
     if (partition?.leader === undefined) return undefined;
-    const offset = Math.max(committedOffset, partition.log.state.firstOffset);
+    const offset = Math.max(committedOffset, partition.firstOffset);
+    if (offset < partition.log.state.startOffset) return undefined;
     // Several groups may stand at the same offset.
     const known = this.recall(partition, offset);
     if (known !== undefined) return known;

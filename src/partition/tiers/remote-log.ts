@@ -51,6 +51,18 @@ export class RemoteLog {
     return [...remote.filter(({ epoch }) => epoch < local[0]!.epoch), ...local];
   }
 
+  /** Roughly what lies from `offset` up to the local start, and a time that its first record is not later than. */
+  stretchFrom(offset: number): { bytes: number; timestampMs: number } {
+    const { startOffset } = this.partition.log.state;
+    const segments =
+      this.manifest?.segments.filter((each) => each.endOffset > offset && each.baseOffset < startOffset) ?? [];
+    let bytes = 0;
+    for (const { baseOffset, endOffset, dataBytes } of segments)
+      bytes +=
+        (dataBytes * (Math.min(endOffset, startOffset) - Math.max(baseOffset, offset))) / (endOffset - baseOffset);
+    return { bytes: Math.round(bytes), timestampMs: segments[0]?.maxTimestamp ?? -1 };
+  }
+
   /** Rejects with an `ObjectStoreError` if the catalog cannot be read now. */
   async load(): Promise<void> {
     if (this.manifest === undefined) await this.open();
