@@ -98,7 +98,7 @@ function reportEnded(name: string, nodes: readonly Server[]): void {
   }
 }
 
-function profileFlags(directory: string, nodeId: number): string[] {
+export function profileFlags(directory: string, nodeId: number): string[] {
   return ['--cpu-prof', `--cpu-prof-dir=${resolve(directory)}`, `--cpu-prof-name=node-${nodeId}.cpuprofile`];
 }
 

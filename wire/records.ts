@@ -125,8 +125,8 @@ export async function decodeBatch(batch: Buffer): Promise<DecodedRecord[]> {
 }
 
 /** The records of a compressed batch, in memory of their own. */
-export async function inflateRecords(batch: Buffer): Promise<Buffer> {
-  const { result } = await runOnCompressed(batch, { kind: 'inflate' });
+export async function inflateRecords(batch: Buffer, bytesMax = INFLATED_BYTES_MAX): Promise<Buffer> {
+  const { result } = await runOnCompressed(batch, { kind: 'inflate' }, bytesMax);
   return Buffer.from(result.buffer, result.byteOffset, result.length);
 }
 
@@ -157,8 +157,9 @@ export async function findRecordByTime(
 async function runOnCompressed<J extends Job>(
   batch: Buffer,
   job: J,
+  bytesMax = INFLATED_BYTES_MAX,
 ): Promise<Extract<Outcome<J>, { inflatedBytes: number }>> {
-  const outcome = runNow(batch, job, INFLATED_BYTES_MAX) ?? (await runLater(batch, job, INFLATED_BYTES_MAX)).outcome;
+  const outcome = runNow(batch, job, bytesMax) ?? (await runLater(batch, job, bytesMax)).outcome;
   if (outcome.refusal !== undefined) throw new MalformedMessageError(outcome.refusal.message);
   return outcome;
 }

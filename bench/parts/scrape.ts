@@ -1,4 +1,6 @@
 // What a scrape of many partitions and groups takes, and what it does to acknowledgements.
+import { once } from 'node:events';
+import { get, type IncomingMessage } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { batchOf, range } from '../../compat-tests/support/values.js';
 import { type BrokerNode, startCluster, startNode, waitFor } from '../../scripts/cluster/index.js';
@@ -8,6 +10,7 @@ import { Produce } from '../../wire/generated/produce.js';
 import { Admin, type Topic } from '../driver/admin.js';
 import type { Part, Row } from '../part.js';
 import { median } from '../report.js';
+import { profileFlags } from '../systems.js';
 import { type Connect, findCoordinators, withConnections } from '../timings/connections.js';
 import { produce } from '../timings/produce.js';
 import { expectCode } from '../timings/replies.js';
@@ -17,17 +20,22 @@ const PARTITIONS_PER_TOPIC = 1000;
 const GROUP_COUNT = 1000;
 const PARTITIONS_PER_GROUP = (TOPIC_COUNT * PARTITIONS_PER_TOPIC) / GROUP_COUNT;
 const PRODUCE_EVERY_MS = 5;
+/** A new node writes its disk's reserve after five seconds. */
+const SETTLE_MS = 7000;
 
 export const run: Part = async ({ options, cli }, onProgress) => {
   const launch = { cli, args: options.settings.flatMap((setting) => ['--set', setting]) };
+  const nodeFlags = options.profileDir === undefined ? [] : profileFlags(options.profileDir, 0);
   const rows: Row[] = [];
   for (const shape of ['three nodes', 'one node']) {
-    const started = shape === 'one node' ? await startNode(launch) : await startCluster(launch);
+    const started = shape === 'one node' ? await startNode({ ...launch, nodeFlags }) : await startCluster(launch);
     try {
       const nodes = 'nodes' in started ? started.nodes : [started];
       const figures = await withConnections((connect) => measure(nodes, connect, 3 * options.pace.runMs));
       rows.push(...figures.map((row) => ({ ...row, name: `${shape}: ${row.name}` })));
       onProgress(rows);
+      // Only the lone node is profiled, and it writes its profile when it exits by itself.
+      if (nodeFlags.length > 0 && 'terminate' in started) await started.terminate();
     } finally {
       await started.stop();
     }
@@ -36,6 +44,7 @@ export const run: Part = async ({ options, cli }, onProgress) => {
 };
 
 async function measure(nodes: readonly BrokerNode[], connect: Connect, durationMs: number): Promise<Row[]> {
+  const settled = sleep(SETTLE_MS);
   const clients = new Map<string, WireClient>();
   for (const { address } of nodes) clients.set(address, await connect(address));
   const admin = new Admin([...clients.keys()], nodes.length);
@@ -45,18 +54,21 @@ async function measure(nodes: readonly BrokerNode[], connect: Connect, durationM
     topics.push(await admin.createTopic(`topic-${index}`, PARTITIONS_PER_TOPIC, {}));
   await makeBacklogs(topics, clients);
 
-  const firstMs = Math.max(...(await Promise.all(nodes.map(async (node) => (await scrape(node)).elapsedMs))));
+  const firstMs = Math.max(...(await Promise.all(nodes.map(scrapeMs))));
   const seriesCount = await waitFor('the lag of every partition', async () => {
-    const text = (await Promise.all(nodes.map(scrape))).map(({ body }) => Buffer.from(body).toString()).join('');
+    const text = (await Promise.all(nodes.map(async ({ httpUrl }) => (await fetch(`${httpUrl}/metrics`)).text()))).join(
+      '',
+    );
     const lagging = text.match(/^quorate_group_partition_lag_records{tenant="default".* 2$/gm)?.length;
     return lagging === TOPIC_COUNT * PARTITIONS_PER_TOPIC && text.match(/^\w/gm)!.length;
   });
+  await settled;
   const quietP99Ms = await acknowledgementP99Ms(timed, clients, durationMs);
 
   const scrapesMs: number[] = [];
   const endMs = performance.now() + durationMs;
   const keepScraping = async () => {
-    while (performance.now() < endMs) for (const node of nodes) scrapesMs.push((await scrape(node)).elapsedMs);
+    while (performance.now() < endMs) for (const node of nodes) scrapesMs.push(await scrapeMs(node));
   };
   const [busyP99Ms] = await Promise.all([acknowledgementP99Ms(timed, clients, durationMs), keepScraping()]);
   return [
@@ -100,11 +112,13 @@ async function makeBacklogs(topics: readonly Topic[], clients: ReadonlyMap<strin
   await Promise.all(groupIds.map(commit));
 }
 
-async function scrape({ httpUrl }: BrokerNode): Promise<{ body: ArrayBuffer; elapsedMs: number }> {
+/** The body is thrown away as it comes, so that keeping it does not hold up the timing of acknowledgements. */
+async function scrapeMs({ httpUrl }: BrokerNode): Promise<number> {
   const startMs = performance.now();
-  const response = await fetch(`${httpUrl}/metrics`);
-  if (!response.ok) throw new Error(`a scrape was answered with ${response.status}`);
-  return { body: await response.arrayBuffer(), elapsedMs: performance.now() - startMs };
+  const [response] = (await once(get(`${httpUrl}/metrics`), 'response')) as [IncomingMessage];
+  if (response.statusCode !== 200) throw new Error(`a scrape was answered with ${response.statusCode}`);
+  await once(response.resume(), 'end');
+  return performance.now() - startMs;
 }
 
 /** Each request is timed from when it was due, so a stall counts for all that it delays. */

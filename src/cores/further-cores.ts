@@ -54,7 +54,7 @@ export class FurtherCores {
       core.send({ kind: 'open', hostSettings: this.settings, core: index + 1 });
   }
 
-  async exposeMetrics(first: Metrics): Promise<Buffer> {
+  async exposeMetrics(first: Metrics): Promise<Buffer[]> {
     const snapshots = await Promise.all([
       first.snapshot({ core: '0' }),
       ...this.processes.map((core, index) => core.scrape(index + 1)),

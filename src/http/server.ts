@@ -83,7 +83,7 @@ async function createEitherServer({ certificates }: HttpServerOptions, listener:
 
 function createRoutes({ address, metrics, isReady, adminToken, metricsToken }: HttpServerOptions): Routes {
   // Requests that overlap share one rendering, so that a flood of scrapes costs no more than a steady stream.
-  let rendering: Promise<Buffer> | undefined;
+  let rendering: Promise<Buffer[]> | undefined;
 
   async function scrape(request: IncomingMessage): Promise<Reply> {
     const local = isLoopback(address.host) && namesLoopbackHost(request);
@@ -93,7 +93,7 @@ function createRoutes({ address, metrics, isReady, adminToken, metricsToken }: H
     }
     rendering ??= metrics.expose().finally(() => (rendering = undefined));
     const headers = { 'content-type': 'text/plain; version=0.0.4; charset=utf-8' };
-    return { status: 200, body: [await rendering], headers };
+    return { status: 200, body: await rendering, headers };
   }
 
   return new Map<string, Handler>([

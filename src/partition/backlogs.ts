@@ -1,12 +1,12 @@
-import { type Clock, nextTurn } from '../platform/clock.js';
+import type { Clock } from '../platform/clock.js';
+import { Slices } from '../platform/slices.js';
 import { committedBytesFrom, isPlaced } from '../storage/stretch.js';
 import type { Logger } from '../telemetry/logger.js';
 import { type BacklogHead, findHead, glanceAtHead } from './backlog-head.js';
-import { type Partition, PARTITIONS_PER_TURN } from './partition.js';
+import type { Partition } from './partition.js';
 
 /** In each of two generations. */
 const HEADS_KEPT_MAX = 50_000;
-const TURN_MS_MAX = 2;
 
 export interface BacklogQuery {
   readonly places: readonly (readonly [logId: number, offset: number])[];
@@ -48,22 +48,13 @@ export class Backlogs {
   /** Null for a partition that is not led here. Never rejects. */
   async measure({ places, readMsMax }: BacklogQuery): Promise<(Backlog | null)[]> {
     const { clock } = this.parts;
-    const backlogs: (Backlog | null)[] = [];
-    const unread: number[] = [];
-    for (const [at, [logId, offset]] of places.entries()) {
-      if (at > 0 && at % (4 * PARTITIONS_PER_TURN) === 0) await nextTurn(clock);
-      const backlog = this.reckon(logId, offset);
-      backlogs.push(backlog);
-      if (backlog?.[5] === true) unread.push(at);
-    }
+    const slices = new Slices(clock);
+    const backlogs = await slices.map(places, ([logId, offset]) => this.reckon(logId, offset));
+    const unread = [...backlogs.keys()].filter((at) => backlogs[at]?.[5] === true);
     const startMs = clock.monotonicMs();
     const { cursor } = this;
-    let turnStartMs = -Infinity;
     for (let count = 0; count < unread.length && clock.monotonicMs() - startMs < readMsMax; count++) {
-      if (clock.monotonicMs() - turnStartMs > TURN_MS_MAX) {
-        await nextTurn(clock);
-        turnStartMs = clock.monotonicMs();
-      }
+      if (slices.isSpent) await slices.next();
       const at = unread[(cursor + count) % unread.length]!;
       const [logId, offset] = places[at]!;
       backlogs[at] = this.reckon(logId, offset, await this.read(logId, offset));

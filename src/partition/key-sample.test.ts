@@ -36,3 +36,8 @@ test('a hash depends on the key and the secret alone', async () => {
   expect(await hashOf('a', 20, SECRET)).toBe(hash);
   expect([await hashOf('b', 10, SECRET), await hashOf('a', 10, Buffer.from('other'))]).not.toContain(hash);
 });
+
+test('the sample ends at a batch that inflates to too much', async () => {
+  const huge = batchOf(50, () => 'b'.repeat(100_000), Compression.Gzip);
+  expect(await findHotKeys([batchOf(10, () => 'a'), huge], SECRET)).toMatchObject([{ share: 1 }]);
+});

@@ -38,9 +38,11 @@ export async function findHotKeys(batches: readonly Buffer[], secret: Buffer): P
   for (const batch of batches) {
     if (batchIsControl(batch, 0) || inflatedBytes > INFLATED_BYTES_MAX) continue;
     const isPlain = batchCompression(batch, 0) === Compression.None;
-    const records = isPlain ? batch.subarray(BATCH_HEADER_BYTES) : await inflateRecords(batch);
+    const records = isPlain ? batch.subarray(BATCH_HEADER_BYTES) : await inflateRecords(batch, INFLATED_BYTES_MAX).catch(() => undefined);
+    // One that inflates to more has used up the allowance.
+    if (records === undefined) break;
     inflatedBytes += records.length;
-    for (scan.begin(batch, 0, records, 0); scan.leftCount > 0 && scan.recordEnd < INFLATED_BYTES_MAX;) {
+    for (scan.begin(batch, 0, records, 0); scan.leftCount > 0;) {
       scan.next();
       // Steps of the golden ratio spread evenly, and unlike a fixed stride they do not fall in step with keys that take turns.
       if ((++seenCount * 0.618033988749895) % 1 >= chance) continue;

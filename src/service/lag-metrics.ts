@@ -8,7 +8,7 @@ import { SharedReading } from '../telemetry/shared-reading.js';
 import { withinShares } from '../telemetry/shares.js';
 import { isCanaryTenant } from '../tenancy/principal.js';
 import type { GroupRouter } from './group-router.js';
-import { type GroupLag, type Lag, type LagService, offsetCountOf, type PartitionLag } from './lag.js';
+import { type GroupLag, type Lag, type LagService, type PartitionLag } from './lag.js';
 
 /** Committed offsets that one scrape measures from. */
 const OFFSETS_MAX = 250_000;
@@ -138,4 +138,10 @@ export function exportLagMetrics(
     'Rebalances, by what began them: `member_joined`, `member_left`, `member_expired`, `member_rejoined` (classic: a new subscription, a cooperative step, or the leader asked), `assignment_refused`, `subscription_changed` or `topics_changed`.',
     ({ count }) => count,
   );
+}
+
+function offsetCountOf({ offsets }: GroupStanding): number {
+  let count = 0;
+  for (const { size } of offsets.values()) count += size;
+  return count;
 }

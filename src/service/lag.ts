@@ -5,7 +5,7 @@ import type { ClusterView, PartitionInfo } from '../control/view.js';
 import type { GroupStanding } from '../coordinator/groups/describe.js';
 import type { GroupKey } from '../coordinator/groups/records.js';
 import { type Backlog, type BacklogParts, type BacklogQuery, Backlogs } from '../partition/backlogs.js';
-import { nextTurn } from '../platform/clock.js';
+import { Slices } from '../platform/slices.js';
 import type { PeerCalls, Procedure } from '../replication/calls.js';
 import type { Principal } from '../tenancy/principal.js';
 import type { Access } from './access.js';
@@ -13,7 +13,7 @@ import { type CatchUp, slower, Trend } from './catch-up.js';
 import type { GroupRouter } from './group-router.js';
 
 /** Keeps each message between nodes, and each turn of the event loop, short. */
-const PLACES_PER_CALL = 4000;
+const PLACES_PER_CALL = 2000;
 const COMMAND_READ_MS_MAX = 3000;
 const LEADER_TIMEOUT_MS = 5000;
 const COORDINATOR_TIMEOUT_MS = 30_000;
@@ -97,9 +97,10 @@ export class LagService {
 
   /** For groups that this node coordinates, in their order. Each leader reads its logs for at most `readMsMax`. */
   async measure(groups: readonly GroupStanding[], readMsMax: number): Promise<GroupLag[]> {
-    const { membership } = this.parts;
+    const { membership, clock } = this.parts;
+    const slices = new Slices(clock);
     const byLeader = new Map<number, Place[]>();
-    const placesByGroup = await this.inTurns(groups, (group) => {
+    const placesByGroup = await slices.map(groups, (group) => {
       const places = this.placesOf(group);
       for (const place of places) {
         const nodeId = membership.leaderOf(place.info)?.nodeId;
@@ -108,7 +109,7 @@ export class LagService {
       return places;
     });
     await Promise.all(Array.from(byLeader, ([nodeId, places]) => this.fill(nodeId, places, readMsMax)));
-    return this.inTurns(groups, (group, at) => this.judge(group, placesByGroup[at]!));
+    return slices.map(groups, (group, at) => this.judge(group, placesByGroup[at]!));
   }
 
   private async ofOwnGroup(key: GroupKey): Promise<GroupLag | ErrorCode> {
@@ -164,29 +165,6 @@ export class LagService {
     });
     return { groupId: key.groupId, state, memberCount, partitions, total: totalOf(partitions) };
   }
-
-  private async inTurns<Result>(
-    groups: readonly GroupStanding[],
-    work: (group: GroupStanding, at: number) => Result,
-  ): Promise<Result[]> {
-    const results: Result[] = [];
-    let cost = 0;
-    for (const [at, group] of groups.entries()) {
-      if (cost >= PLACES_PER_CALL) {
-        cost = 0;
-        await nextTurn(this.parts.clock);
-      }
-      cost += 1 + offsetCountOf(group);
-      results.push(work(group, at));
-    }
-    return results;
-  }
-}
-
-export function offsetCountOf({ offsets }: GroupStanding): number {
-  let count = 0;
-  for (const { size } of offsets.values()) count += size;
-  return count;
 }
 
 function totalOf(partitions: readonly PartitionLag[]): Lag {

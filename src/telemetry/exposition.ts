@@ -1,6 +1,7 @@
-import { setImmediate } from 'node:timers/promises';
 import type { Metric } from 'prom-client';
 import { assert } from '../platform/assert.js';
+import { systemClock } from '../platform/clock.js';
+import { Slices } from '../platform/slices.js';
 
 export type Labels = Readonly<Record<string, string>>;
 
@@ -23,12 +24,12 @@ export interface Family {
 export interface RenderedFamily {
   readonly name: string;
   /** The HELP and TYPE lines. */
-  readonly heading: Uint8Array;
-  readonly lines: readonly Uint8Array[];
+  readonly heading: Buffer;
+  readonly lines: readonly Buffer[];
 }
 
-/** About two milliseconds of work. */
-export const SAMPLES_PER_TURN = 2000;
+/** A fraction of a slice. */
+const SAMPLES_AT_ONCE = 250;
 
 const NO_LABELS: Labels = {};
 
@@ -37,7 +38,7 @@ export async function renderFamilies(families: readonly Family[], commonLabels?:
   const { Registry } = await import('prom-client');
   const registry = new Registry();
   const rendered: RenderedFamily[] = [];
-  let turnCount = 0;
+  const slices = new Slices(systemClock);
   for (const family of families) {
     const { name, help, type } = family;
     let values: object[] = [];
@@ -55,22 +56,23 @@ export async function renderFamilies(families: readonly Family[], commonLabels?:
         labels: commonLabels ? labels : NO_LABELS,
         sharedLabels: commonLabels ?? labels,
       });
-      if (++turnCount < SAMPLES_PER_TURN) continue;
+      if (values.length < SAMPLES_AT_ONCE) continue;
       lines.push((await format()).subarray(heading.length));
-      [values, turnCount] = [[], 0];
-      await setImmediate();
+      values = [];
+      if (slices.isSpent) await slices.next();
     }
     lines.push((await format()).subarray(heading.length));
     rendered.push({ name, heading, lines });
+    if (slices.isSpent) await slices.next();
   }
   return rendered;
 }
 
 /** Prometheus wants each family once, so those of the same name are merged. */
-export function joinFamilies(families: readonly RenderedFamily[]): Buffer {
-  const byName = new Map<string, Uint8Array[]>();
+export function joinFamilies(families: readonly RenderedFamily[]): Buffer[] {
+  const byName = new Map<string, Buffer[]>();
   for (const { name, heading, lines } of families) byName.set(name, [...(byName.get(name) ?? [heading]), ...lines]);
-  return Buffer.concat([...byName.values()].flat());
+  return [...byName.values()].flat();
 }
 
 export function labelsOf(names: readonly string[], values: readonly string[]): Labels {

@@ -65,23 +65,26 @@ test('brokers in one process share nothing, and each reports the process', async
   expect(register.getMetricsAsArray()).toEqual([]);
 });
 
-test('a table has series for its present rows only, and a large one is rendered over many turns', async () => {
+test('a table has series for its present rows only, and the event loop turns while it is rendered', async () => {
   const metrics = new Metrics();
-  let rows = Array.from({ length: 10_000 }, (_, index) => index);
-  let turn = 0;
-  const turnsSeen = new Set<number>();
+  let rows = Array.from({ length: 1000 }, (_, index) => index);
+  let hasTurned = false;
   const table = metrics.table(
     ['row'],
     () => rows,
     (row) => [String(row)],
   );
-  table.gauge('quorate_size', 'Size.', (row) => (turnsSeen.add(turn) && row === 1 ? null : row));
-  const count = (): unknown => turnsSeen.size < 5 && turn++ < 1e6 && setImmediate(count);
-  count();
+  table.gauge('quorate_size', 'Size.', (row) => {
+    if (row === 999) expect(hasTurned).toBe(true);
+    if (row !== 1) return row;
+    setImmediate(() => (hasTurned = true));
+    // Longer than any slice.
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10);
+    return null;
+  });
   expect(await ownSamples(metrics)).toEqual(
     rows.filter((row) => row !== 1).map((row) => `quorate_size{row="${row}"} ${row}`),
   );
-  expect(turnsSeen.size).toBeGreaterThanOrEqual(5);
   rows = [Infinity];
   expect(await ownSamples(metrics)).toEqual(['quorate_size{row="Infinity"} +Inf']);
 });
@@ -92,7 +95,7 @@ test("cores' families are merged under one heading", async () => {
     metrics.counter('quorate_x_total', 'X.', ['a']).cell('b').value = 1;
     return metrics.snapshot({ core });
   });
-  expect(String(joinFamilies((await Promise.all(snapshots)).flat()))).toMatch(
+  expect(joinFamilies((await Promise.all(snapshots)).flat()).join('')).toMatch(
     /\n# TYPE quorate_x_total counter\nquorate_x_total{a="b",core="0"} 1\nquorate_x_total{a="b",core="1"} 1\n$/,
   );
 });

@@ -94,12 +94,12 @@ export class Metrics {
   }
 
   /** The body of a scrape. No step of making it takes a long turn of the event loop. */
-  async expose(): Promise<Buffer> {
+  async expose(): Promise<Buffer[]> {
     return joinFamilies(await this.snapshot());
   }
 
   async render(): Promise<string> {
-    return String(await this.expose());
+    return (await this.expose()).join('');
   }
 
   async snapshot(commonLabels?: Labels): Promise<RenderedFamily[]> {

@@ -1,5 +1,6 @@
-import { setImmediate } from 'node:timers/promises';
-import { type Family, type Labels, labelsOf, SAMPLES_PER_TURN } from './exposition.js';
+import { systemClock } from '../platform/clock.js';
+import { Slices } from '../platform/slices.js';
+import { type Family, labelsOf } from './exposition.js';
 
 /** Null or undefined leaves the row's series out. */
 export type Column<Row> = (row: Row) => number | null | undefined;
@@ -27,11 +28,9 @@ export class Table<Row> {
 
   async load(): Promise<Family[]> {
     const rows = await this.rows();
-    const labels: Labels[] = [];
-    for (const row of rows) {
-      if (labels.push(labelsOf(this.labelNames, this.labelValuesOf(row))) % SAMPLES_PER_TURN === 0)
-        await setImmediate();
-    }
+    const slices = new Slices(systemClock);
+    await slices.next();
+    const labels = await slices.map(rows, (row) => labelsOf(this.labelNames, this.labelValuesOf(row)));
     return this.columns.map(({ read, ...heading }) => ({
       ...heading,
       *samples() {

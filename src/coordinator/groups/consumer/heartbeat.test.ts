@@ -63,6 +63,27 @@ describe('a rebalance', () => {
     },
   );
 
+  it('is counted by what began it', async () => {
+    const { node, group, a, b } = setUp();
+    await converge(a, b);
+    a.settings = { subscribedTopicNames: ['orders', 'later'] };
+    await converge(a, b);
+    node.createTopic('later', 1);
+    await converge(a, b);
+    await b.beat({ memberEpoch: -1 });
+    await node.clock.advance(SESSION_MS);
+    const { runtime, telemetry } = node.service.router;
+    const standings = runtime.machines().flatMap(({ groups }) => groups.standings());
+    const { key } = standings.find((each) => each.key.groupId === group.groupId)!;
+    expect(Object.fromEntries(telemetry.causesOf(key))).toEqual({
+      member_joined: 2,
+      subscription_changed: 1,
+      topics_changed: 1,
+      member_left: 1,
+      member_expired: 1,
+    });
+  });
+
   it('forgives a missed reply and fences any other epoch, until the member joins again', async () => {
     const { group, a, b } = setUp();
     await converge(a, b);
