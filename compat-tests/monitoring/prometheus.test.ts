@@ -88,9 +88,11 @@ test.each(['disk', 'quorum'] as const)('a wait for the %s is counted in that sta
       return total(after, series) - total(before, series);
     }) as [number, number, number, number];
     const stages = { queue, disk, quorum, whole };
-    return stages[stage] > 0.8 * Math.max(whole, heldSeconds) && stages;
+    // A canary's request may end between the readings of two histograms.
+    const addsUp = Math.abs(queue + disk + quorum - whole) < 0.05 * whole;
+    return addsUp && stages[stage] > 0.8 * Math.max(whole, heldSeconds) && stages;
   });
-  expect(spent.queue + spent.disk + spent.quorum).toBeLessThanOrEqual(spent.whole + 1e-6);
+  expect(spent.queue).toBeGreaterThan(0);
 });
 
 test('every query of the dashboard, and every series of an alert, gives something', async () => {
@@ -100,10 +102,12 @@ test('every query of the dashboard, and every series of an alert, gives somethin
   const member = await (await Member.connect(probe, GROUP)).settleAlone();
   expect(await member.commit(orders, 1)).toBe(ErrorCode.None);
   expect((await probe.produce(orders, Buffer.alloc(100))).errorCode).not.toBe(ErrorCode.None);
-  const { client, followerIds } = await roles();
-  await holdDisks(followerIds);
-  expect((await produce(client, orders, batchOf(['x']), { timeoutMs: 1 })).errorCode).toBe(ErrorCode.RequestTimedOut);
-  await holdDisks([]);
+  await waitFor('an unknown outcome', async () => {
+    const { client, leaderId, followerIds } = await roles();
+    await holdDisks(followerIds);
+    await produce(client, orders, batchOf(['x']), { timeoutMs: 100 }).finally(() => holdDisks([]));
+    return total(await scrape(deployment.node(leaderId)), 'quorate_unknown_outcomes_total') > 0;
+  });
 
   const variables = DASHBOARD.templating.list.filter(({ type }) => type === 'query');
   const filledIn = (text: string) =>

@@ -38,7 +38,9 @@ export async function findHotKeys(batches: readonly Buffer[], secret: Buffer): P
   for (const batch of batches) {
     if (batchIsControl(batch, 0) || inflatedBytes > INFLATED_BYTES_MAX) continue;
     const isPlain = batchCompression(batch, 0) === Compression.None;
-    const records = isPlain ? batch.subarray(BATCH_HEADER_BYTES) : await inflateRecords(batch, INFLATED_BYTES_MAX).catch(() => undefined);
+    const records = isPlain
+      ? batch.subarray(BATCH_HEADER_BYTES)
+      : await inflateRecords(batch, INFLATED_BYTES_MAX).catch(() => undefined);
     // One that inflates to more has used up the allowance.
     if (records === undefined) break;
     inflatedBytes += records.length;
