@@ -11,11 +11,17 @@ import { administer } from '../support/administer.js';
 import { quorate, quorateJson } from '../support/cli.js';
 import { QUICK_GROUPS, STEADY_LEADERS, uniqueName, useDeployment } from '../support/deployment.js';
 import { Member } from '../support/member.js';
+import { Transactor } from '../support/transactor.js';
 import { createUser, probeAs } from '../support/users.js';
 import { batchOf } from '../support/values.js';
 
 const deployment = useDeployment(3, {
-  settings: { ...QUICK_GROUPS, ...STEADY_LEADERS, 'offsets.topic.num.partitions': 3 },
+  settings: {
+    ...QUICK_GROUPS,
+    ...STEADY_LEADERS,
+    'offsets.topic.num.partitions': 3,
+    'transaction.state.log.num.partitions': 1,
+  },
   moreListeners: ['sasl_plaintext'],
 });
 
@@ -130,6 +136,21 @@ test('a reset is refused while a Kafka consumer could commit over it', async () 
       detail: expect.stringContaining('Stop them'),
     });
   expect(await probe.committedOffset('busy', { topic, partition: 0 })).toBe(-1);
+});
+
+test('an open transaction neither undoes a reset nor has its records skipped by one', async () => {
+  const { probe } = deployment;
+  const to = await probe.createTopic(uniqueName('open'));
+  await probe.append(to, batchOf(['a']));
+  const producer = await Transactor.start(probe, 1);
+  await producer.write(to, 'b');
+  expect(await producer.writeOffset('open', to, 2)).toBe(0);
+  expect((await reset('open', { topic: to.topic, offset: 'latest' })).offsets).toMatchObject([
+    { offset: 1, endOffset: 2 },
+  ]);
+  expect(await producer.end(true)).toBe(0);
+  await producer.untilComplete();
+  expect(await probe.committedOffset('open', to)).toBe(1);
 });
 
 test("connections are measured on every node, and a tenant's topics are its own", async () => {

@@ -9,7 +9,6 @@ import {
   type PartitionRecord,
   type TombstoneRecord,
   type TopicRecord,
-  keys,
   logRunsOf,
 } from './records.js';
 import type { StoreChange, StoreEntry, StoreObserver } from './store/store.js';
@@ -73,7 +72,6 @@ export class ClusterView implements StoreObserver {
   private readonly topicsById = new Map<string, TopicInfo>();
   private readonly topicsByTenant = new Map<string, Map<string, TopicInfo>>();
   private readonly revisionsByKey = new Map<string, number>();
-  /** Of every record but those of partitions, which are most of them and can be written out again. */
   private readonly textsByKey = new Map<string, string>();
   private readonly listeners = new Set<(change: ViewChange) => void>();
 
@@ -115,14 +113,9 @@ export class ClusterView implements StoreObserver {
     return this.revisionsByKey.get(key) ?? 0;
   }
 
-  /** Records as the store holds them, of whatever kind. */
-  entries(isWanted: (key: string) => boolean, withPartitions: boolean): [key: string, value: string][] {
-    const entries = [...this.textsByKey].filter(([key]) => isWanted(key));
-    for (const { topicId, partitions } of withPartitions ? this.allTopics() : []) {
-      for (const { index, assignment, revision } of partitions)
-        if (revision > 0) entries.push([keys.partition(topicId, index), JSON.stringify(assignment)]);
-    }
-    return entries;
+  /** Every record but those of partitions, as the store holds it. */
+  get texts(): ReadonlyMap<string, string> {
+    return this.textsByKey;
   }
 
   /** Listeners run in the order in which they subscribed. Returns the function that unsubscribes. */

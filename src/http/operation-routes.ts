@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { CONNECTIONS_LISTED_MAX } from '../service/connection-survey.js';
 import { node as nodeStatus } from './cluster-routes.js';
-import { route } from './route.js';
+import { EncodedJson, route } from './route.js';
 
 const dryRun = z.boolean().default(false);
 const nodeIds = z.array(z.int());
@@ -89,6 +89,6 @@ export const operationRoutes = [
     'GET',
     '/v1/cluster/backup',
     { summary: "Copy the cluster's metadata, with the hashes of passwords", reply: backup },
-    ({ services, principal }) => services.clusterAdmin.backUp(principal),
+    async ({ services, principal }) => new EncodedJson(await services.clusterAdmin.backUp(principal)),
   ),
 ];

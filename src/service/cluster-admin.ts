@@ -9,7 +9,7 @@ import { type Edit, type EditParts, editPartitions } from '../control/partition-
 import { placementNodes } from '../control/placement-nodes.js';
 import { findShortage, Load } from '../control/placement.js';
 import { Refusal } from '../control/refusal.js';
-import { type Snapshot, snapshotOf } from '../control/restore/snapshot.js';
+import { encodeSnapshot } from '../control/restore/snapshot.js';
 import type { PartitionInfo } from '../control/view.js';
 import { isMoving, retarget } from '../control/voter-changes.js';
 import type { Principal } from '../tenancy/principal.js';
@@ -167,12 +167,12 @@ export class ClusterAdmin {
     return refusal ?? { partitions: targets.size };
   }
 
-  /** It works while etcd is away too, since a node's memory may then be all that is left of the metadata. */
-  async backUp(principal: Principal): Promise<Snapshot & { isCurrent: boolean }> {
-    const isCurrent = await this.parts.confirmView();
-    const snapshot = snapshotOf(this.parts.view);
-    this.parts.audit.record(principal, 'metadata backed up', { revision: snapshot.revision });
-    return { ...snapshot, isCurrent };
+  /** As JSON. It works while etcd is away too, since a node's memory may then be all that is left of the metadata. */
+  async backUp(principal: Principal): Promise<Buffer[]> {
+    const { view, clock, confirmView, audit } = this.parts;
+    const isCurrent = await confirmView();
+    audit.record(principal, 'metadata backed up', { revision: view.revision });
+    return encodeSnapshot(view, clock, { isCurrent });
   }
 
   /** A partition that something else has moved since it was planned for is left to that. */

@@ -5,12 +5,11 @@ import type { Disk } from '../../platform/disk.js';
 import { seal, unseal } from '../../storage/sealed-file.js';
 import { keys } from '../records.js';
 import type { ClusterView } from '../view.js';
-import { type Entry, isInOutline, type Snapshot } from './snapshot.js';
+import { ENTRIES_PER_TURN, type Entry, isInOutline, type Snapshot } from './snapshot.js';
 
 export const OUTLINE_PATH = 'outline';
 export const OUTLINE_EVERY_MS = 1000;
 const FORMAT = { magic: 'QOUT', version: 1 };
-const ENTRIES_PER_TURN = 2000;
 
 /** Undefined if it is missing or damaged. The other nodes have theirs. */
 export async function readOutline(disk: Disk): Promise<Snapshot | undefined> {
@@ -42,7 +41,7 @@ export class OutlineKeeper {
     const { view, saved } = this;
     const { revision } = view;
     if (revision === this.savedRevision) return;
-    const entries = [...view.entries(isInOutline, false), ...movedPartitions(view)];
+    const entries = [...[...view.texts].filter(([key]) => isInOutline(key)), ...movedPartitions(view)];
     const isSame = entries.length === saved.length && entries.every((entry, at) => isEqual(entry, saved[at]!));
     if (!isSame) {
       const body = [Buffer.from(JSON.stringify({ clusterId: view.cluster!.clusterId, revision }))];

@@ -7,7 +7,7 @@ import { ClusterView } from '../view.js';
 import { readReport, reportingNodeIds, reportWrites } from './reports.js';
 import { expectedNodeIds, FOUND_TENANT, planRestore } from './restore-plan.js';
 import { restorePartition } from './restored-partition.js';
-import type { Copy, NodeReport, Snapshot } from './snapshot.js';
+import { type Copy, encodeSnapshot, type NodeReport, type Snapshot } from './snapshot.js';
 
 function snapshot(revision: number, records: Record<string, object>): Snapshot {
   return {
@@ -176,4 +176,21 @@ test('a report of many chunks counts only once it is whole', () => {
   expect(writes.size).toBeGreaterThan(2);
   expect([reportingNodeIds([...writes.keys()].slice(0, -1)), reportingNodeIds(writes.keys())]).toEqual([[], [4]]);
   expect(JSON.stringify(readReport(4, (key) => writes.get(key)!)) === JSON.stringify(report)).toBe(true);
+});
+
+test('a backup of many turns holds the view as it was when it began', async () => {
+  const view = new ClusterView(systemClock);
+  const partitions = Array.from(
+    { length: 5000 },
+    (_, at) => [`partitions/id-big/${at}`, { epoch: 1, nodeIds: [0] }] as const,
+  );
+  const big = topic('big', 0, { placement: partitions.map(() => [0]) });
+  const stored = snapshot(7, { ...big, cluster: { clusterId: 'c' }, ...Object.fromEntries(partitions) });
+  view.reset(
+    stored.entries.map(([key, value]) => ({ key, value, revision: 7 })),
+    7,
+  );
+  const encoding = encodeSnapshot(view, systemClock, {});
+  view.change([{ key: 'partitions/id-big/4999', value: '{"epoch":2}', revision: 8 }]);
+  expect(JSON.parse(Buffer.concat(await encoding).toString())).toEqual(stored);
 });

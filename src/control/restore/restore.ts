@@ -28,7 +28,10 @@ export async function restore(
   await filler.sync();
   const { cluster } = filler;
   if (cluster !== undefined && cluster.clusterId !== clusterId)
-    throw new Error(`etcd holds cluster ${cluster.clusterId}, but the backup is of ${clusterId}; check etcd.prefix`);
+    throw new Error(
+      `etcd holds cluster ${cluster.clusterId}, but the backup is of ${clusterId}; check etcd.prefix, and that no ` +
+        'node with an empty directory was started before this command',
+    );
   if (cluster !== undefined && cluster.filling !== 'restore' && !options.replaces)
     throw new Error('etcd still holds this cluster; give --replace to overwrite it, which stops every node');
   await filler.begin(clusterId, 'restore');

@@ -1,4 +1,9 @@
+import { type Clock, nextTurn } from '../../platform/clock.js';
+import type { Assignment } from '../../replication/assignment.js';
+import { keys } from '../records.js';
 import type { ClusterView } from '../view.js';
+
+export const ENTRIES_PER_TURN = 2000;
 
 export type Entry = readonly [key: string, value: string];
 
@@ -28,8 +33,23 @@ export interface NodeReport {
   readonly outline: Snapshot | undefined;
 }
 
-export function snapshotOf(view: ClusterView): Snapshot {
-  return { clusterId: view.cluster!.clusterId, revision: view.revision, entries: view.entries(() => true, true) };
+/** The view as it is at the call, as the JSON of a `Snapshot` with `more` fields. It is encoded over several turns. */
+export async function encodeSnapshot(view: ClusterView, clock: Clock, more: object): Promise<Buffer[]> {
+  const head = JSON.stringify({ clusterId: view.cluster!.clusterId, revision: view.revision, ...more });
+  const records: (readonly [key: string, value: string | Assignment])[] = [...view.texts];
+  for (const { topicId, partitions } of view.allTopics()) {
+    for (const { index, assignment, revision } of partitions)
+      if (revision > 0) records.push([keys.partition(topicId, index), assignment]);
+  }
+  const chunks = [Buffer.from(`${head.slice(0, -1)},"entries":[`)];
+  for (let at = 0; at < records.length; at += ENTRIES_PER_TURN) {
+    const entries = records
+      .slice(at, at + ENTRIES_PER_TURN)
+      .map(([key, value]): Entry => [key, typeof value === 'string' ? value : JSON.stringify(value)]);
+    chunks.push(Buffer.from((at === 0 ? '' : ',') + JSON.stringify(entries).slice(1, -1)));
+    await nextTurn(clock);
+  }
+  return [...chunks, Buffer.from(']}')];
 }
 
 /** The records that say whose each replica is, where it belongs and how long its data is kept. None is a secret. */
