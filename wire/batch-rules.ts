@@ -1,4 +1,5 @@
 import { ErrorCode } from './errors.js';
+import type { StableRouting } from './key-routing.js';
 
 export interface BatchRules {
   readonly batchBytesMax: number;
@@ -13,6 +14,8 @@ export interface BatchRules {
   readonly allowZstd: boolean;
   /** True for compacted topics. */
   readonly requireKeys: boolean;
+  /** For a topic with `key.routing=stable`: every key must belong in this partition. */
+  readonly routing?: (StableRouting & { readonly index: number }) | undefined;
 }
 
 /** A whole batch of librdkafka's, at its default `batch.num.messages`. */

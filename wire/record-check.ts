@@ -11,6 +11,7 @@ import {
   type RecordError,
 } from './batch-rules.js';
 import { ErrorCode } from './errors.js';
+import { stablePartitionOf } from './key-routing.js';
 
 const NO_TIMESTAMP = -1;
 const NULL_LENGTH = -1;
@@ -26,6 +27,7 @@ export function checkRecords(batch: Buffer, records: Buffer, start: number, rule
   const earliestMs = Math.max(rules.timestampMinMs, Number.MIN_SAFE_INTEGER);
   const latestMs = Math.min(rules.timestampMaxMs, Number.MAX_SAFE_INTEGER);
   const recordsEnd = records.length;
+  const { routing } = rules;
   let maxTimestampMs = NO_TIMESTAMP;
   let breaches: Breaches | undefined;
 
@@ -44,6 +46,10 @@ export function checkRecords(batch: Buffer, records: Buffer, start: number, rule
     if (varint(records, end) !== index) return refuse(index, `does not have offset delta ${index}`);
 
     const keyBytes = skipBytes(records, end);
+    if (routing !== undefined && keyBytes >= 0) {
+      const home = stablePartitionOf(records, position - keyBytes, position, routing);
+      if (home !== routing.index) return refuse(index, `has a key that key.routing=stable puts in partition ${home}`);
+    }
     if (keyBytes < NULL_LENGTH || skipBytes(records, end) < NULL_LENGTH) {
       return refuse(index, 'has a key or value that does not fit');
     }
@@ -71,7 +77,7 @@ function checkHeaders(records: Buffer, count: number, end: number): string | und
   return undefined;
 }
 
-function isText(records: Buffer, start: number, end: number): boolean {
+export function isText(records: Buffer, start: number, end: number): boolean {
   for (let at = start; at < end; at++) {
     if (records[at]! >= 0x80) return isUtf8(records.subarray(at, end));
   }

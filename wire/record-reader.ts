@@ -34,12 +34,12 @@ class RecordCursor {
   private recordsLeft: number;
   private recordEnd = 0;
 
-  constructor(batch: Buffer, records: Buffer) {
+  constructor(batch: Buffer, records: Buffer, count = batchRecordCount(batch, 0)) {
     this.reader = new Reader(records);
     this.baseOffset = batchBaseOffset(batch, 0);
     this.baseTimestampMs = batchBaseTimestamp(batch, 0);
     this.appendTimeMs = batchHasLogAppendTime(batch, 0) ? batchMaxTimestamp(batch, 0) : undefined;
-    this.recordsLeft = batchRecordCount(batch, 0);
+    this.recordsLeft = count;
   }
 
   next(): boolean {
@@ -74,8 +74,9 @@ class RecordCursor {
   }
 }
 
-export function readRecords(batch: Buffer, records: Buffer): DecodedRecord[] {
-  const cursor = new RecordCursor(batch, records);
+/** With `count`, only that many are read. */
+export function readRecords(batch: Buffer, records: Buffer, count?: number): DecodedRecord[] {
+  const cursor = new RecordCursor(batch, records, count);
   const decoded: DecodedRecord[] = [];
   while (cursor.next()) decoded.push(cursor.read());
   return decoded;

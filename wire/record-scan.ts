@@ -10,6 +10,8 @@ export class RecordScan {
   keyAt = 0;
   /** Negative if there is no key. */
   keyBytes = 0;
+  /** Where the bytes are whose length `toValue` or `nextField` gave last. */
+  fieldAt = 0;
   leftCount = 0;
   private baseOffset = 0;
   private baseTimestampMs = 0;
@@ -43,9 +45,25 @@ export class RecordScan {
 
   /** Whether the record has a key and no value. */
   get isTombstone(): boolean {
-    if (this.keyBytes < 0) return false;
-    this.position = this.keyAt + this.keyBytes;
-    return this.varint() < 0;
+    return this.keyBytes >= 0 && this.toValue() < 0;
+  }
+
+  /** The value's length, which is negative if there is none. `toHeaders` may follow. */
+  toValue(): number {
+    this.position = this.keyAt + Math.max(this.keyBytes, 0);
+    return this.nextField();
+  }
+
+  /** Their count. Each is then two calls of `nextField`. */
+  toHeaders(): number {
+    return this.varint();
+  }
+
+  nextField(): number {
+    const length = this.varint();
+    this.fieldAt = this.position;
+    if (length > 0) this.position += length;
+    return length;
   }
 
   /** As the producer gave it. */

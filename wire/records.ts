@@ -50,13 +50,26 @@ export interface BatchOptions {
 
 /** A batch as a producer would send it: base offset 0 and no leader epoch. */
 export function encodeBatch(records: readonly RecordInput[], options: BatchOptions = {}): Buffer {
-  const { compression = Compression.None, producerId = -1, producerEpoch = -1, baseSequence = -1 } = options;
+  const { compression = Compression.None } = options;
   const baseTimestampMs = records[0]?.timestampMs;
   if (baseTimestampMs === undefined) throw new RangeError('a batch needs at least one record');
   const plain = encodeRecords(records, baseTimestampMs);
   const body = compression === Compression.None ? plain : compressorFor(compression).compress(plain);
 
   const batch = Buffer.allocUnsafe(BATCH_HEADER_BYTES + body.length);
+  batch.set(body, BATCH_HEADER_BYTES);
+  const maxTimestampMs = records.reduce((latest, record) => Math.max(latest, record.timestampMs), -1);
+  sealBatch(batch, { count: records.length, baseTimestampMs, maxTimestampMs }, options);
+  return batch;
+}
+
+/** Writes the header of a batch whose records are in place. */
+export function sealBatch(
+  batch: Buffer,
+  { count, baseTimestampMs, maxTimestampMs }: { count: number; baseTimestampMs: number; maxTimestampMs: number },
+  options: BatchOptions = {},
+): void {
+  const { compression = Compression.None, producerId = -1, producerEpoch = -1, baseSequence = -1 } = options;
   const writer = new Writer(batch);
   writer.int64(0);
   writer.int32(batch.length - BATCH_PREFIX_BYTES);
@@ -64,16 +77,14 @@ export function encodeBatch(records: readonly RecordInput[], options: BatchOptio
   writer.int8(BATCH_MAGIC);
   writer.int32(0); // The CRC, once the rest is known.
   writer.int16(compression | (options.flags ?? 0));
-  writer.int32(records.length - 1);
+  writer.int32(count - 1);
   writer.int64(baseTimestampMs);
-  writer.int64(records.reduce((latest, record) => Math.max(latest, record.timestampMs), -1));
+  writer.int64(maxTimestampMs);
   writer.int64(producerId);
   writer.int16(producerEpoch);
   writer.int32(baseSequence);
-  writer.int32(records.length);
-  writer.raw(body);
+  writer.int32(count);
   stampCrc(batch);
-  return batch;
 }
 
 function encodeRecords(records: readonly RecordInput[], baseTimestampMs: number): Buffer {

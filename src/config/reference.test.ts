@@ -6,7 +6,7 @@ import { THROTTLES } from './dynamic.js';
 import { IGNORED_TUNING } from './dynamic-ignored.js';
 import type { Quantity } from './quantities.js';
 import { SCHEMA, type Definition } from './schema.js';
-import { FIXED, HONOURED, TIERING, WITHOUT_EFFECT } from './topic-schema.js';
+import { FIXED, HONOURED, KEY_ROUTING, TIERING, WITHOUT_EFFECT } from './topic-schema.js';
 
 const PAGE = fileURLToPath(new URL('../../docs/configuration.md', import.meta.url));
 
@@ -40,6 +40,8 @@ function reference(): string {
     table(['Config', 'Setting that gives its default and allowed values'], honoured),
     '### For tiered storage',
     definitionTable('Config', TIERING),
+    '### Of a topic alone',
+    definitionTable('Config', { 'key.routing': KEY_ROUTING }),
     '### Refused, unless at the default',
     table(['Config', 'Allowed'], fixed),
     '### Accepted without effect',

@@ -32,6 +32,7 @@ test('each honoured config overrides its setting', () => {
     isCopyDisabled: false,
     deletesOnDisable: false,
     isCompacted: true,
+    hasStableRouting: false,
     mayDeleteRecords: true,
     deleteRetentionMs: 9,
     minCompactionLagMs: 10,

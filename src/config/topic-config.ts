@@ -5,7 +5,7 @@ import { nearestName } from './nearest.js';
 import { hasObjectStore } from './object-store.js';
 import { SCHEMA, type Definition, type Settings } from './schema.js';
 import { bare, SettingError } from './setting-error.js';
-import { BROKER_NAMES, HONOURED, TIERING, TOPIC_SCHEMA } from './topic-schema.js';
+import { BROKER_NAMES, HONOURED, KEY_ROUTING, TIERING, TOPIC_SCHEMA } from './topic-schema.js';
 import { parseConfig, parseValue } from './values.js';
 
 export type TopicOverrides = Overrides;
@@ -21,6 +21,7 @@ export interface TopicConfig {
   readonly isCopyDisabled: boolean;
   readonly deletesOnDisable: boolean;
   readonly isCompacted: boolean;
+  readonly hasStableRouting: boolean;
   /** False under `compact` alone, which promises to keep the latest record of every key. */
   readonly mayDeleteRecords: boolean;
   readonly deleteRetentionMs: number;
@@ -73,6 +74,7 @@ export function resolveTopicConfig(overrides: TopicOverrides, settings: Settings
     isCopyDisabled: isOn('remote.log.copy.disable', overrides),
     deletesOnDisable: isOn('remote.log.delete.on.disable', overrides),
     isCompacted: policy.includes('compact'),
+    hasStableRouting: hasStableRouting(overrides),
     mayDeleteRecords: policy.includes('delete') || !policy.includes('compact'),
     deleteRetentionMs: valueOf('delete.retention.ms', overrides, settings),
     minCompactionLagMs: valueOf('min.compaction.lag.ms', overrides, settings),
@@ -87,6 +89,10 @@ export function resolveTopicConfig(overrides: TopicOverrides, settings: Settings
     timestampBeforeMaxMs: valueOf('message.timestamp.before.max.ms', overrides, settings),
     timestampAfterMaxMs: valueOf('message.timestamp.after.max.ms', overrides, settings),
   };
+}
+
+export function hasStableRouting({ 'key.routing': text }: TopicOverrides): boolean {
+  return text !== undefined && parseValue(KEY_ROUTING.type, text, 'key.routing') === 'stable';
 }
 
 export function describeTopicConfig(

@@ -32,6 +32,11 @@ export const TIERING = {
     'Lets remote.storage.enable be turned off, which deletes the records that are only in the store.',
   ),
 };
+export const KEY_ROUTING = define(
+  oneOf('default', 'stable'),
+  'default',
+  'Whether keys keep their order when the topic grows. It cannot be changed later.',
+);
 
 /** Ignoring another value would break a promise to the client, so only the default is accepted. */
 function fixed<T>(type: ValueType<T>, value: T, reason: string): Definition<T> {
@@ -106,6 +111,7 @@ export interface TopicDefinition extends Definition<unknown> {
 export const TOPIC_SCHEMA: ReadonlyMap<string, TopicDefinition> = new Map<string, TopicDefinition>([
   ...Object.entries(HONOURED).map(([name, setting]) => [name, { ...SCHEMA[setting], inheritsFrom: setting }] as const),
   ...Object.entries(TIERING),
+  ['key.routing', KEY_ROUTING],
   ...Object.entries(FIXED),
   ...Object.entries(WITHOUT_EFFECT),
 ]);

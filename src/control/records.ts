@@ -62,6 +62,8 @@ export interface Growth {
   readonly firstIndex: number;
   readonly firstLogId: number;
   readonly pinned?: boolean;
+  /** Under `key.routing=stable`, where the moved shards end in each earlier partition. Null until its leader has said. */
+  readonly cutovers?: readonly (number | null)[];
 }
 
 /** The dynamic configs of one group or one node, or the defaults of all nodes. */

@@ -12,6 +12,7 @@ import {
   seenFrom,
 } from './placement.js';
 import { type ConfigRecord, type CounterRecord, keys, type TombstoneRecord, type TopicRecord } from './records.js';
+import { checkRoutingKept, type Cutover, openCutovers, withCutovers } from './cutovers.js';
 import { Refusal } from './refusal.js';
 import { type StoreOperation, type StoreTransaction, TRANSACTION_OPERATIONS_MAX } from './store/store.js';
 import { collisionKey, type TopicIndex } from './topic-index.js';
@@ -135,6 +136,8 @@ export class TopicDraft {
     const placement = [...before, ...added];
     // Partitions may have been given fewer replicas since they were placed, and the record keeps the first placement.
     if (placement.reduce((sum, nodeIds) => sum + nodeIds.length, 0) > REPLICAS_PER_TOPIC_MAX) return TOO_MANY_REPLICAS;
+    const cutovers = openCutovers(topic.record);
+    if (cutovers instanceof Refusal) return cutovers;
     const overQuota = this.quotas.reserve(topic.tenant, addedCount, this.index.partitionCount + this.addedPartitions);
     if (overQuota !== undefined) return overQuota;
     const growth = {
@@ -142,8 +145,13 @@ export class TopicDraft {
       firstIndex: before.length,
       firstLogId: this.reserve(topic.tenant, added),
       ...(spec.placement && { pinned: true }),
+      ...cutovers,
     };
     return this.replace(topic, { ...topic.record, placement, growths: [...growths, growth] });
+  }
+
+  recordCutovers(topic: TopicInfo, found: readonly Cutover[]): TopicRecord {
+    return this.replace(topic, withCutovers(topic.record, found));
   }
 
   /** Even an unchanged config is written, which proves that the view it was derived from was current. */
@@ -151,8 +159,9 @@ export class TopicDraft {
     const refusal = checkConfigSize(config);
     if (refusal !== undefined) return refusal;
     if (typeof target !== 'string') {
-      this.replace(target, { ...target.record, config });
-      return undefined;
+      const objection = checkRoutingKept(target.record.config, config);
+      if (objection === undefined) this.replace(target, { ...target.record, config });
+      return objection;
     }
     const { revision } = this.view.config(target);
     if (revision === 0 && this.view.configs.size >= CONFIG_RECORDS_MAX)

@@ -1,6 +1,7 @@
 import { ErrorCode } from '../../wire/errors.js';
 import { type Clock, nextTurn } from '../platform/clock.js';
 import { type Random, randomId, randomUuid } from '../platform/random.js';
+import type { Cutover } from './cutovers.js';
 import type { Membership } from './membership.js';
 import { placementNodes } from './placement-nodes.js';
 import type { ConfigRecord, TopicRecord } from './records.js';
@@ -88,6 +89,12 @@ export class TopicCatalog {
       specs.map((spec) => this.growth(spec)),
       timeoutMs,
     );
+  }
+
+  async recordCutovers(topic: TopicInfo, found: readonly Cutover[], timeoutMs: number): Promise<void> {
+    const decide = (draft: TopicDraft): Decision =>
+      this.parts.view.holds(topic) ? { onceCommitted: draft.recordCutovers(topic, found) } : { now: DELETED_MEANWHILE };
+    await this.submit([{ subject: topic, decide }], timeoutMs);
   }
 
   /** The new configs of each target, in order. */

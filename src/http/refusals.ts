@@ -2,6 +2,7 @@
 import { ErrorCode, errorName } from '../../wire/errors.js';
 import { Refusal } from '../control/refusal.js';
 import { problem, type Reply } from './reply.js';
+import { EncodedJson } from './route.js';
 
 const ERRORS_BY_STATUS: Readonly<Record<number, readonly (keyof typeof ErrorCode)[]>> = {
   403: [
@@ -62,7 +63,7 @@ const STATUS_BY_ERROR = new Map<ErrorCode, number>(
 export class DetailedRefusal extends Refusal {
   constructor(
     { errorCode, message }: Refusal,
-    /** Further members of the problem. */
+    /** Further members of the problem. If they are encoded, it is without the braces. */
     readonly members: object,
   ) {
     super(errorCode, message);
@@ -78,5 +79,9 @@ export function statusOf(errorCode: ErrorCode): number {
 export function problemOf(refusal: Refusal, namesCode: boolean): Reply {
   const code = namesCode ? { code: errorName(refusal.errorCode) } : {};
   const members = refusal instanceof DetailedRefusal ? refusal.members : {};
-  return problem(statusOf(refusal.errorCode), refusal.message, {}, { ...code, ...members });
+  const { errorCode, message } = refusal;
+  if (!(members instanceof EncodedJson)) return problem(statusOf(errorCode), message, {}, { ...code, ...members });
+  const reply = problem(statusOf(errorCode), message, {}, code);
+  const opening = Buffer.from(String(reply.body).replace(/}\n$/, ','));
+  return { ...reply, body: [opening, ...members.chunks, Buffer.from('}\n')] };
 }

@@ -58,7 +58,11 @@ export interface RouteOptions<Body, Query> {
 
 /** JSON that a handler has written for itself. */
 export class EncodedJson {
-  constructor(readonly chunks: readonly Buffer[]) {}
+  constructor(
+    readonly chunks: readonly Buffer[],
+    /** Is told whether the whole reply was handed to a connection that was still open. */
+    readonly onSent?: (wasSent: boolean) => void,
+  ) {}
 }
 
 /** An object is sent as JSON, a refusal as a problem, and undefined as 204. */

@@ -3,8 +3,11 @@ import { clusterRoutes } from './cluster-routes.js';
 import { groupRoutes } from './group-routes.js';
 import { operationRoutes } from './operation-routes.js';
 import { poolRoutes } from './pool-routes.js';
+import { publishRoutes } from './publish-routes.js';
 import { quotaRoutes } from './quota-routes.js';
+import { readRoutes } from './read-routes.js';
 import type { Route } from './route.js';
+import { routingRoutes } from './routing-routes.js';
 import { tenantRoutes } from './tenant-routes.js';
 import { topicRoutes } from './topic-routes.js';
 import { userRoutes } from './user-routes.js';
@@ -13,6 +16,9 @@ import { userRoutes } from './user-routes.js';
 export const ROUTES: readonly Route[] = [
   ...topicRoutes,
   ...groupRoutes,
+  ...publishRoutes,
+  ...readRoutes,
+  ...routingRoutes,
   ...clusterRoutes,
   ...operationRoutes,
   ...tenantRoutes,

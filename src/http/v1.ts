@@ -125,7 +125,9 @@ class Door {
       const params: Record<string, string> = req.param();
       const call = { services, principal, params, body: body.value, query: query.value, signal: hangUpOf(env) };
       const outcome = await route.handle(call);
-      return outcome instanceof EncodedJson ? replyOf(route, outcome) : inTurn(() => replyOf(route, outcome));
+      if (!(outcome instanceof EncodedJson)) return inTurn(() => replyOf(route, outcome));
+      if (outcome.onSent !== undefined) watchSending(env, outcome.onSent);
+      return replyOf(route, outcome);
     };
     const { body: schema, unparsed } = route;
     if ((schema ?? unparsed) === undefined) return inTurn(() => handle({ value: undefined }));
@@ -148,6 +150,11 @@ function hangUpOf({ incoming, outgoing }: HttpBindings): AbortSignal {
   if (incoming.socket.destroyed) hangUp.abort();
   else outgoing.once('close', () => outgoing.writableFinished || hangUp.abort());
   return hangUp.signal;
+}
+
+function watchSending({ incoming: { socket }, outgoing }: HttpBindings, onSent: (wasSent: boolean) => void): void {
+  if (socket.writable) outgoing.once('close', () => onSent(outgoing.writableFinished && socket.errored === null));
+  else onSent(false);
 }
 
 /** Written to the socket here, as a web Response would pass every reply through a stream. */

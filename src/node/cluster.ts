@@ -7,6 +7,7 @@ import { StoreContact } from '../control/store-contact.js';
 import type { PartitionInfo } from '../control/view.js';
 import type { Address } from '../platform/network.js';
 import { randomId } from '../platform/random.js';
+import { BulkCalls } from '../replication/bulk-calls.js';
 import { PeerCalls } from '../replication/calls.js';
 import { Mesh } from '../replication/mesh.js';
 import type { Notice, Standing } from '../replication/messages.js';
@@ -26,6 +27,7 @@ export class Cluster {
   readonly contact: StoreContact;
   readonly isolation: Isolation;
   readonly calls: PeerCalls;
+  readonly bulk: BulkCalls;
   /** Set by the layer above, which decides about handovers. */
   onGiveWay: (logId: number) => void = () => {};
   private readonly mesh: Mesh;
@@ -49,6 +51,7 @@ export class Cluster {
       {
         leading: (peerId, channel) => replicas.leading(peerId, channel),
         following: (channel) => replicas.following(channel),
+        forwarding: (channel) => this.bulk.endpointFor(channel),
         received: (from, notice) => this.receive(from, notice),
         changed: () => this.peersChanged(),
       },
@@ -60,6 +63,7 @@ export class Cluster {
       send,
       processOf: (id) => this.mesh.peers.get(id)?.heardProcessId,
     });
+    this.bulk = new BulkCalls({ ...parts, nodeId, channelTo: (id) => this.mesh.bulkChannelTo(id) });
     this.contact = new StoreContact({
       ...parts,
       store,

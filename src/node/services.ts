@@ -46,6 +46,7 @@ import { wireAdministration } from './administration.js';
 import type { Cluster } from './cluster.js';
 import type { Foundation } from './foundation.js';
 import { type Objects, wireObjects } from './objects.js';
+import { wireMessaging } from './messaging.js';
 import { every, type NodeParts, REVIEW_MS } from './parts.js';
 import { wireLedger } from './quotas.js';
 import { wireScheduler } from './scheduling.js';
@@ -135,7 +136,7 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     nodes: new NodeService(shared),
     offsets: new OffsetService(dataPath),
   };
-  const services: Services = {
+  const direct = {
     ...administered,
     ...wireAdministration({ ...dataPath, ...administered, topics, router: groups.router, calls: cluster.calls }),
     access: shared.access,
@@ -163,6 +164,14 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     transactionOffsets,
     transactionAdmin: new TransactionAdminService({ ...dataPath, markers, transactions }),
   };
+  const messaging = wireMessaging({
+    ...dataPath,
+    ...direct,
+    catalog,
+    bulk: cluster.bulk,
+    partitions: partitions.byLogId,
+  });
+  const services: Services = { ...direct, ...messaging };
   every(parts, REVIEW_MS, () => {
     services.cluster.review();
     const pressure = foundation.storage.takePressure();

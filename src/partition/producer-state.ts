@@ -89,12 +89,29 @@ export class ProducerState implements DerivedState {
   }
 
   /** A producer that is unknown may have been forgotten, so it may start at any sequence. */
-  judge(batch: Buffer): SequenceVerdict {
+  judge(batch: Buffer, numbersRequests = false): SequenceVerdict {
     const producerId = batchProducerId(batch, 0);
-    const rows = producerId < 0 ? undefined : this.producers.get(producerId);
+    if (producerId < 0) return NEXT;
+    const span = batchLastOffsetDelta(batch, 0) + 1;
+    return this.judgeNumbers(
+      producerId,
+      batchProducerEpoch(batch, 0),
+      batchBaseSequence(batch, 0),
+      span,
+      numbersRequests,
+    );
+  }
+
+  /** A producer that `numbersRequests` does not know partitions, so any higher sequence is its next in each. */
+  judgeNumbers(
+    producerId: number,
+    epoch: number,
+    sequence: number,
+    span: number,
+    numbersRequests: boolean,
+  ): SequenceVerdict {
+    const rows = this.producers.get(producerId);
     if (rows === undefined) return NEXT;
-    const epoch = batchProducerEpoch(batch, 0);
-    const sequence = batchBaseSequence(batch, 0);
     const last = rows[END]! - COLUMNS;
     const lastEpoch = rows[last + Column.Epoch]!;
     if (epoch < lastEpoch) {
@@ -102,14 +119,21 @@ export class ProducerState implements DerivedState {
       return { kind: 'refused', errorCode: ErrorCode.InvalidProducerEpoch, message };
     }
     const expected = nextSequence(rows, epoch);
-    if (sequence === expected || expected === ANY_SEQUENCE) return NEXT;
-    const span = batchLastOffsetDelta(batch, 0) + 1;
+    const lastSequence = rows[last + Column.Sequence]!;
+    if (
+      numbersRequests
+        ? epoch > lastEpoch || sequence > lastSequence
+        : sequence === expected || expected === ANY_SEQUENCE
+    )
+      return NEXT;
     for (let row = last; row >= FIRST_ROW && rows[row + Column.Epoch] === epoch; row -= COLUMNS) {
       if (rows[row + Column.Sequence] === sequence && rows[row + Column.Span] === span) {
         return { kind: 'duplicate', baseOffset: rows[row + Column.Offset]! };
       }
     }
-    const message = `Producer ${producerId} sent sequence ${sequence}, but ${expected} is next`;
+    const message = numbersRequests
+      ? `Sequence ${sequence} is not above ${lastSequence}, and repeats none of the producer's last ${BATCHES_KEPT} requests here`
+      : `Producer ${producerId} sent sequence ${sequence}, but ${expected} is next`;
     return { kind: 'refused', errorCode: ErrorCode.OutOfOrderSequenceNumber, message };
   }
 

@@ -5,8 +5,8 @@ import { BadFrameError } from '../platform/network.js';
 import type { Random } from '../platform/random.js';
 import { PEER_PROTOCOL_VERSION } from './messages.js';
 
-/** Heartbeats and elections have a connection of their own, so that they never queue behind records. */
-export type Lane = 'control' | 'data';
+/** Heartbeats and elections have a connection of their own, so that they never queue behind records. So have forwarded requests. */
+export type Lane = 'control' | 'data' | 'bulk';
 
 export interface Process {
   readonly nodeId: number;

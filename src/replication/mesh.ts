@@ -9,7 +9,8 @@ import { Peer } from './peer.js';
 
 const TICK_MS = 100;
 const HEARTBEAT_TICKS = 2;
-const LANES: readonly Lane[] = ['control', 'data'];
+const STANDING_LANES: readonly Lane[] = ['control', 'data'];
+const LANES: readonly Lane[] = [...STANDING_LANES, 'bulk'];
 /** Connections that have not proved anything yet. */
 const STRANGERS_MAX = 256;
 
@@ -28,6 +29,8 @@ export interface MeshListener {
   leading(nodeId: number, channel: Channel): Endpoint;
   /** The endpoint for the data connection over which the peer leads us. */
   following(channel: Channel): Endpoint;
+  /** The endpoint for either end of a bulk connection. */
+  forwarding(channel: Channel): Endpoint;
   received(nodeId: number, message: Notice): void;
   /** A peer came or went, or its heartbeat says something new. */
   changed(): void;
@@ -90,6 +93,16 @@ export class Mesh {
     });
   }
 
+  /** It is dialed on first need. Undefined if the peer cannot be reached. */
+  bulkChannelTo(nodeId: number): Promise<Channel | undefined> {
+    const peer = this.peers.get(nodeId);
+    if (peer?.heardProcessId === undefined) return Promise.resolve(undefined);
+    this.connect(peer, ['bulk']);
+    const channel = peer.dialed.bulk;
+    if (channel === undefined || channel.other !== undefined) return Promise.resolve(channel);
+    return new Promise((resolve) => peer.bulkWaiters.push(resolve));
+  }
+
   close(): void {
     this.closed = true;
     this.timer.cancel();
@@ -117,7 +130,10 @@ export class Mesh {
     }
     if (++this.ticks % HEARTBEAT_TICKS !== 0) return;
     this.sendHeartbeats();
-    for (const peer of this.peers.values()) peer.dialed.data?.probe();
+    for (const peer of this.peers.values()) {
+      peer.dialed.data?.probe();
+      peer.dialed.bulk?.probe();
+    }
   }
 
   /** They go out by themselves, but news should not wait. */
@@ -127,9 +143,9 @@ export class Mesh {
     for (const nodeId of this.peers.keys()) this.send(nodeId, { kind: 'heartbeat', hears, standing });
   }
 
-  private connect(peer: Peer): void {
+  private connect(peer: Peer, lanes = STANDING_LANES): void {
     const { self, random, network } = this.parts;
-    for (const lane of LANES) {
+    for (const lane of lanes) {
       if (peer.address === undefined || peer.dialed[lane] !== undefined || this.closed) continue;
       const channel: Channel = new Channel({
         authenticated: (other) => this.dialedTo(peer, channel, other),
@@ -145,6 +161,10 @@ export class Mesh {
     if (other.nodeId !== peer.nodeId) throw new BadFrameError(`node ${other.nodeId} answers at this node's address`);
     this.handshaking.delete(channel);
     peer.disconnect('the peer has restarted', other.processId);
+    if (other.lane === 'bulk') {
+      for (const resolve of peer.bulkWaiters.splice(0)) resolve(channel);
+      return this.listener.forwarding(channel);
+    }
     const endpoint = other.lane === 'data' ? this.listener.leading(peer.nodeId, channel) : this.controlEndpoint(peer);
     this.sendHeartbeats();
     this.reassess(peer, 'connected');
@@ -159,6 +179,7 @@ export class Mesh {
     peer.accepted[other.lane] = channel;
     peer.silentTicks = 0;
     this.connect(peer);
+    if (other.lane === 'bulk') return this.listener.forwarding(channel);
     return other.lane === 'data' ? this.listener.following(channel) : this.controlEndpoint(peer);
   }
 
@@ -193,6 +214,7 @@ export class Mesh {
     }
     if (peer === undefined) return;
     if (peer.accepted.control === channel) peer.heartbeat = undefined;
+    if (peer.dialed.bulk === channel) for (const resolve of peer.bulkWaiters.splice(0)) resolve(undefined);
     for (const lane of LANES) {
       if (peer.dialed[lane] === channel) peer.dialed[lane] = undefined;
       if (peer.accepted[lane] === channel) peer.accepted[lane] = undefined;

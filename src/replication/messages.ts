@@ -10,7 +10,7 @@ import type { Slice } from '../storage/tail.js';
 
 export const PEER_PROTOCOL_VERSION = 1;
 
-export const FrameKind = { Json: 1, Appends: 2, Acknowledgements: 3 } as const;
+export const FrameKind = { Json: 1, Appends: 2, Acknowledgements: 3, Parcel: 4 } as const;
 
 /** What a node says of its own health. */
 export interface Standing {
@@ -171,13 +171,13 @@ export interface Acknowledgement {
 
 export const APPEND_HEADER_BYTES = 76;
 export const ACKNOWLEDGEMENT_BYTES = 53;
-const FRAME_HEADER_BYTES = FRAME_PREFIX_BYTES + 1;
+export const FRAME_HEADER_BYTES = FRAME_PREFIX_BYTES + 1;
 
 function viewOf(buffer: Buffer): DataView {
   return new DataView(buffer.buffer, buffer.byteOffset, buffer.length);
 }
 
-function sendFrame(link: Link, kind: number, memory: Buffer, end: number, loans = NO_LOANS): void {
+export function sendFrame(link: Link, kind: number, memory: Buffer, end: number, loans = NO_LOANS): void {
   memory.writeInt32BE(end + lentBytes(loans) - FRAME_PREFIX_BYTES, 0);
   memory[FRAME_PREFIX_BYTES] = kind;
   link.send(memory.subarray(0, end), memory, loans);

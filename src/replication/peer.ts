@@ -3,12 +3,14 @@ import type { Channel } from './channel.js';
 import type { Lane } from './handshake.js';
 import type { Heartbeat } from './messages.js';
 
-/** The four connections with one other node, and what its heartbeats have said. */
+/** The connections with one other node, and what its heartbeats have said. */
 export class Peer {
   /** Unknown until the node's registration has reached us. */
   address: Address | undefined;
-  readonly dialed: Record<Lane, Channel | undefined> = { control: undefined, data: undefined };
-  readonly accepted: Record<Lane, Channel | undefined> = { control: undefined, data: undefined };
+  readonly dialed: Record<Lane, Channel | undefined> = { control: undefined, data: undefined, bulk: undefined };
+  readonly accepted: Record<Lane, Channel | undefined> = { control: undefined, data: undefined, bulk: undefined };
+  /** Those who wait for the handshake of the bulk connection. */
+  readonly bulkWaiters: ((channel: Channel | undefined) => void)[] = [];
   /** The latest on the present control connection. */
   heartbeat: Heartbeat | undefined;
   /** Counted in our own ticks, so that a pause of ours is not taken for the peer's silence. */
@@ -30,7 +32,7 @@ export class Peer {
 
   /** Closes every connection but those with the given process. */
   disconnect(reason: string, exceptProcessId?: number): void {
-    for (const channel of [this.dialed.control, this.dialed.data, this.accepted.control, this.accepted.data]) {
+    for (const channel of [...Object.values(this.dialed), ...Object.values(this.accepted)]) {
       if (channel?.other !== undefined && channel.other.processId !== exceptProcessId) channel.close(reason);
     }
   }

@@ -1,8 +1,16 @@
-import { batchMaxTimestamp, batchProducerId, batchRecordCount, stampLogAppendTime } from '../../wire/batch.js';
+import {
+  BATCH_HEADER_BYTES,
+  batchMaxTimestamp,
+  batchProducerId,
+  batchRecordCount,
+  stampLogAppendTime,
+} from '../../wire/batch.js';
 import { type BatchRefusal, type BatchRules, checkBatch } from '../../wire/batch-check.js';
 import { RECORD_ERRORS_MAX } from '../../wire/batch-rules.js';
 import { EMPTY_BYTES } from '../../wire/codec.js';
 import { ErrorCode } from '../../wire/errors.js';
+import { stableSeedOf } from '../../wire/key-routing.js';
+import { awaitsCutovers } from '../control/cutovers.js';
 import type { TopicInfo } from '../control/view.js';
 import type { Partition } from '../partition/partition.js';
 import type { SequenceVerdict } from '../partition/producer-state.js';
@@ -63,6 +71,11 @@ export interface ProduceOptions extends TransactionOptions {
   readonly awaitsCommit: boolean;
   readonly timeoutMs: number;
   readonly allowZstd: boolean;
+  /**
+   * For batches that a node has made of a publication: the partition count that it routed them for. That node has
+   * charged the rates, and the sequences number requests.
+   */
+  readonly publishedFor?: number;
 }
 
 export interface ProduceListener {
@@ -205,8 +218,18 @@ export class ProduceOperation implements BagItem {
       void locator.settle(principal.tenant, this.writes.slice(this.next)).then(() => this.resume());
       return false;
     }
+    const { publishedFor } = this.options;
+    if (publishedFor !== undefined && publishedFor !== partition.info.topic.partitions.length)
+      return this.refuseForNow(write, ErrorCode.NotLeaderOrFollower, 'The topic is growing');
+    const routing = partition.config.hasStableRouting ? this.routingFor(write, partition) : undefined;
+    if (routing === 'paused')
+      return this.refuseForNow(
+        write,
+        ErrorCode.NotEnoughReplicas,
+        "Its shards wait for the older partitions' cutovers",
+      );
     if (!write.isChecked) {
-      const outcome = checkBatch(write.batch, this.rulesFor(partition, wallMs));
+      const outcome = checkBatch(write.batch, this.rulesFor(partition, wallMs, routing));
       write.isChecked = true;
       if (outcome instanceof Promise) {
         void this.share.aside(outcome.catch(inflationFailure)).then((checked) => this.checkedLater(write, checked));
@@ -237,8 +260,8 @@ export class ProduceOperation implements BagItem {
       storage.whenRoom(write.batch.length, () => this.resume(), 'producers', principal.tenant);
       return false;
     }
-    const verdict = partition.producers.judge(write.batch);
     write.logStartOffset = partition.firstOffset;
+    const verdict = partition.producers.judge(write.batch, publishedFor !== undefined);
     // The retry of a batch that is stored must not be reported as refused.
     const overQuota =
       verdict.kind === 'duplicate' ? undefined : this.options.meter?.checkBatch(batchProducerId(write.batch, 0));
@@ -246,6 +269,20 @@ export class ProduceOperation implements BagItem {
     if (verdict.kind === 'refused') return this.refuseIfLeading(write, partition, verdict);
     this.append(write, partition, verdict, wallMs);
     return true;
+  }
+
+  /** The rule for the batch's keys. If the topic grew while the batch waited, it is checked again. */
+  private routingFor(write: Write, { info, producers }: Partition): BatchRules['routing'] | 'paused' {
+    const { topic, index } = info;
+    if (awaitsCutovers(topic.record, index)) return 'paused';
+    // The retry of a batch that is stored must not be reported as refused, though its keys may have moved since.
+    const isWhole = write.batch.length >= BATCH_HEADER_BYTES;
+    if (isWhole && producers.judge(write.batch, this.options.publishedFor !== undefined).kind === 'duplicate')
+      return undefined;
+    const partitionCount = topic.partitions.length;
+    if (write.routedFor !== partitionCount) write.isChecked = false;
+    write.routedFor = partitionCount;
+    return { seed: stableSeedOf(topic.tenant, topic.name), partitionCount, index };
   }
 
   private denialOf(write: Write): BatchRefusal | undefined {
@@ -284,6 +321,7 @@ export class ProduceOperation implements BagItem {
     const recordCount = batchRecordCount(batch, 0);
     if (verdict.kind === 'duplicate') {
       this.counters.duplicates.value++;
+      write.isDuplicate = true;
       write.baseOffset = verdict.baseOffset;
     } else {
       if (config.timestampType === 'LogAppendTime') stampLogAppendTime(batch, (write.logAppendTimeMs = wallMs));
@@ -297,7 +335,7 @@ export class ProduceOperation implements BagItem {
       if (partition.producers.size !== knownCount) this.share.charge(COSTS_MS.producer);
       this.counters.producedBytes.value += batch.length;
       this.counters.producedRecords.value += recordCount;
-      this.options.meter?.appended(batch.length, recordCount);
+      this.options.meter?.appended(batch.length, this.options.publishedFor === undefined ? recordCount : 0);
     }
     if (!this.options.awaitsCommit) return;
     // A duplicate waits too: its original may not have committed yet.
@@ -307,7 +345,7 @@ export class ProduceOperation implements BagItem {
     partition.awaitCommit(write);
   }
 
-  private rulesFor({ config }: Partition, wallMs: number): BatchRules {
+  private rulesFor({ config }: Partition, wallMs: number, routing: BatchRules['routing']): BatchRules {
     const usesClientTime = config.timestampType === 'CreateTime';
     return {
       batchBytesMax: config.maxMessageBytes,
@@ -317,6 +355,7 @@ export class ProduceOperation implements BagItem {
       timestampMaxMs: usesClientTime ? wallMs + config.timestampAfterMaxMs : Infinity,
       allowZstd: this.options.allowZstd,
       requireKeys: config.isCompacted,
+      routing,
     };
   }
 

@@ -15,7 +15,10 @@ export class Write implements PartitionName, CommitWaiter {
   currentLeader: LeaderHint | undefined;
   endOffset = -1;
   durableMs = Infinity;
+  isDuplicate = false;
   isChecked = false;
+  /** Under `key.routing=stable`, the partition count for which its keys were checked. */
+  routedFor = -1;
   /** A majority has confirmed the leader's epoch since the batch arrived. */
   isLeaderConfirmed = false;
   /** What the transaction's coordinator said about writing to a log, and whether it was known to lead still. */

@@ -284,6 +284,12 @@ export const INTENDED: Intended[] = [
     seenAs: [seen('DescribeConfigs', ANY, 'configs\\[(retention|segment).ms].synonyms\\[\\d]', ONLY_QUORATE)],
   },
   {
+    where: 'Topic configs',
+    quorate: 'Include those for key routing and for failed records',
+    why: 'Kafka has neither',
+    seenAs: [seen('CreateTopics|DescribeConfigs', ANY, 'configs\\[(key.routing|failure.policy|retry.[a-z.]+)]', ONLY_QUORATE)],
+  },
+  {
     where: 'Broker configs',
     quorate:
       'Topic defaults and reassignment throttles are dynamic; [some tuning](configuration.md#dynamic-broker-configs) has no effect; other names are refused',

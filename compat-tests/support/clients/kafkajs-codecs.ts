@@ -1,5 +1,5 @@
 // Stock kafkajs has only gzip. These plug in the other codecs as its users do, from libraries and not from wire/.
-import { compress, decompress, init } from '@bokuweb/zstd-wasm';
+import { createRequire } from 'node:module';
 import kafkajs from 'kafkajs';
 import { compressFrame, decompressFrame } from 'lz4-napi';
 import * as snappy from 'snappy';
@@ -15,11 +15,13 @@ function codec(pack: Transform, unpack: Transform) {
 
 export async function registerKafkajsCodecs(): Promise<void> {
   const { CompressionCodecs, CompressionTypes } = kafkajs;
-  await init();
+  // An import would lack the package's re-exports if wire/ has loaded its own copy first.
+  const zstd = createRequire(import.meta.url)('@bokuweb/zstd-wasm') as typeof import('@bokuweb/zstd-wasm');
+  await zstd.init();
   CompressionCodecs[CompressionTypes.Snappy] = codec(snappy.compress, snappy.uncompress);
   CompressionCodecs[CompressionTypes.LZ4] = codec(compressFrame, decompressFrame);
   CompressionCodecs[CompressionTypes.ZSTD] = codec(
-    (bytes) => compress(bytes, 3),
-    (bytes) => decompress(bytes, { defaultHeapSize: 4 << 20 }),
+    (bytes) => zstd.compress(bytes, 3),
+    (bytes) => zstd.decompress(bytes, { defaultHeapSize: 4 << 20 }),
   );
 }

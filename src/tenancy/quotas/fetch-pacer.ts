@@ -31,8 +31,7 @@ export class FetchPacer implements Waiter {
       return undefined;
     }
     this.waitingSinceMs = undefined;
-    const portion = meter.rates['fetch.bytes']?.portion(nowMs) ?? Infinity;
-    this.reservedBytes = Math.max(1, Math.min(wantedBytes, Math.floor(portion)));
+    this.reservedBytes = Math.max(1, Math.min(wantedBytes, meter.portionOf('fetch.bytes')));
     meter.take('fetch.bytes', this.reservedBytes);
     return this.reservedBytes;
   }

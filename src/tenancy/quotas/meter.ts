@@ -135,6 +135,11 @@ export class TenantMeter {
     this.host.wake(this);
   }
 
+  /** How much one request may ask for, so that it does not leave the tenant's others waiting long. */
+  portionOf(name: RateName): number {
+    return Math.max(1, Math.floor(this.rates[name]?.portion(this.host.clock.monotonicMs()) ?? Infinity));
+  }
+
   /** The rate that will take longest to allow a request, if any does not now. */
   debt(names: readonly RateName[]): Obstacle | undefined {
     let worst: Obstacle | undefined;
