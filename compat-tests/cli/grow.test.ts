@@ -1,7 +1,10 @@
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { expect, onTestFinished, test } from 'vitest';
-import { startEtcd, waitFor } from '../../scripts/cluster/index.js';
+import { removeDir, startEtcd, waitFor } from '../../scripts/cluster/index.js';
 import type { ClusterStatus } from '../../src/service/cluster-admin.js';
 import { quorate, quorateAlone, quorateJson } from '../support/cli.js';
+import { listOffset, SpecialTime } from '../support/requests.js';
 import { createUser, probeAs } from '../support/users.js';
 import { batchOf, range } from '../support/values.js';
 import { directoryFor, nodeOf, probeOf } from './rig.js';
@@ -77,3 +80,38 @@ test('a single node of two cores grows into three zones, and can then be lost', 
   expect((await probe.newProducer()).producerId).toBeGreaterThan(producerId);
   expect((await probeOf(nodes).metadata(['orders'])).topics[0]?.partitions).toEqual([]);
 }, 240_000);
+
+test('records that only the object store has are copied to the one that the cluster shares', async () => {
+  const etcd = await startEtcd();
+  onTestFinished(() => etcd.stop());
+  const dataDir = await directoryFor('tiered');
+  const settings = { 'log.retention.check.interval.ms': 50, 'offsets.topic.num.partitions': 1 };
+  const single = await nodeOf(undefined, 0, { settings, dataDir });
+  await single.restart();
+  const before = probeOf([single]);
+  const to = await before.createTopic('old', 1, {
+    'remote.storage.enable': 'true',
+    'segment.ms': 1,
+    'local.retention.ms': 1,
+  });
+  await before.append(to, batchOf(['tiered']));
+  await waitFor(
+    'the record to leave the disk',
+    async () => {
+      await before.append(to, batchOf(['later']));
+      return (await listOffset((await before.leader(to)).client, to, SpecialTime.EarliestLocal, 8)).offset > 0;
+    },
+    60_000,
+    200,
+  );
+  await single.kill();
+
+  const grow = `cluster grow --data-dir ${dataDir} --etcd ${etcd.endpoints.join()}`;
+  expect(await quorateAlone(grow)).toMatchObject({ status: 2, stderr: expect.stringContaining('object.store.url') });
+  const url = pathToFileURL(await directoryFor('bucket')).href;
+  expect(await quorateAlone(`${grow} --set object.store.url=${url}`)).toMatchObject({ status: 0 });
+  await removeDir(join(dataDir, 'objects'));
+  const grown = await nodeOf(etcd, 0, { settings: { ...settings, 'object.store.url': url }, dataDir });
+  await grown.restart();
+  expect((await probeOf([grown]).readTexts(to))[0]).toBe('tiered');
+}, 120_000);

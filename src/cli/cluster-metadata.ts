@@ -111,10 +111,13 @@ export function addMetadataCommands(group: Command): void {
         import('../cores/grow.js'),
       ]);
       const json = await withEtcd(options, (filler, settings, teardown) =>
-        growIntoCluster(settings['data.dir'], filler, teardown, progress()),
+        growIntoCluster(settings, filler, teardown, progress()),
       );
       const cores = json.cores > 1 ? ` --cores ${json.cores}` : '';
       const lines = [
+        ...(json.objects > 0
+          ? [`Copied ${counted(json.objects, 'object')}. Give every node that object.store.url.`]
+          : []),
         `Copied ${counted(json.records, 'record')} of cluster ${json.clusterId} to etcd. Next:`,
         `  1. Start this node with --etcd, --zone, --peer and --node-id ${json.nodeId}${cores}.`,
         '  2. Start a node with an empty directory in each of two more zones.',
@@ -128,7 +131,7 @@ export function addMetadataCommands(group: Command): void {
 function withEtcdFlags(command: Command, purpose: string): Command {
   return command
     .option('--etcd <urls>', `${purpose}, comma-separated`)
-    .option('--set <key=value>', 'give a setting for etcd, such as etcd.prefix; repeatable', collect);
+    .option('--set <key=value>', 'give a setting, such as etcd.prefix; repeatable', collect);
 }
 
 async function askNode(options: ClientOptions): Promise<Snapshot> {

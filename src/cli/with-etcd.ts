@@ -32,7 +32,8 @@ export async function withEtcd<Result>(
     file: config === undefined ? undefined : await readConfigFile(config),
   });
   // The listeners' keys need not be on this machine.
-  const isNeeded = ([name]: [string, unknown]): boolean => /^(etcd\.|data\.dir$|ssl\.key\.password$)/.test(name);
+  const isNeeded = ([name]: [string, unknown]): boolean =>
+    /^(etcd\.|object\.store\.|data\.dir$|ssl\.key\.password$)/.test(name);
   const settings = defaultSettings(Object.fromEntries(Object.entries(given).filter(isNeeded)));
   if (settings['etcd.endpoints'].length === 0) throw new SettingError('give --etcd, or a --config with etcd.endpoints');
   const teardown = new Teardown();

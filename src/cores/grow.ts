@@ -1,11 +1,13 @@
 // Turns a stopped single node into the first node of a cluster. Its records stay where they are.
 import { join } from 'node:path';
 import { CORE_ID_STEP } from '../config/cores.js';
+import { SettingError, type Settings } from '../config/settings.js';
 import { type Identity, readIdentity, writeIdentity } from '../control/identity.js';
 import { keys, type NodeRecord } from '../control/records.js';
 import { StoreFiller } from '../control/restore/filler.js';
 import type { Snapshot } from '../control/restore/snapshot.js';
 import { EmbeddedStore } from '../control/store/embedded.js';
+import { openObjectStore } from '../objects/open-store.js';
 import { systemClock } from '../platform/clock.js';
 import { lockDirectory } from '../platform/directory-lock.js';
 import type { Disk } from '../platform/disk.js';
@@ -20,6 +22,7 @@ export interface Grown {
   readonly nodeId: number;
   readonly cores: number;
   readonly records: number;
+  readonly objects: number;
 }
 
 /**
@@ -27,11 +30,12 @@ export interface Grown {
  * either as it was or not at all, and running this again completes it.
  */
 export async function growIntoCluster(
-  dataDir: string,
+  settings: Settings,
   etcd: StoreFiller,
   teardown: Teardown,
   onProgress: (text: string) => void,
 ): Promise<Grown> {
+  const dataDir = settings['data.dir'];
   const first = await claim(dataDir, teardown);
   const { clusterId, nodeId, store } = first.identity;
   await etcd.sync();
@@ -46,12 +50,35 @@ export async function growIntoCluster(
     const core = key.startsWith('nodes/') ? ((JSON.parse(value) as NodeRecord).nodeId - nodeId) / CORE_ID_STEP : 0;
     if (core > 0) cores.push(await claim(join(dataDir, `core-${core}`), teardown));
   }
+  const objects = await shareObjects(settings, clusterId, teardown, onProgress);
   await etcd.begin(clusterId, 'grow');
   const records = entries.filter(([key]) => key !== keys.cluster);
   await etcd.fill(records, (done, total) => onProgress(`Wrote ${done} of ${total} records`));
   for (const { disk, identity } of cores) await writeIdentity(disk, { ...identity, store: 'etcd' });
   await etcd.finish(clusterId, revision + REVISION_MARGIN);
-  return { clusterId, nodeId, cores: cores.length, records: records.length };
+  return { clusterId, nodeId, cores: cores.length, records: records.length, objects };
+}
+
+/** Tiered segments and large payloads in the data directory would be out of the other nodes' reach. Returns their number. */
+async function shareObjects(
+  settings: Settings,
+  clusterId: string,
+  teardown: Teardown,
+  onProgress: (text: string) => void,
+): Promise<number> {
+  const own = (await openObjectStore({ ...settings, 'etcd.endpoints': [], 'object.store.url': undefined }))!;
+  const shared = await openObjectStore(settings);
+  teardown.add(() => shared?.close());
+  let count = 0;
+  for await (const { key, sizeBytes } of own.list(`${clusterId}/`)) {
+    if (shared === undefined)
+      throw new SettingError(
+        'the node has tiered segments or large payloads; set the object.store.url to copy them to',
+      );
+    if ((await shared.stat(key)) === undefined) await shared.put(key, own.get(key), sizeBytes);
+    onProgress(`Copied ${++count} objects`);
+  }
+  return count;
 }
 
 async function claim(directory: string, teardown: Teardown): Promise<{ disk: Disk; identity: Identity }> {

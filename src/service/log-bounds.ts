@@ -83,8 +83,7 @@ export class LogBoundsFinder {
 }
 
 /** The times of deleted records are not kept. But those that only their age can have removed were older than this. */
-function keepsAllSince({ config, log: { state } }: Partition, timestampMs: number, nowMs: number): boolean {
-  const isTrimmedByAge =
-    config.retentionMs >= 0 && config.retentionBytes < 0 && state.deletedOffset < state.firstOffset;
+function keepsAllSince({ config, log, firstOffset }: Partition, timestampMs: number, nowMs: number): boolean {
+  const isTrimmedByAge = config.retentionMs >= 0 && config.retentionBytes < 0 && log.state.deletedOffset < firstOffset;
   return timestampMs >= nowMs - (isTrimmedByAge ? config.retentionMs : 0);
 }
