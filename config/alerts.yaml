@@ -219,3 +219,19 @@ groups:
         annotations:
           summary: 'Group {{ $labels.group }} of tenant {{ $labels.tenant }} keeps rebalancing.'
           runbook: docs/alerts.md#quorategrouprebalancing
+  - name: quorate-retries
+    rules:
+      - alert: QuorateDeadLetters
+        expr: quorate_dead_letters > 0
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: 'Group {{ $labels.group }} of {{ $labels.tenant }} has {{ $value }} dead letters in {{ $labels.topic }}.'
+          runbook: docs/alerts.md#quoratedeadletters
+      - alert: QuoratePartitionPaused
+        expr: quorate_retry_paused_partitions > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: 'Failed records hold up {{ $value }} partitions of {{ $labels.topic }} for group {{ $labels.group }} of {{ $labels.tenant }}.'
+          runbook: docs/alerts.md#quoratepartitionpaused

@@ -19,6 +19,7 @@ const LAYERS = [
   ['src/objects'],
   ['src/tenancy', 'src/telemetry', 'src/config'],
   ['src/platform'],
+  ['src/kafkajs'],
   ['wire'],
 ];
 

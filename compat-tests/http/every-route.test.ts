@@ -16,11 +16,12 @@ const REQUESTS: Record<string, { body?: object; query?: string }> = {
     body: { acls: [{ resourceType: 'Topic', resourceName: NAME, principal: 'User:nobody', operation: 'Read' }] },
   },
   'POST /v1/groups/:group/offsets:reset': { body: { topic: NAME, offset: 0 } },
+  'POST /v1/groups/:group/dead-letters:skip': { body: { all: true } },
   'DELETE /v1/tenants/:tenant/acls': { query: 'all=true' },
 };
 
 /** These answer everybody, and leave out what the caller may not see. */
-const LISTS = ['GET /v1/topics', 'GET /v1/groups'];
+const LISTS = ['GET /v1/topics', 'GET /v1/groups', 'GET /v1/dead-letters'];
 
 const deployment = useDeployment(1, { moreListeners: ['sasl_plaintext'] });
 let [owner, nobody, neighbour, admin]: Headers[] = [];

@@ -477,3 +477,31 @@ tests:
       - expr: 'count by (instance) (ALERTS{alertname="QuorateGroupRebalancing",alertstate="firing"})'
         eval_time: 20m
         exp_samples: [{ labels: '{instance="bad"}', value: 1 }]
+  - name: QuorateDeadLetters
+    interval: 1m
+    input_series:
+      - series: 'quorate_dead_letters{job="quorate",instance="bad",tenant="acme",group="billing",topic="orders"}'
+        values: '1x60'
+      - series: 'quorate_dead_letters{job="quorate",instance="good",tenant="acme",group="billing",topic="orders"}'
+        values: '1 0x59'
+    promql_expr_test:
+      - expr: 'count by (instance) (ALERTS{alertname="QuorateDeadLetters",alertstate="firing"})'
+        eval_time: 30s
+        exp_samples: []
+      - expr: 'count by (instance) (ALERTS{alertname="QuorateDeadLetters",alertstate="firing"})'
+        eval_time: 20m
+        exp_samples: [{ labels: '{instance="bad"}', value: 1 }]
+  - name: QuoratePartitionPaused
+    interval: 1m
+    input_series:
+      - series: 'quorate_retry_paused_partitions{job="quorate",instance="bad",tenant="acme",group="billing",topic="orders"}'
+        values: '1x60'
+      - series: 'quorate_retry_paused_partitions{job="quorate",instance="good",tenant="acme",group="billing",topic="orders"}'
+        values: '1 0x59'
+    promql_expr_test:
+      - expr: 'count by (instance) (ALERTS{alertname="QuoratePartitionPaused",alertstate="firing"})'
+        eval_time: 270s
+        exp_samples: []
+      - expr: 'count by (instance) (ALERTS{alertname="QuoratePartitionPaused",alertstate="firing"})'
+        eval_time: 20m
+        exp_samples: [{ labels: '{instance="bad"}', value: 1 }]

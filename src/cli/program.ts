@@ -10,6 +10,7 @@ import { addClusterCommands } from './cluster.js';
 import { addGroupCommands } from './group.js';
 import { printable } from './output.js';
 import { addPlanCommand } from './plan.js';
+import { addDlqCommands } from './dlq.js';
 import { addQuotaCommands } from './quota.js';
 import { addTenantCommands } from './tenant.js';
 import { addTopicCommands } from './topic.js';
@@ -96,6 +97,7 @@ export function createProgram(start: (startArguments: StartArguments) => Promise
   addUserCommands(program);
   addAclCommands(program);
   addQuotaCommands(program);
+  addDlqCommands(program);
   return program;
 }
 

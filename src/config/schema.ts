@@ -392,6 +392,41 @@ export const SCHEMA = {
   'transaction.max.timeout.ms': define(timerDelay, 900_000, 'Longest transaction timeout that a producer may ask for.'),
   'transactional.id.expiration.ms': define(timerDelay, 7 * DAY_MS, 'How long an idle transactional id is remembered.'),
 
+  'failure.policy': define(
+    oneOf('pause-key', 'pause-partition', 'dead-letter', 'versioned'),
+    'pause-key',
+    'What waits behind a record that a consumer reports as failed: its key, its partition, or nothing.',
+  ),
+  'retry.backoff.ms': define(duration(0, INT_MAX), 1000, 'Least delay before a retry. It doubles with each failure.'),
+  'retry.backoff.max.ms': define(
+    duration(0, INT_MAX),
+    5 * MINUTE_MS,
+    'Where the doubling stops. Jitter adds up to half as much again.',
+  ),
+  'retry.max.attempts': define(integer(1, INT_MAX), 10, 'Failures, the first included, that make a dead letter.'),
+  'retry.max.age.ms': define(duration(1, LONG_MAX), DAY_MS, 'How long after its first failure a record is retried.'),
+  'retry.max.waiting.records': define(
+    integer(1, 1_000_000),
+    250_000,
+    'Records, dead letters included, that may wait in one partition for one group. Then the partition pauses.',
+  ),
+  'retry.max.waiting.bytes': define(size(1, GiB), 256 * MiB, 'As retry.max.waiting.records, in bytes.'),
+  'retry.tenant.max.waiting.records': define(
+    integer(1, INT_MAX),
+    1_000_000,
+    "Records that may wait for one tenant's groups on one node. Then the partitions in which any wait pause.",
+  ),
+  'redrive.tenant.records.per.second': define(
+    integer(1, 1_000_000),
+    1000,
+    "Most dead letters that all of a tenant's redrives release in a second.",
+  ),
+  'redrive.partition.records.per.second': define(
+    integer(1, 1_000_000),
+    100,
+    'Most dead letters of one partition that redrives release in a second.',
+  ),
+
   'offsets.topic.num.partitions': define(
     integer(1, 1000),
     12,

@@ -158,7 +158,7 @@ function isOn(name: keyof typeof TIERING, overrides: TopicOverrides): boolean {
   return text !== undefined && parseValue(TIERING[name].type, text, name);
 }
 
-function valueOf<Name extends keyof typeof HONOURED>(
+export function valueOf<Name extends keyof typeof HONOURED>(
   name: Name,
   overrides: TopicOverrides,
   settings: Settings,

@@ -44,10 +44,12 @@ export class CommitQueue<LogRecord> {
     return !this.overdue && this.uncommittedBytes < uncommittedBytesMax && this.waiterCount < waitersMax;
   }
 
-  write(records: readonly LogRecord[]): void {
-    const bytes = this.log.write(records);
+  /** Returns the log offset of each. */
+  write(records: readonly LogRecord[]): number[] {
+    const { bytes, logOffsets } = this.log.write(records);
     this.round().bytes += bytes;
     this.uncommittedBytes += bytes;
+    return logOffsets;
   }
 
   wait(barrier: Barrier, waiter: Waiter): void {

@@ -58,7 +58,7 @@ export class Shard<Machine extends StateMachine<LogRecord>, LogRecord> implement
   }
 
   async load(): Promise<void> {
-    const complete = await this.log.load((record) => this.machine.replay(record));
+    const complete = await this.log.load((record, logOffset) => this.machine.replay(record, logOffset));
     if (!complete || this.phase === 'closed') return;
     this.phase = 'serving';
     this.timers.add(this.clock.every(TICK_MS, () => this.tick()));
@@ -77,6 +77,12 @@ export class Shard<Machine extends StateMachine<LogRecord>, LogRecord> implement
       call.refuse(ErrorCode.NotCoordinator);
       this.fail(error);
     }
+  }
+
+  /** Undefined if leadership ended first. */
+  async readBack(logOffsets: readonly number[]): Promise<Map<number, Buffer> | undefined> {
+    const values = await this.log.readBack(logOffsets).catch((error: unknown) => this.fail(error));
+    return this.isServing && values instanceof Map ? values : undefined;
   }
 
   nowMs(): number {
@@ -124,8 +130,8 @@ export class Shard<Machine extends StateMachine<LogRecord>, LogRecord> implement
 
   private apply(records: readonly LogRecord[]): void {
     if (records.length === 0) return;
-    this.commits.write(records);
-    for (const record of records) this.machine.replay(record);
+    const logOffsets = this.commits.write(records);
+    for (const [index, record] of records.entries()) this.machine.replay(record, logOffsets[index]!);
   }
 
   private hold<Reply>(reply: Reply, call: Call<Machine, LogRecord, Reply>, hasWritten = false): void {

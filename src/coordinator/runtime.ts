@@ -85,6 +85,17 @@ export class CoordinatorRuntime<Machine extends StateMachine<LogRecord>, LogReco
     return this.submit(partitionIndex, 'confirmed', (machine) => ({ records: [], reply: query(machine) }), refusal);
   }
 
+  /** The stored values at log offsets that a reply has shown to be committed. Undefined if this node no longer leads. */
+  async readBack(partitionIndex: number, logOffsets: readonly number[]): Promise<Map<number, Buffer> | undefined> {
+    return this.shards.get(partitionIndex)?.readBack(logOffsets);
+  }
+
+  /** The loaded state, to look at without waiting. Part of it may be uncommitted. */
+  peek(partitionIndex: number): Machine | undefined {
+    const shard = this.shards.get(partitionIndex);
+    return shard?.isServing ? shard.machine : undefined;
+  }
+
   /** For estimates only: their state may be uncommitted, or still loading. */
   machines(): Machine[] {
     return Array.from(this.shards.values(), ({ machine }) => machine);

@@ -18,8 +18,8 @@ export interface RecordCodec<LogRecord> {
  * log be compacted.
  */
 export interface StateMachine<LogRecord> {
-  /** The only way durable state changes, in live traffic and in loading alike. */
-  replay(record: LogRecord): void;
+  /** The only way durable state changes, in live traffic and in loading alike. `logOffset` is for reading it back. */
+  replay(record: LogRecord, logOffset: number): void;
   /** Called once, after the whole log has been replayed and before the first operation. */
   loaded(): void;
 }

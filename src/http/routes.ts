@@ -2,10 +2,12 @@ import { aclRoutes } from './acl-routes.js';
 import { clusterRoutes } from './cluster-routes.js';
 import { groupRoutes } from './group-routes.js';
 import { operationRoutes } from './operation-routes.js';
+import { deadLetterRoutes } from './dead-letter-routes.js';
 import { poolRoutes } from './pool-routes.js';
 import { publishRoutes } from './publish-routes.js';
 import { quotaRoutes } from './quota-routes.js';
 import { readRoutes } from './read-routes.js';
+import { retryRoutes } from './retry-routes.js';
 import type { Route } from './route.js';
 import { routingRoutes } from './routing-routes.js';
 import { tenantRoutes } from './tenant-routes.js';
@@ -26,4 +28,6 @@ export const ROUTES: readonly Route[] = [
   ...aclRoutes,
   ...poolRoutes,
   ...quotaRoutes,
+  ...retryRoutes,
+  ...deadLetterRoutes,
 ];

@@ -6,10 +6,12 @@ import { Slicer } from '../service/slices.js';
 import { TopicReadService } from '../service/topic-reads.js';
 import type { Scheduler } from '../tenancy/scheduling/scheduler.js';
 import type { NodeParts } from './parts.js';
+import { type RetryWiring, wireRetries } from './retries.js';
 
 type MessagingParts = NodeParts &
   Omit<PublishParts, 'slicer'> &
   CutoverParts &
+  Omit<RetryWiring, 'reader'> &
   LogReaderParts & { readonly scheduler: Scheduler };
 
 /** The services in which this node acts as a client, for callers that are none. */
@@ -26,6 +28,7 @@ export function wireMessaging(given: MessagingParts) {
     }),
   );
   return {
+    ...wireRetries(parts),
     slicer,
     publish: new PublishService(parts),
     routing: new KeyRoutingService(parts),

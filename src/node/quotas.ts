@@ -14,6 +14,8 @@ export interface LedgerWiring extends NodeParts {
   readonly membership: Membership;
   readonly partitions: ReadonlyMap<number, Partition>;
   readonly groupCount: (tenant: string) => number;
+  /** Of the records that wait for a retry in those groups. */
+  readonly waitingBytes: (tenant: string) => number;
 }
 
 /** Gives the ledger the tenants' limits, this node's counts and the way to the other nodes. */
@@ -32,7 +34,7 @@ export function wireLedger(parts: LedgerWiring, { calls, liveness, isolation }: 
         .filter((peerId) => peerId !== nodeId)
         .map((peerId) => ({ nodeId: peerId, processId: liveness.processOf(peerId) })),
     storedBytes(tenant) {
-      let sizeBytes = 0;
+      let sizeBytes = parts.waitingBytes(tenant);
       for (const topic of view.topicsOf(tenant)) {
         for (const { logId, assignment } of topic.partitions) {
           const partition = assignment.leader?.nodeId === nodeId ? partitions.get(logId) : undefined;

@@ -113,7 +113,8 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
   });
   teardown.add(() => partitions.close());
   const groupCount = (tenant: string): number => groups.router.groupCount(tenant);
-  const ledger = wireLedger({ ...shared, partitions: partitions.byLogId, groupCount }, cluster);
+  const waitingBytes = (tenant: string): number => groups.router.waitingUsage(tenant, 'sizeBytes');
+  const ledger = wireLedger({ ...shared, partitions: partitions.byLogId, groupCount, waitingBytes }, cluster);
   const scheduler = wireScheduler({ ...shared, ledger }, cluster);
   wireTiers(parts, foundation.identity.clusterId, objects, partitions);
   partitions.start();
@@ -168,6 +169,8 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     ...dataPath,
     ...direct,
     catalog,
+    router: groups.router,
+    calls: cluster.calls,
     bulk: cluster.bulk,
     partitions: partitions.byLogId,
   });

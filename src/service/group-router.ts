@@ -12,6 +12,7 @@ import { partitionOfGroup } from '../coordinator/groups/partitioner.js';
 import type { CommitGuard } from '../coordinator/groups/offset-commit.js';
 import type { GroupKey } from '../coordinator/groups/records.js';
 import { GroupTelemetry } from '../coordinator/groups/telemetry.js';
+import { RetryStore, type Usage } from '../coordinator/retries/store.js';
 import { RUNTIME_LIMITS, type RuntimeLimits } from '../coordinator/runtime-limits.js';
 import { CoordinatorRuntime } from '../coordinator/runtime.js';
 import type { Decision } from '../coordinator/state-machine.js';
@@ -50,6 +51,7 @@ export class GroupRouter {
   readonly runtime: CoordinatorRuntime<OffsetsMachine, OffsetsTopicRecord>;
   readonly telemetry: GroupTelemetry;
   readonly bulk = new BulkReads();
+  onRetriesChanged: (key: GroupKey) => void = () => {};
 
   constructor(private readonly options: GroupServiceOptions) {
     const { view, settings, clock, random, metrics, logger, fail, admitGroup } = options;
@@ -57,11 +59,12 @@ export class GroupRouter {
     this.runtime = new CoordinatorRuntime({
       topicName: OFFSETS_TOPIC,
       codec: offsetsTopicCodec,
-      createMachine: (time) =>
-        new OffsetsMachine(
-          new GroupMachine(time, { view, settings, clock, random, events: this.telemetry, admitGroup }),
-          view,
-        ),
+      createMachine: (time) => {
+        const retries = new RetryStore((key) => this.onRetriesChanged(key));
+        const isWaiting = retries.isWaiting.bind(retries);
+        const parts = { view, settings, clock, random, events: this.telemetry, admitGroup, isWaiting };
+        return new OffsetsMachine(new GroupMachine(time, parts), retries, view);
+      },
       isElected: (index) => this.leaderOf(this.partitions()[index])?.nodeId === settings['node.id'],
       limits: options.limits ?? RUNTIME_LIMITS,
       clock,
@@ -100,6 +103,11 @@ export class GroupRouter {
   /** Of the tenant's groups that this node coordinates. */
   groupCount(tenant: string): number {
     return this.runtime.machines().reduce((count, { groups }) => count + groups.countOf(tenant), 0);
+  }
+
+  /** Of the records that wait for a retry in those groups. */
+  waitingUsage(tenant: string, measure: keyof Usage): number {
+    return this.runtime.machines().reduce((sum, { retries }) => sum + retries.usageOf(tenant)[measure], 0);
   }
 
   locate(key: GroupKey): PartitionInfo | ErrorCode {

@@ -21,6 +21,8 @@ import type { ProducerService } from './producers.js';
 import type { PublishService } from './publish.js';
 import type { QuotaService } from './quotas.js';
 import type { RecordDeletionService } from './record-deletion.js';
+import type { RetryService } from './retries.js';
+import type { FailureService } from './retries/failure-service.js';
 import type { ScramCredentialService } from './scram-credentials.js';
 import type { Slicer } from './slices.js';
 import type { TenantService } from './tenants.js';
@@ -63,6 +65,8 @@ export interface Services {
   readonly slicer: Slicer;
   readonly offsets: OffsetService;
   readonly groups: GroupService;
+  readonly retries: RetryService;
+  readonly failures: FailureService;
   readonly lag: LagService;
   readonly transactions: TransactionService;
   readonly transactionOffsets: TransactionOffsetService;

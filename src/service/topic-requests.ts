@@ -14,11 +14,18 @@ export const DEFAULT_TIMEOUT_MS = 3000;
 const TIMEOUT_MS_MAX = 60_000;
 
 /** Tools read these as Kafka's own, and would be misled by an ordinary topic of the same name. */
-export const RESERVED_NAMES: ReadonlySet<string> = new Set([
+const RESERVED_NAMES: ReadonlySet<string> = new Set([
   '__cluster_metadata',
   '__consumer_offsets',
   '__transaction_state',
 ]);
+
+/** The broker creates these, for the dead letters of the topic that the rest of the name gives. */
+export const DEAD_LETTER_PREFIX = '__dlq.';
+
+export function isReserved(name: string): boolean {
+  return RESERVED_NAMES.has(name) || name.startsWith(DEAD_LETTER_PREFIX);
+}
 
 export const UNKNOWN_NAME = new Refusal(ErrorCode.UnknownTopicOrPartition, 'There is no topic with this name.');
 export const UNKNOWN_ID = new Refusal(ErrorCode.UnknownTopicId, 'There is no topic with this id.');
@@ -73,7 +80,7 @@ export function checkTopicName(name: string): Refusal | undefined {
 
 export function toSpec(tenant: string, topic: NewTopic, settings: Settings): TopicSpec | Refusal {
   const { name } = topic;
-  if (RESERVED_NAMES.has(name))
+  if (isReserved(name))
     return new Refusal(ErrorCode.InvalidRequest, `Creation of internal topic ${name} is prohibited.`);
   const config = checkTopicName(name) ?? toConfig(topic, settings);
   if (config instanceof Refusal) return config;

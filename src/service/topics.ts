@@ -22,9 +22,9 @@ import {
   byName,
   checkTopicName,
   DEFAULT_TIMEOUT_MS,
+  isReserved,
   type MorePartitions,
   type NewTopic,
-  RESERVED_NAMES,
   type TopicReference,
   toSpec,
   UNKNOWN_ID,
@@ -339,7 +339,7 @@ export class TopicService {
     unknown: readonly TopicReference[],
   ): Promise<Map<string, Refusal>> {
     const names = unknown.flatMap(({ name }) =>
-      name === null || RESERVED_NAMES.has(name) || !this.mayDescribe(principal, name) ? [] : name,
+      name === null || isReserved(name) || !this.mayDescribe(principal, name) ? [] : name,
     );
     const specs = names.map(
       (name, at) =>

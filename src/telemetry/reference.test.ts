@@ -10,7 +10,7 @@ const SECTIONS: [heading: string, pattern: RegExp][] = [
   ['Produce and fetch', /^(produce|fetch|duplicate|refusals|unknown_outcomes|already_expired)/],
   [
     'Partitions and replication',
-    /^(partition_|hot_|follower|leader|replicas|elections|balancer|.*_partitions$)(?<!group_.*)/,
+    /^(partition_|hot_|follower|leader|replicas|elections|balancer|.*_partitions$)(?<!(group|retry)_.*)/,
   ],
   ['Groups', /^group_/],
   ['Retries and dead letters', /^(retr|dead_letter)/],

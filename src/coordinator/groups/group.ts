@@ -4,6 +4,7 @@ import type { Settings } from '../../config/settings.js';
 import type { ClusterView, TopicInfo } from '../../control/view.js';
 import { assert } from '../../platform/assert.js';
 import { Deadline, type Timers } from '../deadline.js';
+import type { CommittedPartition } from './consumer/offset-access.js';
 import type { Pacer } from './consumer/pacer.js';
 import { type JoinReply, joinRefusal, type MemberClaim, syncRefusal } from './messages.js';
 import type { GroupKey, GroupRecord, GroupState } from './records.js';
@@ -35,6 +36,8 @@ export interface GroupContext extends Timers {
   readonly pacer: Pacer;
   /** For members that use the consumer protocol. */
   timingOf(key: GroupKey): { readonly sessionTimeoutMs: number; readonly heartbeatIntervalMs: number };
+  /** Whether records wait to be retried for the group, in that partition or in any. Then nothing of it expires. */
+  isWaiting(key: GroupKey, place?: CommittedPartition): boolean;
   newUuid(): string;
   /** Unix time, for what must keep counting across coordinators. */
   wallMs(): number;

@@ -15,7 +15,7 @@ import { type ConsumerGroupDescription, describeConsumerGroup } from './consumer
 import { ConsumerGroup } from './consumer/group.js';
 import { checkPattern, consumerHeartbeat } from './consumer/heartbeat.js';
 import { type ConsumerHeartbeat, type ConsumerHeartbeatReply, refusal } from './consumer/messages.js';
-import { admitConsumerFetch } from './consumer/offset-access.js';
+import { admitConsumerFetch, type CommittedPartition } from './consumer/offset-access.js';
 import { Pacer } from './consumer/pacer.js';
 import { JOIN_EPOCH } from './consumer/records.js';
 import { deleteOffsets, eraseGroup, type OffsetDeleteReply, type TopicDeletion, UNFINISHED } from './deletion.js';
@@ -61,6 +61,7 @@ export interface GroupMachineOptions {
   readonly events: GroupEvents;
   /** Asked before each new group. Returns the message of a quota that refuses it. */
   readonly admitGroup?: (tenant: string) => string | undefined;
+  readonly isWaiting: GroupContext['isWaiting'];
 }
 
 /** The groups of one partition of the offsets topic. */
@@ -75,7 +76,7 @@ export class GroupMachine implements StateMachine<GroupRecord> {
 
   constructor(
     time: MachineTime<GroupRecord>,
-    { view, settings, clock, random, events, admitGroup }: GroupMachineOptions,
+    { view, settings, clock, random, events, admitGroup, isWaiting }: GroupMachineOptions,
   ) {
     this.admitGroup = admitGroup;
     this.view = view;
@@ -91,6 +92,7 @@ export class GroupMachine implements StateMachine<GroupRecord> {
         resolveGroupConfig(view.config(keys.groupConfig(tenant, groupId)).value, settings),
       settings,
       events,
+      isWaiting,
       newUuid: () => randomUuid(random),
       write: (record) => this.written.push(record),
       wallMs: () => clock.wallMs(),
@@ -232,6 +234,25 @@ export class GroupMachine implements StateMachine<GroupRecord> {
 
   *deletionsOf(tenant: string): Generator<GroupRecord> {
     for (const stored of this.store.ofTenant(tenant)) yield* deletionsOf(stored);
+  }
+
+  find(key: GroupKey): AnyGroup | undefined {
+    return this.groups.get(key);
+  }
+
+  committedOffset(key: GroupKey, { topicId, partitionIndex }: CommittedPartition): number | undefined {
+    return this.store.get(key)?.offsets.get(topicId)?.get(partitionIndex)?.offset;
+  }
+
+  /** Removes a member of a consumer group, as if its session had run out. */
+  expel(key: GroupKey, memberId: string): readonly GroupRecord[] {
+    const group = this.groups.get(key);
+    if (!(group instanceof ConsumerGroup)) return [];
+    const member = group.members.get(memberId);
+    if (member === undefined) return [];
+    group.remove(member);
+    group.advance('member_expired');
+    return this.written.splice(0);
   }
 
   describe(key: GroupKey): GroupDescription {

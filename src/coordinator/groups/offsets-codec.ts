@@ -1,8 +1,10 @@
-// Adds pending offsets to the records of groups. The key is: version, kind, tenant, group id, producer id. The value
+// Adds retries and pending offsets to the records of groups. A pending key is: version, kind, tenant, group id, producer id. The value
 // is: version, serial, then each offset's own key and value.
 import { Reader } from '../../../wire/reader.js';
 import { Writer } from '../../../wire/writer.js';
 import { checkFormatVersion } from '../../storage/errors.js';
+import { hasRetryKind, retryRecordCodec } from '../retries/record-codec.js';
+import { isRetryRecord } from '../retries/records.js';
 import type { KeyValue, RecordCodec } from '../state-machine.js';
 import type { OffsetsTopicRecord } from './offsets-machine.js';
 import { type OffsetRecord, type PendingRecord, placeOf } from './pending-offsets.js';
@@ -14,8 +16,14 @@ const PENDING_KIND = 127;
 const COMPACT = true;
 
 export const offsetsTopicCodec: RecordCodec<OffsetsTopicRecord> = {
-  encode: (record) => (record.kind === 'pending' ? encodePending(record) : groupRecordCodec.encode(record)),
-  decode: (stored) => (stored.key[1] === PENDING_KIND ? decodePending(stored) : groupRecordCodec.decode(stored)),
+  encode(record) {
+    if (record.kind === 'pending') return encodePending(record);
+    return isRetryRecord(record) ? retryRecordCodec.encode(record) : groupRecordCodec.encode(record);
+  },
+  decode(stored) {
+    if (stored.key[1] === PENDING_KIND) return decodePending(stored);
+    return hasRetryKind(stored) ? retryRecordCodec.decode(stored) : groupRecordCodec.decode(stored);
+  },
 };
 
 function encodePending({ key, producerId, value }: PendingRecord): KeyValue {

@@ -2,6 +2,8 @@ import { ErrorCode } from '../../../wire/errors.js';
 import type { TransactionMarker } from '../../../wire/transaction-marker.js';
 import type { ClusterView } from '../../control/view.js';
 import { erasureStep } from '../erasure.js';
+import { isRetryRecord, type RetryRecord } from '../retries/records.js';
+import type { RetryStore } from '../retries/store.js';
 import type { Decision, StateMachine } from '../state-machine.js';
 import { type OffsetDeleteReply, type TopicDeletion, UNFINISHED } from './deletion.js';
 import { GROUP_RECORDS_BYTES_MAX, recordBytes } from './limits.js';
@@ -10,19 +12,21 @@ import type { MemberClaim } from './messages.js';
 import { type OffsetRecord, PendingOffsets, type PendingRecord, placeOf } from './pending-offsets.js';
 import type { GroupKey, GroupRecord } from './records.js';
 
-export type OffsetsTopicRecord = GroupRecord | PendingRecord;
+export type OffsetsTopicRecord = GroupRecord | PendingRecord | RetryRecord;
 
-/** All that a partition of the offsets topic holds: its groups, and the offsets that wait for a transaction to end. */
+/** All that a partition of the offsets topic holds: its groups, their retries, and the offsets that wait for a transaction to end. */
 export class OffsetsMachine implements StateMachine<OffsetsTopicRecord> {
   readonly pending = new PendingOffsets();
 
   constructor(
     readonly groups: GroupMachine,
+    readonly retries: RetryStore,
     private readonly view: ClusterView,
   ) {}
 
-  replay(record: OffsetsTopicRecord): void {
+  replay(record: OffsetsTopicRecord, logOffset: number): void {
     if (record.kind === 'pending') this.pending.replay(record);
+    else if (isRetryRecord(record)) this.retries.replay(record, logOffset);
     else this.groups.replay(record);
   }
 
@@ -68,8 +72,14 @@ export class OffsetsMachine implements StateMachine<OffsetsTopicRecord> {
 
   deleteGroup(key: GroupKey): Decision<OffsetsTopicRecord, ErrorCode | typeof UNFINISHED> {
     this.revive(key);
+    // Retries go last, so that a member who joins between two steps finds none of them missing.
+    const hasRetries = this.retries.groups.get(key) !== undefined;
+    if (hasRetries && this.groups.find(key) === undefined)
+      return erasing<ErrorCode>(this.retries.deletionsOfGroup(key), ErrorCode.None);
     const decision = this.groups.deleteGroup(key);
-    return decision.reply === ErrorCode.None ? this.alsoDropping(key, decision, () => true) : decision;
+    if (decision.reply !== ErrorCode.None) return decision;
+    const { records, reply } = this.alsoDropping(key, decision, () => true);
+    return { records, reply: hasRetries ? UNFINISHED : reply };
   }
 
   deleteOffsets(
@@ -79,14 +89,18 @@ export class OffsetsMachine implements StateMachine<OffsetsTopicRecord> {
     this.revive(key);
     const decision = this.groups.deleteOffsets(key, deletions);
     const { reply } = decision;
-    if (reply === UNFINISHED || !('topics' in reply) || !this.pending.has(key)) return decision;
+    if (reply === UNFINISHED || !('topics' in reply)) return decision;
+    if (!this.pending.has(key) && !this.retries.isWaiting(key)) return decision;
     const places = new Set<string>();
     for (const { name, partitions } of reply.topics) {
       const topicId = this.view.topic(key.tenant, name)?.topicId ?? '';
       for (const { partitionIndex, errorCode } of partitions)
         if (errorCode === ErrorCode.None) places.add(placeOf({ topicId, partitionIndex }));
     }
-    return this.alsoDropping(key, decision, (place) => places.has(place));
+    const dropped = this.alsoDropping(key, decision, (place) => places.has(place));
+    if (dropped.reply === UNFINISHED) return dropped;
+    const erased = erasing(this.retries.deletionsOfPlaces(key, places), reply);
+    return { records: [...dropped.records, ...erased.records], reply: erased.reply };
   }
 
   /**
@@ -110,10 +124,11 @@ export class OffsetsMachine implements StateMachine<OffsetsTopicRecord> {
 
   /** One step of erasing a tenant's groups and offsets. The reply says whether nothing is left. */
   eraseTenant(tenant: string): Decision<OffsetsTopicRecord, boolean> {
-    const { groups, pending } = this;
+    const { groups, pending, retries } = this;
     function* deletions(): Generator<OffsetsTopicRecord> {
       yield* pending.deletionsOf(tenant);
       yield* groups.deletionsOf(tenant);
+      yield* retries.deletionsOfTenant(tenant);
     }
     return groups.disbandGroupsOf(tenant) ? erasureStep(deletions()) : { records: [], reply: false };
   }
@@ -133,4 +148,13 @@ export class OffsetsMachine implements StateMachine<OffsetsTopicRecord> {
   private revive(key: GroupKey): void {
     if (this.pending.has(key)) this.groups.revive(key);
   }
+}
+
+/** One step of deleting. It gives `reply` if it was the last. */
+function erasing<Reply>(
+  deletions: Iterable<RetryRecord>,
+  reply: Reply,
+): Decision<OffsetsTopicRecord, Reply | typeof UNFINISHED> {
+  const step = erasureStep(deletions);
+  return { records: step.records, reply: step.reply === true ? reply : UNFINISHED };
 }

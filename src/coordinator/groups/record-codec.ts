@@ -85,7 +85,7 @@ function openVersioned(bytes: Buffer, part: string): Reader {
   return reader;
 }
 
-function readChoice<Choice>(reader: Reader, choices: readonly Choice[], field: string): Choice {
+export function readChoice<Choice>(reader: Reader, choices: readonly Choice[], field: string): Choice {
   const position = reader.int8();
   const choice = choices[position];
   if (choice === undefined) throw new Error(`a group record has ${field} ${position}, unknown to this release`);

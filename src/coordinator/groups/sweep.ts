@@ -37,7 +37,8 @@ export function startSweeping(
           const current = groups.get(key);
           const topic = view.topicById(key.tenant, topicId);
           const isDeleted = fateOfTopic(view, key.tenant, topicId, offsets) === 'deleted';
-          if (isDeleted || (current && topic && expiry.hasExpired(current, topic, offset))) {
+          const hasExpired = current && topic && expiry.hasExpired(current, topic, offset);
+          if (isDeleted || (hasExpired && !context.isWaiting(key, { topicId, partitionIndex }))) {
             context.write({ kind: 'offset', key, topicId, partitionIndex, value: null });
             context.events.offsetDropped(key, isDeleted ? 'topic_deleted' : 'expired');
           }
@@ -56,6 +57,7 @@ export function startSweeping(
     const { key, state, changedAtMs } = group;
     const expectsMembers = 'pending' in group && group.pending.size > 0;
     if (state !== 'Empty' || expectsMembers || (store.get(key)?.offsets.size ?? 0) > 0) return false;
+    if (context.isWaiting(key)) return false;
     return context.wallMs() - changedAtMs >= Math.min(EMPTY_GROUP_GRACE_MS, retentionMs);
   }
 

@@ -41,7 +41,7 @@ export class TestConsumer {
     const { group, memberId, epoch: memberEpoch, owned: topicPartitions } = this;
     const defaults = { groupId: group.groupId, rebalanceTimeoutMs: REBALANCE_MS, subscribedTopicNames: ['orders'] };
     const request = { ...defaults, memberId, memberEpoch, topicPartitions, ...this.settings, ...overrides };
-    return group.node.send(consumerGroupHeartbeat, ConsumerGroupHeartbeat, request, { version });
+    return group.node.send(consumerGroupHeartbeat, ConsumerGroupHeartbeat, request, { ...group.caller, version });
   }
 
   obey({ errorCode, memberEpoch, assignment }: Reply): void {

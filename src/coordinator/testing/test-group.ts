@@ -36,7 +36,7 @@ export class TestGroup {
   constructor(
     readonly node: TestNode,
     readonly groupId = 'billing',
-    private readonly caller: Caller = {},
+    readonly caller: Caller = {},
   ) {}
 
   async answer<Value>(pending: Pending<Value>): Promise<Value> {

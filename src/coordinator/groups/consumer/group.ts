@@ -46,6 +46,7 @@ export class ConsumerGroup {
       const holding = stored.holdings.get(memberId) ?? NO_HOLDING;
       group.members.hold(member, holding);
       member.target = holding.assigned;
+      member.isRestored = true;
       if (holding.revoking.size > 0) group.waitFor(member);
       else if (holding.epoch === group.assignmentEpoch) group.unsettled.delete(member);
     }

@@ -20,6 +20,8 @@ export interface Consumer {
   readonly session: Deadline;
   /** Runs while we wait for it to give up partitions or, if it is a classic member, to join or sync. */
   readonly patience: Deadline;
+  /** It joined under an earlier coordinator. */
+  isRestored?: true;
 }
 
 /** A consumer group's members, with the totals that spare one member's request a visit to the others. */

@@ -1,0 +1,3 @@
+export { RetriesRefusedError } from './retries-api.js';
+export { type Delivery, NotRetriableError, type RetriedMessagePayload } from './retries-messages.js';
+export { type RetryingConsumer, type RetryingRunConfig, type RetryOptions, withRetries } from './retries.js';
