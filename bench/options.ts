@@ -16,6 +16,7 @@ const PART_NAMES = [
   'single',
   'slow-sync',
   'tls',
+  'http',
   'quotas',
   'neighbours',
   'tenants',

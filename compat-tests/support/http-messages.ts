@@ -68,3 +68,64 @@ export async function readAll(node: BrokerNode, topic: string, count: number, mo
   });
   return messages;
 }
+
+export interface FetchReply {
+  memberId: string;
+  generation: number;
+  receipt: string;
+  assignment: { topic: string; partition: number }[];
+  messages: (Delivered & { attempt?: number })[];
+  skipped: object[];
+}
+
+/** A member of a group that keeps its id, generation and receipt, as docs/http.md asks. */
+export class HttpMember {
+  claim: { memberId?: string; generation?: number } = {};
+  receipt: string | undefined;
+  partitions: number[] = [];
+
+  constructor(
+    public node: BrokerNode,
+    readonly group: string,
+    readonly topic: string,
+    private readonly options?: CallOptions,
+  ) {}
+
+  send<Body = object>(verb: string, body: object = {}): Promise<HttpAnswer<Body>> {
+    return persist<Body>(
+      this.node,
+      `POST groups/${encodeURIComponent(this.group)}/${verb}`,
+      { ...this.claim, ...body },
+      this.options,
+    );
+  }
+
+  /** It joins again if it has been fenced. Its session outlasts any test, unless `more` says otherwise. */
+  async fetch(more: object = {}): Promise<FetchReply['messages']> {
+    const body = { topics: [this.topic], receipt: this.receipt, waitMs: 100, sessionTimeoutMs: 300_000, ...more };
+    const answer = await this.send<FetchReply>('messages:fetch', body);
+    if (answer.status === 409 && this.claim.generation !== undefined) {
+      this.claim = { memberId: this.claim.memberId };
+      return this.fetch(more);
+    }
+    const { memberId, generation, receipt, assignment, messages } = succeeded(answer);
+    Object.assign(this, {
+      claim: { memberId, generation },
+      receipt,
+      partitions: assignment.map(({ partition }) => partition),
+    });
+    return messages;
+  }
+
+  async fetchAtLeast(count: number, more: object = {}): Promise<FetchReply['messages']> {
+    const messages: FetchReply['messages'] = [];
+    await waitFor(`${count} messages`, async () => messages.push(...(await this.fetch(more))) >= count, undefined, 0);
+    return messages;
+  }
+
+  commit(messages: readonly Pick<Delivered, 'topic' | 'partition' | 'offset'>[]): Promise<HttpAnswer<object>> {
+    return this.send('offsets:commit', {
+      offsets: messages.map(({ topic, partition, offset }) => ({ topic, partition, offset: offset + 1 })),
+    });
+  }
+}

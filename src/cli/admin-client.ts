@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { formatAddress, isWildcard } from '../config/address.js';
 import { readConfigFile } from '../config/file.js';
 import { quote, SettingError } from '../config/setting-error.js';
@@ -70,6 +71,19 @@ export class AdminClient {
       throw new Error(`${this.baseUrl} answered with status ${status}, and not as a broker does; check --url`);
     if (status === 400) throw new SettingError(detail);
     throw new RefusedError(status, status === 401 ? `the broker refused the token in ${this.tokenSource}` : detail);
+  }
+
+  /** For a call that is safe to repeat: it is sent again while the broker asks for that. */
+  async persist<Answer>(method: string, route: string, body: unknown): Promise<Answer> {
+    for (let pauseMs = 100, deadlineMs = performance.now() + TIMEOUT_MS; ; pauseMs = Math.min(2 * pauseMs, 2000)) {
+      try {
+        return await this.call<Answer>(method, route, body);
+      } catch (error) {
+        const mayPass = error instanceof RefusedError && (error.status === 429 || error.status === 503);
+        if (!mayPass || performance.now() > deadlineMs) throw error;
+        await sleep(pauseMs);
+      }
+    }
   }
 
   private async send(method: string, route: string, body: unknown): Promise<{ status: number; text: string }> {

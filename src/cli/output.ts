@@ -33,11 +33,16 @@ function textOf(cell: Cell): string {
 }
 
 /** Resolves once the text has left, so that the process may exit. A reader that has gone, such as `head`, is no error. */
-export function printLines(lines: readonly string[]): Promise<void> {
+export async function printLines(lines: readonly string[]): Promise<void> {
+  await print(lines.map((line) => `${printable(line)}\n`).join(''));
+}
+
+/** Writes it as it is, and says whether the reader is still there. */
+export function print(output: string | Buffer): Promise<boolean> {
   return new Promise((resolve, reject) => {
     if (process.stdout.listenerCount('error', ignore) === 0) process.stdout.on('error', ignore);
-    process.stdout.write(lines.map((line) => `${printable(line)}\n`).join(''), (error) =>
-      error && (error as NodeJS.ErrnoException).code !== 'EPIPE' ? reject(error) : resolve(),
+    process.stdout.write(output, (error) =>
+      error && (error as NodeJS.ErrnoException).code !== 'EPIPE' ? reject(error) : resolve(!error),
     );
   });
 }

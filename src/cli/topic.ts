@@ -6,6 +6,8 @@ import { collect, COUNT, parsed, splitAssignment } from './arguments.js';
 import { counted } from './format.js';
 import { fields, table } from './output.js';
 import { examples, inTenant, remote, tenantCommand, type TenantOptions } from './remote.js';
+import { addConsumeCommand } from './topic-consume.js';
+import { addProduceCommand } from './topic-produce.js';
 
 interface ShapeOptions extends TenantOptions {
   readonly partitions?: number;
@@ -15,7 +17,9 @@ interface ShapeOptions extends TenantOptions {
 }
 
 export function addTopicCommands(program: Command): void {
-  const group = program.command('topic').description('create, list, describe, alter and delete topics');
+  const group = program
+    .command('topic')
+    .description('create, list, describe, alter and delete topics, and write or read their records');
 
   remote(
     withShape(tenantCommand(group, 'create <name>', 'create a topic')).addHelpText(
@@ -98,6 +102,9 @@ export function addTopicCommands(program: Command): void {
       return { json: { name, deleted: true }, lines: [`Deleted topic ${name}.`] };
     },
   );
+
+  addProduceCommand(group);
+  addConsumeCommand(group);
 }
 
 function withShape(command: Command): Command {

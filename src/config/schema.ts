@@ -456,6 +456,11 @@ export const SCHEMA = {
     INT_MAX,
     'Most members in one group of the consumer protocol.',
   ),
+  'group.http.session.timeout.ms': define(
+    timerDelay,
+    10_000,
+    'How long a member that fetches over HTTP may be silent, unless it says.',
+  ),
   'group.consumer.session.timeout.ms': define(
     timerDelay,
     45_000,

@@ -3,6 +3,7 @@ import { clusterRoutes } from './cluster-routes.js';
 import { groupRoutes } from './group-routes.js';
 import { operationRoutes } from './operation-routes.js';
 import { deadLetterRoutes } from './dead-letter-routes.js';
+import { deliveryRoutes } from './delivery-routes.js';
 import { poolRoutes } from './pool-routes.js';
 import { publishRoutes } from './publish-routes.js';
 import { quotaRoutes } from './quota-routes.js';
@@ -19,6 +20,7 @@ export const ROUTES: readonly Route[] = [
   ...topicRoutes,
   ...groupRoutes,
   ...publishRoutes,
+  ...deliveryRoutes,
   ...readRoutes,
   ...routingRoutes,
   ...clusterRoutes,

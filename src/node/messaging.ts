@@ -1,4 +1,5 @@
 import { CutoverClerk, type CutoverParts } from '../partition/cutover-clerk.js';
+import { type DeliveryParts, DeliveryService } from '../service/deliveries.js';
 import { LogReader, type LogReaderParts } from '../service/deliveries/log-reader.js';
 import { KeyRoutingService } from '../service/key-routing.js';
 import { type PublishParts, PublishService } from '../service/publish.js';
@@ -10,6 +11,7 @@ import { type RetryWiring, wireRetries } from './retries.js';
 
 type MessagingParts = NodeParts &
   Omit<PublishParts, 'slicer'> &
+  Omit<DeliveryParts, 'slicer' | 'reader' | 'retries'> &
   CutoverParts &
   Omit<RetryWiring, 'reader'> &
   LogReaderParts & { readonly scheduler: Scheduler };
@@ -27,8 +29,12 @@ export function wireMessaging(given: MessagingParts) {
       for (const { index, topic } of partitions) if (index === 0) clerk.review(topic);
     }),
   );
+  const retrying = wireRetries(parts);
+  const deliveries = new DeliveryService({ ...parts, ...retrying });
+  teardown.add(() => deliveries.close());
   return {
-    ...wireRetries(parts),
+    ...retrying,
+    deliveries,
     slicer,
     publish: new PublishService(parts),
     routing: new KeyRoutingService(parts),

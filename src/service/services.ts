@@ -5,6 +5,7 @@ import type { ClusterAdmin } from './cluster-admin.js';
 import type { ClusterService } from './cluster.js';
 import type { ConfigService } from './configs.js';
 import type { ConnectionSurvey } from './connection-survey.js';
+import type { DeliveryService } from './deliveries.js';
 import type { FetchService } from './fetch.js';
 import type { GroupListing } from './group-listing.js';
 import type { GroupResets } from './group-resets.js';
@@ -59,6 +60,7 @@ export interface Services {
   readonly scheduler: Scheduler;
   readonly produce: ProduceService;
   readonly fetch: FetchService;
+  readonly deliveries: DeliveryService;
   readonly publish: PublishService;
   readonly routing: KeyRoutingService;
   readonly topicReads: TopicReadService;

@@ -1,6 +1,7 @@
 // A reset must hold. So it is refused while a member could commit over it, unless that member can be fenced.
 import type { AnyGroup } from './any-group.js';
 import { ConsumerGroup } from './consumer/group.js';
+import { isHttpMember } from './consumer/http-members.js';
 
 export interface ResetReply {
   readonly fencedMembers: number;
@@ -8,15 +9,10 @@ export interface ResetReply {
   readonly previousOffsets: readonly (number | null)[];
 }
 
-/** The client id of the members that the broker joins for HTTP callers. */
-export const HTTP_CLIENT_ID = 'quorate-http';
-
 /** An HTTP member's position ends with its membership. A Kafka client may join again and go on from its own. */
 export function admitsReset(group: AnyGroup): boolean {
   if (!(group instanceof ConsumerGroup)) return group.members.size === 0;
-  return Array.from(group.members).every(
-    ({ profile }) => profile.clientId === HTTP_CLIENT_ID && profile.classic === null,
-  );
+  return Array.from(group.members).every(({ profile }) => isHttpMember(profile));
 }
 
 export function fenceMembers(group: AnyGroup): void {

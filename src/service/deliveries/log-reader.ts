@@ -12,7 +12,7 @@ import { ErrorCode } from '../../../wire/errors.js';
 import type { Settings } from '../../config/settings.js';
 import type { Membership } from '../../control/membership.js';
 import type { ClusterView } from '../../control/view.js';
-import { type Clock, sleep } from '../../platform/clock.js';
+import { type Clock, pause } from '../../platform/clock.js';
 import type { BulkCalls, BulkProcedure, Parcel } from '../../replication/bulk-calls.js';
 import { operatorIn, type Principal } from '../../tenancy/principal.js';
 import type { FetchService } from '../fetch.js';
@@ -83,6 +83,7 @@ export class LogReader {
     { maxBytes, waitMs, signal }: { maxBytes: number; waitMs: number; signal?: AbortSignal },
   ): Promise<Finding[]> {
     const { nodeId: ownId, settings, clock } = this.parts;
+    if (wants.length === 0 && waitMs > 0) await pause(clock, waitMs, signal);
     const findings = wants.map((): Finding => ErrorCode.NotLeaderOrFollower);
     const byNode = new Map<number | 'copy' | undefined, number[]>();
     for (const [at, want] of wants.entries()) {
@@ -105,8 +106,7 @@ export class LogReader {
           errorCode === ErrorCode.None ? new Supply(answer!.chunks![at]!, offset, endOffset) : errorCode;
       const hasNews = answer?.value.some(({ offset, endOffset }) => endOffset > offset) === true;
       const hasErrors = places.some((at) => typeof findings[at] === 'number');
-      if (!hasNews && hasErrors && waitMs > 0 && !enough.signal.aborted)
-        await sleep(clock, Math.min(ERROR_PAUSE_MS, waitMs));
+      if (!hasNews && hasErrors && waitMs > 0) await pause(clock, Math.min(ERROR_PAUSE_MS, waitMs), enough.signal);
       if (byNode.size > 1) stop();
     });
     await Promise.all(asking);

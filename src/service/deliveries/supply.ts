@@ -30,6 +30,10 @@ export class Portion {
     readonly sizeBytes: number,
   ) {}
 
+  get count(): number {
+    return this.runs.reduce((sum, { count }) => sum + count, 0);
+  }
+
   /** Made only if someone asks. */
   get records(): readonly DecodedRecord[] {
     return (this.decoded ??= this.runs.flatMap(({ batch, records, count }) => readRecords(batch, records, count)));

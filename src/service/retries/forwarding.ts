@@ -46,38 +46,54 @@ export type GroupCall<Request, Reply> = (
   request: Request,
 ) => Promise<Reply | Refusal>;
 
-type Answer<Reply> = { readonly reply: Reply } | { readonly errorCode: ErrorCode; readonly message: string };
+export type Answer<Reply> = { readonly reply: Reply } | { readonly errorCode: ErrorCode; readonly message: string };
 
 /** Defines an operation that runs on its group's coordinator, whichever node is asked, and that needs `right` on the group. */
 export function onCoordinator<Request, Reply extends object>(
-  { router, access, bulk, clock, isStopped }: ForwardingParts,
+  parts: ForwardingParts,
   name: string,
   right: Operation,
   handle: (principal: Principal, key: GroupKey, request: Request) => Promise<Outcome<Reply>>,
 ): GroupCall<Request, Reply> {
-  const ask = bulk.define<[Principal, GroupKey, Request], Answer<Reply>>(name, async ({ value }) => ({
+  const ask = parts.bulk.define<[Principal, GroupKey, Request], Answer<Reply>>(name, async ({ value }) => ({
     value: answerOf<Reply>(await handle(...value)),
   }));
-  return async (principal, groupId, request) => {
-    const key = { tenant: principal.tenant, groupId };
-    const denial = access.check(principal, right, 'Group', groupId);
-    if (denial !== undefined) return router.counted(key.tenant, denial);
-    for (const deadlineMs = clock.monotonicMs() + PATIENCE_MS; ; await sleep(clock, TRY_AGAIN_MS)) {
-      const partition = router.locate(key);
-      const nodeId = typeof partition === 'number' ? undefined : router.leaderOf(partition)?.nodeId;
-      const answer =
-        nodeId === undefined
-          ? answerOf<Reply>(typeof partition === 'number' ? partition : ErrorCode.CoordinatorNotAvailable)
-          : ((await ask(nodeId, { value: [principal, key, request] }, ANSWER_TIMEOUT_MS))?.value ??
-            answerOf<Reply>(ErrorCode.CoordinatorNotAvailable));
-      if ('reply' in answer) return answer.reply;
-      if (!ELSEWHERE.has(answer.errorCode) || clock.monotonicMs() > deadlineMs || isStopped())
-        return router.counted(key.tenant, new Refusal(answer.errorCode, answer.message));
-    }
-  };
+  return (principal, groupId, request) =>
+    atCoordinator(
+      parts,
+      principal,
+      groupId,
+      right,
+      async (nodeId, key) => (await ask(nodeId, { value: [principal, key, request] }, ANSWER_TIMEOUT_MS))?.value,
+    );
 }
 
-function answerOf<Reply extends object>(outcome: Outcome<Reply>): Answer<Reply> {
+/** Asks the group's coordinator, and for a while its successors. `ask` gives undefined if no answer came. */
+export async function atCoordinator<Reply extends object>(
+  { router, access, clock, isStopped }: ForwardingParts,
+  principal: Principal,
+  groupId: string,
+  right: Operation,
+  ask: (nodeId: number, key: GroupKey) => Promise<Answer<Reply> | undefined>,
+): Promise<Reply | Refusal> {
+  const key = { tenant: principal.tenant, groupId };
+  const denial = access.check(principal, right, 'Group', groupId);
+  if (denial !== undefined) return router.counted(key.tenant, denial);
+  // It runs from the first failure, which a long poll may meet late.
+  for (let deadlineMs: number | undefined; ; await sleep(clock, TRY_AGAIN_MS)) {
+    const partition = router.locate(key);
+    const nodeId = typeof partition === 'number' ? undefined : router.leaderOf(partition)?.nodeId;
+    const answer =
+      (nodeId === undefined ? undefined : await ask(nodeId, key)) ??
+      answerOf<Reply>(typeof partition === 'number' ? partition : ErrorCode.CoordinatorNotAvailable);
+    if ('reply' in answer) return answer.reply;
+    deadlineMs ??= clock.monotonicMs() + PATIENCE_MS;
+    if (!ELSEWHERE.has(answer.errorCode) || clock.monotonicMs() > deadlineMs || isStopped())
+      return router.counted(key.tenant, new Refusal(answer.errorCode, answer.message));
+  }
+}
+
+export function answerOf<Reply extends object>(outcome: Outcome<Reply>): Answer<Reply> {
   if (outcome instanceof Refusal) return { errorCode: outcome.errorCode, message: outcome.message };
   if (typeof outcome !== 'number') return { reply: outcome };
   const message =

@@ -3,7 +3,7 @@ import { ConsumerGroup } from '../../coordinator/groups/consumer/group.js';
 import type { Consumer } from '../../coordinator/groups/consumer/roster.js';
 import { placeOf } from '../../coordinator/groups/pending-offsets.js';
 import type { GroupKey } from '../../coordinator/groups/records.js';
-import { HTTP_CLIENT_ID } from '../../coordinator/groups/reset.js';
+import { isHttpMember } from '../../coordinator/groups/consumer/http-members.js';
 import type { Site } from '../../coordinator/retries/context.js';
 import type { Place } from '../../coordinator/retries/records.js';
 import type { Bench } from './desk.js';
@@ -57,5 +57,5 @@ export class Reaches {
 function memberOf({ machine }: Bench, key: GroupKey, memberId: string): Consumer | undefined {
   const group = machine.groups.find(key);
   const member = group instanceof ConsumerGroup ? group.members.get(memberId) : undefined;
-  return member?.profile.clientId === HTTP_CLIENT_ID ? member : undefined;
+  return member !== undefined && isHttpMember(member.profile) ? member : undefined;
 }

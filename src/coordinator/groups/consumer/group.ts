@@ -6,6 +6,7 @@ import { GROUP_RECORDS_BYTES_MAX, GROUP_SUBSCRIPTIONS_LENGTH_MAX } from '../limi
 import { PHASE_MS_MIN } from '../rebalance.js';
 import type { GroupKey } from '../records.js';
 import type { StoredGroup } from '../store.js';
+import { httpSessionMs } from './http-members.js';
 import type { Interest } from './interests.js';
 import { NO_PARTITIONS } from './partitions.js';
 import { Planner } from './planner.js';
@@ -140,7 +141,9 @@ export class ConsumerGroup {
   }
 
   renewSession(member: Consumer): void {
-    member.session.set(member.profile.classic?.sessionTimeoutMs ?? this.context.timingOf(this.key).sessionTimeoutMs);
+    const { profile } = member;
+    const ownMs = profile.classic?.sessionTimeoutMs ?? httpSessionMs(profile, this.context.settings);
+    member.session.set(ownMs ?? this.context.timingOf(this.key).sessionTimeoutMs);
   }
 
   storeProfile({ memberId, profile }: Consumer): void {

@@ -4,7 +4,7 @@ import { defaultSettings, type Settings } from '../../../config/settings.js';
 import { Refusal } from '../../../control/refusal.js';
 import type { TopicCatalog } from '../../../control/topics.js';
 import type { OffsetRecord } from '../../../coordinator/groups/pending-offsets.js';
-import { HTTP_CLIENT_ID } from '../../../coordinator/groups/reset.js';
+import { HTTP_CLIENT_ID } from '../../../coordinator/groups/consumer/http-members.js';
 import type { Lane } from '../../../coordinator/retries/lane.js';
 import type { Place } from '../../../coordinator/retries/records.js';
 import type { Stretch } from '../../../coordinator/retries/sifting.js';

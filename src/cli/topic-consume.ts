@@ -1,0 +1,92 @@
+import type { Command } from 'commander';
+import { integer, LONG_MAX } from '../config/quantities.js';
+import { SettingError } from '../config/setting-error.js';
+import type { TopicReadReply } from '../service/topic-reads.js';
+import { AdminClient, type ClientOptions, path } from './admin-client.js';
+import { COUNT, ID, parsed } from './arguments.js';
+import { print, printable } from './output.js';
+import { examples, inTenant, tenantCommand, type TenantOptions, withClientFlags } from './remote.js';
+
+const FOLLOW_WAIT_MS = 10_000;
+/** Long enough for records on their way from an object store. */
+const END_WAIT_MS = 100;
+/** Covers an election. */
+const ERROR_PATIENCE_MS = 10_000;
+
+interface ConsumeOptions extends TenantOptions, ClientOptions {
+  readonly from: 'earliest' | 'latest' | number;
+  readonly partition?: number;
+  readonly count?: number;
+  readonly follow?: boolean;
+  readonly keySeparator?: string;
+  readonly json?: boolean;
+}
+
+interface Message {
+  readonly key: string | null;
+  readonly value: string | null;
+  readonly encoding?: 'base64';
+}
+
+export function addConsumeCommand(group: Command): void {
+  const parseStart = (text: string) =>
+    text === 'earliest' || text === 'latest' ? text : parsed(integer(0, LONG_MAX), '--from')(text);
+  const command = tenantCommand(group, 'consume <name>', "print a topic's records, without a group")
+    .option('--from <start>', 'earliest, latest, or with --partition an offset', parseStart, 'earliest')
+    .option('--partition <index>', 'read only this partition', parsed(ID, '--partition'))
+    .option('--count <count>', 'stop after this many records', parsed(COUNT, '--count'))
+    .option('--follow', 'wait for more at the end')
+    .option('--key-separator <text>', 'print each key and this before its value')
+    .option('--json', 'print each record as a line of JSON')
+    .addHelpText(
+      'after',
+      examples('quorate topic consume orders --count 10', 'quorate topic consume orders --from latest --follow --json'),
+    );
+  withClientFlags(command).action(consume);
+}
+
+async function consume(name: string, options: ConsumeOptions): Promise<void> {
+  const { from, partition, follow = false } = options;
+  if (typeof from === 'number' && partition === undefined)
+    throw new SettingError('--from with an offset needs --partition');
+  const api = await AdminClient.open(options);
+  const route = inTenant(path`/v1/topics/${name}/messages:read`, options);
+  let start: object = partition === undefined ? { from } : { offsets: [{ partition, offset: from }] };
+  let leftCount = options.count ?? Infinity;
+  for (let servedMs = performance.now(); leftCount > 0;) {
+    const request = { ...start, waitMs: follow ? FOLLOW_WAIT_MS : END_WAIT_MS };
+    const { messages, offsets, skipped, errors } = await api.persist<TopicReadReply & { messages: Message[] }>(
+      'POST',
+      route,
+      request,
+    );
+    for (const gap of skipped)
+      process.stderr.write(
+        `quorate: partition ${gap.partition} no longer has offsets ${gap.fromOffset} to ${gap.toOffset - 1}\n`,
+      );
+    if (!(await print(Buffer.concat(messages.slice(0, leftCount).map((message) => lineOf(message, options)))))) return;
+    leftCount -= messages.length;
+    // Partitions that are added meanwhile are read from their start.
+    start = { offsets, ...(partition === undefined && { from: 'earliest' }) };
+    const [error] = errors;
+    if (error === undefined || messages.length > 0) servedMs = performance.now();
+    if (follow || messages.length > 0) continue;
+    if (error === undefined) return;
+    if (performance.now() - servedMs > ERROR_PATIENCE_MS)
+      throw new Error(`partition ${error.partition} cannot be read (${error.code})`);
+  }
+}
+
+/** A pipe gets the record's own bytes, and a terminal nothing that it would act on. */
+function lineOf(message: Message, { json, keySeparator }: ConsumeOptions): Buffer {
+  if (json) return Buffer.from(`${printable(JSON.stringify(message))}\n`);
+  const bytesOf = (text: string | null): Buffer => Buffer.from(text ?? '', message.encoding);
+  const [key, value] = [message.key, message.value].map((text) =>
+    process.stdout.isTTY ? Buffer.from(printable(bytesOf(text).toString())) : bytesOf(text),
+  );
+  return Buffer.concat([
+    ...(keySeparator === undefined ? [] : [key!, Buffer.from(keySeparator)]),
+    value!,
+    Buffer.from('\n'),
+  ]);
+}
