@@ -186,6 +186,29 @@ groups:
         annotations:
           summary: '{{ $labels.instance }} holds its busy tenants to under half of its time, for the sake of quiet ones.'
           runbook: docs/alerts.md#quoratebusytenantsslowed
+  - name: quorate-objects
+    rules:
+      - alert: QuorateObjectReadsFailing
+        expr: increase(quorate_object_read_failures_total[5m]) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: 'Objects of tenant {{ $labels.tenant }} cannot be read: {{ $labels.reason }}.'
+          runbook: docs/alerts.md#quorateobjectreadsfailing
+      - alert: QuorateTierUploadsBehind
+        expr: quorate_tier_lag_bytes > 0 and quorate_tier_lag_bytes >= quorate_tier_lag_bytes offset 30m
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.instance }} does not keep up with the uploads of tenant {{ $labels.tenant }}.'
+          runbook: docs/alerts.md#quoratetieruploadsbehind
+      - alert: QuorateObjectOrphans
+        expr: quorate_object_orphans > 0
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.instance }} cannot delete {{ $value }} objects that nothing refers to.'
+          runbook: docs/alerts.md#quorateobjectorphans
   - name: quorate-groups
     rules:
       - alert: QuorateGroupFallingBehind

@@ -405,6 +405,48 @@ tests:
       - expr: 'count by (instance) (ALERTS{alertname="QuorateBusyTenantsSlowed",alertstate="firing"})'
         eval_time: 20m
         exp_samples: [{ labels: '{instance="bad"}', value: 1 }]
+  - name: QuorateObjectReadsFailing
+    interval: 1m
+    input_series:
+      - series: 'quorate_object_read_failures_total{job="quorate",instance="bad",tenant="acme",reason="unavailable"}'
+        values: '0+1x60'
+      - series: 'quorate_object_read_failures_total{job="quorate",instance="good",tenant="acme",reason="unavailable"}'
+        values: '0x17 40x43'
+    promql_expr_test:
+      - expr: 'count by (instance) (ALERTS{alertname="QuorateObjectReadsFailing",alertstate="firing"})'
+        eval_time: 9m
+        exp_samples: []
+      - expr: 'count by (instance) (ALERTS{alertname="QuorateObjectReadsFailing",alertstate="firing"})'
+        eval_time: 20m
+        exp_samples: [{ labels: '{instance="bad"}', value: 1 }]
+  - name: QuorateTierUploadsBehind
+    interval: 1m
+    input_series:
+      - series: 'quorate_tier_lag_bytes{job="quorate",instance="bad",tenant="acme"}'
+        values: '1+5x120'
+      - series: 'quorate_tier_lag_bytes{job="quorate",instance="good",tenant="acme"}'
+        values: '900-5x120'
+    promql_expr_test:
+      - expr: 'count by (instance) (ALERTS{alertname="QuorateTierUploadsBehind",alertstate="firing"})'
+        eval_time: 80m
+        exp_samples: []
+      - expr: 'count by (instance) (ALERTS{alertname="QuorateTierUploadsBehind",alertstate="firing"})'
+        eval_time: 100m
+        exp_samples: [{ labels: '{instance="bad"}', value: 1 }]
+  - name: QuorateObjectOrphans
+    interval: 1m
+    input_series:
+      - series: 'quorate_object_orphans{job="quorate",instance="bad"}'
+        values: '3x120'
+      - series: 'quorate_object_orphans{job="quorate",instance="good"}'
+        values: '3x40 0x80'
+    promql_expr_test:
+      - expr: 'count by (instance) (ALERTS{alertname="QuorateObjectOrphans",alertstate="firing"})'
+        eval_time: 50m
+        exp_samples: []
+      - expr: 'count by (instance) (ALERTS{alertname="QuorateObjectOrphans",alertstate="firing"})'
+        eval_time: 70m
+        exp_samples: [{ labels: '{instance="bad"}', value: 1 }]
   - name: QuorateGroupFallingBehind
     interval: 1m
     input_series:

@@ -2,10 +2,13 @@ import type { Settings } from './schema.js';
 import { SettingError } from './setting-error.js';
 import { matching, restricted, type ValueType } from './values.js';
 
-export const objectStoreUrl = matching(
-  /^(?:s3:\/\/[a-z0-9][a-z0-9.-]{1,61}[a-z0-9](?:\/[\w-][\w.-]{0,99}){0,8}\/?|file:\/\/\/[^\0?#%]+)$/,
-  's3://BUCKET[/PREFIX], or file:///DIRECTORY',
-);
+export const objectStoreUrl: ValueType<string> = {
+  mayHoldSecret: true,
+  ...matching(
+    /^(?:s3:\/\/[a-z0-9][a-z0-9.-]{1,61}[a-z0-9](?:\/[\w-][\w.-]{0,99}){0,8}\/?|file:\/\/\/[^\0?#%]+)$/,
+    's3://BUCKET[/PREFIX], or file:///DIRECTORY',
+  ),
+};
 
 /** It is shown in DescribeConfigs, so a password in it is refused, and is not repeated in the refusal. */
 export const serviceUrl: ValueType<string> = {

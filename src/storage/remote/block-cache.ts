@@ -14,8 +14,8 @@ const INDEX_GROWTH = 3;
 export class Slot<Value = unknown> {
   value: Value | undefined;
   error: Error | undefined;
-  /** Nobody is known to need it again. */
-  isSpent = false;
+  /** It was loaded on a guess, a consumer stands at it, or nobody is known to need it again. */
+  use: 'ahead' | 'claimed' | 'spent' = 'ahead';
   /** Never rejects. */
   readonly settled: Promise<void>;
   settle!: () => void;
@@ -33,7 +33,7 @@ export class Slot<Value = unknown> {
   }
 }
 
-/** How much a load may displace: only what is spent, also another tenant's excess, or whatever has arrived. */
+/** How much a load may displace: only what is spent; also guesses and another tenant's excess; or whatever has arrived. */
 export type Urgency = 'ahead' | 'fetch' | 'seek';
 
 /** The remote blocks and indexes that a node holds or is loading, within a budget. Their memory is never written to. */
@@ -41,6 +41,7 @@ export class BlockCache {
   heldBytes = 0;
   /** Least recently used first. */
   private readonly slots = new Map<string, Slot>();
+  private indexBytes = 0;
   private readonly bytesByTenant = new Map<string, number>();
   private readonly readers = new Map<object, number>();
 
@@ -66,6 +67,9 @@ export class BlockCache {
     const known = this.find<RemoteIndex>(segment.key);
     if (known !== undefined) return known;
     const sizeBytes = INDEX_GROWTH * (segment.sizeBytes - segment.dataBytes);
+    // Otherwise the indexes of many waiting consumers could leave no room for any of their blocks.
+    const isInShare = (): boolean => this.indexBytes === 0 || this.indexBytes + sizeBytes <= this.bytesMax / 4;
+    if (!this.displace(source.tenant, sizeBytes, urgency, isInShare, isIndex)) return undefined;
     if (!this.makeRoom(source.tenant, sizeBytes, urgency)) return undefined;
     const slot = this.add<RemoteIndex>(segment.key, source.tenant, sizeBytes);
     fetchIndex(source, segment).then(
@@ -113,7 +117,7 @@ export class BlockCache {
   private add<Value>(name: string, tenant: string, sizeBytes: number): Slot<Value> {
     const slot = new Slot<Value>(tenant, sizeBytes, this.clock.monotonicMs());
     this.slots.set(name, slot);
-    this.account(tenant, sizeBytes);
+    this.account(name, tenant, sizeBytes);
     return slot;
   }
 
@@ -125,41 +129,56 @@ export class BlockCache {
 
   private refuse(slot: Slot, error: unknown): void {
     slot.error = error as Error;
-    slot.isSpent = true;
+    slot.use = 'spent';
     slot.touchedMs = this.clock.monotonicMs();
     slot.settle();
   }
 
-  /** Displacing what a consumer is about to take would have many consumers load the same blocks for ever. */
   private makeRoom(tenant: string, sizeBytes: number, urgency: Urgency): boolean {
+    // A batch that is too large for the budget is let in once half of that is free.
+    const neededBytes = urgency === 'ahead' ? sizeBytes : Math.min(sizeBytes, this.bytesMax / 2);
+    return this.displace(tenant, sizeBytes, urgency, () => this.heldBytes + neededBytes <= this.bytesMax);
+  }
+
+  /** Displacing what a consumer is about to take would have many consumers load the same blocks for ever. */
+  private displace(
+    tenant: string,
+    sizeBytes: number,
+    urgency: Urgency,
+    fits: () => boolean,
+    helps = (_name: string): boolean => true,
+  ): boolean {
     const nowMs = this.clock.monotonicMs();
     const bytesOf = (holder: string): number => this.bytesByTenant.get(holder) ?? 0;
-    // A batch that is larger than the whole budget is held with nothing but indexes beside it.
-    const isOversized = urgency !== 'ahead' && sizeBytes > this.bytesMax / 2;
-    const fits = (): boolean => this.heldBytes + (isOversized ? this.bytesMax / 2 : sizeBytes) <= this.bytesMax;
-    const displace = (mayGo: (slot: Slot) => boolean): boolean => {
+    const sweep = (mayGo: (slot: Slot) => boolean): boolean => {
       for (const [name, slot] of this.slots) {
         if (fits()) break;
-        if (!slot.isLoading && mayGo(slot)) this.remove(name, slot);
+        if (!slot.isLoading && helps(name) && mayGo(slot)) this.remove(name, slot);
       }
       return fits();
     };
-    if (displace((slot) => slot.isSpent || nowMs - slot.touchedMs > CLAIM_MS)) return true;
+    if (sweep((slot) => slot.use === 'spent' || nowMs - slot.touchedMs > CLAIM_MS)) return true;
     if (urgency === 'ahead') return false;
-    return displace(
-      (slot) => urgency === 'seek' || bytesOf(slot.tenant) - slot.sizeBytes > bytesOf(tenant) + sizeBytes,
+    return (
+      sweep((slot) => slot.use === 'ahead') ||
+      sweep((slot) => urgency === 'seek' || bytesOf(slot.tenant) - slot.sizeBytes > bytesOf(tenant) + sizeBytes)
     );
   }
 
   private remove(name: string, slot: Slot): void {
     this.slots.delete(name);
-    this.account(slot.tenant, -slot.sizeBytes);
+    this.account(name, slot.tenant, -slot.sizeBytes);
   }
 
-  private account(tenant: string, bytes: number): void {
+  private account(name: string, tenant: string, bytes: number): void {
     const total = (this.bytesByTenant.get(tenant) ?? 0) + bytes;
     this.heldBytes += bytes;
+    if (isIndex(name)) this.indexBytes += bytes;
     if (total === 0) this.bytesByTenant.delete(tenant);
     else this.bytesByTenant.set(tenant, total);
   }
+}
+
+function isIndex(name: string): boolean {
+  return !name.includes('#');
 }

@@ -48,13 +48,15 @@ export class RemoteReader {
     const segment = segments[at];
     if (segment === undefined || offset >= segment.endOffset)
       return gap(offset, Math.min(segments[at + 1]?.baseOffset ?? Infinity, localOffset, endOffset), segment);
-    const index = this.valueOf(this.cache.index(this.source, segment, 'fetch'));
+    const indexSlot = this.cache.index(this.source, segment, 'fetch');
+    const index = this.claim(indexSlot);
     if (index === undefined) return undefined;
     const first = indexHolding(index.blocks, offset);
     const streakBytes = this.cursors.get(offset) ?? 0;
     this.loadFrom(segments, at, first, localOffset, AHEAD_FACTOR * streakBytes);
     const slice = this.take(segment, index, first, offset, Math.min(endOffset, segment.endOffset), maxBytes);
     if (slice === undefined) return undefined;
+    if (slice.endOffset >= (index.blocks[first + 1]?.baseOffset ?? segment.endOffset)) indexSlot!.use = 'spent';
     this.cursors.delete(offset);
     this.cursors.set(slice.endOffset, streakBytes + slice.sizeBytes);
     if (this.cursors.size > CURSORS_MAX) this.cursors.delete(this.cursors.keys().next().value!);
@@ -74,7 +76,7 @@ export class RemoteReader {
     const slice: Slice = { chunks: [], sizeBytes: 0, endOffset: offset, pooled: undefined };
     for (let next = first; next < blocks.length; next++) {
       const slot = this.cache.block(key, blocks[next]!);
-      const batches = next === first ? this.valueOf(slot) : slot?.value;
+      const batches = next === first ? this.claim(slot) : slot?.value;
       if (batches === undefined) break;
       let from = 0;
       while (batchEndOffset(batches, from) <= offset) from += batchSizeBytes(batches, from);
@@ -87,7 +89,7 @@ export class RemoteReader {
         to += sizeBytes;
       }
       if (to > from) slice.chunks.push(batches.subarray(from, to));
-      slot!.isSpent = to === batches.length;
+      if (to > from) slot!.use = to === batches.length || slice.endOffset === endOffset ? 'spent' : 'claimed';
       // The search for a record that compaction has left looks at one chunk at a time.
       if (to < batches.length || batchIsThinned(slice.chunks[0]!, 0)) break;
     }
@@ -135,7 +137,8 @@ export class RemoteReader {
     }
   }
 
-  private valueOf<Value>(slot: Slot<Value> | undefined): Value | undefined {
+  private claim<Value>(slot: Slot<Value> | undefined): Value | undefined {
+    if (slot !== undefined && slot.error === undefined) slot.use = 'claimed';
     if (slot?.isLoading && !this.awaited.has(slot)) {
       this.awaited.add(slot);
       void slot.settled.then(this.arrived);
