@@ -6,6 +6,7 @@ import type { Partition } from '../partition/partition.js';
 import { bufferPool } from '../platform/buffer-pool.js';
 import { readSurvivors } from '../storage/compaction/survivors.js';
 import { DamageError } from '../storage/errors.js';
+import type { Slot } from '../storage/remote/block-cache.js';
 import type { Slice } from '../storage/tail.js';
 import type { Logger } from '../telemetry/logger.js';
 import type { ReplyFill } from './fetch-fill.js';
@@ -31,6 +32,7 @@ interface Found {
 /** One attempt at a fetch that has to wait: for the disk, or for a majority to confirm an offset out of range. */
 export class DiskFetch {
   private readonly finds: Found[] = [];
+  private readonly remoteBlocks: Slot[] = [];
 
   constructor(
     private readonly parts: DiskFetchParts,
@@ -80,6 +82,7 @@ export class DiskFetch {
 
   /** Call once the reply has been delivered, or is not wanted. */
   release(): void {
+    for (const block of this.remoteBlocks.splice(0)) block.release();
     for (const { slice } of this.finds) if (slice.pooled !== undefined) bufferPool.give(slice.pooled);
   }
 
@@ -106,7 +109,7 @@ export class DiskFetch {
       read.fail(ErrorCode.KafkaStorageError);
       return undefined;
     }
-    const found = await this.orFail(read, () => remote.read(read.offset, fill.endOffsetOf(read), allowance));
+    const found = await this.orFail(read, () => remote.read(read.offset, fill.endOffsetOf(read), allowance, this.remoteBlocks));
     fill.awaitsStore ||= found === undefined;
     if (found === undefined) return undefined;
     return {

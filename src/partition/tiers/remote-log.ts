@@ -1,7 +1,7 @@
 import { ObjectStoreError } from '../../objects/store.js';
 import { readSurvivors } from '../../storage/compaction/survivors.js';
 import type { Markers } from '../../storage/epochs.js';
-import type { BlockCache } from '../../storage/remote/block-cache.js';
+import type { BlockCache, Slot } from '../../storage/remote/block-cache.js';
 import { RemoteReader, type RemoteSlice } from '../../storage/remote/remote-reader.js';
 import { RemoteSeek } from '../../storage/remote/remote-seek.js';
 import type { SegmentStore } from '../../storage/remote/transfers.js';
@@ -71,16 +71,16 @@ export class RemoteLog {
 
   /**
    * As `readSurvivors`, for an offset below the local start. It never waits for the store: it resolves to undefined
-   * instead, and the partition's watchers are told when to try again.
+   * instead, and the partition's watchers are told when to try again. The caller releases what is added to `held`.
    */
-  async read(offset: number, endOffset: number, maxBytes: number): Promise<RemoteSlice | undefined> {
+  async read(offset: number, endOffset: number, maxBytes: number, held: Slot[]): Promise<RemoteSlice | undefined> {
     const { log } = this.partition;
     if (this.manifest === undefined) return void this.open();
     let aborted = NONE_ABORTED;
     const read = async (from: number, to: number, bytesMax: number): Promise<Slice> => {
       const { startOffset, compaction } = log.state;
       if (from < startOffset) {
-        const found = this.reader.read(this.manifest?.segments ?? [], startOffset, from, to, bytesMax);
+        const found = this.reader.read(this.manifest?.segments ?? [], startOffset, from, to, bytesMax, held);
         if (found === undefined || from < this.partition.firstOffset) throw NOT_HERE_YET;
         aborted = found.aborted;
         return found.slice;

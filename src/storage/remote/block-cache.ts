@@ -1,4 +1,5 @@
 import { ObjectStoreError } from '../../objects/store.js';
+import { bufferPool } from '../../platform/buffer-pool.js';
 import type { Clock } from '../../platform/clock.js';
 import type { Block, RemoteIndex, RemoteSegment } from './remote-segment.js';
 import { fetchBlocks, fetchIndex, type SegmentStore } from './transfers.js';
@@ -9,6 +10,7 @@ const CLAIM_MS = 5000;
 const FAILURE_MS = 250;
 /** Decoded, an index takes about this many times its stored size. */
 const INDEX_GROWTH = 3;
+const POOLED_BYTES_MIN = 3000;
 
 /** A block or an index that has been asked for. */
 export class Slot<Value = unknown> {
@@ -16,6 +18,10 @@ export class Slot<Value = unknown> {
   error: Error | undefined;
   /** It was loaded on a guess, a consumer stands at it, or nobody is known to need it again. */
   use: 'ahead' | 'claimed' | 'spent' = 'ahead';
+  /** Where a block lies, if that came from the pool. */
+  pooled: Buffer | undefined;
+  /** The cache, and whoever has borrowed the value. */
+  private holderCount = 1;
   /** Never rejects. */
   readonly settled: Promise<void>;
   settle!: () => void;
@@ -28,6 +34,15 @@ export class Slot<Value = unknown> {
     this.settled = new Promise((resolve) => (this.settle = resolve));
   }
 
+  /** Keeps the value's memory from being reused until `release`, which need never come. */
+  hold(): void {
+    this.holderCount++;
+  }
+
+  release(): void {
+    if (--this.holderCount === 0 && this.pooled !== undefined) bufferPool.give(this.pooled);
+  }
+
   get isLoading(): boolean {
     return this.value === undefined && this.error === undefined;
   }
@@ -36,7 +51,7 @@ export class Slot<Value = unknown> {
 /** How much a load may displace: only what is spent; also guesses and another tenant's excess; or whatever has arrived. */
 export type Urgency = 'ahead' | 'fetch' | 'seek';
 
-/** The remote blocks and indexes that a node holds or is loading, within a budget. Their memory is never written to. */
+/** The remote blocks and indexes that a node holds or is loading, within a budget. */
 export class BlockCache {
   heldBytes = 0;
   /** Least recently used first. */
@@ -88,8 +103,14 @@ export class BlockCache {
     const totalBytes = blocks.reduce((sum, { sizeBytes }) => sum + sizeBytes, 0);
     if (!this.makeRoom(source.tenant, totalBytes, urgency)) return false;
     const slots = blocks.map((block) => this.add<Buffer>(`${key}#${block.position}`, source.tenant, block.sizeBytes));
+    // Fresh memory for each block costs a replay more than its checksums do.
+    const allocate = (sizeBytes: number): Buffer => {
+      const isSnug = sizeBytes >= POOLED_BYTES_MIN && sizeBytes >= 0.7 * 2 ** Math.ceil(Math.log2(sizeBytes));
+      if (!isSnug) return Buffer.allocUnsafeSlow(sizeBytes);
+      return (slots[0]!.pooled = bufferPool.take(sizeBytes)).subarray(0, sizeBytes);
+    };
     const fillAll = async (): Promise<void> => {
-      for await (const bytes of fetchBlocks(source, key, blocks)) this.fill(slots.shift()!, bytes);
+      for await (const bytes of fetchBlocks(source, key, blocks, allocate)) this.fill(slots.shift()!, bytes);
     };
     fillAll().catch((error: unknown) => {
       // Damage to one block says nothing about those after it.
@@ -167,6 +188,7 @@ export class BlockCache {
 
   private remove(name: string, slot: Slot): void {
     this.slots.delete(name);
+    slot.release();
     this.account(name, slot.tenant, -slot.sizeBytes);
   }
 

@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { batchBaseOffset, stampBatch } from '../../../wire/batch.js';
 import { encodeBatch, splitBatches } from '../../../wire/records.js';
 import type { ByteRange, ObjectStore } from '../../objects/store.js';
-import { BlockCache } from './block-cache.js';
+import { BlockCache, type Slot } from './block-cache.js';
 import { RemoteReader } from './remote-reader.js';
 import { encodeIndex, type RemoteSegment, SegmentPlan } from './remote-segment.js';
 import type { SegmentStore } from './transfers.js';
@@ -50,6 +50,8 @@ class Consumer {
   offset = 0;
   readonly chunks: Buffer[] = [];
   private readonly reader: RemoteReader;
+  private readonly held: Slot[] = [];
+  private lent: Buffer[] = [];
 
   constructor(
     readonly log: ReturnType<typeof storedLog>,
@@ -59,24 +61,27 @@ class Consumer {
   }
 
   get isDone(): boolean {
-    return this.offset === this.log.batches.length;
+    return this.offset === this.log.batches.length && this.lent.length === 0;
   }
 
   fetch(maxBytes: number, segments = this.log.segments): void {
+    // The last slice is copied only now, after the other consumers have had their way with the cache.
+    this.chunks.push(...this.lent.splice(0).map((chunk) => Buffer.from(chunk)));
+    for (const slot of this.held.splice(0)) slot.release();
     const endOffset = this.log.batches.length;
-    const { slice } = (!this.isDone && this.reader.read(segments, endOffset, this.offset, endOffset, maxBytes)) || {};
-    this.chunks.push(...(slice?.chunks ?? []));
+    const { slice } = (this.offset < endOffset && this.reader.read(segments, endOffset, this.offset, endOffset, maxBytes, this.held)) || {};
+    this.lent = slice?.chunks ?? [];
     this.offset = slice?.endOffset ?? this.offset;
   }
 }
 
 test('any number of consumers get their logs whole through a cache that never passes its budget', async () => {
-  const sizes = fc.array(fc.array(fc.integer({ min: 0, max: 1500 }), { minLength: 1, maxLength: 25 }), {
+  const sizes = fc.array(fc.array(fc.integer({ min: 0, max: 4000 }), { minLength: 1, maxLength: 25 }), {
     minLength: 1,
     maxLength: 5,
   });
   const limits = fc.record({
-    cacheBytes: fc.integer({ min: 8000, max: 50_000 }),
+    cacheBytes: fc.integer({ min: 12_000, max: 50_000 }),
     maxBytes: fc.integer({ min: 1, max: 4000 }),
   });
   const property = fc.asyncProperty(

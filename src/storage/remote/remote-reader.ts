@@ -35,7 +35,8 @@ export class RemoteReader {
 
   /**
    * As `Log.read`, for an offset below `localOffset`. Undefined if the batches are not here yet, or the store is
-   * away. Throws if the store says that they are missing or damaged.
+   * away. Throws if the store says that they are missing or damaged. The slots that the slice lies in are
+   * held and added to `held`.
    */
   read(
     segments: readonly RemoteSegment[],
@@ -43,6 +44,7 @@ export class RemoteReader {
     offset: number,
     endOffset: number,
     maxBytes: number,
+    held: Slot[],
   ): RemoteSlice | undefined {
     const at = indexHolding(segments, offset);
     const segment = segments[at];
@@ -54,7 +56,7 @@ export class RemoteReader {
     const first = indexHolding(index.blocks, offset);
     const streakBytes = this.cursors.get(offset) ?? 0;
     this.loadFrom(segments, at, first, localOffset, AHEAD_FACTOR * streakBytes);
-    const slice = this.take(segment, index, first, offset, Math.min(endOffset, segment.endOffset), maxBytes);
+    const slice = this.take(segment, index, first, offset, Math.min(endOffset, segment.endOffset), maxBytes, held);
     if (slice === undefined) return undefined;
     if (slice.endOffset >= (index.blocks[first + 1]?.baseOffset ?? segment.endOffset)) indexSlot!.use = 'spent';
     this.cursors.delete(offset);
@@ -72,6 +74,7 @@ export class RemoteReader {
     offset: number,
     endOffset: number,
     maxBytes: number,
+    held: Slot[],
   ): Slice | undefined {
     const slice: Slice = { chunks: [], sizeBytes: 0, endOffset: offset, pooled: undefined };
     for (let next = first; next < blocks.length; next++) {
@@ -88,8 +91,11 @@ export class RemoteReader {
         slice.endOffset = Math.min(batchEndOffset(batches, to), endOffset);
         to += sizeBytes;
       }
-      if (to > from) slice.chunks.push(batches.subarray(from, to));
-      if (to > from) slot!.use = to === batches.length || slice.endOffset === endOffset ? 'spent' : 'claimed';
+      if (to === from) break;
+      slice.chunks.push(batches.subarray(from, to));
+      slot!.hold();
+      held.push(slot!);
+      slot!.use = to === batches.length || slice.endOffset === endOffset ? 'spent' : 'claimed';
       // The search for a record that compaction has left looks at one chunk at a time.
       if (to < batches.length || batchIsThinned(slice.chunks[0]!, 0)) break;
     }

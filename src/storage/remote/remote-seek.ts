@@ -82,6 +82,7 @@ export class RemoteSeek {
 }
 
 async function settledValue<Value>(slot: Slot<Value> | undefined): Promise<Value> {
+  slot?.hold();
   await slot?.settled;
   if (slot?.value !== undefined) return slot.value;
   throw slot?.error ?? new ObjectStoreError('unavailable', 'the cache is full of blocks that have yet to arrive');

@@ -28,6 +28,7 @@ export async function* fetchBlocks(
   source: SegmentStore,
   key: string,
   blocks: readonly Block[],
+  allocate = (sizeBytes: number): Buffer => Buffer.allocUnsafeSlow(sizeBytes),
 ): AsyncGenerator<Buffer> {
   const last = blocks.at(-1)!;
   let next = 0;
@@ -41,7 +42,7 @@ export async function* fetchBlocks(
       source.readBytes.value += chunk.length;
       for (let at = 0; at < chunk.length;) {
         const { sizeBytes, crc, baseOffset } = blocks[next]!;
-        target ??= Buffer.allocUnsafeSlow(sizeBytes);
+        target ??= allocate(sizeBytes);
         const copied = chunk.copy(target, filled, at);
         at += copied;
         if ((filled += copied) < sizeBytes) break;
