@@ -1,4 +1,5 @@
 // A topic ten times its local retention, replayed whole, beside plain reads of the same objects from the same store.
+import { cpus } from 'node:os';
 import { join } from 'node:path';
 import { call } from '../../compat-tests/chaos/rig/call.js';
 import { Probe, succeeded } from '../../compat-tests/support/probe.js';
@@ -108,11 +109,15 @@ async function measure(
   };
   const readers = [replay, ...STREAM_COUNTS.map((count) => () => readPlainly(store, objects, count))];
   const speeds = readers.map((): number[] => []);
+  const busyShares: number[] = [];
   // In turns, so that the machine's moods touch both alike. The first round only warms up.
   for (let round = 0; round <= options.pace.runCount; round++) {
     for (const [at, read] of readers.entries()) {
       const startMs = performance.now();
+      const idleBefore = idleMs();
       const bytes = await read();
+      if (round > 0 && read === replay)
+        busyShares.push(1 - (idleMs() - idleBefore) / cpus().length / (performance.now() - startMs));
       if (round > 0) speeds[at]!.push(bytes / 1000 / (performance.now() - startMs));
     }
   }
@@ -125,6 +130,7 @@ async function measure(
       quorate,
     })),
     { name: `${name}: replay`, unit: 'MB/s', quorate: replayed },
+    { name: `${name}: replay, the machine's CPU`, unit: '%', quorate: 100 * median(busyShares) },
     { name: `${name}: replay, of the faster plain read`, unit: '%', quorate: (100 * replayed) / Math.max(...plain) },
   ];
 }
@@ -138,4 +144,8 @@ async function readPlainly(store: ObjectStore, objects: readonly ObjectFacts[], 
   };
   await Promise.all(range(streamCount).map(stream));
   return bytes;
+}
+
+function idleMs(): number {
+  return cpus().reduce((sum, { times }) => sum + times.idle, 0);
 }

@@ -109,7 +109,9 @@ export class DiskFetch {
       read.fail(ErrorCode.KafkaStorageError);
       return undefined;
     }
-    const found = await this.orFail(read, () => remote.read(read.offset, fill.endOffsetOf(read), allowance, this.remoteBlocks));
+    const found = await this.orFail(read, () =>
+      remote.read(read.offset, fill.endOffsetOf(read), allowance, this.remoteBlocks),
+    );
     fill.awaitsStore ||= found === undefined;
     if (found === undefined) return undefined;
     return {

@@ -10,8 +10,8 @@ import { encodeIndex, type RemoteSegment, SegmentPlan } from './remote-segment.j
 import type { SegmentStore } from './transfers.js';
 
 const BLOCK_BYTES = 1000;
-/** It stands still, so no claim on a block ever lapses. */
-const clock = { monotonicMs: () => 0 };
+let nowMs = 0;
+const clock = { monotonicMs: () => nowMs };
 
 /** A log of one-record batches, cut into objects. */
 function storedLog(name: string, sizesBySegment: readonly (readonly number[])[], tenant = 'acme') {
@@ -69,7 +69,9 @@ class Consumer {
     this.chunks.push(...this.lent.splice(0).map((chunk) => Buffer.from(chunk)));
     for (const slot of this.held.splice(0)) slot.release();
     const endOffset = this.log.batches.length;
-    const { slice } = (this.offset < endOffset && this.reader.read(segments, endOffset, this.offset, endOffset, maxBytes, this.held)) || {};
+    const { slice } =
+      (this.offset < endOffset && this.reader.read(segments, endOffset, this.offset, endOffset, maxBytes, this.held)) ||
+      {};
     this.lent = slice?.chunks ?? [];
     this.offset = slice?.endOffset ?? this.offset;
   }
@@ -94,6 +96,7 @@ test('any number of consumers get their logs whole through a cache that never pa
         for (const consumer of consumers) consumer.fetch(maxBytes);
         expect(cache.heldBytes).toBeLessThanOrEqual(cacheBytes);
         await nextTurn();
+        nowMs += 20;
       }
       for (const { chunks, log } of consumers)
         expect(Buffer.concat(chunks).equals(Buffer.concat(log.batches))).toBe(true);

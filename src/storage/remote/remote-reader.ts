@@ -58,7 +58,8 @@ export class RemoteReader {
     this.loadFrom(segments, at, first, localOffset, AHEAD_FACTOR * streakBytes);
     const slice = this.take(segment, index, first, offset, Math.min(endOffset, segment.endOffset), maxBytes, held);
     if (slice === undefined) return undefined;
-    if (slice.endOffset >= (index.blocks[first + 1]?.baseOffset ?? segment.endOffset)) indexSlot!.use = 'spent';
+    // A claim on a block is of no use without the index.
+    if (held.at(-1)!.use === 'spent') indexSlot!.use = 'spent';
     this.cursors.delete(offset);
     this.cursors.set(slice.endOffset, streakBytes + slice.sizeBytes);
     if (this.cursors.size > CURSORS_MAX) this.cursors.delete(this.cursors.keys().next().value!);
