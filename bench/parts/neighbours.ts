@@ -18,7 +18,6 @@ const PARTITION_COUNT = 3;
 /** Each flood runs this long before the quiet client's latencies count. */
 const LEAD_IN_MS = 1000;
 const WARM_MS = 700;
-const KAFKA_WARM_MS_MAX = 45_000;
 /** The generator stands for other machines, so it gets only the CPU time that nobody else wants. */
 const LOWEST_PRIORITY = ['chrt', '--idle', '0'];
 /** The quiet client's own garbage collections would count as the brokers' latency. */
@@ -65,6 +64,7 @@ async function measure(host: Host, options: Options, workDir: string, record: Re
       return { ...figures, ...(await loud.ask({})) };
     };
     const report = async (title: string, flood?: FloodName, isLimited = false) => {
+      console.log(`${host.name}: ${title}`);
       await syncFileSystem(workDir);
       const { produceP99Ms, deliveryP99Ms, errorCount, perSecond } = await trial(LEAD_IN_MS, options.pace.runMs, flood);
       record(`${title}: produce p99`, 'ms', produceP99Ms);
@@ -77,7 +77,7 @@ async function measure(host: Host, options: Options, workDir: string, record: Re
 
     // The backlog is its own user's alone.
     for (const flood of options.floods) await trial(0, WARM_MS, flood, flood === 'backlog' ? flood : 'warm');
-    await untilCompiled(host, KAFKA_WARM_MS_MAX, () => trial(0, WARM_MS, 'tiny', 'warm'));
+    await untilCompiled(host, options.pace.warmMsMax, () => trial(0, WARM_MS, 'tiny', 'warm'));
     await report('alone');
     for (const mode of options.quotaModes) {
       for (const flood of options.floods) {
