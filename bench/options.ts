@@ -22,6 +22,7 @@ const PART_NAMES = [
   'tenants',
   'scrape',
   'tiers',
+  'payloads',
   'soak',
 ] as const;
 export type PartName = (typeof PART_NAMES)[number];

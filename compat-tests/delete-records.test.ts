@@ -76,7 +76,7 @@ describe.each(SHAPES)('on $shape', ({ nodeCount }) => {
     const { probe, nodes } = deployment;
     const settings = { 'segment.bytes': MiB };
     const [all, some] = [await sixRecords(probe), await probe.createTopic(uniqueName('deleting'), 1, settings)];
-    for (const _ of range(12)) await probe.append(some, batchOf(['x'.repeat(400_000), 'y'.repeat(400_000)]));
+    for (const _ of range(6)) await probe.append(some, batchOf(range(4).map(() => 'x'.repeat(250_000))));
     const sizeOn = async (nodeId: number, { topic }: TopicPartition) => {
       const { results } = await (
         await probe.clientOf(nodeId)
@@ -89,7 +89,7 @@ describe.each(SHAPES)('on $shape', ({ nodeCount }) => {
     for (const { nodeId } of nodes)
       await waitFor(
         'the space to be freed',
-        async () => (await sizeOn(nodeId, all)) === 0 && (await sizeOn(nodeId, some)) < 6 * MiB,
+        async () => (await sizeOn(nodeId, all)) === 0 && (await sizeOn(nodeId, some)) < 4 * MiB,
       );
     await Promise.all(nodes.map((node) => node.kill()));
     await Promise.all(nodes.map((node) => node.restart()));

@@ -8,7 +8,7 @@ import { Produce } from '../wire/generated/produce.js';
 import { uniqueName, useDeployment } from './support/deployment.js';
 import { scrape } from './support/metrics.js';
 import { produce, produceRequest } from './support/requests.js';
-import { batchOf, range } from './support/values.js';
+import { batchOf, bulkOf, range } from './support/values.js';
 
 const MB = 1_000_000;
 
@@ -53,7 +53,7 @@ test.each([
 ])('frames that claim $claim and send little take no memory, and hold up nobody', async ({ sizeBytes }) => {
   const { probe } = deployment;
   const to = await probe.createTopic(uniqueName('claims'));
-  const large = batchOf([Buffer.alloc(900_000)]);
+  const large = bulkOf(900_000);
   await probe.append(to, large);
   const before = await scrape(deployment.node(0));
 
@@ -89,7 +89,7 @@ test('a request that arrives a byte at a time is served', async () => {
 test('a request larger than the memory budget is served', async () => {
   const { probe } = deployment;
   const { topic } = await probe.createTopic(uniqueName('huge'), 80);
-  const records = batchOf([Buffer.alloc(MB)]);
+  const records = bulkOf(MB);
   const topicData = [{ name: topic, partitionData: range(80).map((index) => ({ index, records })) }];
 
   const { responses } = await (await probe.connect()).send(Produce, 9, { acks: -1, timeoutMs: 60_000, topicData });

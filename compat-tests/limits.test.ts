@@ -9,7 +9,7 @@ import { Produce } from '../wire/generated/produce.js';
 import { uniqueName, useDeployment } from './support/deployment.js';
 import { scrape } from './support/metrics.js';
 import { produce, produceRequest } from './support/requests.js';
-import { batchOf, first, range } from './support/values.js';
+import { batchOf, bulkOf, first, range } from './support/values.js';
 import { createWriteGate } from './support/write-gate/gate.js';
 
 const MB = 1e6;
@@ -21,7 +21,7 @@ describe('a node on its defaults', () => {
     const { probe } = deployment;
     const node = deployment.node(0);
     const { topic } = await probe.createTopic(uniqueName('backlog'), 60);
-    for (const partition of range(60)) await probe.append({ topic, partition }, batchOf([Buffer.alloc(0.9 * MB)]));
+    for (const partition of range(60)) await probe.append({ topic, partition }, bulkOf(0.9 * MB));
     await node.terminate();
     await node.restart();
     await probe.waitUntilServed(topic);
@@ -67,7 +67,7 @@ describe('a node with few file descriptors', () => {
       'connections to be dropped',
       async () => Number((await scrape(deployment.node(0))).get(dropped)) >= 150,
     );
-    expect(await produce(client, to, batchOf([Buffer.alloc(0.5 * MB)]))).toMatchObject({ errorCode: ErrorCode.None });
+    expect(await produce(client, to, bulkOf(0.5 * MB))).toMatchObject({ errorCode: ErrorCode.None });
   });
 });
 
@@ -78,7 +78,7 @@ describe('a node whose disk has stalled', async () => {
   test('times out the produces that find no room, and stores only those that it had appended', async () => {
     const { probe } = deployment;
     const to = await probe.createTopic(uniqueName('stalled'));
-    const request = { ...produceRequest(to, batchOf([Buffer.alloc(MB)])), timeoutMs: 200 };
+    const request = { ...produceRequest(to, bulkOf(MB)), timeoutMs: 200 };
     await gate.order({ hold: ['segments'] });
 
     const clients = await Promise.all(range(12).map(() => probe.connect()));

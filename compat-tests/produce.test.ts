@@ -82,7 +82,7 @@ const BAD_BATCHES: [name: string, records: Buffer | null, errorCode: ErrorCode, 
     withBody(compression, Buffer.from('this is not compressed at all')),
     ErrorCode.InvalidRecord,
   ]),
-  ['a batch over message.max.bytes', batchOf([Buffer.alloc(1_100_000)]), ErrorCode.MessageTooLarge],
+  ['a batch over message.max.bytes', batchOf(Array<Buffer>(11).fill(Buffer.alloc(100_000))), ErrorCode.MessageTooLarge],
   [
     'a small batch that inflates to 500 MB',
     withBody(Compression.Gzip, Buffer.concat(Array(500).fill(gzipSync(Buffer.alloc(1e6))))),

@@ -21,7 +21,7 @@ import { succeeded } from './support/probe.js';
 import { quotasAt, setQuotas } from './support/quotas.js';
 import { commitOffset, produce, produceRequest } from './support/requests.js';
 import { createUser, probeAs } from './support/users.js';
-import { batchOf, first, range, settlesWithin } from './support/values.js';
+import { batchOf, bulkOf, first, range, settlesWithin } from './support/values.js';
 
 const KB = 1000;
 
@@ -268,8 +268,8 @@ describe('three nodes', () => {
     const partitions = await probe.partitionsOf((await probe.createTopic(uniqueName('full'), 3)).topic);
     const full = first(partitions);
     const producer = { ...(await probe.newProducer()), baseSequence: 0 };
-    const large = batchOf([Buffer.alloc(900 * KB)], producer);
-    await probe.append(full, ...range(2).map(() => batchOf([Buffer.alloc(900 * KB)])), large);
+    const large = bulkOf(900 * KB, producer);
+    await probe.append(full, ...range(2).map(() => bulkOf(900 * KB)), large);
     await limit(nodes, { 'storage.bytes': '2MB' });
     await untilUsage(nodes, 'storage.bytes', (bytes) => bytes >= 2700 * KB);
 

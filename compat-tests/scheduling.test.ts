@@ -8,7 +8,7 @@ import { succeeded } from './support/probe.js';
 import { quotasAt, setQuotas } from './support/quotas.js';
 import { batchesIn, fetchFrom, produce } from './support/requests.js';
 import { createUser, probeAs } from './support/users.js';
-import { batchOf, first, range } from './support/values.js';
+import { batchOf, bulkOf, first, range } from './support/values.js';
 
 const BATCH_COUNT = 100;
 const deployment = useDeployment(3, {
@@ -31,7 +31,7 @@ test("beside a quiet tenant, a flood's writes and reads wait for their turns, an
   // It is company on the flood's node, wherever its own partition is led.
   await quiet.clientOf(nodeId).then((each) => fetchFrom(each, notes, 0));
 
-  const batch = batchOf([Buffer.alloc(500_000)]);
+  const batch = bulkOf(500_000);
   const [written] = await Promise.all([
     Promise.all(range(BATCH_COUNT).map(() => produce(client, logs, batch))),
     quiet.append(notes, batchOf(['note'])),

@@ -10,6 +10,7 @@ import {
   BatchField,
   BatchFlag,
   batchFlags,
+  batchHasReferences,
   batchLastOffsetDelta,
   batchMaxTimestamp,
   batchProducerEpoch,
@@ -39,8 +40,7 @@ export function checkBatch(
   batch: Buffer,
   rules: BatchRules,
 ): BatchRefusal | undefined | Promise<BatchRefusal | Buffer> {
-  const refusal =
-    checkEnvelope(batch, rules) ?? checkAttributes(batch, rules) ?? checkNumbering(batch) ?? checkProducer(batch);
+  const refusal = checkEnvelope(batch, rules) ?? checkHeader(batch, rules);
   if (refusal !== undefined) return refusal;
   if (batchCompression(batch, 0) === Compression.None) {
     return conclude(batch, checkRecords(batch, batch, BATCH_HEADER_BYTES, rules));
@@ -48,6 +48,11 @@ export function checkBatch(
   const outcome = runNow(batch, { kind: 'check', rules }, rules.uncompressedBytesMax, rules.loopBytesMax);
   if (outcome === undefined) return checkLater(batch, rules);
   return outcome.refusal ?? conclude(batch, outcome.result);
+}
+
+/** What can be told from the header alone. */
+export function checkHeader(header: Buffer, rules: BatchRules): BatchRefusal | undefined {
+  return checkAttributes(header, rules) ?? checkNumbering(header) ?? checkProducer(header);
 }
 
 async function checkLater(batch: Buffer, callerRules: BatchRules): Promise<BatchRefusal | Buffer> {
@@ -81,7 +86,7 @@ function checkEnvelope(batch: Buffer, rules: BatchRules): BatchRefusal | undefin
   }
   if (sizeBytes > rules.batchBytesMax) {
     const message = `The batch has ${sizeBytes} bytes, and the limit is ${rules.batchBytesMax}`;
-    return { errorCode: ErrorCode.MessageTooLarge, message };
+    return { errorCode: ErrorCode.MessageTooLarge, message, mayHoldPayloads: true };
   }
   if (!batchCrcMatches(batch, 0)) return { errorCode: ErrorCode.CorruptMessage, message: 'The batch fails its CRC' };
   return undefined;
@@ -97,6 +102,7 @@ function checkAttributes(batch: Buffer, rules: BatchRules): BatchRefusal | undef
     return { errorCode: ErrorCode.UnsupportedCompressionType, message: 'zstd needs Produce version 7 or later' };
   }
   if (flags & BatchFlag.Control) return invalidRecord('Only a broker may write a control batch');
+  if (batchHasReferences(batch, 0)) return invalidRecord('Only a broker may write a reference to a payload');
   if (flags & BatchFlag.DeleteHorizon) return invalidRecord('Only a broker may set a delete horizon');
   if (flags & BatchFlag.LogAppendTime) {
     return { errorCode: ErrorCode.InvalidTimestamp, message: 'Only a broker may set the log append time' };

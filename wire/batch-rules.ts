@@ -7,6 +7,8 @@ export interface BatchRules {
   readonly uncompressedBytesMax: number;
   /** A batch that inflates to more is checked on the other thread, even if it would otherwise be small enough. */
   readonly loopBytesMax?: number;
+  /** A batch with a larger value is refused as one that `mayHoldPayloads`. */
+  readonly valueBytesMax?: number | undefined;
   /** Inclusive bounds on each record's time. A record with no time (-1) always passes. */
   readonly timestampMinMs: number;
   readonly timestampMaxMs: number;
@@ -32,6 +34,8 @@ export interface BatchRefusal {
   readonly message: string;
   /** The well-formed records that break a rule of the topic, so that the client can tell them from the rest. */
   readonly recordErrors?: readonly RecordError[];
+  /** It was refused for its size or that of a value, and might pass with its large values taken out. */
+  readonly mayHoldPayloads?: boolean;
 }
 
 /** Clients do not retry this code, unlike CorruptMessage: it is for bytes that would be just as wrong a second time. */

@@ -34,6 +34,9 @@ export const BatchFlag = {
   DeleteHorizon: 0x40,
 } as const;
 
+/** In the high byte of the attributes, which Kafka leaves unused: some values are references. See references.ts. */
+export const REFERENCES_FLAG = 0x40;
+
 export const Compression = { None: 0, Gzip: 1, Snappy: 2, Lz4: 3, Zstd: 4 } as const;
 export type Compression = (typeof Compression)[keyof typeof Compression];
 
@@ -100,6 +103,10 @@ export function batchIsTransactional(buffer: Buffer, at: number): boolean {
 
 export function batchIsControl(buffer: Buffer, at: number): boolean {
   return (batchFlags(buffer, at) & BatchFlag.Control) !== 0;
+}
+
+export function batchHasReferences(buffer: Buffer, at: number): boolean {
+  return (buffer[at + BatchField.Attributes]! & REFERENCES_FLAG) !== 0;
 }
 
 /** If so, the max timestamp is the time of every record in the batch. */

@@ -28,6 +28,7 @@ export function checkRecords(batch: Buffer, records: Buffer, start: number, rule
   const latestMs = Math.min(rules.timestampMaxMs, Number.MAX_SAFE_INTEGER);
   const recordsEnd = records.length;
   const { routing } = rules;
+  const valueBytesMax = rules.valueBytesMax ?? recordsEnd;
   let maxTimestampMs = NO_TIMESTAMP;
   let breaches: Breaches | undefined;
 
@@ -50,9 +51,9 @@ export function checkRecords(batch: Buffer, records: Buffer, start: number, rule
       const home = stablePartitionOf(records, position - keyBytes, position, routing);
       if (home !== routing.index) return refuse(index, `has a key that key.routing=stable puts in partition ${home}`);
     }
-    if (keyBytes < NULL_LENGTH || skipBytes(records, end) < NULL_LENGTH) {
-      return refuse(index, 'has a key or value that does not fit');
-    }
+    const valueBytes = keyBytes < NULL_LENGTH ? BROKEN : skipBytes(records, end);
+    if (valueBytes < NULL_LENGTH) return refuse(index, 'has a key or value that does not fit');
+    if (valueBytes > valueBytesMax) return largeValue(index, valueBytes, valueBytesMax);
     if (keyBytes === NULL_LENGTH && rules.requireKeys) (breaches ??= new Breaches()).noKey(index);
     else if (isUntimely) (breaches ??= new Breaches()).untimely(index, timestampMs, earliestMs, latestMs);
 
@@ -124,6 +125,11 @@ function varlong(records: Buffer, end: number): number {
 
 function refuse(index: number, problem: string): BatchRefusal {
   return invalidRecord(`Record ${index} ${problem}`);
+}
+
+function largeValue(index: number, sizeBytes: number, bytesMax: number): BatchRefusal {
+  const message = `Record ${index} has a value of ${sizeBytes} bytes, and the limit is ${bytesMax}`;
+  return { errorCode: ErrorCode.MessageTooLarge, message, mayHoldPayloads: true };
 }
 
 /** The records that break a rule of the topic. As in Kafka, a bad time decides the error code. */

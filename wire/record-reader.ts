@@ -2,10 +2,12 @@ import {
   batchBaseOffset,
   batchBaseTimestamp,
   batchHasLogAppendTime,
+  batchHasReferences,
   batchMaxTimestamp,
   batchRecordCount,
 } from './batch.js';
 import { MalformedMessageError, Reader } from './reader.js';
+import { decodeReference, type Reference, REFERENCE_RECORD } from './references.js';
 
 export interface RecordHeader {
   readonly key: string;
@@ -21,6 +23,8 @@ export interface DecodedRecord extends RecordPosition {
   readonly key: Buffer | null;
   readonly value: Buffer | null;
   readonly headers: RecordHeader[];
+  /** Of a value that lies in the object store. `value` is then only the reference's own bytes, which no client may see. */
+  readonly reference?: Reference;
 }
 
 /** Steps through the uncompressed records of a batch, reading no more of each than it is asked for. */
@@ -33,6 +37,8 @@ class RecordCursor {
   private readonly appendTimeMs: number | undefined;
   private recordsLeft: number;
   private recordEnd = 0;
+  private readonly mayRefer: boolean;
+  private refers = false;
 
   constructor(batch: Buffer, records: Buffer, count = batchRecordCount(batch, 0)) {
     this.reader = new Reader(records);
@@ -40,6 +46,7 @@ class RecordCursor {
     this.baseTimestampMs = batchBaseTimestamp(batch, 0);
     this.appendTimeMs = batchHasLogAppendTime(batch, 0) ? batchMaxTimestamp(batch, 0) : undefined;
     this.recordsLeft = count;
+    this.mayRefer = batchHasReferences(batch, 0);
   }
 
   next(): boolean {
@@ -48,7 +55,7 @@ class RecordCursor {
     reader.skip(this.recordEnd - reader.position);
     const sizeBytes = reader.varint();
     this.recordEnd = reader.position + sizeBytes;
-    reader.skip(1);
+    this.refers = reader.int8() === REFERENCE_RECORD && this.mayRefer;
     const createTimeMs = this.baseTimestampMs + reader.varlong();
     this.timestampMs = this.appendTimeMs ?? createTimeMs;
     this.offset = this.baseOffset + reader.varint();
@@ -65,7 +72,8 @@ class RecordCursor {
     if (this.reader.position !== this.recordEnd) {
       throw new MalformedMessageError(`the record at offset ${this.offset} does not match its length`);
     }
-    return { offset: this.offset, timestampMs: this.timestampMs, key, value, headers };
+    const record = { offset: this.offset, timestampMs: this.timestampMs, key, value, headers };
+    return this.refers ? { ...record, reference: decodeReference(value!) } : record;
   }
 
   private bytes(): Buffer | null {

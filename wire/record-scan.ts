@@ -43,6 +43,11 @@ export class RecordScan {
     this.keyAt = this.position;
   }
 
+  /** They mean something only in a batch with references. */
+  get attributes(): number {
+    return this.records[this.timestampAt - 1]!;
+  }
+
   /** Whether the record has a key and no value. */
   get isTombstone(): boolean {
     return this.keyBytes >= 0 && this.toValue() < 0;

@@ -1,7 +1,6 @@
 // What each flood says on one connection. All ignore throttle times.
-import { randomBytes } from 'node:crypto';
 import { produceRequest } from '../../compat-tests/support/requests.js';
-import { batchOf, first, range } from '../../compat-tests/support/values.js';
+import { batchOf, bulkOf, first, range } from '../../compat-tests/support/values.js';
 import { decodeResponseFrame, encodeRequestFrame } from '../../scripts/cluster/wire-client.js';
 import { batchSizeBytes, Compression } from '../../wire/batch.js';
 import { ErrorCode } from '../../wire/errors.js';
@@ -57,7 +56,7 @@ export const FLOODS = {
     title: 'large produces',
     unit: 'MB/s',
     connectionsPerPartition: 4,
-    converse: (target) => repeating(target, [batchOf([randomBytes(MB)])], 5, 1),
+    converse: (target) => repeating(target, [bulkOf(MB)], 5, 1),
   },
 } satisfies Record<string, Flood>;
 

@@ -8,7 +8,7 @@ import { DeleteTopics } from '../../wire/generated/delete-topics.js';
 import { QUICK_GROUPS } from '../support/deployment.js';
 import { Member } from '../support/member.js';
 import { Probe, succeeded } from '../support/probe.js';
-import { batchOf, first, range } from '../support/values.js';
+import { batchOf, bulkOf, first, range } from '../support/values.js';
 import { fill, intactOffsets, largeText } from './rig/filled-topic.js';
 import { metric } from './rig/inspect.js';
 import { MIB, SmallDisk } from './rig/small-disk.js';
@@ -62,7 +62,7 @@ test('its own data takes a node through the watermarks in order, and a deletion 
   const small = await useSmallNode();
   const { probe, node, disk } = small;
   const bulk = await probe.createTopic('bulk');
-  const write = async () => (await probe.produce(bulk, batchOf([Buffer.alloc(MIB / 2)]))).errorCode;
+  const write = async () => (await probe.produce(bulk, bulkOf(MIB / 2))).errorCode;
 
   const seen = new Set([await small.watermark()]);
   let errorCode = await write();

@@ -6,6 +6,7 @@ import { first } from '../support/values.js';
 import { Archive, ARCHIVE, ARCHIVE_CONFIG } from './clients/archive.js';
 import { Group } from './clients/consumers.js';
 import { Copiers } from './clients/copiers.js';
+import { Gallery, GALLERY, GALLERY_CONFIG } from './clients/gallery.js';
 import { COPY_TOPIC, History, LIBRARIES, PARTITION_COUNT, TOPIC } from './clients/history.js';
 import { observe } from './clients/observer.js';
 import { runProducers } from './clients/producers.js';
@@ -52,6 +53,7 @@ export class Stage {
   readonly groups: Group[];
   readonly copiers: Copiers;
   readonly archive = new Archive(this);
+  readonly gallery = new Gallery(this);
   /** Goes around the tap, so it must never produce or commit. It needs every node to be awake. */
   readonly probe: Probe;
   readonly #producing = new AbortController();
@@ -100,6 +102,8 @@ export class Stage {
     for (const topic of [TOPIC, COPY_TOPIC]) await this.probe.createTopic(topic, PARTITION_COUNT);
     await this.probe.createTopic(ARCHIVE.topic, 1, ARCHIVE_CONFIG);
     this.archive.start();
+    await this.probe.createTopic(GALLERY.topic, 1, GALLERY_CONFIG);
+    this.gallery.start();
     const report = (error: unknown) => this.history.violated('client failed', String(error));
     this.#producers = runProducers(this.#clientParts()).catch(report);
     for (const node of this.nodes) void observe(node.address, this.history, this.#observing.signal).catch(report);
@@ -110,7 +114,7 @@ export class Stage {
     let isDone = false;
     void this.#producers?.then(() => (isDone = true));
     await waitFor('the producers to finish', () => isDone);
-    await this.archive.stop();
+    await Promise.all([this.archive.stop(), this.gallery.stop()]);
   }
 
   async stopClients(): Promise<void> {

@@ -17,6 +17,8 @@ const REQUESTS: Record<string, { body?: object; query?: string }> = {
   },
   'POST /v1/groups/:group/offsets:reset': { body: { topic: NAME, offset: 0 } },
   'POST /v1/groups/:group/dead-letters:skip': { body: { all: true } },
+  'POST /v1/topics/:topic/uploads': { body: { sizeBytes: 1, sha256: '0'.repeat(64) } },
+  'POST /v1/topics/:topic/messages:publish': { body: { messages: [{ value: NAME }] } },
   'DELETE /v1/tenants/:tenant/acls': { query: 'all=true' },
 };
 

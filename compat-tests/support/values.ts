@@ -16,6 +16,12 @@ export function batchOf(values: readonly (string | Buffer)[], options?: BatchOpt
   );
 }
 
+/** One record that takes this much of a log. Its bulk is a header, as so large a value would go to the object store. */
+export function bulkOf(sizeBytes: number, options?: BatchOptions): Buffer {
+  const headers = [{ key: 'bulk', value: Buffer.alloc(sizeBytes) }];
+  return encodeBatch([{ key: null, value: Buffer.alloc(0), headers, timestampMs: Date.now() }], options);
+}
+
 export function range(count: number): number[] {
   return Array.from({ length: count }, (_, index) => index);
 }

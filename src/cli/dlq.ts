@@ -195,7 +195,7 @@ async function show(
     'First seen': json.firstSeenAt,
     'Next retry': json.retryAt,
     Key: textOf(json.key),
-    Value: textOf(json.value ?? null),
+    Value: json.payload ? `${json.payload.sizeBytes} bytes at ${json.payload.url}` : textOf(json.value ?? null),
   });
   const section = (headings: string[], rows: (string | null)[][]): string[] =>
     rows.length === 0 ? [] : ['', ...table([headings, ...rows])];

@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { integer, LONG_MAX } from '../config/quantities.js';
 import { SettingError } from '../config/setting-error.js';
+import { download, type PayloadLink, persist } from '../kafkajs/payloads-transfer.js';
 import type { TopicReadReply } from '../service/topic-reads.js';
 import { AdminClient, type ClientOptions, path } from './admin-client.js';
 import { COUNT, ID, parsed } from './arguments.js';
@@ -25,6 +26,7 @@ interface ConsumeOptions extends TenantOptions, ClientOptions {
 interface Message {
   readonly key: string | null;
   readonly value: string | null;
+  readonly payload?: PayloadLink;
   readonly encoding?: 'base64';
 }
 
@@ -64,7 +66,7 @@ async function consume(name: string, options: ConsumeOptions): Promise<void> {
       process.stderr.write(
         `quorate: partition ${gap.partition} no longer has offsets ${gap.fromOffset} to ${gap.toOffset - 1}\n`,
       );
-    if (!(await print(Buffer.concat(messages.slice(0, leftCount).map((message) => lineOf(message, options)))))) return;
+    if (!(await printAll(messages.slice(0, leftCount), options))) return;
     leftCount -= messages.length;
     // Partitions that are added meanwhile are read from their start.
     start = { offsets, ...(partition === undefined && { from: 'earliest' }) };
@@ -77,12 +79,30 @@ async function consume(name: string, options: ConsumeOptions): Promise<void> {
   }
 }
 
+/** One large value is held at a time. As JSON, it stays a URL. Resolves to false once nobody reads the output. */
+async function printAll(messages: readonly Message[], options: ConsumeOptions): Promise<boolean> {
+  const lines: Buffer[] = [];
+  for (const message of messages) {
+    const { payload } = message;
+    const isLarge = payload !== undefined && options.json !== true;
+    lines.push(
+      lineOf(
+        message,
+        options,
+        isLarge ? await persist(ERROR_PATIENCE_MS, () => download({ fetch }, payload)) : undefined,
+      ),
+    );
+    if (isLarge && !(await print(Buffer.concat(lines.splice(0))))) return false;
+  }
+  return print(Buffer.concat(lines));
+}
+
 /** A pipe gets the record's own bytes, and a terminal nothing that it would act on. */
-function lineOf(message: Message, { json, keySeparator }: ConsumeOptions): Buffer {
+function lineOf(message: Message, { json, keySeparator }: ConsumeOptions, body: Buffer | undefined): Buffer {
   if (json) return Buffer.from(`${printable(JSON.stringify(message))}\n`);
   const bytesOf = (text: string | null): Buffer => Buffer.from(text ?? '', message.encoding);
-  const [key, value] = [message.key, message.value].map((text) =>
-    process.stdout.isTTY ? Buffer.from(printable(bytesOf(text).toString())) : bytesOf(text),
+  const [key, value] = [bytesOf(message.key), body ?? bytesOf(message.value)].map((bytes) =>
+    process.stdout.isTTY ? Buffer.from(printable(bytes.toString())) : bytes,
   );
   return Buffer.concat([
     ...(keySeparator === undefined ? [] : [key!, Buffer.from(keySeparator)]),

@@ -259,6 +259,27 @@ export const SCHEMA = {
     'Partitions that the catalog of objects is spread over. Read when the first object creates them.',
   ),
 
+  'payload.max.bytes': define(
+    size(256 * 1024, 120 * MiB),
+    100_000_000,
+    'Largest value of a record, where there is an object store. The default is 100 MB in decimal.',
+  ),
+  'payload.memory.bytes': define(
+    size(32 * MiB, LONG_MAX),
+    384 * MiB,
+    'Most memory that each core gives to large payloads on their way in and out.',
+  ),
+  'payload.spool.bytes': define(
+    size(16 * MiB, LONG_MAX),
+    2048 * MiB,
+    'Most disk space that each core gives to large requests until their values are stored.',
+  ),
+  'payload.url.expiry.ms': define(
+    duration(1000, DAY_MS),
+    15 * MINUTE_MS,
+    'How long an upload session lasts, and the URL for an upload or a download.',
+  ),
+
   'num.partitions': define(integer(1, INT_MAX), 1, 'Partitions of a topic that does not ask for a number.'),
   'default.replication.factor': define(
     integer(1, 32_767),
@@ -276,12 +297,12 @@ export const SCHEMA = {
   'message.max.bytes': define(
     size(0, INT_MAX),
     MiB + 12,
-    'Largest record batch, as compressed. At most a quarter of memory.budget.bytes.',
+    'Largest record batch, as compressed. At most a quarter of memory.budget.bytes. Unless it is set, large payloads do not count.',
   ),
   'socket.request.max.bytes': define(
     size(1, INT_MAX),
     100 * MiB,
-    'Largest request. A larger one closes its connection.',
+    'Largest request. A larger one closes its connection. Unless it is set, the large batches of a produce do not count.',
   ),
   'fetch.max.bytes': define(
     size(1024, INT_MAX),

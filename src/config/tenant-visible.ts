@@ -29,6 +29,7 @@ const VISIBLE_PREFIXES = [
   'num.partitions',
   'offset.metadata.max.bytes',
   'offsets.',
+  'payload.max.bytes',
   'producer.id.expiration.ms',
   'redrive.',
   'retry.',

@@ -28,6 +28,7 @@ test('each honoured config overrides its setting', () => {
     retentionMs: -1,
     retentionBytes: 2,
     isTiered: false,
+    isMessageLimitSet: true,
     localRetention: { retentionMs: -1, retentionBytes: 2 },
     isCopyDisabled: false,
     deletesOnDisable: false,
@@ -95,7 +96,9 @@ test('what is described can be given back, as tools that copy a topic do', () =>
   const described = describeTopicConfig({}, settings);
   const copied = Object.fromEntries(described.map(({ name, value }) => [name, value ?? '']));
   checkTopicOverrides(copied, settings);
-  expect(resolveTopicConfig(copied, settings)).toEqual(resolveTopicConfig({}, settings));
+  expect({ ...resolveTopicConfig(copied, settings), isMessageLimitSet: false }).toEqual(
+    resolveTopicConfig({}, settings),
+  );
   expect(describeTopicConfig(copied, settings).map(({ value }) => value)).toEqual(described.map(({ value }) => value));
 });
 

@@ -31,6 +31,8 @@ export interface TopicConfig {
   readonly segmentBytes: number;
   readonly segmentMs: number;
   readonly maxMessageBytes: number;
+  /** If so, it limits a batch with its large values, and not only what goes into the log. */
+  readonly isMessageLimitSet: boolean;
   readonly minInsyncReplicas: number;
   readonly timestampType: 'CreateTime' | 'LogAppendTime';
   /** Never negative: "no limit" is a span so long that no timestamp falls outside it. */
@@ -84,6 +86,9 @@ export function resolveTopicConfig(overrides: TopicOverrides, settings: Settings
     segmentMs: valueOf('segment.ms', overrides, settings),
     // The node that checked the override may have had a larger budget than this one has now.
     maxMessageBytes: Math.min(valueOf('max.message.bytes', overrides, settings), batchBytesCeiling(settings)),
+    isMessageLimitSet:
+      overrides['max.message.bytes'] !== undefined ||
+      settings['message.max.bytes'] !== SCHEMA['message.max.bytes'].fallback,
     minInsyncReplicas: valueOf('min.insync.replicas', overrides, settings),
     timestampType: valueOf('message.timestamp.type', overrides, settings),
     timestampBeforeMaxMs: valueOf('message.timestamp.before.max.ms', overrides, settings),

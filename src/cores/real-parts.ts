@@ -1,4 +1,5 @@
 // What a node takes from the real world, whichever core it runs on.
+import { join } from 'node:path';
 import type { Settings } from '../config/settings.js';
 import { RebasedStore } from '../control/store/rebased.js';
 import type { MetadataStore } from '../control/store/store.js';
@@ -7,6 +8,7 @@ import { systemClock } from '../platform/clock.js';
 import { descriptorLimit } from '../platform/descriptors.js';
 import { NodeDisk } from '../platform/node-disk.js';
 import { systemRandom } from '../platform/random.js';
+import { DirectoryScratch } from '../platform/scratch.js';
 import { tcpNetwork } from '../platform/tcp-network.js';
 import { storageLimits } from '../storage/limits.js';
 import type { Logger } from '../telemetry/logger.js';
@@ -17,12 +19,13 @@ const OWN_DESCRIPTORS = 2048;
 
 export function realParts(
   settings: Settings,
-): Pick<NodeParts, 'clock' | 'random' | 'network' | 'disk' | 'settings' | 'storageLimits'> {
+): Pick<NodeParts, 'clock' | 'random' | 'network' | 'disk' | 'scratch' | 'settings' | 'storageLimits'> {
   return {
     clock: systemClock,
     random: systemRandom,
     network: tcpNetwork,
     disk: new NodeDisk(settings['data.dir']),
+    scratch: new DirectoryScratch(join(settings['data.dir'], 'spool')),
     ...shareDescriptors(settings),
   };
 }

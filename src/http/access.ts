@@ -2,7 +2,7 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import { isIP, type Socket } from 'node:net';
-import { isLoopback, isWildcard } from '../config/address.js';
+import { formatAddress, isLoopback, isWildcard } from '../config/address.js';
 import { admitsAnonymous } from '../config/security-checks.js';
 import type { Settings } from '../config/settings.js';
 
@@ -67,4 +67,11 @@ function hostOf(request: IncomingMessage): string {
 
 function digest(text: string): Buffer {
   return createHash('sha256').update(text).digest();
+}
+
+/** Behind a proxy that ends TLS, it takes X-Forwarded-Proto. A caller that lies misleads only itself. */
+export function originOf({ headers, socket }: IncomingMessage): string {
+  const isSecure = 'encrypted' in socket || headers['x-forwarded-proto'] === 'https';
+  const host = /^[\w.:[\]-]{1,260}$/.exec(headers.host ?? '')?.[0];
+  return `${isSecure ? 'https' : 'http'}://${host ?? formatAddress({ host: socket.localAddress ?? '', port: socket.localPort ?? 0 })}`;
 }

@@ -9,7 +9,7 @@ export function createHttpsServer(
   listener: RequestListener,
 ): Server {
   let inUse = certificates.current;
-  const server = createServer({ ...limits, ...inUse.options, handshakeTimeout: limits.requestTimeout }, listener);
+  const server = createServer({ ...limits, ...inUse.options, handshakeTimeout: limits.headersTimeout }, listener);
   return server.prependListener('connection', () => {
     if (inUse === certificates.current) return;
     inUse = certificates.current;

@@ -31,6 +31,8 @@ export const readOptions = {
 
 export const place = { topic: z.string(), partition: z.int32().min(0) };
 
+export const payloadLink = z.object({ sizeBytes: z.int(), sha256: z.string(), url: z.string(), expiresAt: z.string() });
+
 export const message = z.object({
   ...place,
   offset: z.int(),
@@ -38,6 +40,7 @@ export const message = z.object({
   timestamp: z.int(),
   key: z.string().nullable(),
   value: z.string().nullable(),
+  payload: payloadLink.optional().describe('Where to get a value of over 256 KiB. `value` is then null.'),
   headers,
   encoding: z
     .literal('base64')

@@ -43,7 +43,11 @@ async function messagesOf(batches: Buffer[], count: number, presentation: Partia
   const messages: unknown[] = [];
   while (!supply.isEmpty) {
     const passages = [{ topicName: 't', index: 0, runs: (await supply.take(maxBytes, 0, true)).runs }];
-    const chunks = finish(writeMessages(passages, { encoding: 'text', headerFormat: 'object', ...presentation }, 1));
+    const chunks = finish(
+      writeMessages(passages, { encoding: 'text', headerFormat: 'object', ...presentation }, 1, () =>
+        expect.unreachable(),
+      ),
+    );
     messages.push(
       ...(JSON.parse(`[${new TextDecoder('utf-8', { fatal: true }).decode(Buffer.concat(chunks))}]`) as unknown[]),
     );

@@ -14,6 +14,7 @@ export const PUBLISH_BYTES_MAX = 16 * 1024 * 1024;
 export const MESSAGES_MAX = 100_000;
 export const HEADERS_PER_MESSAGE_MAX = 10_000;
 export const HEADERS_MAX = 1_000_000;
+const UPLOADS_MAX = 100;
 const ID_BYTES_MAX = 1024;
 const EPOCH_MAX = 2 ** 15 - 1;
 const INT32_MAX = 2 ** 31 - 1;
@@ -30,7 +31,8 @@ const id = z.string().min(1).max(ID_BYTES_MAX);
 
 const message = z.strictObject({
   key: bytes.optional(),
-  value: bytes,
+  value: bytes.optional().describe('Needed unless there is an uploadId.'),
+  uploadId: id.nullish().describe('In place of a value: a session of this topic, whose upload has finished.'),
   headers: headers.nullish(),
   id: id.nullish().describe(`Travels as the header ${MESSAGE_ID_HEADER}.`),
   partition: z.int().min(0).max(INT32_MAX).nullish(),
@@ -100,6 +102,7 @@ class PublicationReader {
   private readonly timestampsMs: (number | undefined)[] = [];
   /** By message, for those that name an encoding. */
   private readonly areBase64: (boolean | undefined)[] = [];
+  private readonly uploadIds = new Map<number, string>();
   private nameBytes = 0;
   /** Where reading has got to, for a fault's message. */
   private member = -1;
@@ -143,7 +146,15 @@ class PublicationReader {
       throw new JsonFault('producerId and sequence go together, and epoch needs both');
     if (isBase64 || this.areBase64.length > 0) yield* this.decode(isBase64);
     const sequencing = producerId === undefined ? undefined : { producerId, epoch: epoch ?? 0, sequence: sequence! };
-    return { bytes: scanner.bytes, count: messages.length / SLOTS, messages, headers, timestampsMs, sequencing };
+    return {
+      bytes: scanner.bytes,
+      count: messages.length / SLOTS,
+      messages,
+      headers,
+      timestampsMs,
+      sequencing,
+      uploadIds: this.uploadIds,
+    };
   }
 
   private *readMessages(): Work<true> {
@@ -176,6 +187,9 @@ class PublicationReader {
       else if (field === 'id') {
         this.readId();
         this.note(base + Slot.IdAt);
+      } else if (field === 'uploadId') {
+        this.readId();
+        this.uploadIds.set(member, scanner.text());
       } else if (field === 'headers') this.readHeaders();
       else if (field === 'partition') messages[base + Slot.Partition] = scanner.wholeNumber(INT32_MAX);
       else if (field === 'timestamp') this.timestampsMs[member] = scanner.wholeNumber(TIMESTAMP_MS_MAX);
@@ -183,6 +197,11 @@ class PublicationReader {
     }
     this.field = '';
     messages[base + Slot.HeadersEnd] = headers.length;
+    if (this.uploadIds.size > 0 && this.uploadIds.has(member)) {
+      if (messages[base + Slot.ValueBytes]! >= 0) throw new JsonFault('give a value or an uploadId, and not both');
+      if (this.uploadIds.size > UPLOADS_MAX) throw new TooMany(`a request can name at most ${UPLOADS_MAX} uploads`);
+      messages[base + Slot.ValueBytes] = 0;
+    }
     if (messages[base + Slot.ValueBytes] === missing) throw new JsonFault('value is missing; give null for none');
   }
 

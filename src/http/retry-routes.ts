@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { MiB } from '../config/quantities.js';
 import { STEP_RECORDS } from '../coordinator/retries/context.js';
 import { ORDERS } from '../coordinator/retries/records.js';
+import { payloadLink } from './message-replies.js';
 import { route } from './route.js';
 
 const WAIT_MS_MAX = 30_000;
@@ -18,6 +19,7 @@ export const encodedRecord = {
   timestamp: z.int(),
   key: z.base64().nullable(),
   value: z.base64().nullable(),
+  payload: payloadLink.optional().describe('Where to get a value of over 256 KiB. `value` is then null.'),
   headers: z.array(z.object({ key: z.string(), value: z.base64().nullable() })),
 };
 

@@ -4,6 +4,7 @@ import { groupRoutes } from './group-routes.js';
 import { operationRoutes } from './operation-routes.js';
 import { deadLetterRoutes } from './dead-letter-routes.js';
 import { deliveryRoutes } from './delivery-routes.js';
+import { payloadRoutes } from './payload-routes.js';
 import { poolRoutes } from './pool-routes.js';
 import { publishRoutes } from './publish-routes.js';
 import { quotaRoutes } from './quota-routes.js';
@@ -21,6 +22,7 @@ export const ROUTES: readonly Route[] = [
   ...groupRoutes,
   ...publishRoutes,
   ...deliveryRoutes,
+  ...payloadRoutes,
   ...readRoutes,
   ...routingRoutes,
   ...clusterRoutes,

@@ -3,6 +3,7 @@ import { createServer, type IncomingMessage, type RequestListener, type Server, 
 import type { AddressInfo } from 'node:net';
 import { formatAddress, isLoopback, type Address } from '../config/address.js';
 import type { Certificates } from '../platform/certificates.js';
+import { LINK_PATH } from '../service/payloads/links.js';
 import type { Metrics } from '../telemetry/metrics.js';
 import { bearsToken, namesLoopbackHost } from './access.js';
 import { Connections } from './connections.js';
@@ -38,6 +39,15 @@ export async function startHttpServer(options: HttpServerOptions): Promise<HttpS
 
   async function serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const [path = ''] = (request.url ?? '').split('?', 1);
+    const deadline = limitArrival(request, response);
+    if (path.startsWith(LINK_PATH)) {
+      const admit = (): void => {
+        clearTimeout(deadline);
+        connections.welcome(request.socket);
+      };
+      const { serveLink } = await import('./payload-links.js');
+      return serveLink(options.services(), path.slice(LINK_PATH.length), request, response, admit);
+    }
     if (!path.startsWith('/v1/') && path !== '/openapi.json') return send(response, await route(routes, request, path));
     v1 ??= import('./v1.js').then(({ createV1 }) => createV1(options, (socket) => connections.welcome(socket)));
     return (await v1)(request, response);
@@ -71,9 +81,23 @@ export async function startHttpServer(options: HttpServerOptions): Promise<HttpS
   };
 }
 
+/** In place of the server's own limit, from which the upload of a payload could not be excepted. */
+function limitArrival(request: IncomingMessage, response: ServerResponse): NodeJS.Timeout | undefined {
+  const { headers, socket } = request;
+  if ((headers['content-length'] ?? headers['transfer-encoding']) === undefined) return undefined;
+  const deadline = setTimeout(() => {
+    if (request.complete) return;
+    if (!response.headersSent) socket.write('HTTP/1.1 408 Request Timeout\r\nConnection: close\r\n\r\n');
+    socket.destroy();
+  }, REQUEST_TIMEOUT_MS).unref();
+  request.once('end', () => clearTimeout(deadline));
+  return deadline;
+}
+
 async function createEitherServer({ certificates }: HttpServerOptions, listener: RequestListener): Promise<Server> {
   const limits = {
-    requestTimeout: REQUEST_TIMEOUT_MS,
+    requestTimeout: 0,
+    headersTimeout: REQUEST_TIMEOUT_MS,
     connectionsCheckingInterval: REQUEST_TIMEOUT_MS,
     keepAliveTimeout: IDLE_MS_MAX,
   };

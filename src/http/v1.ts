@@ -10,7 +10,7 @@ import type { Services } from '../service/services.js';
 import type { CounterFamily } from '../telemetry/metrics.js';
 import type { Principal } from '../tenancy/principal.js';
 import type { Share } from '../tenancy/scheduling/share.js';
-import { bearerOf, comesFromAnotherSite, declaresJson } from './access.js';
+import { bearerOf, comesFromAnotherSite, declaresJson, originOf } from './access.js';
 import { admit, type CallerParts, Callers, STARTING_OR_STOPPING } from './callers.js';
 import { Bodies, BODY_BYTES_MAX, type Checked, parseJson, validate } from './input.js';
 import { describeApi } from './openapi.js';
@@ -90,8 +90,9 @@ class Door {
     if (services === undefined || (route.callers === 'anyone' && !this.options.isReady())) return STARTING_OR_STOPPING;
     const named = [...(req.queries('tenant') ?? []), ...(request.headersDistinct['quorate-tenant'] ?? [])];
     const inPath = req.param('tenant');
-    const principal = admit(caller, route, inPath, named, services.access);
-    if ('status' in principal) return principal;
+    const admitted = admit(caller, route, inPath, named, services.access);
+    if ('status' in admitted) return admitted;
+    const principal = { ...admitted, origin: originOf(request) };
     // A tenant in the path may not exist, and must then get no series.
     if (inPath === undefined) label.tenant = principal.tenant;
     this.welcome(request.socket);

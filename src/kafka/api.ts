@@ -1,4 +1,6 @@
 import type { ApiCodec } from '../../wire/codec.js';
+import type { StreamedRecords } from '../service/payloads/bodies.js';
+import type { SpooledBatch } from '../service/payloads/large-write.js';
 import type { ProduceOrder } from '../service/produce-order.js';
 import type { Services } from '../service/services.js';
 import type { Principal } from '../tenancy/principal.js';
@@ -41,12 +43,16 @@ export interface Exchange<Response> {
   readonly quotas: QuotaGate | undefined;
   /** Where the request starts in the connection's stream. */
   readonly streamPosition: number;
+  /** During `start`, for a Produce that was too large to hold: its large batches, by their place in the request. */
+  readonly spooled: Map<number, SpooledBatch> | undefined;
   /** Called if the connection closes before the reply. */
   onAbandoned: (() => void) | undefined;
   /** The connection may read its next request. A reply implies this. */
   proceed(): void;
   /** Encodes at once. Undefined is for a request that gets no reply. */
   reply(response: Response | undefined, sizeHintBytes?: number): void;
+  /** For a request that is not pipelined. All but the streamed records are encoded at once. */
+  replyStreaming(response: Response, streamed: StreamedRecords): void;
   closeConnection(reason: string): void;
 }
 

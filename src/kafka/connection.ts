@@ -7,8 +7,10 @@ import { Writer } from '../../wire/writer.js';
 import { clientLabel } from '../coordinator/groups/limits.js';
 import { bufferPool } from '../platform/buffer-pool.js';
 import type { Clock } from '../platform/clock.js';
-import { BadFrameError, FRAME_PREFIX_BYTES, type Link, type LinkHandler } from '../platform/network.js';
+import { BadFrameError, type BulkFrame, FRAME_PREFIX_BYTES, type Link, type LinkHandler } from '../platform/network.js';
 import type { CountedConnection } from '../service/connection-survey.js';
+import type { StreamedRecords } from '../service/payloads/bodies.js';
+import type { SpooledBatch } from '../service/payloads/large-write.js';
 import { ProduceOrder } from '../service/produce-order.js';
 import type { Services } from '../service/services.js';
 import type { Logger } from '../telemetry/logger.js';
@@ -18,6 +20,7 @@ import { COSTS_MS, type Share } from '../tenancy/scheduling/share.js';
 import type { Api, DataApi, Exchange, RequestContext } from './api.js';
 import { TOO_NEW_REPLY } from './apis/api-versions.js';
 import { FetchSessionSlot } from './fetch-session.js';
+import { LargeFrames } from './large-frames.js';
 import type { Login } from './login.js';
 import { QuotaGate, startsWithOneWayProduce } from './quota-gate.js';
 import { BULK_REQUEST_BYTES, laneOf } from './request-kinds.js';
@@ -45,6 +48,8 @@ export interface ConnectionHost {
   refused(connection: Connection, reason: string): void;
   /** Closes the connection, which is one too many for its tenant. */
   overQuota(connection: Connection, message: string): void;
+  /** Closes the connection, and counts the reason. */
+  drop(connection: Connection, reason: string, detail: string): void;
   closed(connection: Connection): void;
 }
 
@@ -71,6 +76,8 @@ export class Connection implements LinkHandler, Contender {
   private requestCount = 0;
   /** Of the latest request. */
   private clientId: string | null = null;
+  /** Made for the first request or reply that is too large to hold. */
+  largeFrames: LargeFrames | undefined;
   private readonly turns: Turn[] = [];
   /** Set once the tenant is known. */
   private gate: QuotaGate | undefined;
@@ -146,13 +153,24 @@ export class Connection implements LinkHandler, Contender {
 
   lingers(): boolean {
     const frames = this.link.lookAhead?.(0);
-    if (frames === undefined || !startsWithOneWayProduce(frames)) return false;
+    const isOneWay = frames === undefined ? this.largeFrames?.isOneWay : startsWithOneWayProduce(frames);
+    if (isOneWay !== true) return false;
     this.lingeringMs = 0;
     return true;
   }
 
+  bulk(start: Buffer, sizeBytes: number): BulkFrame | undefined {
+    const payloads = this.login?.isStranger === true ? undefined : this.host.services()?.payloads;
+    return payloads && this.forLargeFrames().receive(start, sizeBytes, payloads);
+  }
+
+  forLargeFrames(): LargeFrames {
+    return (this.largeFrames ??= new LargeFrames(this, (reason, detail) => this.host.drop(this, reason, detail)));
+  }
+
   drained(): void {
     this.quietMs = 0;
+    this.largeFrames?.onDrained?.();
     this.readOn();
   }
 
@@ -167,6 +185,7 @@ export class Connection implements LinkHandler, Contender {
   closed(): void {
     for (const turn of this.turns.splice(0)) turn.onAbandoned?.();
     this.fetchSessions.close();
+    this.largeFrames?.close();
     this.gate?.close();
     this.share?.withdraw(this);
     this.host.closed(this);
@@ -311,6 +330,10 @@ class Turn implements Exchange<unknown> {
     return this.connection.quotas;
   }
 
+  get spooled(): Map<number, SpooledBatch> | undefined {
+    return this.connection.largeFrames?.spooled;
+  }
+
   proceed(): void {
     const { connection } = this;
     if (connection.blockedBy !== this) return;
@@ -330,6 +353,18 @@ class Turn implements Exchange<unknown> {
     this.isDone = true;
     this.proceed();
     this.connection.turnChanged();
+  }
+
+  replyStreaming(response: unknown, streamed: StreamedRecords): void {
+    this.connection.sentBytes += streamed.sizeBytes;
+    const encode = (writer: Writer): void => {
+      writeResponseHeader(writer, this.codec, this.version, this.correlationId);
+      this.codec.encodeResponse(writer, this.quotas?.throttled(this.codec.key, response) ?? response, this.version);
+    };
+    void this.connection
+      .forLargeFrames()
+      .send(encode, streamed)
+      .then(() => this.reply(undefined));
   }
 
   closeConnection(reason: string): void {

@@ -96,6 +96,7 @@ export class FrontDoor {
       flushSoon: (connection) => this.flushSoon(connection),
       refused: (connection, detail) => this.drop(connection, 'bad_request', detail),
       overQuota: (connection, message) => this.drop(connection, 'quota', message),
+      drop: (connection, reason, detail) => this.drop(connection, reason, detail),
       closed: (connection) => {
         this.connections.delete(connection);
         if (connection.login !== undefined) this.gatekeeper.forget(connection.login);

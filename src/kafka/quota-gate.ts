@@ -110,12 +110,14 @@ export class QuotaGate implements Waiter {
   }
 
   /** For the produce that was just admitted. Returns a message if it is to be refused instead. */
-  chargeProduce(writes: readonly { readonly batch: Buffer }[]): string | undefined {
+  chargeProduce(
+    writes: readonly { readonly batch: Buffer; readonly large?: { readonly sizeBytes: number } }[],
+  ): string | undefined {
     const { meter, overdue } = this;
     if (overdue !== undefined)
       return `${meter.refuse(overdue, writes.length)} The batch waited too long, and was not appended.`;
     let sizeBytes = 0;
-    for (const { batch } of writes) sizeBytes += batch.length;
+    for (const { batch, large } of writes) sizeBytes += large?.sizeBytes ?? batch.length;
     meter.take('produce.bytes', sizeBytes);
     return undefined;
   }

@@ -2,6 +2,7 @@
 import { createHash } from 'node:crypto';
 import type { EachMessagePayload, IHeaders, KafkaMessage } from 'kafkajs';
 import { idPrefixOf, MESSAGE_ID_HEADER } from '../../wire/message-id.js';
+import type { PayloadLink } from './payloads-transfer.js';
 
 const PLAIN_KEY_BYTES_MAX = 64;
 const ERROR_LENGTH_MAX = 1000;
@@ -29,6 +30,7 @@ export interface RedeliveredMessage {
   readonly timestamp: number;
   readonly key: string | null;
   readonly value: string | null;
+  readonly payload?: PayloadLink;
   readonly headers: readonly { readonly key: string; readonly value: string | null }[];
   readonly attempt: number;
 }

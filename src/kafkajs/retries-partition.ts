@@ -294,6 +294,7 @@ export class OwnedPartition {
         if (member.isPausedByUser(topic, partition)) break;
         if (failedKeys.has(due.key)) continue;
         const message = toKafkaMessage(due);
+        if (due.payload) message.value = await member.api.download(due.payload, () => member.heartbeat());
         const failure = await this.attempt(
           message,
           due.attempt,

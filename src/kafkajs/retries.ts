@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Consumer, ConsumerGroupJoinEvent, ConsumerRunConfig, EachBatchPayload, TopicPartitions } from 'kafkajs';
-import { Abandoned, type BrokerAddress, RetriesApi } from './retries-api.js';
+import type { BrokerAddress } from './broker-http.js';
+import { Abandoned, RetriesApi } from './retries-api.js';
 import type { RetriedMessagePayload } from './retries-messages.js';
 import { type Description, type Member, OwnedPartition } from './retries-partition.js';
 import { Turns } from './retries-turns.js';

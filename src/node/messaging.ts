@@ -2,6 +2,8 @@ import { CutoverClerk, type CutoverParts } from '../partition/cutover-clerk.js';
 import { type DeliveryParts, DeliveryService } from '../service/deliveries.js';
 import { LogReader, type LogReaderParts } from '../service/deliveries/log-reader.js';
 import { KeyRoutingService } from '../service/key-routing.js';
+import { DirectPath } from '../service/payloads/direct.js';
+import type { Links } from '../service/payloads/links.js';
 import { type PublishParts, PublishService } from '../service/publish.js';
 import { Slicer } from '../service/slices.js';
 import { TopicReadService } from '../service/topic-reads.js';
@@ -14,7 +16,7 @@ type MessagingParts = NodeParts &
   Omit<DeliveryParts, 'slicer' | 'reader' | 'retries'> &
   CutoverParts &
   Omit<RetryWiring, 'reader'> &
-  LogReaderParts & { readonly scheduler: Scheduler };
+  LogReaderParts & { readonly scheduler: Scheduler; readonly links: Links };
 
 /** The services in which this node acts as a client, for callers that are none. */
 export function wireMessaging(given: MessagingParts) {
@@ -38,6 +40,7 @@ export function wireMessaging(given: MessagingParts) {
     slicer,
     publish: new PublishService(parts),
     routing: new KeyRoutingService(parts),
+    directPath: parts.payloads && new DirectPath({ ...parts, ...parts.payloads.parts }),
     topicReads: new TopicReadService(parts),
   };
 }

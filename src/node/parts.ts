@@ -6,6 +6,7 @@ import type { Clock } from '../platform/clock.js';
 import type { Disk } from '../platform/disk.js';
 import type { Network } from '../platform/network.js';
 import type { Random } from '../platform/random.js';
+import type { Scratch } from '../platform/scratch.js';
 import type { Teardown } from '../platform/teardown.js';
 import type { StorageLimits } from '../storage/limits.js';
 import type { Logger } from '../telemetry/logger.js';
@@ -28,6 +29,8 @@ export interface NodeParts {
   readonly openStore: (disk: Disk, fail: (error: unknown) => void) => Promise<MetadataStore>;
   /** Absent on a cluster node that has been given none. The node closes it. */
   readonly objectStore?: ObjectStore | undefined;
+  /** Where large requests wait. Without it, no value goes by reference. */
+  readonly scratch?: Scratch | undefined;
   /** On a host's further cores, the node id of its first. */
   readonly hostId?: number;
   /** On a host with several cores. Until then no topic is created, as it would be placed on only some of them. */

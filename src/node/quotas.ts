@@ -16,6 +16,7 @@ export interface LedgerWiring extends NodeParts {
   readonly groupCount: (tenant: string) => number;
   /** Of the records that wait for a retry in those groups. */
   readonly waitingBytes: (tenant: string) => number;
+  readonly payloadBytes: (tenant: string) => number;
 }
 
 /** Gives the ledger the tenants' limits, this node's counts and the way to the other nodes. */

@@ -1,7 +1,7 @@
 import { ErrorCode } from '../../wire/errors.js';
 import type { LogReader, Want } from '../service/deliveries/log-reader.js';
 import type { Place } from '../coordinator/retries/records.js';
-import { PUBLISH_TIMEOUT_MS } from '../service/publish.js';
+import { PUBLISH_TIMEOUT_MS, UPLOADS_TIMEOUT_MS } from '../service/publish.js';
 import { appendAll, type Consignment, type LeaderSideParts } from '../service/publish/leader-side.js';
 import { RetryService } from '../service/retries.js';
 import type { DeskParts } from '../service/retries/desk.js';
@@ -43,16 +43,18 @@ export function wireRetries(parts: RetryWiring): { retries: RetryService; failur
     ...parts,
     retries,
     meterOf,
-    async append({ tenant, topicId, partitions }, index, batch) {
+    async append({ tenant, topicId, partitions }, index, batch, reference) {
+      const timeoutMs = reference === undefined ? PUBLISH_TIMEOUT_MS : UPLOADS_TIMEOUT_MS;
       const leader = membership.leaderOf(partitions[index]!);
       const value = {
         principal: operatorIn(tenant),
         topicId,
         partitionCount: partitions.length,
         indexes: [index],
-        timeoutMs: PUBLISH_TIMEOUT_MS,
+        origins: reference && [[[0, { reference }] as const]],
+        timeoutMs,
       };
-      const answer = leader && (await appendThere(leader.nodeId, { value, chunks: [batch] }, PUBLISH_TIMEOUT_MS));
+      const answer = leader && (await appendThere(leader.nodeId, { value, chunks: [batch] }, timeoutMs));
       return answer?.value ?? ErrorCode.LeaderNotAvailable;
     },
   });

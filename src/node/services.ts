@@ -48,6 +48,7 @@ import type { Foundation } from './foundation.js';
 import { type Objects, wireObjects } from './objects.js';
 import { wireMessaging } from './messaging.js';
 import { every, type NodeParts, REVIEW_MS } from './parts.js';
+import { payloadBytesOf, wireLinks, wirePayloads } from './payloads.js';
 import { wireLedger } from './quotas.js';
 import { wireScheduler } from './scheduling.js';
 import { wireTenants } from './tenants.js';
@@ -114,7 +115,11 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
   teardown.add(() => partitions.close());
   const groupCount = (tenant: string): number => groups.router.groupCount(tenant);
   const waitingBytes = (tenant: string): number => groups.router.waitingUsage(tenant, 'sizeBytes');
-  const ledger = wireLedger({ ...shared, partitions: partitions.byLogId, groupCount, waitingBytes }, cluster);
+  const payloadBytes = (tenant: string): number => payloadBytesOf(objects.catalog, tenant);
+  const ledger = wireLedger(
+    { ...shared, partitions: partitions.byLogId, groupCount, waitingBytes, payloadBytes },
+    cluster,
+  );
   const scheduler = wireScheduler({ ...shared, ledger }, cluster);
   wireTiers(parts, foundation.identity.clusterId, objects, partitions);
   partitions.start();
@@ -137,6 +142,18 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     nodes: new NodeService(shared),
     offsets: new OffsetService(dataPath),
   };
+  const links = wireLinks(parts, foundation);
+  const payloads = wirePayloads(
+    {
+      ...dataPath,
+      links,
+      router: groups.router,
+      calls: cluster.calls,
+      partitionOf: (logId) => partitions.byLogId.get(logId),
+      meterOf: (tenant) => ledger.meterOf(tenant),
+    },
+    objects,
+  );
   const direct = {
     ...administered,
     ...wireAdministration({ ...dataPath, ...administered, topics, router: groups.router, calls: cluster.calls }),
@@ -152,7 +169,9 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     producers,
     quotas: new QuotaService({ ...shared, ledger }),
     scheduler,
-    produce: new ProduceService({ ...dataPath, transactions }),
+    produce: new ProduceService({ ...dataPath, transactions, payloads }),
+    payloads,
+    links,
     fetch: new FetchService({
       ...dataPath,
       zones: new ZoneRoutes({ ...dataPath, partitions }),

@@ -1,6 +1,8 @@
 import {
   batchBaseOffset,
   batchBaseSequence,
+  batchEndOffset,
+  batchHasReferences,
   batchIsControl,
   batchIsTransactional,
   batchLastOffsetDelta,
@@ -24,6 +26,8 @@ const SEQUENCE_MODULUS = 2 ** 31;
 const ANY_SEQUENCE = -1;
 /** Stands in place of a producer id, before the encoded transactions. */
 const TRANSACTIONS_FOLLOW = -1;
+/** Likewise, before `referencesEndOffset`. */
+const REFERENCES_END_FOLLOWS = -2;
 
 /**
  * A producer is one flat array: these two numbers, then a row for each batch. With many producers and partitions an
@@ -58,6 +62,8 @@ const NEXT: SequenceVerdict = { kind: 'next' };
 export class ProducerState implements DerivedState {
   /** Undefined until the log has a transaction. */
   transactions: TransactionState | undefined;
+  /** No batch from here on holds a reference to a payload. A truncation leaves it as it is, which errs safely. */
+  referencesEndOffset = 0;
   /** The log that this is derived from. Recovery does without, since it counts nothing as committed. */
   source: { readonly flushedOffset: number } = { flushedOffset: 0 };
   private readonly producers = new Map<number, Producer>();
@@ -138,6 +144,8 @@ export class ProducerState implements DerivedState {
   }
 
   append(buffer: Buffer, at: number, commitOffset: number): void {
+    if (batchHasReferences(buffer, at))
+      this.referencesEndOffset = Math.max(this.referencesEndOffset, batchEndOffset(buffer, at));
     const producerId = batchProducerId(buffer, at);
     if (producerId < 0) return;
     const rows = this.producers.get(producerId) ?? this.add(producerId);
@@ -204,7 +212,7 @@ export class ProducerState implements DerivedState {
    */
   encode(endOffset: number): Buffer {
     const lists = this.transactions?.below(endOffset).encode() ?? [];
-    let count = lists.reduce((sum, list) => sum + 1 + list.length, 2);
+    let count = lists.reduce((sum, list) => sum + 1 + list.length, 4);
     for (const rows of this.producers.values()) count += 1 + rows[END]!;
     const view = new DataView(new ArrayBuffer(count * 8));
     let at = 0;
@@ -213,6 +221,10 @@ export class ProducerState implements DerivedState {
       at += 8;
     };
     put(FORMAT_VERSION);
+    if (this.referencesEndOffset > 0) {
+      put(REFERENCES_END_FOLLOWS);
+      put(this.referencesEndOffset);
+    }
     for (const [producerId, rows] of this.producers) {
       const end = endBelow(rows, endOffset);
       if (end === FIRST_ROW) continue;
@@ -235,8 +247,13 @@ export class ProducerState implements DerivedState {
     checkFormatVersion('the stored producer state', next(), FORMAT_VERSION);
     this.producers.clear();
     this.transactions = undefined;
+    this.referencesEndOffset = 0;
     while (at < encoded.length) {
       const producerId = next();
+      if (producerId === REFERENCES_END_FOLLOWS) {
+        this.referencesEndOffset = next();
+        continue;
+      }
       if (producerId === TRANSACTIONS_FOLLOW) {
         this.transactions = TransactionState.load(() => Array.from({ length: next() }, next));
         return;

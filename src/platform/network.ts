@@ -33,12 +33,27 @@ export interface Link {
   close(reason: string): void;
 }
 
+/** A frame above this size is offered to `LinkHandler.bulk` first. */
+export const BULK_FRAME_BYTES_MIN = 8 * 1024 * 1024;
+/** How much of it that call is shown. */
+export const BULK_START_BYTES = 4;
+
+/** Takes one frame as it arrives. Declining anything stops reading until the link's `resume`. */
+export interface BulkFrame {
+  /** Returns how many of these bytes it has taken. Their memory is reused after the call. */
+  take(bytes: Buffer): number;
+  /** All of the frame has been taken. Returns whether the next may follow. */
+  finish(): boolean;
+}
+
 export interface LinkHandler {
   /**
    * One frame without its prefix. The memory is reused after the call. Returning false declines the frame and stops
    * reading until `resume`. It may throw `BadFrameError`.
    */
   frame(buffer: Buffer, start: number, end: number): boolean;
+  /** May take over a large frame, even one above `frameBytesMax`, which is then never held whole. */
+  bulk?(start: Buffer, sizeBytes: number): BulkFrame | undefined;
   /** Over TLS, comes to the accepting side before any frame. `subject` is that of a certificate which was verified. */
   secured?(subject: string | undefined): void;
   /** The other side broke the protocol. The handler closes the link. */

@@ -77,6 +77,7 @@ export class TcpLink implements Link {
   readonly socket: Socket;
   private readonly reader = new FrameReader(
     (buffer, start, end) => this.open && this.handler.frame(buffer, start, end),
+    (start, sizeBytes) => (this.open ? this.handler.bulk?.(start, sizeBytes) : undefined),
   );
   /** One entry for each unfinished write, oldest first. */
   private readonly owners: (Buffer | undefined)[] = [];

@@ -24,6 +24,8 @@ import { COSTS_MS, type Share } from '../tenancy/scheduling/share.js';
 import type { Access } from './access.js';
 import type { Locator } from './locator.js';
 import type { ProduceLatency } from './produce-latency.js';
+import { isPassing } from './payloads/large-write.js';
+import { NO_STORE_ADVICE, type PayloadService } from './payloads/service.js';
 import type { ProduceOrder } from './produce-order.js';
 import type { TenantCounters, TrafficCounters } from './traffic-counters.js';
 import {
@@ -49,6 +51,8 @@ export interface ProduceTools {
   readonly counters: TrafficCounters;
   readonly scheduler: Pick<Scheduler, 'shareOf'>;
   readonly transactions: Pick<TransactionService, 'admit'>;
+  /** Undefined on a node without an object store. */
+  readonly payloads: PayloadService | undefined;
   readonly clock: Clock;
 }
 
@@ -228,14 +232,14 @@ export class ProduceOperation implements BagItem {
         ErrorCode.NotEnoughReplicas,
         "Its shards wait for the older partitions' cutovers",
       );
-    if (!write.isChecked) {
-      const outcome = checkBatch(write.batch, this.rulesFor(partition, wallMs, routing));
+    if (!write.isChecked && write.large === undefined) {
+      const outcome = checkBatch(write.batch, this.rulesFor(partition, wallMs, routing, write.batch.length));
       write.isChecked = true;
       if (outcome instanceof Promise) {
         void this.share.aside(outcome.catch(inflationFailure)).then((checked) => this.checkedLater(write, checked));
         return false;
       }
-      if (outcome !== undefined) return this.refuseChecked(write, outcome);
+      if (outcome !== undefined && !this.goesByReference(write, outcome)) return this.refuseChecked(write, outcome);
     }
     const inherited = order.inherited(write, partition, write.batch, streamPosition);
     if (inherited !== undefined)
@@ -256,12 +260,23 @@ export class ProduceOperation implements BagItem {
     if (objection?.errorCode === ErrorCode.NotEnoughReplicas)
       return this.refuseForNow(write, objection.errorCode, objection.message);
     if (objection !== undefined) return this.refuseIfLeading(write, partition, objection);
+    const verdict = partition.producers.judge(write.batch, publishedFor !== undefined);
+    // The header is enough for a duplicate or a refusal, so neither costs an upload.
+    if (write.large !== undefined && verdict.kind === 'next') {
+      const outcome = write.large.outcomeOn(partition);
+      if (outcome === undefined) {
+        void write.large.prepare(partition, this.rulesFor(partition, wallMs, routing, 0)).then(() => this.resume());
+        return false;
+      }
+      if (Buffer.isBuffer(outcome)) write.batch = outcome;
+      else if (isPassing(outcome)) return this.refuseForNow(write, outcome.errorCode, outcome.message);
+      else return this.refuseChecked(write, outcome);
+    }
     if (!storage.hasRoom(write.batch.length)) {
       storage.whenRoom(write.batch.length, () => this.resume(), 'producers', principal.tenant);
       return false;
     }
     write.logStartOffset = partition.firstOffset;
-    const verdict = partition.producers.judge(write.batch, publishedFor !== undefined);
     // The retry of a batch that is stored must not be reported as refused.
     const overQuota =
       verdict.kind === 'duplicate' ? undefined : this.options.meter?.checkBatch(batchProducerId(write.batch, 0));
@@ -311,8 +326,13 @@ export class ProduceOperation implements BagItem {
   private checkedLater(write: Write, checked: BatchRefusal | Buffer): void {
     if (write.errorCode !== ErrorCode.None) return this.resume();
     if (Buffer.isBuffer(checked)) write.batch = checked;
-    else this.refuseChecked(write, checked);
+    else if (!this.goesByReference(write, checked)) this.refuseChecked(write, checked);
     this.resume();
+  }
+
+  private goesByReference(write: Write, { mayHoldPayloads }: BatchRefusal): boolean {
+    if (mayHoldPayloads === true) write.large = this.service.parts.payloads?.largeWrite(write);
+    return write.large !== undefined;
   }
 
   private append(write: Write, partition: Partition, verdict: SequenceVerdict, wallMs: number): void {
@@ -336,7 +356,9 @@ export class ProduceOperation implements BagItem {
       this.counters.producedBytes.value += batch.length;
       this.counters.producedRecords.value += recordCount;
       this.options.meter?.appended(batch.length, this.options.publishedFor === undefined ? recordCount : 0);
+      write.large?.appended(partition, write.baseOffset);
     }
+    write.large?.close();
     if (!this.options.awaitsCommit) return;
     // A duplicate waits too: its original may not have committed yet.
     write.endOffset = write.baseOffset + recordCount;
@@ -345,12 +367,18 @@ export class ProduceOperation implements BagItem {
     partition.awaitCommit(write);
   }
 
-  private rulesFor({ config }: Partition, wallMs: number, routing: BatchRules['routing']): BatchRules {
+  private rulesFor(
+    { config }: Partition,
+    wallMs: number,
+    routing: BatchRules['routing'],
+    batchBytes: number,
+  ): BatchRules {
     const usesClientTime = config.timestampType === 'CreateTime';
     return {
       batchBytesMax: config.maxMessageBytes,
       uncompressedBytesMax: UNCOMPRESSED_BYTES_MAX,
       loopBytesMax: this.share.stepBytesMax,
+      valueBytesMax: this.service.parts.payloads?.valueBytesMaxIn(batchBytes),
       timestampMinMs: usesClientTime ? wallMs - config.timestampBeforeMaxMs : -Infinity,
       timestampMaxMs: usesClientTime ? wallMs + config.timestampAfterMaxMs : Infinity,
       allowZstd: this.options.allowZstd,
@@ -359,10 +387,11 @@ export class ProduceOperation implements BagItem {
     };
   }
 
-  private refuseChecked(write: Write, { errorCode, message, recordErrors = [] }: BatchRefusal): true {
+  private refuseChecked(write: Write, { errorCode, message, recordErrors = [], mayHoldPayloads }: BatchRefusal): true {
     write.recordErrors = recordErrors.slice(0, this.recordErrorsLeft);
     this.recordErrorsLeft -= write.recordErrors.length;
-    return this.refuse(write, errorCode, message);
+    const lacksStore = mayHoldPayloads === true && write.large === undefined;
+    return this.refuse(write, errorCode, lacksStore ? `${message} (max.message.bytes). ${NO_STORE_ADVICE}` : message);
   }
 
   private refuseForNow(write: Write, errorCode: ErrorCode, message: string | null): true {
@@ -374,6 +403,7 @@ export class ProduceOperation implements BagItem {
   private refuse(write: Write, errorCode: ErrorCode, message: string | null): true {
     this.service.parts.counters.refused(this.options.principal.tenant, 'produce', errorCode);
     write.fail(errorCode, message);
+    write.large?.close();
     return true;
   }
 

@@ -1,6 +1,7 @@
 // Publishing for callers that know nothing of partitions or leaders. This node does what a Kafka client would.
 import { ErrorCode } from '../../wire/errors.js';
 import { hashOfText, stableSeedOf } from '../../wire/key-routing.js';
+import { INLINE_VALUE_BYTES_MAX } from '../../wire/payload-terms.js';
 import type { Settings } from '../config/settings.js';
 import { resolveTopicConfig, type TopicConfig } from '../config/topic-config.js';
 import { settingsInForce } from '../control/dynamic-configs.js';
@@ -28,6 +29,8 @@ import type { TrafficCounters } from './traffic-counters.js';
 
 /** Covers an election after a silent failure. */
 export const PUBLISH_TIMEOUT_MS = 10_000;
+/** The leader copies each upload and reads it through. */
+export const UPLOADS_TIMEOUT_MS = 60_000;
 const BACKOFF_MS = { first: 10, last: 200 } as const;
 /** For how long, and across how many growths, a request that was first sent before a growth is recognised. */
 const GROWTH_MEMORY = { durationMs: 15 * 60_000, count: 4 } as const;
@@ -115,7 +118,7 @@ export class PublishService {
       receipts: new Receipts(count),
       // A repeat must take the same way.
       turn: sequencing ? (hashOfText(sequencing.producerId) >>> 0) + sequencing.sequence : this.memoryOf(topic).turn++,
-      deadlineMs: clock.monotonicMs() + PUBLISH_TIMEOUT_MS,
+      deadlineMs: clock.monotonicMs() + (publication.uploadIds.size > 0 ? UPLOADS_TIMEOUT_MS : PUBLISH_TIMEOUT_MS),
     };
     const fault = await this.parts.slicer.run(principal.tenant, 'plain', checkMessages(job));
     if (fault !== undefined) return fault;
@@ -148,7 +151,7 @@ export class PublishService {
     const numbers = sequencing && numbersOf(sequencing, partitionCount);
     const options = { batchBytesMax: config.maxMessageBytes, nowMs: clock.wallMs(), numbers };
     const packed = await slicer.run(principal.tenant, 'plain', pack(publication, lots, options));
-    const oversized = checkSizes(job, packed, lots.length);
+    const oversized = checkSizes(job, packed, lots.length, this.parts.payloads !== undefined);
     if (oversized !== undefined) return oversized;
     if (isFirst) {
       const meter = quotas.meterOf(principal);
@@ -159,7 +162,11 @@ export class PublishService {
       meter.take('produce.records', members.length);
     }
     const answers = await this.atLeaders(job, partitionCount, packed, (nodeId, value, ofNode) =>
-      this.append(nodeId, { value, chunks: ofNode.map(({ batch }) => batch) }, value.timeoutMs + BACKOFF_MS.last),
+      this.append(
+        nodeId,
+        { value: { ...value, origins: originsOf(publication, ofNode) }, chunks: ofNode.map(({ batch }) => batch) },
+        value.timeoutMs + BACKOFF_MS.last,
+      ),
     );
     for (const [lot, outcome] of answers) {
       if (outcome.errorCode === ErrorCode.None) receipts.stored(lot, outcome);
@@ -257,9 +264,20 @@ function* checkMessages(job: Job): Work<Refusal | undefined> {
   return undefined;
 }
 
-function checkSizes({ config, publication }: Job, packed: readonly PackedLot[], lotCount: number): Refusal | undefined {
+function checkSizes(
+  { config, publication }: Job,
+  packed: readonly PackedLot[],
+  lotCount: number,
+  hasStore: boolean,
+): Refusal | undefined {
   const limit = `max.message.bytes, which is ${config.maxMessageBytes}`;
-  const lone = packed.find(({ batch }) => batch.length > config.maxMessageBytes);
+  const goesByReference = (member: number): boolean =>
+    hasStore &&
+    !config.isMessageLimitSet &&
+    publication.messages[member * SLOTS + Slot.ValueBytes]! > INLINE_VALUE_BYTES_MAX;
+  const lone = packed.find(
+    ({ batch, members }) => batch.length > config.maxMessageBytes && !goesByReference(members[0]!),
+  );
   if (lone !== undefined)
     return new Refusal(
       ErrorCode.MessageTooLarge,
@@ -268,6 +286,15 @@ function checkSizes({ config, publication }: Job, packed: readonly PackedLot[], 
   if (publication.sequencing === undefined || packed.length === lotCount) return undefined;
   const message = `With a producerId, one partition's messages must together stay within ${limit}. Send fewer at a time.`;
   return new Refusal(ErrorCode.RecordListTooLarge, message);
+}
+
+function originsOf({ uploadIds }: Publication, lots: readonly Lot[]): Consignment['origins'] {
+  if (uploadIds.size === 0) return undefined;
+  return lots.map(({ members }) =>
+    members.flatMap((member, at) =>
+      uploadIds.has(member) ? [[at, { uploadId: uploadIds.get(member)! }] as const] : [],
+    ),
+  );
 }
 
 /** Notes the failures, and returns the messages to send again. None may overtake one that is given up. */

@@ -16,6 +16,9 @@ import type { LogDirService } from './log-dirs.js';
 import type { MoveService } from './moves.js';
 import type { NodeService } from './nodes.js';
 import type { OffsetService } from './offsets.js';
+import type { DirectPath } from './payloads/direct.js';
+import type { Links } from './payloads/links.js';
+import type { PayloadService } from './payloads/service.js';
 import type { PoolService } from './pools.js';
 import type { ProduceService } from './produce.js';
 import type { ProducerService } from './producers.js';
@@ -65,6 +68,10 @@ export interface Services {
   readonly routing: KeyRoutingService;
   readonly topicReads: TopicReadService;
   readonly slicer: Slicer;
+  /** Undefined on a node without an object store. */
+  readonly payloads: PayloadService | undefined;
+  readonly directPath: DirectPath | undefined;
+  readonly links: Links;
   readonly offsets: OffsetService;
   readonly groups: GroupService;
   readonly retries: RetryService;

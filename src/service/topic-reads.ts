@@ -5,7 +5,14 @@ import type { Clock } from '../platform/clock.js';
 import type { Principal } from '../tenancy/principal.js';
 import { invalidRequest } from './config-requests.js';
 import type { LogReader, Want } from './deliveries/log-reader.js';
-import { overheadOf, type Passage, type Presentation, writeMessages } from './deliveries/message-writer.js';
+import {
+  hasReferences,
+  overheadOf,
+  type Passage,
+  type Presentation,
+  writeMessages,
+} from './deliveries/message-writer.js';
+import type { Links } from './payloads/links.js';
 import { findPermitted, type PermittedTopicParts } from './permitted-topic.js';
 import type { Slicer } from './slices.js';
 
@@ -47,6 +54,7 @@ export interface TopicReadReply {
 export interface TopicReadParts extends PermittedTopicParts {
   readonly reader: LogReader;
   readonly slicer: Slicer;
+  readonly links: Links;
   readonly clock: Clock;
 }
 
@@ -119,7 +127,8 @@ export class TopicReadService {
       }
       starts.set(partition, found.offset);
     }
-    const messages = await slicer.run(principal.tenant, 'plain', writeMessages(passages, request, sizeBytes));
+    const describe = await this.parts.links.describer(principal, hasReferences(passages));
+    const messages = await slicer.run(principal.tenant, 'plain', writeMessages(passages, request, sizeBytes, describe));
     return {
       messages,
       rest: { offsets: Array.from(starts, ([partition, offset]) => ({ partition, offset })), skipped, errors },

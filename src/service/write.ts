@@ -2,6 +2,7 @@ import type { RecordError } from '../../wire/batch-rules.js';
 import { ErrorCode } from '../../wire/errors.js';
 import type { CommitWaiter } from '../partition/partition.js';
 import type { LeaderHint, PartitionName } from './locator.js';
+import type { LargeWrite } from './payloads/large-write.js';
 import type { Admission } from './transactions.js';
 
 /** One batch for one partition, and then its outcome. */
@@ -19,6 +20,8 @@ export class Write implements PartitionName, CommitWaiter {
   isChecked = false;
   /** Under `key.routing=stable`, the partition count for which its keys were checked. */
   routedFor = -1;
+  /** Set for a batch that may have values for the object store. It then does the checking. */
+  large: LargeWrite | undefined;
   /** A majority has confirmed the leader's epoch since the batch arrived. */
   isLeaderConfirmed = false;
   /** What the transaction's coordinator said about writing to a log, and whether it was known to lead still. */

@@ -25,6 +25,8 @@ export interface Principal {
   readonly user: string;
   /** The IP address that it connects from, which ACLs can name. */
   readonly host?: string;
+  /** Over HTTP, the address that it called, such as `http://host:9644`. It is only for the URLs that it is given. */
+  readonly origin?: string;
   /** A flag rather than a name, so that no credential can lead to it. */
   readonly holdsAdminToken?: true;
 }

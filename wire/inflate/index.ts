@@ -52,6 +52,12 @@ export async function runLater<J extends Job>(
   return { copy: Buffer.from(reply.memory), outcome: reply.outcome as Outcome<J> };
 }
 
+/** For a batch too large to copy. It must be alone in its memory, which the caller gives up. */
+export async function inflateOwned(batch: Buffer, bytesMax: number): Promise<Outcome<{ kind: 'inflate' }>> {
+  const reply = await runOnThread({ memory: batch.buffer as ArrayBuffer, job: { kind: 'inflate' }, bytesMax });
+  return reply.outcome as Outcome<{ kind: 'inflate' }>;
+}
+
 function startTurn(): void {
   bytesThisTurn = 0;
 }

@@ -21,7 +21,9 @@ export interface WorkerReply {
 function serve(port: MessagePort): void {
   port.on('message', ({ memory, job, bytesMax }: WorkerRequest) => {
     const reply: WorkerReply = { memory, outcome: runJob(Buffer.from(memory), job, bytesMax) };
-    port.postMessage(reply, [memory]);
+    // Left to be cloned, the inflated records would be copied once more, on the event loop.
+    const { result } = reply.outcome as { result?: unknown };
+    port.postMessage(reply, result instanceof Uint8Array ? [memory, result.buffer as ArrayBuffer] : [memory]);
   });
 }
 

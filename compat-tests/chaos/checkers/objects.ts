@@ -9,7 +9,7 @@ import type { Violation } from './records.js';
 const COLLECTION_MS_MAX = 90_000;
 
 /** Call once every writer has stopped. */
-export async function checkObjects({ nodes, objects, archive }: Stage): Promise<Violation[]> {
+export async function checkObjects({ nodes, objects, archive, gallery }: Stage): Promise<Violation[]> {
   try {
     const endOffset = await archive.offset(SpecialTime.Latest);
     await waitFor(
@@ -17,6 +17,7 @@ export async function checkObjects({ nodes, objects, archive }: Stage): Promise<
       async () => (await archive.offset(SpecialTime.EarliestLocal)) >= endOffset,
     );
     await archive.replay();
+    await gallery.replay();
   } catch (error) {
     return [{ kind: 'dangling reference', detail: String(error) }];
   }
@@ -25,8 +26,17 @@ export async function checkObjects({ nodes, objects, archive }: Stage): Promise<
     const samples = await Promise.all(nodes.map(scrape));
     const sum = (name: string, labels: Record<string, string> = {}) =>
       samples.reduce((all, each) => all + total(each, name, labels), 0);
-    let [count, bytes] = [0, 0];
-    for await (const { sizeBytes } of objects.store.list('')) [count, bytes] = [count + 1, bytes + sizeBytes];
+    let [count, bytes, payloadCount] = [0, 0, 0];
+    for await (const { key, sizeBytes } of objects.store.list('')) {
+      [count, bytes] = [count + 1, bytes + sizeBytes];
+      if (key.endsWith('.payload')) payloadCount++;
+    }
+    const recordCount = (await gallery.offset(SpecialTime.Latest)) - (await gallery.offset(SpecialTime.Earliest));
+    if (payloadCount !== recordCount) {
+      const kind = payloadCount < recordCount ? 'dangling reference' : 'orphan';
+      violation = { kind, detail: `the store has ${payloadCount} payloads for ${recordCount} records` };
+      return false;
+    }
     const [liveCount, liveBytes] = ['quorate_objects', 'quorate_object_bytes'].map((name) =>
       sum(name, { state: 'live' }),
     );

@@ -7,7 +7,7 @@ import { type BrokerNode, removeDir, waitFor } from '../../../scripts/cluster/in
 import { runCommand } from '../../../scripts/tools/command.js';
 import { ErrorCode, errorName } from '../../../wire/errors.js';
 import { commitOffset, produce } from '../../support/requests.js';
-import { batchOf, first } from '../../support/values.js';
+import { bulkOf, first } from '../../support/values.js';
 import { TOPIC } from '../clients/history.js';
 import { expectWritable } from '../clients/marked-record.js';
 import { call } from '../rig/call.js';
@@ -33,7 +33,7 @@ const foreignFile: Filler = async (_, disks) => {
 const ownData: Filler = async (stage, disks) => {
   const witness = first(stage.nodes);
   const topic = await createScratchTopic(witness);
-  const batch = batchOf([Buffer.alloc(MIB / 2)]);
+  const batch = bulkOf(MIB / 2);
   const fillUp = async () => {
     const leader = await stage.leaderOf(0, witness, topic);
     await call(stage.frontOf(leader), async (client) => {

@@ -7,6 +7,7 @@ import { LEADER_FAULTS } from './leaders.js';
 import { NODE_FAULTS } from './nodes.js';
 import { OBJECT_FAULTS } from './objects.js';
 import { PARTITION_FAULTS } from './partitions.js';
+import { PAYLOAD_FAULTS } from './payloads.js';
 
 export const FAULTS: readonly Fault[] = [
   ...LEADER_FAULTS,
@@ -17,4 +18,5 @@ export const FAULTS: readonly Fault[] = [
   ...DISK_FAULTS,
   ...DAMAGE_FAULTS,
   ...OBJECT_FAULTS,
+  ...PAYLOAD_FAULTS,
 ];

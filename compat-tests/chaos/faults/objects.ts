@@ -7,7 +7,7 @@ import { expectWritable } from '../clients/marked-record.js';
 import { metric } from '../rig/inspect.js';
 import type { Fault, Stage } from '../stage.js';
 
-const READ_FAULTS: readonly S3Fault[] = [
+export const READ_FAULTS: readonly S3Fault[] = [
   { status: 500, code: 'InternalError' },
   'cut reply',
   'corrupt reply',
@@ -15,7 +15,7 @@ const READ_FAULTS: readonly S3Fault[] = [
 ];
 const isSegment = ({ key }: S3Request): boolean => key.endsWith('.segment');
 
-function setFault({ objects }: Stage, fault: Stage['objects']['proxies'][number]['fault']): void {
+export function setFault({ objects }: Stage, fault: Stage['objects']['proxies'][number]['fault']): void {
   for (const proxy of objects.proxies) proxy.fault = fault;
 }
 

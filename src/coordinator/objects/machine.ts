@@ -46,6 +46,10 @@ export class CatalogMachine implements StateMachine<CatalogRecord> {
     return this.topics.get(topicId)?.get(partition) ?? new Shelf({ tenant, topicId, partition });
   }
 
+  *shelves(): Iterable<Shelf> {
+    for (const shelves of this.topics.values()) yield* shelves.values();
+  }
+
   /** Dooms the objects of deleted topics. The reply says whether that was all of them. */
   dropTopics(topicIds: readonly string[], nowMs: number): { records: CatalogRecord[]; reply: boolean } {
     const records: CatalogRecord[] = [];
@@ -101,7 +105,8 @@ export class CatalogMachine implements StateMachine<CatalogRecord> {
     if (entry.state !== 'live' && entry.dueMs !== null) this.timed.set(key, { owner, entry });
   }
 
-  private tally(tenant: string, { kind, state, sizeBytes }: CatalogEntry, sign: 1 | -1): void {
+  private tally(tenant: string, { kind, sizeBytes, ...entry }: CatalogEntry, sign: 1 | -1): void {
+    const state = entry.isLapsing === true ? 'doomed' : entry.state;
     const usage = this.usage.get(tenant) ?? { segment: noTallies(), payload: noTallies() };
     usage[kind][state].count += sign;
     usage[kind][state].bytes += sign * sizeBytes;

@@ -24,6 +24,8 @@ export interface CatalogEntry<Detail = unknown> {
   readonly sizeBytes: number;
   /** Wall time. When an intended object is doomed, unless this is null; or from when a doomed one's grace runs. */
   readonly dueMs: number | null;
+  /** A live object that is only waiting out a grace period. It counts as doomed, and so towards no quota. */
+  readonly isLapsing?: boolean;
   /** Belongs to the kind. */
   readonly detail: Detail;
 }

@@ -33,7 +33,9 @@ export class Shelf {
 
   /** The object is deleted once the grace period has run from `nowMs`. */
   doom(entry: CatalogEntry, nowMs: number): CatalogRecord {
-    return this.put({ ...entry, state: 'doomed', dueMs: nowMs, detail: null });
+    // Until its session expires, an upload's URL can bring the object back.
+    const dueMs = entry.kind === 'payload' ? Math.max(nowMs, entry.dueMs ?? 0) : nowMs;
+    return this.put({ ...entry, state: 'doomed', dueMs, detail: null });
   }
 
   forget(key: string): CatalogRecord {

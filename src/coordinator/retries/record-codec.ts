@@ -1,6 +1,7 @@
 // A key is: version, kind, tenant, group id, then what the kind adds. A value is: version, then its fields.
 import { Reader } from '../../../wire/reader.js';
 import type { DecodedRecord } from '../../../wire/records.js';
+import { decodeReference } from '../../../wire/references.js';
 import { Writer } from '../../../wire/writer.js';
 import { checkFormatVersion } from '../../storage/errors.js';
 import { readChoice } from '../groups/record-codec.js';
@@ -35,7 +36,7 @@ export function decodeBody(value: Buffer, offset: number): DecodedRecord | undef
   const reader = openVersioned(value, 'value');
   readWaiting(reader);
   if (!reader.boolean()) return undefined;
-  return {
+  const body = {
     offset,
     timestampMs: reader.int64(),
     key: reader.nullableBytes(COMPACT),
@@ -45,6 +46,7 @@ export function decodeBody(value: Buffer, offset: number): DecodedRecord | undef
       value: reader.nullableBytes(COMPACT),
     })),
   };
+  return reader.remaining > 0 && reader.boolean() ? { ...body, reference: decodeReference(body.value!) } : body;
 }
 
 export function decodeHistory(value: Buffer): Attempt[] {
@@ -121,6 +123,7 @@ function writeWaiting(writer: Writer, { body, ...waiting }: Waiting): void {
     writer.bytes(Buffer.from(key), COMPACT);
     writer.nullableBytes(value, COMPACT);
   }
+  if (body.reference !== undefined) writer.boolean(true);
 }
 
 function readWaiting(reader: Reader): Waiting {

@@ -1,5 +1,13 @@
 import { Fetch, type FetchRequest, type FetchResponseInput } from '../../../wire/generated/fetch.js';
+import { ErrorCode } from '../../../wire/errors.js';
 import { copiedBytes } from '../../../wire/loans.js';
+import { REFERENCES_CLIENT_SUFFIX } from '../../../wire/payload-terms.js';
+import {
+  type BodyFetch,
+  describeReferences,
+  hasReferences,
+  type StreamedRecords,
+} from '../../service/payloads/bodies.js';
 import type { Read } from '../../service/read-set.js';
 import type { DataApi } from '../api.js';
 import { hintedEndpoints } from '../leader-hints.js';
@@ -14,7 +22,7 @@ const PARTITION_REPLY_BYTES = 48;
 export const fetch: DataApi<FetchRequest, FetchResponseInput> = {
   codec: Fetch,
   isPipelined: false,
-  start(request, { version, principal, listenerIndex, services }, exchange) {
+  start(request, { version, clientId, principal, listenerIndex, services }, exchange) {
     const session = exchange.fetchSessions.sessionFor(request);
     if (typeof session === 'number') {
       exchange.reply({ errorCode: session });
@@ -47,26 +55,45 @@ export const fetch: DataApi<FetchRequest, FetchResponseInput> = {
     const { minBytes, maxBytes } = request;
     const zone = services.fetch.zones.zoneOf(request.rackId, version >= FIRST_VERSION_AFTER_KAFKAJS);
     const maxWaitMs = session.size === 0 ? 0 : request.maxWaitMs;
+    const answer = (reads: readonly Read[], streamed?: StreamedRecords): void => {
+      const news = session.takeNews(reads);
+      const responses = runsOfOneTopic(news).map((run) => ({
+        topic: run[0]!.topicName,
+        topicId: run[0]!.topicId,
+        partitions: run.map(describe),
+      }));
+      const response = { sessionId: session.id, responses, nodeEndpoints: hintedEndpoints(news, listenerIndex) };
+      const sizeBytes = news.reduce((sum, { records }) => sum + PARTITION_REPLY_BYTES + copiedBytes(records), 0);
+      if (streamed === undefined) exchange.reply(response, sizeBytes);
+      else exchange.replyStreaming(response, streamed);
+      session.answered();
+    };
+    let bodies: BodyFetch | undefined;
     const operation = services.fetch.start(
       session.reads,
       { principal, zone, readsCommitted, maxWaitMs, minBytes, maxBytes, pacer: exchange.quotas?.fetchPacer },
       (reads) => {
-        const news = session.takeNews(reads);
-        const responses = runsOfOneTopic(news).map((run) => ({
-          topic: run[0]!.topicName,
-          topicId: run[0]!.topicId,
-          partitions: run.map(describe),
-        }));
-        const response = { sessionId: session.id, responses, nodeEndpoints: hintedEndpoints(news, listenerIndex) };
-        exchange.reply(
-          response,
-          news.reduce((sum, { records }) => sum + PARTITION_REPLY_BYTES + copiedBytes(records), 0),
-        );
-        session.answered();
+        if (!reads.some(hasReferences)) return answer(reads);
+        const { payloads } = services;
+        if (payloads !== undefined && !clientId.endsWith(REFERENCES_CLIENT_SUFFIX)) {
+          const { signal } = (bodies = payloads.bodyFetch(principal.tenant, reads));
+          void bodies.fill(maxBytes).then((streamed) => (signal.aborted ? streamed?.end() : answer(reads, streamed)));
+          return;
+        }
+        for (const read of reads.filter(hasReferences)) {
+          if (payloads !== undefined) describeReferences(read);
+          else {
+            // This node has been started without the store. A reference must never pass for a value.
+            read.fail(ErrorCode.KafkaStorageError);
+            read.clear();
+          }
+        }
+        answer(reads);
       },
     );
     exchange.onAbandoned = () => {
       operation.cancel();
+      bodies?.abandon();
       session.close();
     };
   },

@@ -28,7 +28,12 @@ export const produce: DataApi<ProduceRequest, ProduceResponseInput> = {
       for (const write of partitionResponses) writes.push(write);
       return { name, topicId, partitionResponses };
     });
-    const { order, streamPosition, quotas } = exchange;
+    const { order, streamPosition, quotas, spooled } = exchange;
+    if (spooled !== undefined) {
+      for (const [place, batch] of spooled)
+        writes[place]!.large = services.payloads!.largeWrite(writes[place]!, { spooled: batch });
+      spooled.clear();
+    }
     const overdue = quotas?.chargeProduce(writes);
     // acks=1 waits for the same quorum as acks=all.
     const awaitsCommit = acks !== 0;

@@ -10,11 +10,12 @@ import { type Random, randomUuid } from '../../platform/random.js';
 import type { CounterFamily, Metrics } from '../../telemetry/metrics.js';
 import type { Principal } from '../../tenancy/principal.js';
 import type { Access } from '../access.js';
+import type { Links } from '../payloads/links.js';
 import type { Slicer } from '../slices.js';
 import type { Gap, PartitionError, WithMessages } from '../topic-reads.js';
 import { Gathering, type GatheringParts } from './gathering.js';
 import { type Claim, isSeat, type Members, type Seat, type Wishes } from './members.js';
-import { type Presentation, writeMessages } from './message-writer.js';
+import { hasReferences, type Presentation, writeMessages } from './message-writer.js';
 import { Handover, Session } from './session.js';
 import { Stock } from './stock.js';
 
@@ -39,6 +40,7 @@ export interface GroupFetchReply extends Claim {
 export interface FetcherParts extends GatheringParts {
   readonly access: Access;
   readonly slicer: Slicer;
+  readonly links: Links;
   readonly settings: Settings;
   readonly random: Random;
   readonly metrics: Metrics;
@@ -167,7 +169,8 @@ export class Fetcher {
       if (!gathering.isUnfinished && (gathering.isStuck || isGettingOn)) await sleep(clock, Math.min(beatMs, leftMs));
     }
     const { passages, sizeBytes, skipped, errors } = gathering;
-    const messages = await slicer.run(key.tenant, 'plain', writeMessages(passages, request, sizeBytes));
+    const describe = await this.parts.links.describer(principal, hasReferences(passages));
+    const messages = await slicer.run(key.tenant, 'plain', writeMessages(passages, request, sizeBytes, describe));
     if (signal.aborted) return REPLACED;
     const assignment = Array.from(session.cursors.values(), ({ topic, partitionIndex }) => ({
       topic: topic.name,

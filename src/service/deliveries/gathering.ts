@@ -2,6 +2,7 @@
 import { BATCH_HEADER_BYTES, stampBatch } from '../../../wire/batch.js';
 import { ErrorCode, errorName } from '../../../wire/errors.js';
 import { encodeBatch } from '../../../wire/records.js';
+import { markAsReferring } from '../../../wire/references.js';
 import type { ClusterView } from '../../control/view.js';
 import { placeOf } from '../../coordinator/groups/pending-offsets.js';
 import type { GroupKey } from '../../coordinator/groups/records.js';
@@ -107,6 +108,7 @@ export class Gathering {
     const cursor = this.session.cursors.get(placeOf(place))!;
     const batch = encodeBatch([record]);
     stampBatch(batch, 0, record.offset, 0);
+    if (record.reference !== undefined) markAsReferring(batch);
     const runs = [{ batch, records: batch.subarray(BATCH_HEADER_BYTES), count: 1 }];
     const more = `,"attempt":${attempt},"firstSeenAt":"${new Date(firstSeenAtMs).toISOString()}"`;
     this.passages.push({ ...this.headingOf(cursor), runs, more });

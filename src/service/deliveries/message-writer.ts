@@ -1,9 +1,11 @@
 // Turns records into the messages of a JSON reply, with no object or string for any of them.
 
-import { batchHasLogAppendTime, batchMaxTimestamp } from '../../../wire/batch.js';
+import { batchHasLogAppendTime, batchHasReferences, batchMaxTimestamp } from '../../../wire/batch.js';
 import { idPrefixOf, MESSAGE_ID_HEADER } from '../../../wire/message-id.js';
 import { isText } from '../../../wire/record-check.js';
 import { RecordScan } from '../../../wire/record-scan.js';
+import { decodeReference, REFERENCE_RECORD } from '../../../wire/references.js';
+import type { Describe } from '../payloads/links.js';
 import { SLICE_BYTES, type Work } from '../slices.js';
 import { JsonSink } from './json-sink.js';
 import type { Run } from './supply.js';
@@ -43,11 +45,16 @@ export function overheadOf(topicName: string): number {
   return 110 + 2 * topicName.length;
 }
 
-/** Gives the members of a JSON array. */
+export function hasReferences(passages: readonly Passage[]): boolean {
+  return passages.some(({ runs }) => runs.some(({ batch }) => batchHasReferences(batch, 0)));
+}
+
+/** Gives the members of a JSON array. `describe` is from `Links.describer`. */
 export function* writeMessages(
   passages: readonly Passage[],
   presentation: Presentation,
   guessBytes: number,
+  describe: Describe,
 ): Work<Buffer[]> {
   const writer = new MessageWriter(new JsonSink(guessBytes), presentation);
   const { scan } = writer;
@@ -58,12 +65,17 @@ export function* writeMessages(
     writer.begin(passage);
     for (const { batch, records, count } of runs) {
       const appendTimeMs = batchHasLogAppendTime(batch, 0) ? batchMaxTimestamp(batch, 0) : undefined;
+      const mayRefer = batchHasReferences(batch, 0);
       scan.begin(batch, 0, records, 0);
       for (let left = count; left > 0; left--) {
         scan.next();
         if (scan.offset >= endOffset) break;
         if (withheldAt < withheld.length && scan.offset === withheld[withheldAt]) withheldAt++;
-        else writer.write(appendTimeMs ?? scan.createTimeMs);
+        else
+          writer.write(
+            appendTimeMs ?? scan.createTimeMs,
+            mayRefer && scan.attributes === REFERENCE_RECORD ? describe : undefined,
+          );
         cost += scan.recordEnd - scan.recordAt + 128;
         if (cost >= SLICE_BYTES) yield void (cost = 0);
       }
@@ -96,10 +108,11 @@ class MessageWriter {
     this.firstVersion = firstVersion;
   }
 
-  /** Writes the record that the scan is at. */
-  write(timestampMs: number): void {
+  /** Writes the record that the scan is at. With `describe`, its value is a reference. */
+  write(timestampMs: number, describe: Describe | undefined): void {
     const { sink, scan } = this;
-    const valueBytes = scan.toValue();
+    const storedBytes = scan.toValue();
+    const valueBytes = describe === undefined ? storedBytes : -1;
     const valueAt = scan.fieldAt;
     if (this.count++ > 0) sink.byte(COMMA);
     sink.raw(this.opening);
@@ -115,6 +128,10 @@ class MessageWriter {
     if (this.firstVersion !== undefined) {
       sink.raw(VERSION);
       sink.integer(this.firstVersion + scan.offset);
+    }
+    if (describe !== undefined) {
+      const link = describe(decodeReference(scan.records.subarray(valueAt, valueAt + storedBytes)));
+      sink.raw(word(`,"payload":${JSON.stringify(link)}`));
     }
     sink.mark();
     this.isBase64 = this.presentation.encoding === 'base64';

@@ -2,6 +2,8 @@
 import { ErrorCode } from '../../../wire/errors.js';
 import type { Principal } from '../../tenancy/principal.js';
 import type { Locator } from '../locator.js';
+import type { Origin } from '../payloads/originals.js';
+import { NO_STORE_ADVICE, type PayloadService } from '../payloads/service.js';
 import type { ProduceService } from '../produce.js';
 import { ProduceOrder } from '../produce-order.js';
 import type { QuotaService } from '../quotas.js';
@@ -16,6 +18,8 @@ export interface Consignment {
   /** One for each batch, or question. */
   readonly indexes: readonly number[];
   readonly timeoutMs: number;
+  /** For each batch, the records whose values are to be copies of objects. */
+  readonly origins?: readonly (readonly (readonly [recordIndex: number, origin: Origin])[])[] | undefined;
 }
 
 /** Asks whether a request was stored before the topic grew. */
@@ -36,14 +40,21 @@ export interface LeaderSideParts {
   readonly produce: ProduceService;
   readonly quotas: QuotaService;
   readonly locator: Locator;
+  readonly payloads: PayloadService | undefined;
 }
 
 export function appendAll(
-  { produce, quotas }: LeaderSideParts,
-  { principal, topicId, partitionCount, indexes, timeoutMs }: Consignment,
+  { produce, quotas, payloads }: LeaderSideParts,
+  { principal, topicId, partitionCount, indexes, timeoutMs, origins = [] }: Consignment,
   batches: readonly Buffer[],
 ): Promise<LotOutcome[]> {
   const writes = indexes.map((index, at) => new Write('', topicId, index, batches[at]!));
+  for (const [at, ofBatch] of origins.entries()) {
+    if (ofBatch.length === 0) continue;
+    const write = writes[at]!;
+    write.large = payloads?.largeWrite(write, { origins: new Map(ofBatch) });
+    if (payloads === undefined) write.fail(ErrorCode.InvalidRecord, NO_STORE_ADVICE);
+  }
   const meter = quotas.meterOf(principal);
   const options = {
     principal,

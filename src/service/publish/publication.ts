@@ -33,4 +33,6 @@ export interface Publication {
   /** By message, for those that have one of their own. */
   readonly timestampsMs: readonly (number | undefined)[];
   readonly sequencing: Sequencing | undefined;
+  /** By message, for those whose value has been uploaded. Their own is empty. */
+  readonly uploadIds: ReadonlyMap<number, string>;
 }

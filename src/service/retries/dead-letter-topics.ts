@@ -3,6 +3,7 @@ import { createHash } from 'node:crypto';
 import { ErrorCode } from '../../../wire/errors.js';
 import { MESSAGE_ID_HEADER } from '../../../wire/message-id.js';
 import { type DecodedRecord, encodeBatch, type RecordInput } from '../../../wire/records.js';
+import type { Reference } from '../../../wire/references.js';
 import { DAY_MS, KiB } from '../../config/quantities.js';
 import { resolveTopicConfig } from '../../config/topic-config.js';
 import { settingsInForce } from '../../control/dynamic-configs.js';
@@ -22,6 +23,8 @@ const RETENTION_MS = 30 * DAY_MS;
 /** Of the bodies that are read at a time. */
 const CHUNK_BYTES = 256 * KiB;
 const APPEND_ATTEMPTS_MAX = 25;
+/** It is above the topic's limit, or its object is lost. */
+const PAYLOAD_UNFIT: readonly ErrorCode[] = [ErrorCode.MessageTooLarge, ErrorCode.InvalidRecord];
 const NO_LEADER_YET: readonly ErrorCode[] = [
   ErrorCode.LeaderNotAvailable,
   ErrorCode.NotLeaderOrFollower,
@@ -29,7 +32,15 @@ const NO_LEADER_YET: readonly ErrorCode[] = [
 ];
 
 /** Resolves once the batch is committed, wherever the partition is led. Never rejects. */
-export type AppendBatch = (topic: TopicInfo, partitionIndex: number, batch: Buffer) => Promise<ErrorCode>;
+export type AppendBatch = (
+  topic: TopicInfo,
+  partitionIndex: number,
+  batch: Buffer,
+  /** For a batch of one record, whose value is to be a copy of this payload. */
+  reference?: Reference,
+) => Promise<ErrorCode>;
+
+type Copy = RecordInput & { readonly reference?: Reference | undefined };
 
 export interface CopyParts {
   readonly desk: RetryDesk;
@@ -83,10 +94,19 @@ export class DeadLetterTopics {
     const source = view.topicById(key.tenant, lane.topicId);
     if (source === undefined) return ErrorCode.UnknownTopicOrPartition;
     const { maxMessageBytes } = resolveTopicConfig(target.record.config, settingsInForce(view, settings));
-    const send = async (records: readonly RecordInput[]): Promise<ErrorCode> => {
+    const send = async (records: readonly Copy[]): Promise<ErrorCode> => {
       const batch = encodeBatch(records);
-      if (batch.length <= maxMessageBytes)
-        return this.appendPatiently(target, partitionIndex % target.partitions.length, batch);
+      // A payload goes alone, since copying it takes a while.
+      const reference = records.find((record) => record.reference !== undefined)?.reference;
+      if (batch.length <= maxMessageBytes && (reference === undefined || records.length === 1)) {
+        const errorCode = await this.appendPatiently(
+          target,
+          partitionIndex % target.partitions.length,
+          batch,
+          reference,
+        );
+        if (reference === undefined || !mayOmitValues || !PAYLOAD_UNFIT.includes(errorCode)) return errorCode;
+      }
       const half = records.length >> 1;
       if (half > 0) return (await send(records.slice(0, half))) || send(records.slice(half));
       const { headers = [], ...record } = records[0]!;
@@ -97,6 +117,7 @@ export class DeadLetterTopics {
           ...record,
           key: (record.key?.length ?? 0) > KiB ? null : record.key,
           value: null,
+          reference: undefined,
           headers: [...own, OMITTED],
         },
       ]);
@@ -131,10 +152,10 @@ export class DeadLetterTopics {
   }
 
   /** A topic that has just been created has no leader yet. */
-  private async appendPatiently(topic: TopicInfo, partitionIndex: number, batch: Buffer): Promise<ErrorCode> {
+  private async appendPatiently(...request: Parameters<AppendBatch>): Promise<ErrorCode> {
     const { desk, append } = this.parts;
     for (let attempt = 1; ; attempt++) {
-      const errorCode = await append(topic, partitionIndex, batch);
+      const errorCode = await append(...request);
       if (!NO_LEADER_YET.includes(errorCode) || attempt === APPEND_ATTEMPTS_MAX) return errorCode;
       await sleep(desk.parts.clock, 10 * attempt);
     }
@@ -187,7 +208,7 @@ function copyOf(
   facts: Readonly<Record<string, string | number>>,
   history: readonly Attempt[],
   timestampMs: number,
-): RecordInput {
+): Copy {
   const added = {
     ...origin,
     offset: body.offset,
@@ -200,5 +221,5 @@ function copyOf(
     ...Object.entries(added).map(([name, value]) => ({ key: `quorate-${name}`, value: Buffer.from(String(value)) })),
   ];
   const kept = body.headers.filter(({ key }) => !headers.some((header) => header.key === key));
-  return { key: body.key, value: body.value, headers: [...kept, ...headers], timestampMs };
+  return { key: body.key, value: body.value, reference: body.reference, headers: [...kept, ...headers], timestampMs };
 }

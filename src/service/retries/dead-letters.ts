@@ -54,7 +54,8 @@ export interface ListedRecord extends NamedPartition {
   readonly retryAt: string | null;
 }
 
-export interface ShownRecord extends ListedRecord, Partial<Pick<EncodedRecord, 'timestamp' | 'value' | 'headers'>> {
+export interface ShownRecord
+  extends ListedRecord, Partial<Pick<EncodedRecord, 'timestamp' | 'value' | 'payload' | 'headers'>> {
   readonly history: readonly { readonly at: string; readonly errorClass: string; readonly error: string }[];
 }
 
@@ -215,7 +216,8 @@ export class DeadLetterService {
     if (typeof bodies === 'number') return bodies;
     if (typeof histories === 'number') return histories;
     const body = bodies.get(entry);
-    const record = body && encodeRecord(topic, partition, body);
+    const describe = await this.parts.links.describer(principal, body?.reference !== undefined);
+    const record = body && encodeRecord(topic, partition, body, describe);
     const history = histories[0]!.map(({ atMs, ...attempt }) => ({ at: isoTime(atMs), ...attempt }));
     return { ...listed(topic, lane, entry, record), ...record, history };
   }

@@ -7,6 +7,7 @@ import { fail, type FailReply, type Standing } from '../../coordinator/retries/f
 import type { Order } from '../../coordinator/retries/records.js';
 import { failureOf } from '../../coordinator/retries/rules.js';
 import type { Principal } from '../../tenancy/principal.js';
+import type { Links } from '../payloads/links.js';
 import type { RetryService } from '../retries.js';
 import { type ForwardingParts, type GroupCall, onCoordinator, type Outcome } from './forwarding.js';
 import { isoTime } from './shapes.js';
@@ -36,6 +37,7 @@ export interface FailOutcome {
 
 export interface FailureParts extends ForwardingParts {
   readonly retries: RetryService;
+  readonly links: Pick<Links, 'describer'>;
   readonly syncView: () => Promise<void>;
 }
 

@@ -11,6 +11,7 @@ import type { Redelivery } from '../retries.js';
 import type { Bench } from './desk.js';
 import { type FailureParts, findSite, isRefused, type NamedPartition } from './failures.js';
 import { type GroupCall, onCoordinator, type Outcome } from './forwarding.js';
+import type { Describe } from '../payloads/links.js';
 import { type EncodedRecord, encodeRecord, isoTime } from './shapes.js';
 
 /** One answer lists no further partition once it has this many keys. */
@@ -80,11 +81,11 @@ export class KafkaMemberRetries {
   constructor(private readonly parts: FailureParts) {
     const atSite = <Request extends Claim, Reply extends object>(
       name: string,
-      handle: (site: Site, request: Request) => Promise<Outcome<Reply>>,
+      handle: (site: Site, request: Request, principal: Principal) => Promise<Outcome<Reply>>,
     ): GroupCall<Request, Reply> =>
       onCoordinator<Request, Reply>(parts, name, 'Read', async (principal, key, request) => {
         const site = await findSite(parts, principal, key, request);
-        return isRefused(site) ? site : handle(site, request);
+        return isRefused(site) ? site : handle(site, request, principal);
       });
     this.describe = onCoordinator(parts, 'retries.describe', 'Read', this.describeHere.bind(this));
     this.hold = atSite('retries.hold', this.holdHere.bind(this));
@@ -157,7 +158,11 @@ export class KafkaMemberRetries {
     };
   }
 
-  private async fetchHere(site: Site, request: RedeliveryRequest): Promise<Outcome<Redeliveries>> {
+  private async fetchHere(
+    site: Site,
+    request: RedeliveryRequest,
+    principal: Principal,
+  ): Promise<Outcome<Redeliveries>> {
     const { retries, clock } = this.parts;
     const { desk } = retries;
     const { key } = site;
@@ -178,7 +183,9 @@ export class KafkaMemberRetries {
       if (typeof due === 'number') return due;
       const state = this.stateOf(bench, site);
       before ??= state;
-      const messages = due.redeliveries.map((each) => messageOf(topic, each));
+      const hasReferences = due.redeliveries.some(({ record }) => record.reference !== undefined);
+      const describe = await this.parts.links.describer(principal, hasReferences);
+      const messages = due.redeliveries.map((each) => messageOf(topic, each, describe));
       const isBehind = (bench.store.lane(key, site)?.firstReadyOffset ?? Infinity) < Infinity;
       if (messages.length === 0 && isBehind && !hasLookedAhead) {
         // If retention has taken the records at its position, the consumer will never be seen to pass them.
@@ -245,6 +252,6 @@ export class KafkaMemberRetries {
   }
 }
 
-function messageOf(topic: string, { partitionIndex, record, attempt, firstSeenAtMs }: Redelivery) {
-  return { ...encodeRecord(topic, partitionIndex, record), attempt, firstSeenAt: isoTime(firstSeenAtMs) };
+function messageOf(topic: string, { partitionIndex, record, attempt, firstSeenAtMs }: Redelivery, describe: Describe) {
+  return { ...encodeRecord(topic, partitionIndex, record, describe), attempt, firstSeenAt: isoTime(firstSeenAtMs) };
 }

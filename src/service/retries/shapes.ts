@@ -1,6 +1,7 @@
 // Waiting records as callers see them.
 import type { DecodedRecord } from '../../../wire/records.js';
 import { idPrefixOf, MESSAGE_ID_HEADER } from '../../../wire/message-id.js';
+import type { Describe, PayloadLink } from '../payloads/links.js';
 
 /** Bytes are in base64. */
 export interface EncodedRecord {
@@ -11,6 +12,8 @@ export interface EncodedRecord {
   readonly timestamp: number;
   readonly key: string | null;
   readonly value: string | null;
+  /** In place of a large value. */
+  readonly payload?: PayloadLink | undefined;
   readonly headers: readonly { readonly key: string; readonly value: string | null }[];
 }
 
@@ -20,7 +23,14 @@ export function idOf(topic: string, partition: number, { offset, headers }: Deco
   );
 }
 
-export function encodeRecord(topic: string, partition: number, record: DecodedRecord): EncodedRecord {
+/** Without `describe`, a large value is left out. */
+export function encodeRecord(
+  topic: string,
+  partition: number,
+  record: DecodedRecord,
+  describe?: Describe,
+): EncodedRecord {
+  const { reference } = record;
   return {
     topic,
     partition,
@@ -28,7 +38,7 @@ export function encodeRecord(topic: string, partition: number, record: DecodedRe
     id: idOf(topic, partition, record),
     timestamp: record.timestampMs,
     key: base64(record.key),
-    value: base64(record.value),
+    ...(reference === undefined ? { value: base64(record.value) } : { value: null, payload: describe?.(reference) }),
     headers: record.headers.map(({ key, value }) => ({ key, value: base64(value) })),
   };
 }

@@ -89,6 +89,9 @@ const DEFINITIONS = {
     kafka: { key: 'request_percentage', factor: 10 },
   },
   'storage.bytes': { ...bytes(0, '1GB'), summary: 'Stored bytes, counting one copy' },
+  'object.bytes': { ...perSecond(bytes(1, '50MB/s')), summary: 'Bytes of large payloads, in and out together' },
+  'object.transfers': { ...count(1), summary: 'Transfers of large payloads that are under way' },
+  'object.storage.bytes': { ...bytes(0, '100GB'), summary: 'Stored bytes of large payloads and open uploads' },
   partitions: { ...count(0), summary: 'Partitions of all topics' },
   groups: { ...count(0), summary: 'Consumer groups, empty ones included' },
   connections: { ...count(0), summary: 'Kafka connections' },
@@ -103,7 +106,7 @@ export type QuotaName = keyof typeof DEFINITIONS;
 export const QUOTAS: Readonly<Record<QuotaName, QuotaDefinition>> = DEFINITIONS;
 export const QUOTA_NAMES = Object.keys(QUOTAS) as QuotaName[];
 
-export const RATE_NAMES = ['produce.bytes', 'produce.records', 'fetch.bytes', 'request.time'] as const;
+export const RATE_NAMES = ['produce.bytes', 'produce.records', 'fetch.bytes', 'request.time', 'object.bytes'] as const;
 export type RateName = (typeof RATE_NAMES)[number];
 export const DEFAULT_BURST_MS = SECOND_MS;
 export const DEFAULT_WEIGHT = 1;

@@ -35,6 +35,8 @@ export interface LedgerParts {
   readonly send: (nodeId: number, bulletin: Bulletin) => Promise<boolean>;
   /** Of the tenant's partitions that this node leads. */
   readonly storedBytes: (tenant: string) => number;
+  /** In the parts of the catalog of objects that this node leads. */
+  readonly payloadBytes?: (tenant: string) => number;
   /** That this node coordinates. */
   readonly groupCount: (tenant: string) => number;
 }
@@ -183,7 +185,11 @@ export class QuotaLedger implements MeterHost {
   private takeCensus(meter: TenantMeter, gainDelayMs: number): void {
     const { tenant, limits } = meter;
     const { storedBytes, groupCount } = this.parts;
-    if (limits['storage.bytes'] !== undefined) meter.recount('storage.bytes', storedBytes(tenant), gainDelayMs);
+    const payloadBytes = this.parts.payloadBytes?.(tenant) ?? 0;
+    const isApart = limits['object.storage.bytes'] !== undefined;
+    if (isApart) meter.recount('object.storage.bytes', payloadBytes, gainDelayMs);
+    if (limits['storage.bytes'] !== undefined)
+      meter.recount('storage.bytes', storedBytes(tenant) + (isApart ? 0 : payloadBytes), gainDelayMs);
     if (limits.groups !== undefined) meter.recount('groups', groupCount(tenant), gainDelayMs);
     meter.producers.expire(this.clock.monotonicMs());
   }

@@ -48,6 +48,7 @@ export const RATES_OF = {
   produce: ['produce.bytes', 'produce.records', 'request.time'],
   fetch: ['fetch.bytes'],
   other: ['request.time'],
+  objects: ['object.bytes'],
 } as const;
 
 /**
@@ -57,9 +58,10 @@ export const RATES_OF = {
 const TIME_DEBT_MS_MAX = 10_000;
 
 /** What follows the leaders of partitions from node to node. */
-type Held = 'storage.bytes' | 'groups';
+type Held = 'storage.bytes' | 'object.storage.bytes' | 'groups';
 
 const IN_FLIGHT: Obstacle = { quota: 'requests.in.flight', waitMs: Infinity };
+const TRANSFERS: Obstacle = { quota: 'object.transfers', waitMs: Infinity };
 
 /** What one tenant uses on this node, what the other nodes say that it uses there, and what that leaves. */
 export class TenantMeter {
@@ -69,7 +71,14 @@ export class TenantMeter {
   /** Whether it has ever connected here. */
   hasConnected = false;
   /** This node's own. Connections are counted even without a limit, so that one can be set at any time. */
-  readonly counts = { 'storage.bytes': 0, groups: 0, connections: 0, 'requests.in.flight': 0 };
+  readonly counts = {
+    'storage.bytes': 0,
+    groups: 0,
+    connections: 0,
+    'requests.in.flight': 0,
+    'object.storage.bytes': 0,
+    'object.transfers': 0,
+  };
   readonly rates: Partial<Record<RateName, SharedRate>> = {};
   readonly lines: Readonly<Record<keyof typeof RATES_OF, Line>>;
   producers = new ActiveProducers();
@@ -93,13 +102,16 @@ export class TenantMeter {
     this.lines = {
       produce: line(() => this.debt(RATES_OF.produce) ?? this.crowding()),
       fetch: line(() => this.debt(RATES_OF.fetch)),
+      objects: line(() => this.debt(RATES_OF.objects) ?? this.transferring()),
       other: line(() => this.debt(RATES_OF.other) ?? this.crowding()),
     };
   }
 
   /** Whether nothing would be lost with it. */
   get isBlank(): boolean {
-    return !this.isLimited && this.counts.connections === 0 && this.reports.size === 0;
+    return (
+      !this.isLimited && this.counts.connections + this.counts['object.transfers'] === 0 && this.reports.size === 0
+    );
   }
 
   configure(limits: Quotas): void {
@@ -154,6 +166,7 @@ export class TenantMeter {
     this.counts[name] += amount;
     if (this.limits[name] === undefined || amount === 0) return;
     this.host.wake(this);
+    if (name === 'object.transfers' && amount < 0) this.lines.objects.stir();
     if (name !== 'requests.in.flight') return;
     this.inFlightPeak = Math.max(this.inFlightPeak, this.counts[name]);
     if (amount < 0) this.stirLines();
@@ -265,6 +278,10 @@ export class TenantMeter {
     return this.counts['requests.in.flight'] >= this.inFlightMax ? IN_FLIGHT : undefined;
   }
 
+  private transferring(): Obstacle | undefined {
+    return this.usage('object.transfers') >= (this.limits['object.transfers'] ?? Infinity) ? TRANSFERS : undefined;
+  }
+
   private rivals(name: QuotaName): Rivals {
     const { answering, silent } = this.host.neighbours;
     const claims = silent.map(() => HUNGRY);
@@ -280,6 +297,7 @@ export class TenantMeter {
     this.lines.other.stir();
     this.lines.produce.stir();
     this.lines.fetch.stir();
+    this.lines.objects.stir();
   }
 }
 

@@ -114,7 +114,8 @@ export const PRODUCE_STORIES = [
   }),
 
   story('A batch may be as large as the default limit, and no larger', [], async (s) => {
-    const topic = await s.topic('t');
+    // Unless it is set, a node with an object store takes a larger value.
+    const topic = await s.topic('t', 1, { 'max.message.bytes': DEFAULT_BATCH_BYTES_MAX });
     const overheadBytes = batch(1, {}, 1 << 19).length - (1 << 19);
     for (const sizeBytes of [DEFAULT_BATCH_BYTES_MAX, DEFAULT_BATCH_BYTES_MAX + 1])
       await s.send(`${sizeBytes} bytes`, Produce, writing(topic, batch(1, {}, sizeBytes - overheadBytes)));

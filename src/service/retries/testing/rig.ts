@@ -17,6 +17,7 @@ import { silentLogger } from '../../../telemetry/logger.js';
 import { DEFAULT_TENANT, operatorIn } from '../../../tenancy/principal.js';
 import { Audit } from '../../audit.js';
 import { RetryService } from '../../retries.js';
+import { Links } from '../../payloads/links.js';
 import { FailureService } from '../failure-service.js';
 import type { FailOutcome, FailRequest } from '../failures.js';
 
@@ -71,6 +72,7 @@ export class RetryRig {
       return Promise.resolve([]);
     };
     this.failures = new FailureService({
+      links: new Links({ findSecret: () => Promise.resolve('secret'), validMs: 1000, clock }),
       retries: this.retries,
       router: node.service.router,
       access,

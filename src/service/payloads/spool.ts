@@ -1,0 +1,68 @@
+import { ErrorCode } from '../../../wire/errors.js';
+import type { ByteSource } from '../../../wire/split-batch.js';
+import type { Clock } from '../../platform/clock.js';
+import type { Scratch, ScratchFile } from '../../platform/scratch.js';
+import { type DiskSpace, Watermark } from '../../storage/disk-space.js';
+import type { Budget, Lease } from './budget.js';
+import { WAIT_MS_MAX } from './large-write.js';
+import { TransferError, within } from './patience.js';
+
+export interface SpoolParts {
+  readonly scratch: Scratch;
+  readonly disk: Budget;
+  readonly space: Pick<DiskSpace, 'watermark' | 'roomToCompactBytes'>;
+  readonly clock: Clock;
+}
+
+/**
+ * Keeps the large batches of one request on the local disk, so that the pace of a client never decides how long memory
+ * or a connection to the store is held.
+ */
+export class Spool {
+  sizeBytes = 0;
+  private userCount = 1;
+
+  private constructor(
+    private readonly file: ScratchFile,
+    readonly lease: Lease,
+  ) {}
+
+  static async open(parts: SpoolParts, tenant: string, sizeBytes: number, outer: AbortSignal): Promise<Spool> {
+    const { scratch, disk, space, clock } = parts;
+    if (space.watermark === Watermark.NoWrites || space.roomToCompactBytes < sizeBytes)
+      throw new TransferError(ErrorCode.KafkaStorageError, 'Too little disk space is left');
+    const late = (): Error => new TransferError(ErrorCode.RequestTimedOut, 'All of payload.spool.bytes stayed in use');
+    const lease = await within(clock, WAIT_MS_MAX, outer, late, (signal) => disk.take(tenant, sizeBytes, signal));
+    try {
+      return new Spool(await scratch.open(), lease);
+    } catch (error) {
+      lease.release();
+      throw error;
+    }
+  }
+
+  async append(bytes: Buffer): Promise<void> {
+    await this.file.append(bytes);
+    this.sizeBytes += bytes.length;
+  }
+
+  /** What has been appended since `start`. The file stays until this has been released too. */
+  share(start: number): { source: ByteSource; release: () => void } {
+    let isReleased = false;
+    this.userCount++;
+    return {
+      source: {
+        sizeBytes: this.sizeBytes - start,
+        read: (position, length) => this.file.read(start + position, length),
+      },
+      release: () => {
+        if (!isReleased) this.release();
+        isReleased = true;
+      },
+    };
+  }
+
+  release(): void {
+    if (--this.userCount === 0) void this.file.close().then(() => this.lease.release());
+  }
+}
