@@ -12,7 +12,7 @@ import { partitionOfGroup } from '../coordinator/groups/partitioner.js';
 import type { CommitGuard } from '../coordinator/groups/offset-commit.js';
 import type { GroupKey } from '../coordinator/groups/records.js';
 import { GroupTelemetry } from '../coordinator/groups/telemetry.js';
-import { RetryStore, type Usage } from '../coordinator/retries/store.js';
+import { type RetryObserver, RetryStore, type Usage } from '../coordinator/retries/store.js';
 import { RUNTIME_LIMITS, type RuntimeLimits } from '../coordinator/runtime-limits.js';
 import { CoordinatorRuntime } from '../coordinator/runtime.js';
 import type { Decision } from '../coordinator/state-machine.js';
@@ -51,7 +51,8 @@ export class GroupRouter {
   readonly runtime: CoordinatorRuntime<OffsetsMachine, OffsetsTopicRecord>;
   readonly telemetry: GroupTelemetry;
   readonly bulk = new BulkReads();
-  onRetriesChanged: (key: GroupKey) => void = () => {};
+  /** The retry service fills it in. */
+  readonly retryObserver: RetryObserver = { changed() {}, dropped() {} };
 
   constructor(private readonly options: GroupServiceOptions) {
     const { view, settings, clock, random, metrics, logger, fail, admitGroup } = options;
@@ -60,7 +61,7 @@ export class GroupRouter {
       topicName: OFFSETS_TOPIC,
       codec: offsetsTopicCodec,
       createMachine: (time) => {
-        const retries = new RetryStore((key) => this.onRetriesChanged(key));
+        const retries = new RetryStore(this.retryObserver);
         const isWaiting = retries.isWaiting.bind(retries);
         const parts = { view, settings, clock, random, events: this.telemetry, admitGroup, isWaiting };
         return new OffsetsMachine(new GroupMachine(time, parts), retries, view);

@@ -19,8 +19,8 @@ import type { Lane } from '../coordinator/retries/lane.js';
 import { lend } from '../coordinator/retries/lending.js';
 import type { Entry } from '../coordinator/retries/queue.js';
 import type { Place, RetryRecord } from '../coordinator/retries/records.js';
-import { firstVersionOf, keyIdOf } from '../coordinator/retries/rules.js';
-import { isPaused, passes, sift, type Stretch } from '../coordinator/retries/sifting.js';
+import { firstVersionOf } from '../coordinator/retries/rules.js';
+import { allPass, isPaused, sift, type Stretch } from '../coordinator/retries/sifting.js';
 import { type Bench, type DeskParts, RetryDesk } from './retries/desk.js';
 import { Reaches } from './retries/reaches.js';
 
@@ -66,7 +66,9 @@ export class RetryService {
 
   constructor(private readonly parts: DeskParts) {
     this.desk = new RetryDesk(parts);
-    parts.router.onRetriesChanged = (key) => {
+    const { retryObserver } = parts.router;
+    retryObserver.dropped = (key, loss, recordCount) => this.desk.telemetry.dropped(key, loss, recordCount);
+    retryObserver.changed = (key) => {
       this.onChange();
       const watchers = this.watchers.get(key);
       if (watchers === undefined) return;
@@ -153,7 +155,7 @@ export class RetryService {
 
   /**
    * Sets aside, durably, the fresh records that must wait. Every stretch that a member is given must pass through here.
-   * While nothing waits in the partition, `stretch.records` is not even read.
+   * Unless one of them must wait, none is decoded.
    */
   sift(
     key: GroupKey,
@@ -167,9 +169,7 @@ export class RetryService {
     if (lane !== undefined) {
       const site = this.desk.siteOf(key, place);
       if (site === undefined) return ErrorCode.UnknownTopicOrPartition;
-      const isHealthy = ({ offset, key: recordKey }: DecodedRecord): boolean =>
-        passes(lane, offset, lane.pausedKeys.size === 0 ? null : keyIdOf(recordKey));
-      if (isPaused(bench, site, Infinity) || !stretch.records.every(isHealthy))
+      if (isPaused(bench, site, Infinity) || !allPass(lane, stretch))
         return this.setAside(site, { memberId }, stretch, (now, nextOffset) =>
           this.reaches.note(now, key, memberId, place, nextOffset),
         );

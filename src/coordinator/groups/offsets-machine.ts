@@ -3,7 +3,7 @@ import type { TransactionMarker } from '../../../wire/transaction-marker.js';
 import type { ClusterView } from '../../control/view.js';
 import { erasureStep } from '../erasure.js';
 import { isRetryRecord, type RetryRecord } from '../retries/records.js';
-import type { RetryStore } from '../retries/store.js';
+import type { Loss, RetryStore } from '../retries/store.js';
 import type { Decision, StateMachine } from '../state-machine.js';
 import { type OffsetDeleteReply, type TopicDeletion, UNFINISHED } from './deletion.js';
 import { GROUP_RECORDS_BYTES_MAX, recordBytes } from './limits.js';
@@ -75,7 +75,7 @@ export class OffsetsMachine implements StateMachine<OffsetsTopicRecord> {
     // Retries go last, so that a member who joins between two steps finds none of them missing.
     const hasRetries = this.retries.groups.get(key) !== undefined;
     if (hasRetries && this.groups.find(key) === undefined)
-      return erasing<ErrorCode>(this.retries.deletionsOfGroup(key), ErrorCode.None);
+      return this.erasing<ErrorCode>(key, 'group_deleted', this.retries.deletionsOfGroup(key), ErrorCode.None);
     const decision = this.groups.deleteGroup(key);
     if (decision.reply !== ErrorCode.None) return decision;
     const { records, reply } = this.alsoDropping(key, decision, () => true);
@@ -99,7 +99,7 @@ export class OffsetsMachine implements StateMachine<OffsetsTopicRecord> {
     }
     const dropped = this.alsoDropping(key, decision, (place) => places.has(place));
     if (dropped.reply === UNFINISHED) return dropped;
-    const erased = erasing(this.retries.deletionsOfPlaces(key, places), reply);
+    const erased = this.erasing(key, 'offset_deleted', this.retries.deletionsOfPlaces(key, places), reply);
     return { records: [...dropped.records, ...erased.records], reply: erased.reply };
   }
 
@@ -133,6 +133,18 @@ export class OffsetsMachine implements StateMachine<OffsetsTopicRecord> {
     return groups.disbandGroupsOf(tenant) ? erasureStep(deletions()) : { records: [], reply: false };
   }
 
+  /** One step of deleting retries. It gives `reply` if it was the last. */
+  private erasing<Reply>(
+    key: GroupKey,
+    loss: Loss,
+    deletions: Iterable<RetryRecord>,
+    reply: Reply,
+  ): Decision<OffsetsTopicRecord, Reply | typeof UNFINISHED> {
+    const { records, reply: isLast } = erasureStep(deletions);
+    this.retries.observer.dropped(key, loss, records.filter(({ kind }) => kind === 'waiting').length);
+    return { records, reply: isLast === true ? reply : UNFINISHED };
+  }
+
   /** Extends a deletion to open transactions, whose commits would otherwise bring the offsets back. */
   private alsoDropping<Reply>(
     key: GroupKey,
@@ -148,13 +160,4 @@ export class OffsetsMachine implements StateMachine<OffsetsTopicRecord> {
   private revive(key: GroupKey): void {
     if (this.pending.has(key)) this.groups.revive(key);
   }
-}
-
-/** One step of deleting. It gives `reply` if it was the last. */
-function erasing<Reply>(
-  deletions: Iterable<RetryRecord>,
-  reply: Reply,
-): Decision<OffsetsTopicRecord, Reply | typeof UNFINISHED> {
-  const step = erasureStep(deletions);
-  return { records: step.records, reply: step.reply === true ? reply : UNFINISHED };
 }

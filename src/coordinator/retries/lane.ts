@@ -1,5 +1,6 @@
 import type { GroupKey } from '../groups/records.js';
 import { Heap } from './heap.js';
+import { KeyFilter } from './key-filter.js';
 import { Entry, type Lease, Queue } from './queue.js';
 import type { Debt, Place, RetryRecord, Status, Waiting } from './records.js';
 
@@ -12,6 +13,7 @@ export class Lane implements Place {
   readonly partitionIndex: number;
   readonly entries = new Map<number, Entry>();
   readonly pausedKeys = new Map<string, Queue>();
+  readonly keyFilter = new KeyFilter(this.pausedKeys);
   /** Under `pause-partition`. */
   whole: Queue | undefined;
   readonly retrying = new Set<Entry>();
@@ -138,7 +140,10 @@ export class Lane implements Place {
     this.topicRevision = Math.max(this.topicRevision, waiting.topicRevision);
     const known = order === 'key' ? this.pausedKeys.get(keyId!) : order === 'partition' ? this.whole : undefined;
     const queue = known ?? new Queue(order, keyId);
-    if (order === 'key') this.pausedKeys.set(keyId!, queue);
+    if (order === 'key' && known === undefined) {
+      this.pausedKeys.set(keyId!, queue);
+      this.keyFilter.added(keyId!);
+    }
     if (order === 'partition') this.whole = queue;
     queue.add(entry);
     if (queue.head === entry) this.schedule(queue);
@@ -167,7 +172,7 @@ export class Lane implements Place {
     queue.delete(entry);
     this.schedule(queue);
     if (queue.size > 0) return;
-    if (queue.order === 'key') this.pausedKeys.delete(queue.keyId!);
+    if (queue.order === 'key' && this.pausedKeys.delete(queue.keyId!)) this.keyFilter.deleted(queue.keyId!);
     if (queue.order === 'partition') this.whole = undefined;
   }
 

@@ -3,6 +3,7 @@ import { expect, test } from 'vitest';
 import { resolveFailureRules } from '../../config/failure-rules.js';
 import { defaultSettings } from '../../config/settings.js';
 import { Heap, type Ranked } from './heap.js';
+import { KeyFilter } from './key-filter.js';
 import { Entry, Queue } from './queue.js';
 import { decodeBody, retryRecordCodec } from './record-codec.js';
 import { backoffMs, failureOf, HISTORY_LENGTH_MAX, keyIdOf, waitingOf, withAttempt } from './rules.js';
@@ -42,6 +43,20 @@ test('a queue is in the order of offsets, however they come and go', () => {
     }),
     RUNS,
   );
+});
+
+test('the key filter never misses a paused key, and suspects few others', () => {
+  const keyIds = new Map<string, null>();
+  const filter = new KeyFilter(keyIds);
+  const keys = Array.from({ length: 20_000 }, (_, at) => Buffer.from(`ké\xff-${at}`));
+  const isSuspect = (key: Buffer): boolean => filter.mayHave(Buffer.concat([Buffer.of(7), key]), 1, key.length);
+  for (const key of keys) {
+    keyIds.set(keyIdOf(key)!, null);
+    filter.added(keyIdOf(key)!);
+  }
+  for (const key of keys.slice(10_000)) if (keyIds.delete(keyIdOf(key)!)) filter.deleted(keyIdOf(key)!);
+  expect(keys.slice(0, 10_000).every(isSuspect)).toBe(true);
+  expect(keys.slice(10_000).filter(isSuspect).length).toBeLessThan(1000);
 });
 
 test('a stored body comes back unchanged, and a load keeps none of it', () => {

@@ -1,5 +1,5 @@
 // What the policies and settings mean for one record.
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import type { DecodedRecord } from '../../../wire/records.js';
 import type { FailureRules } from '../../config/failure-rules.js';
 import { MiB } from '../../config/quantities.js';
@@ -27,7 +27,7 @@ export interface Failure {
 
 export function keyIdOf(key: Buffer | null): string | null {
   if (key === null) return null;
-  return (key.length <= PLAIN_KEY_BYTES_MAX ? key : createHash('sha256').update(key).digest()).toString('latin1');
+  return (key.length <= PLAIN_KEY_BYTES_MAX ? key : hash('sha256', key, 'buffer')).toString('latin1');
 }
 
 /** Records without a key have no order to keep. */

@@ -1,4 +1,5 @@
 // Sets aside the records that must not overtake an earlier one.
+import type { RecordScan } from '../../../wire/record-scan.js';
 import type { DecodedRecord } from '../../../wire/records.js';
 import {
   isFull,
@@ -12,7 +13,7 @@ import {
 } from './context.js';
 import type { Lane } from './lane.js';
 import type { RetryRecord } from './records.js';
-import { keyIdOf, waitingOf } from './rules.js';
+import { keyIdOf, PLAIN_KEY_BYTES_MAX, waitingOf } from './rules.js';
 
 export interface Sifting {
   /** How many of the records have been judged. The rest are as if they had not been read. */
@@ -35,6 +36,18 @@ export function passes(lane: Lane, offset: number, keyId: string | null): boolea
   if (offset <= lane.lastOffset && lane.entries.has(offset)) return false;
   const queue = lane.queueFor(keyId);
   return queue === undefined || offset < queue.head!.offset;
+}
+
+/** As `passes`, for each of the records. It decodes none if it can see them in place. */
+export function allPass(lane: Lane, stretch: Stretch): boolean {
+  const hasKeys = lane.pausedKeys.size > 0;
+  if (stretch.every === undefined)
+    return stretch.records.every(({ offset, key }) => passes(lane, offset, keyIdOf(key)));
+  return stretch.every(({ offset, records, keyAt, keyBytes }) => {
+    const isSuspect =
+      hasKeys && keyBytes >= 0 && (keyBytes > PLAIN_KEY_BYTES_MAX || lane.keyFilter.mayHave(records, keyAt, keyBytes));
+    return passes(lane, offset, isSuspect ? keyIdOf(records.subarray(keyAt, keyAt + keyBytes)) : null);
+  });
 }
 
 /** `isOwed` is for records that a member already has, which no pause can keep from it any more. */
@@ -81,6 +94,7 @@ export function sift(context: RetryContext, site: Site, read: readonly DecodedRe
 export interface Stretch {
   readonly records: readonly DecodedRecord[];
   readonly nextOffset: number;
+  every?(test: (scan: RecordScan) => boolean): boolean;
 }
 
 /**

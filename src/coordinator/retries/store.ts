@@ -16,6 +16,14 @@ export interface Usage {
   sizeBytes: number;
 }
 
+export type Loss = 'topic_deleted' | 'group_deleted' | 'offset_deleted';
+
+/** It is called in the middle of an operation, and may only take note. */
+export interface RetryObserver {
+  changed(key: GroupKey): void;
+  dropped(key: GroupKey, loss: Loss, recordCount: number): void;
+}
+
 const NOTHING: Readonly<Usage> = { recordCount: 0, sizeBytes: 0 };
 
 /** The retry state of one partition of the offsets topic: what its records add up to. */
@@ -25,8 +33,7 @@ export class RetryStore {
   lastLogOffset = -1;
   private readonly usage = new Map<string, Usage>();
 
-  /** `changed` runs in the middle of an operation, and may only note that there is work. */
-  constructor(private readonly changed: (key: GroupKey) => void = () => {}) {}
+  constructor(readonly observer: RetryObserver) {}
 
   lane(key: GroupKey, place: Place): Lane | undefined {
     return this.groups.get(key)?.lanes.get(placeOf(place));
@@ -49,7 +56,7 @@ export class RetryStore {
     else if (record.value === null) group.redrives.delete(record.redriveId);
     else group.redrives.set(record.redriveId, record.value);
     if (group.lanes.size + group.redrives.size === 0) this.groups.delete(key);
-    this.changed(key);
+    this.observer.changed(key);
   }
 
   *deletionsOfGroup(key: GroupKey): Generator<RetryRecord> {

@@ -2,9 +2,7 @@
 import type { ClusterView } from '../../control/view.js';
 import type { GroupMachine } from '../groups/machine.js';
 import type { RetryRecord } from './records.js';
-import type { GroupRetries, RetryStore } from './store.js';
-
-export type Loss = 'topic_deleted' | 'group_deleted';
+import type { GroupRetries, Loss, RetryStore } from './store.js';
 
 /** The retries of a deleted group or topic, and the skipped records that the group has committed past. */
 export function* leftoversOf(

@@ -34,6 +34,19 @@ export class Portion {
     return this.runs.reduce((sum, { count }) => sum + count, 0);
   }
 
+  /** Shows each record where it lies, until the test fails. */
+  every(test: (scan: RecordScan) => boolean): boolean {
+    const scan = new RecordScan();
+    for (const { batch, records, count } of this.runs) {
+      scan.begin(batch, 0, records, 0);
+      for (let left = count; left > 0; left--) {
+        scan.next();
+        if (!test(scan)) return false;
+      }
+    }
+    return true;
+  }
+
   /** Made only if someone asks. */
   get records(): readonly DecodedRecord[] {
     return (this.decoded ??= this.runs.flatMap(({ batch, records, count }) => readRecords(batch, records, count)));

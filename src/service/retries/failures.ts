@@ -10,6 +10,7 @@ import type { Principal } from '../../tenancy/principal.js';
 import type { Links } from '../payloads/links.js';
 import type { RetryService } from '../retries.js';
 import { type ForwardingParts, type GroupCall, onCoordinator, type Outcome } from './forwarding.js';
+import { keepAlive } from './reaches.js';
 import { isoTime } from './shapes.js';
 
 export interface NamedPartition {
@@ -84,6 +85,7 @@ export function serveFailures(parts: FailureParts): GroupCall<FailRequest, FailO
       if (bench === undefined) return ErrorCode.NotCoordinator;
       const errorCode = desk.checkOwner(bench, site, request);
       if (errorCode !== ErrorCode.None) return errorCode;
+      keepAlive(bench, key, memberId);
       const entry = bench.store.lane(key, site)?.entries.get(offset);
       const record = entry === undefined ? await desk.readRecord(key, site, offset) : undefined;
       if (typeof record === 'number') return record;

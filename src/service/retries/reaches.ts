@@ -23,7 +23,9 @@ export class Reaches {
   private readonly byMember = new WeakMap<Consumer, Map<string, Reach>>();
 
   note(bench: Bench, key: GroupKey, memberId: string, place: Place, nextOffset: number): void {
-    this.reachOf(memberOf(bench, key, memberId), place).given = nextOffset;
+    const reach = this.reachOf(memberOf(bench, key, memberId), place);
+    // A reply that is given again may have arrived after all.
+    reach.given = Math.max(reach.given, nextOffset);
   }
 
   /** Whether the member may hold records from an earlier coordinator, and `bound` has yet to be called. */
@@ -51,6 +53,12 @@ export class Reaches {
     this.byMember.set(member, reaches.set(placeOf(place), reach));
     return reach;
   }
+}
+
+/** A member that fetches over HTTP has no heartbeat but its calls. */
+export function keepAlive(bench: Bench, key: GroupKey, memberId: string): void {
+  const member = memberOf(bench, key, memberId);
+  if (member !== undefined) (bench.machine.groups.find(key) as ConsumerGroup).renewSession(member);
 }
 
 /** Only if it fetches over HTTP. A Kafka consumer asks about each record of a paused key as it comes to it. */

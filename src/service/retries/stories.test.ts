@@ -6,14 +6,14 @@ import { SLACK_RECORDS } from '../../coordinator/retries/context.js';
 import { LEASE_MS } from '../../coordinator/retries/lending.js';
 import { eraserOf } from '../tenant-remover.js';
 import type { RedriveReport, RedriveRequest } from './redrives.js';
-import { GROUP, OPERATOR, RetryRig } from './testing/rig.js';
+import { GROUP, OPERATOR, RetryRig, SESSION_MS } from './testing/rig.js';
 
 const DEAD = { retriable: false };
 const { groupId } = GROUP;
 
 /** Each letter of `keys` is a record of partition 0. */
 async function start(keys: Iterable<string | null>, settings: Partial<Settings> = {}) {
-  const rig = new RetryRig({ 'group.consumer.session.timeout.ms': 1e9, ...settings });
+  const rig = new RetryRig(settings);
   rig.recordsPerRead = 1000;
   rig.produce(keys);
   await rig.node.clock.settle();
@@ -125,6 +125,15 @@ describe('commits', () => {
     await rig.node.failOver();
     expect(await member.fail(0)).toMatchObject({ status: 'retrying' });
     expect(await member.commit(1000)).toBe(ErrorCode.UnknownMemberId);
+  });
+
+  test('a report keeps its member alive', async () => {
+    const { clock, member } = await start('abc');
+    await member.fetch();
+    for (const offset of [0, 1, 2]) {
+      await clock.advance(SESSION_MS - 1000);
+      expect(await member.fail(offset)).toMatchObject({ status: 'retrying' });
+    }
   });
 
   test('only the owner may report a failure, and a repeated report counts once', async () => {
@@ -284,7 +293,7 @@ describe('lifetimes', () => {
 
   const erasures: Record<string, (rig: RetryRig) => Promise<unknown> | void> = {
     group: ({ node }) => node.service.admin.deleteGroups(OPERATOR, [groupId]),
-    offsets: ({ node }) =>
+    offset: ({ node }) =>
       node.service.admin.deleteOffsets(OPERATOR, groupId, [{ name: 'orders', partitions: [{ partitionIndex: 0 }] }]),
     topic: ({ node }) => node.deleteTopic('orders'),
     tenant: async ({ node }) => {
@@ -293,10 +302,13 @@ describe('lifetimes', () => {
   };
 
   test.each(Object.keys(erasures))('deleting the %s deletes what waits, from the log too', async (what) => {
-    const { rig, clock } = await withDeadLetter();
+    const { rig, clock, scrape } = await withDeadLetter();
     await rig.run(erasures[what]!(rig));
     if (what === 'topic') await clock.advance(200);
     expect(rig.lanes).toEqual([]);
+    // A tenant's series go with it.
+    const counted = `quorate_retry_dropped_total{tenant="default",reason="${what}_deleted"} 1500`;
+    expect((await scrape()).includes(counted)).toBe(what !== 'tenant');
     rig.node.log.compact();
     expect(rig.node.log.batches.length).toBeLessThan(5);
   });

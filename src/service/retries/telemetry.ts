@@ -2,6 +2,7 @@ import type { GroupKey } from '../../coordinator/groups/records.js';
 import type { RetryEvent, RetryEvents } from '../../coordinator/retries/context.js';
 import type { Place } from '../../coordinator/retries/records.js';
 import type { DeathCause } from '../../coordinator/retries/rules.js';
+import type { Loss } from '../../coordinator/retries/store.js';
 import type { Logger } from '../../telemetry/logger.js';
 import type { CounterFamily, Metrics } from '../../telemetry/metrics.js';
 
@@ -43,7 +44,7 @@ export class RetryTelemetry implements RetryEvents {
     );
     this.drops = metrics.counter(
       'quorate_retry_dropped_total',
-      'Records that could not wait because retention had taken them, or that went with their topic or group.',
+      'Records that could not wait because retention had taken them, or that went with their topic, group or offset.',
       ['tenant', 'reason'],
     );
     const omitted = metrics.omissions('retry');
@@ -78,7 +79,7 @@ export class RetryTelemetry implements RetryEvents {
     this.parts.logger.debug({ ...key, topicId, partitionIndex, offset, cause }, 'dead letter');
   }
 
-  dropped({ tenant }: GroupKey, reason: 'gone' | 'topic_deleted' | 'group_deleted', recordCount: number): void {
+  dropped({ tenant }: GroupKey, reason: 'gone' | Loss, recordCount: number): void {
     if (recordCount > 0) this.drops.cell(tenant, reason).value += recordCount;
   }
 }

@@ -1,5 +1,6 @@
+import { BATCH_HEADER_BYTES, stampBatch } from '../../../../wire/batch.js';
 import { ErrorCode } from '../../../../wire/errors.js';
-import { type DecodedRecord, decodeBatch } from '../../../../wire/records.js';
+import { type DecodedRecord, decodeBatch, encodeBatch } from '../../../../wire/records.js';
 import { defaultSettings, type Settings } from '../../../config/settings.js';
 import { Refusal } from '../../../control/refusal.js';
 import type { TopicCatalog } from '../../../control/topics.js';
@@ -16,11 +17,14 @@ import { PeerCalls } from '../../../replication/calls.js';
 import { silentLogger } from '../../../telemetry/logger.js';
 import { DEFAULT_TENANT, operatorIn } from '../../../tenancy/principal.js';
 import { Audit } from '../../audit.js';
+import { Portion } from '../../deliveries/supply.js';
 import { RetryService } from '../../retries.js';
 import { Links } from '../../payloads/links.js';
 import { FailureService } from '../failure-service.js';
 import type { FailOutcome, FailRequest } from '../failures.js';
 
+/** An HTTP member's session is its rebalance timeout. */
+export const SESSION_MS = 120_000;
 export const OPERATOR = operatorIn(DEFAULT_TENANT);
 export const GROUP = { tenant: DEFAULT_TENANT, groupId: 'billing' };
 
@@ -170,7 +174,7 @@ export class RigMember {
     private readonly rig: RetryRig,
     readonly memberId: string,
   ) {
-    this.consumer = new TestConsumer(rig.group, memberId);
+    this.consumer = new TestConsumer(rig.group, memberId, { rebalanceTimeoutMs: SESSION_MS });
   }
 
   async beat(): Promise<ErrorCode> {
@@ -201,7 +205,7 @@ export class RigMember {
     for (const reading of readings) {
       const { topicId, partitionIndex, position } = reading;
       if (due.draining.has(`${topicId}/${partitionIndex}`) || retries.isPaused(GROUP, reading)) continue;
-      const stretch = rig.read(partitionIndex, position);
+      const stretch = inPlace(rig.read(partitionIndex, position));
       const sifted = await rig.run(retries.sift(GROUP, memberId, reading, stretch));
       if (typeof sifted === 'number') continue;
       this.positions.set(partitionIndex, sifted.nextOffset);
@@ -250,6 +254,18 @@ export class RigMember {
   async leave(): Promise<void> {
     await this.consumer.beat({ memberEpoch: -1 });
   }
+}
+
+/** As a fetch has them: in a batch. */
+function inPlace({ records, nextOffset }: Stretch): Stretch {
+  if (records.length === 0) return { records, nextOffset };
+  const batch = encodeBatch(records);
+  stampBatch(batch, 0, records[0]!.offset, 0);
+  return new Portion(
+    [{ batch, records: batch.subarray(BATCH_HEADER_BYTES), count: records.length }],
+    nextOffset,
+    batch.length,
+  );
 }
 
 function deliveredOf(partition: number, { offset, key, value }: DecodedRecord, attempt: number | undefined): Delivered {
