@@ -18,6 +18,7 @@ const PART_NAMES = [
   'tls',
   'http',
   'quotas',
+  'retries',
   'neighbours',
   'tenants',
   'scrape',
