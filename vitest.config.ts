@@ -17,7 +17,7 @@ export default defineConfig({
         test: {
           name: 'compat',
           include: ['compat-tests/**/*.test.ts'],
-          exclude: ['compat-tests/kafka/**'],
+          exclude: ['compat-tests/{kafka,package,image}/**'],
           globalSetup: ['compat-tests/support/global-setup.ts'],
           // After the unit tests, so that their CPU-bound simulations do not starve a cluster into a failover.
           sequence: { groupOrder: 1 },
@@ -35,6 +35,16 @@ export default defineConfig({
           sequence: { groupOrder: 2 },
           testTimeout: 180_000,
           hookTimeout: 180_000,
+        },
+      },
+      {
+        test: {
+          // Installs the package as a user does, which needs the npm registry.
+          name: 'package',
+          include: ['compat-tests/package/*.test.ts'],
+          sequence: { groupOrder: 3 },
+          testTimeout: 300_000,
+          hookTimeout: 600_000,
         },
       },
     ],

@@ -5,7 +5,7 @@ import { join, posix } from 'node:path';
 /** From the top down. A part may import its own layer and those below. */
 const LAYERS = [
   ['src/cli'],
-  ['src/index'],
+  ['src/index', 'src/testcontainers'],
   ['src/broker'],
   ['src/cores'],
   ['src/node'],

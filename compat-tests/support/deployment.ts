@@ -21,6 +21,9 @@ export interface Deployment {
   othersThan(node: BrokerNode): BrokerNode[];
 }
 
+/** Set by `npm run test:image`. Nodes are then containers of this image. */
+const IMAGE = process.env.BROKER_IMAGE;
+
 export const SHAPES = [
   { shape: 'one node', nodeCount: 1 },
   { shape: 'three nodes', nodeCount: 3 },
@@ -49,10 +52,12 @@ export function useDeployment(nodeCount: 1 | 3, options: ClusterOptions = {}): D
 
   beforeAll(async () => {
     if (nodeCount === 1) {
-      const node = await startNode({ ...options, ...options.perNode?.(0) });
+      const start = IMAGE === undefined ? startNode : (await import('../image/container-node.js')).startContainerNode;
+      const node = await start({ ...options, ...options.perNode?.(0) });
       deployment.nodes = [node];
       stop = () => node.stop();
     } else {
+      if (IMAGE !== undefined) throw new Error('only tests of one node can run against the image');
       const cluster = await startCluster(options);
       deployment.nodes = cluster.nodes;
       deployment.etcd = cluster.etcd;

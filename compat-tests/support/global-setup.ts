@@ -16,11 +16,10 @@ export default async function setUp(): Promise<() => Promise<void>> {
   try {
     await Promise.all([
       bundle(join(runDir, 'dist')),
-      ensureEtcd(),
       ensureKcat(),
       ensureLibrdkafkaPython(),
-      ensurePrometheus('prometheus'),
-      ensureS3Server(),
+      // The image's tests need only clients, and may run where nothing can be downloaded.
+      ...(process.env.BROKER_IMAGE ? [] : [ensureEtcd(), ensurePrometheus('prometheus'), ensureS3Server()]),
     ]);
   } catch (error) {
     await tearDown();

@@ -1,8 +1,8 @@
 import type { BrokerNode } from '../../scripts/cluster/index.js';
 
 /** Each series, written with its labels as in the exposition, and its value. */
-export async function scrape({ httpUrl }: BrokerNode): Promise<Map<string, number>> {
-  const text = await (await fetch(`${httpUrl}/metrics`)).text();
+export async function scrape({ httpUrl, scrapeHeaders }: BrokerNode): Promise<Map<string, number>> {
+  const text = await (await fetch(`${httpUrl}/metrics`, { headers: scrapeHeaders })).text();
   const samples = text.matchAll(/^([^#\s].*) (\S+)$/gm);
   return new Map([...samples].map(([, series = '', value]) => [series, Number(value?.replace('Inf', 'Infinity'))]));
 }

@@ -47,6 +47,8 @@ export class BrokerNode extends Server {
   /** host:port of the Kafka listener. */
   readonly address: string;
   readonly httpUrl: string;
+  /** What /metrics asks for, which on loopback is nothing. */
+  readonly scrapeHeaders: Record<string, string> = {};
   readonly dataDir: string;
   readonly #httpPort: number;
   readonly #options: NodeOptions;

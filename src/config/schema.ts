@@ -61,6 +61,11 @@ export const SCHEMA = {
     [],
     'Further names by which anonymous HTTP callers may address this node.',
   ),
+  'container.defaults.enable': define(
+    boolean,
+    false,
+    'Set by the Docker image. The default addresses then suit the host and other containers.',
+  ),
   'allow.anonymous': define(boolean, false, 'Permits a listener without authentication on a non-loopback address.'),
   'super.users': define(logins, [], 'Logins that are operators of the cluster, as well as admins of their own tenant.'),
   'admin.token': optional(token, 'Bearer token for HTTP. Generated into the data directory if unset.'),

@@ -1,3 +1,4 @@
+import { withContainerDefaults } from './container.js';
 import { checkTogether } from './cross-checks.js';
 import type { ConfigFile } from './file.js';
 import { defaultsFor, type Settings } from './schema.js';
@@ -19,7 +20,7 @@ export interface SettingSources {
 /** Throws SettingError for a bad value in any source, even one that another overrides. */
 export function resolveSettings(sources: SettingSources): Settings {
   const given = givenSettings(sources);
-  const settings = defaultSettings(given);
+  const settings = defaultSettings(given['container.defaults.enable'] ? withContainerDefaults(given) : given);
   checkTogether(settings, given);
   return settings;
 }

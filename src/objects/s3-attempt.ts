@@ -4,7 +4,7 @@ import { type ObjectFailure, ObjectStoreError } from './store.js';
 /** Aborts when the service has been silent for too long. A deadline for the whole call would not suit every size. */
 export class Attempt {
   private readonly controller = new AbortController();
-  readonly signal = this.controller.signal;
+  readonly signal: AbortSignal = this.controller.signal;
   private readonly timer: NodeJS.Timeout;
   private isPaused = false;
   private hasEnded = false;

@@ -1,0 +1,8 @@
+// `require('quorate')`. It has Node.js itself load the ES module, even where `require` is a test runner's own. Jest's
+// cannot load one, and inside its sandbox the broker would get fake timers and a second set of built-in classes.
+'use strict';
+const { runInThisContext } = require('node:vm');
+
+const { createRequire } = runInThisContext('process').getBuiltinModule('node:module');
+
+module.exports = { ...createRequire(__filename)('./index.js') };
