@@ -56,6 +56,7 @@ export async function startBroker({
       'http.listener': given['http.listener'] ?? '127.0.0.1:0',
       'group.initial.rebalance.delay.ms': given['group.initial.rebalance.delay.ms'] ?? 0,
       'log.level': given['log.level'] ?? 'error',
+      'audit.always.enable': given['audit.always.enable'] ?? false,
     },
   });
   const temporaryDir = chosenDir === undefined ? await mkdtemp(join(tmpdir(), 'quorate-')) : undefined;

@@ -84,8 +84,9 @@ export const SCHEMA = {
   'log.level': define(
     oneOf('trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent'),
     'info',
-    'Least severe level that is logged. Only silent hides the audit log.',
+    'Least severe level that is logged.',
   ),
+  'audit.always.enable': define(boolean, true, 'Writes the audit log whatever log.level is, short of silent.'),
   cores: define(integer(1, 64), 1, 'Event loops to run. Each is a node, with its own id, ports and journal.'),
   'memory.budget.bytes': define(
     size(8 * MiB, 2 * GiB),

@@ -78,7 +78,7 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     nodeId: replicas.nodeId,
     access: new Access({ view: foundation.view, settings }),
     membership: liveness,
-    audit: new Audit(parts.logger),
+    audit: new Audit(parts.logger, parts.settings['audit.always.enable']),
     tenantWriter: new TenantWriter({ ...parts, ...foundation, syncPeers }),
     syncPeers,
     writer,

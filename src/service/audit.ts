@@ -6,8 +6,9 @@ export class Audit {
   private readonly logger: Logger;
 
   /** Turning down the noise must not lose the record of who did what. Only `silent` does that. */
-  constructor(logger: Logger) {
-    this.logger = ['warn', 'error', 'fatal'].includes(logger.level) ? logger.child({}, { level: 'info' }) : logger;
+  constructor(logger: Logger, isAlwaysOn = true) {
+    const isHidden = ['warn', 'error', 'fatal'].includes(logger.level);
+    this.logger = isAlwaysOn && isHidden ? logger.child({}, { level: 'info' }) : logger;
   }
 
   /**
