@@ -41,3 +41,7 @@ export function writeInt64(buffer: Buffer, at: number, value: number): void {
   writeInt32(buffer, at, Math.floor(whole / TWO_TO_32));
   writeInt32(buffer, at + 4, whole | 0);
 }
+
+export function viewOf(buffer: Buffer): DataView {
+  return new DataView(buffer.buffer, buffer.byteOffset, buffer.length);
+}

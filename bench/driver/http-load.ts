@@ -3,12 +3,13 @@
 import { randomBytes } from 'node:crypto';
 import { Agent, request } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { discard } from '../../src/platform/discard.js';
 import type { Scenario } from '../scenarios.js';
 import { sum } from '../usage.js';
 
 /** Producers wait while the group is this far behind, so the rate is one that it sustains. */
 const UNREAD_BYTES_MAX = 32 * 1024 * 1024;
-const FETCH_BYTES = 2 * 1024 * 1024;
+const FETCH_BYTES = 8 * 1024 * 1024;
 /** Each value starts with its place in the request. */
 const PLACE_DIGITS = 4;
 const [PARTITION, VALUE, MESSAGES] = ['"partition":', '"value":"', ',"messages":['].map((text) =>
@@ -32,6 +33,7 @@ export class HttpLoad {
   private readonly ready: Buffer;
   private readonly nextOffsets: number[];
   private readonly members: Partial<Claim>[];
+  private readonly replies: Buffer[];
   private requestCount = 0;
   private isProducing = false;
 
@@ -51,6 +53,7 @@ export class HttpLoad {
     this.ready = Buffer.from(`"messages":${JSON.stringify(messages)}}`);
     this.nextOffsets = Array.from({ length: partitionCount }, () => 0);
     this.members = urls.map(() => ({}));
+    this.replies = urls.map(() => Buffer.alloc(2 * FETCH_BYTES));
   }
 
   /** Resolves once the members have shared out the partitions, so that no record is given twice. */
@@ -84,7 +87,7 @@ export class HttpLoad {
       if ((this.acknowledgedCount - this.readCount) * this.messageBytes > UNREAD_BYTES_MAX) await sleep(2);
       else {
         const opening = Buffer.from(`{"producerId":"bench-${at}","sequence":${this.requestCount++},`);
-        await this.post(at, `topics/${this.topic}/messages:publish`, opening, this.ready);
+        await this.post(at, `topics/${this.topic}/messages:publish`, [opening, this.ready]);
         this.acknowledgedCount += this.values.length;
       }
     }
@@ -102,7 +105,12 @@ export class HttpLoad {
       waitMs: 20,
       sessionTimeoutMs: 600_000,
     };
-    const reply = await this.post(at, `groups/${topic}/messages:fetch`, Buffer.from(JSON.stringify(body)));
+    const reply = await this.post(
+      at,
+      `groups/${topic}/messages:fetch`,
+      [Buffer.from(JSON.stringify(body))],
+      this.replies[at],
+    );
     const messagesAt = reply.indexOf(MESSAGES);
     const claim = (this.members[at] = JSON.parse(`${reply.toString('utf8', 0, messagesAt)}}`) as Claim);
     const offsets = Array.from(this.verify(reply, messagesAt), (partition) => ({
@@ -112,7 +120,7 @@ export class HttpLoad {
     }));
     if (offsets.length === 0) return;
     const commit = { memberId: claim.memberId, generation: claim.generation, offsets };
-    await this.post(at, `groups/${topic}/offsets:commit`, Buffer.from(JSON.stringify(commit)));
+    await this.post(at, `groups/${topic}/offsets:commit`, [Buffer.from(JSON.stringify(commit))]);
   }
 
   /** Every offset must be the next of its partition, and every value one that was sent. Returns the partitions. */
@@ -142,14 +150,18 @@ export class HttpLoad {
     return partitions;
   }
 
-  private post(at: number, path: string, ...body: Buffer[]): Promise<Buffer> {
+  private post(at: number, path: string, body: Buffer[], memory?: Buffer): Promise<Buffer> {
     const headers = { 'content-type': 'application/json', 'content-length': sum(body.map(({ length }) => length)) };
     return new Promise((resolve, reject) => {
       const url = `${this.urls[at % this.urls.length]}/v1/${path}`;
       const sent = request(url, { method: 'POST', agent: this.agent, headers }, (response) => {
-        const reply = Buffer.allocUnsafe(Number(response.headers['content-length'] ?? 0));
+        const sizeBytes = Number(response.headers['content-length'] ?? 0);
+        const reply = memory?.subarray(0, sizeBytes) ?? Buffer.allocUnsafe(sizeBytes);
         let filledBytes = 0;
-        response.on('data', (chunk: Buffer) => (filledBytes += chunk.copy(reply, filledBytes)));
+        response.on('data', (chunk: Buffer) => {
+          filledBytes += chunk.copy(reply, filledBytes);
+          discard(chunk);
+        });
         response.on('error', reject);
         response.on('end', () =>
           response.statusCode! < 300 ? resolve(reply) : reject(new Error(`${path}: ${reply.toString('utf8', 0, 300)}`)),

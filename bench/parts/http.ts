@@ -2,7 +2,6 @@
 import { Admin } from '../driver/admin.js';
 import { HttpLoad } from '../driver/http-load.js';
 import type { Pace } from '../options.js';
-import { touchFreeMemory } from '../page-cache.js';
 import type { Part, Row } from '../part.js';
 import { median } from '../report.js';
 import { type Scenario, scenarioName, scenarioOf } from '../scenarios.js';
@@ -11,8 +10,8 @@ import { startQuorateCluster, type System } from '../systems.js';
 import { deleteKeptTopics, quiet, settle } from '../topics.js';
 import { cpuSeconds } from '../usage.js';
 
-/** More than either side reaches, for the memory that a trial's files will take. */
-const EXPECTED_BYTES_PER_MS = 400_000;
+/** HTTP has more code to compile, and far fewer requests a second to show the engine which. */
+const WARM_UP_MS = { quick: 8000, full: 25_000 };
 
 const SHAPES: readonly Scenario[] = [
   scenarioOf('a'),
@@ -46,7 +45,15 @@ export const run: Part = async (context) => {
         const offer = { bytesPerSecond: Infinity, durationMs: pace.runMs };
         kafka.push(await Stage.run(system, scenario, pace, (stage) => stage.trial(offer)));
         await deleteKeptTopics();
-        http.push(await overHttp(system, urls, `http-${scenario.letter}-${round}`, scenario, pace));
+        http.push(
+          await overHttp(
+            system,
+            urls,
+            `http-${scenario.letter}-${round}`,
+            scenario,
+            round === 0 ? { ...pace, runMs: WARM_UP_MS[isQuick ? 'quick' : 'full'] } : pace,
+          ),
+        );
       }
       const rateOf = (samples: Sample[]) =>
         median(samples.slice(1).map((each) => each.payloadBytes / each.seconds / 1e6));
@@ -81,7 +88,6 @@ async function overHttp(
     await load.join();
     await load.run(pace.leadInMs);
     await quiet(system);
-    touchFreeMemory(system, EXPECTED_BYTES_PER_MS * pace.runMs);
     const [startMs, startCount, startCpu] = [performance.now(), load.readCount, cpuSeconds(system.pids)];
     await load.run(pace.runMs);
     return {

@@ -189,6 +189,25 @@ test('a mistake in one message stores none, and a request may be larger than a b
   }
 });
 
+test('requests and replies of megabytes, all at once through every node, keep their bytes', async () => {
+  const topic = await newTopic(3);
+  // Each has a length of its own, so that memory which is reused too early shows.
+  const valueOf = (id: number): string => `${id} "é"\n`.repeat(2000 + id);
+  const publishing = range(6).map(async (request) => {
+    const messages = range(100).map((at) => ({ key: String(100 * request + at), value: valueOf(100 * request + at) }));
+    const route = `POST topics/${topic}/messages:publish`;
+    await persist(deployment.node(request % 3), route, { messages });
+  });
+  const reading = deployment.nodes.map((node) => readAll(node, topic, 600, { maxBytes: 3_000_000 }));
+  const [read] = await Promise.all([Promise.all(reading), Promise.all(publishing)]);
+  expect(
+    read
+      .flat()
+      .filter(({ key, value }) => value !== valueOf(Number(key)))
+      .map(({ id }) => id),
+  ).toEqual([]);
+});
+
 test.each([
   ['produce.bytes', 'publish'],
   ['produce.records', 'publish'],

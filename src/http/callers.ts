@@ -23,6 +23,7 @@ export interface CallerParts extends LoginParts {
 
 export class Callers {
   private readonly logins: Logins;
+  private lastReached = { localHost: '', isOpen: false };
 
   constructor(private readonly parts: CallerParts) {
     this.logins = new Logins(parts);
@@ -33,7 +34,7 @@ export class Callers {
     const { settings, adminToken } = this.parts;
     const host = addressOf(request.socket, 'remoteAddress');
     if (request.headers.authorization === undefined) {
-      if (!isOpenToAnonymous(addressOf(request.socket, 'localAddress'), settings)) return unauthorized('');
+      if (!this.isOpen(addressOf(request.socket, 'localAddress'))) return unauthorized('');
       if (namesThisHost(request, settings)) return { ...ANONYMOUS, host };
       return problem(403, 'Without credentials, Host must be an IP address, an advertised name or in http.host.names.');
     }
@@ -45,6 +46,12 @@ export class Callers {
     if (!(outcome instanceof LoginRefusal)) return { tenant: outcome.tenant, user: outcome.user, host };
     if (outcome.isPassing) return problem(503, `The credentials cannot be checked: ${outcome.message}.`);
     return unauthorized(`The credentials were refused${outcome.isConfidential ? '' : `: ${outcome.message}`}. `);
+  }
+
+  private isOpen(localHost: string): boolean {
+    if (localHost !== this.lastReached.localHost)
+      this.lastReached = { localHost, isOpen: isOpenToAnonymous(localHost, this.parts.settings) };
+    return this.lastReached.isOpen;
   }
 }
 

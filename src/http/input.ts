@@ -1,5 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import type { z } from 'zod';
+import { discard } from '../platform/discard.js';
+import { giveBack, lease } from '../platform/leases.js';
 import { problem, type Reply } from './reply.js';
 
 export const BODY_BYTES_MAX = 1024 * 1024;
@@ -32,7 +34,7 @@ export class Bodies {
   private heldBytes = 0;
   private readonly heldByTenant = new Map<string, number>();
 
-  /** The body counts against the budget until `use` has finished. */
+  /** The body counts against the budget, and its memory is good, until `use` has finished. */
   async read(
     request: IncomingMessage,
     tenant: string,
@@ -48,7 +50,10 @@ export class Bodies {
     };
     try {
       const body = await collect(request, bytesMax, take);
-      return Buffer.isBuffer(body) ? await use(body) : body;
+      if (!Buffer.isBuffer(body)) return body;
+      const reply = await use(body);
+      giveBack(body);
+      return reply;
     } finally {
       this.add(tenant, -takenBytes);
     }
@@ -66,24 +71,33 @@ export class Bodies {
 function collect(request: IncomingMessage, bytesMax: number, take: (sizeBytes: number) => boolean) {
   const tooLarge = (): Reply => problem(413, `A body can take at most ${bytesMax} bytes.`);
   const cutShort = (): Reply => problem(400, 'The body was cut short.');
+  const declaredBytes = Number(request.headers['content-length'] ?? 0);
   return new Promise<Buffer | Reply>((resolve) => {
-    let chunks: Buffer[] | undefined = [];
+    // Each chunk is copied as it comes, since those that are kept for a while are costly to collect.
+    let memory: Buffer | undefined = lease(Math.min(declaredBytes, BODY_BYTES_MAX));
     let sizeBytes = 0;
     const finish = (outcome: Buffer | Reply): void => {
-      chunks = undefined;
+      memory = undefined;
       resolve(outcome);
     };
     if (request.destroyed) finish(cutShort());
-    else if (Number(request.headers['content-length']) > bytesMax) finish(tooLarge());
+    else if (declaredBytes > bytesMax) finish(tooLarge());
     // What comes after a refusal is read and dropped, so that the client gets to see the answer.
     request.on('data', (chunk: Buffer) => {
-      if (chunks === undefined) return;
-      sizeBytes += chunk.length;
-      if (sizeBytes > bytesMax) finish(tooLarge());
-      else if (take(chunk.length)) chunks.push(chunk);
-      else finish(problem(429, 'Too many bytes of requests are waiting on this node.'));
+      if (memory === undefined) return;
+      const neededBytes = sizeBytes + chunk.length;
+      if (neededBytes > bytesMax) return finish(tooLarge());
+      if (!take(chunk.length)) return finish(problem(429, 'Too many bytes of requests are waiting on this node.'));
+      if (neededBytes > memory.length) {
+        const outgrown = memory;
+        memory = lease(Math.min(2 * neededBytes, declaredBytes || bytesMax));
+        outgrown.copy(memory, 0, 0, sizeBytes);
+        giveBack(outgrown);
+      }
+      sizeBytes += chunk.copy(memory, sizeBytes);
+      discard(chunk);
     });
-    request.on('end', () => chunks && finish(chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks)));
-    request.on('close', () => chunks && finish(cutShort()));
+    request.on('end', () => memory && finish(memory.subarray(0, sizeBytes)));
+    request.on('close', () => memory && finish(cutShort()));
   });
 }

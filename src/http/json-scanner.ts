@@ -1,4 +1,6 @@
 // Reads JSON where it lies. A string is unescaped in place and named by its position, so it never reaches the heap.
+import { viewOf } from '../../wire/integers.js';
+import { hasJsonSpecial } from '../platform/json-words.js';
 
 export class JsonFault extends Error {}
 
@@ -16,7 +18,11 @@ export class JsonScanner {
   start = 0;
   length = 0;
 
-  constructor(readonly bytes: Buffer) {}
+  private readonly view: DataView;
+
+  constructor(readonly bytes: Buffer) {
+    this.view = viewOf(bytes);
+  }
 
   /** The next byte that is not white space, or -1 at the end. */
   peek(): number {
@@ -92,11 +98,12 @@ export class JsonScanner {
   }
 
   private string(): void {
-    const { bytes } = this;
+    const { bytes, view } = this;
     const end = bytes.length;
     const start = (this.start = this.at + 1);
     let at = start;
     let byte = 0;
+    while (at + 4 <= end && !hasJsonSpecial(view.getInt32(at, true))) at += 4;
     while (at < end && (byte = bytes[at]!) !== QUOTE && byte !== BACKSLASH && byte >= 0x20) at++;
     // What an escape stands for is never longer than it, so writing cannot overtake reading.
     let written = at;

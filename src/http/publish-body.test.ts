@@ -151,7 +151,7 @@ test('repeated headers become lists, and bytes that are not text turn their mess
     { headers },
   ]);
   // Longer than a chunk of the reply, so that the attempt at text has to be taken back across chunks.
-  const value = Buffer.concat([Buffer.alloc(200_000, '"'), Buffer.of(0xff)]);
+  const value = Buffer.concat([Buffer.alloc(600_000, '"'), Buffer.of(0xff)]);
   const binary = [{ key: 'message-id', value: Buffer.of(0xc3) }];
   const records = [
     { key: Buffer.from('k'), value, timestampMs: -1 },

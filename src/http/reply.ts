@@ -1,4 +1,5 @@
 import { type ServerResponse, STATUS_CODES } from 'node:http';
+import { giveBack } from '../platform/leases.js';
 import type { Logger } from '../telemetry/logger.js';
 
 export interface Reply {
@@ -45,5 +46,5 @@ export function send(response: ServerResponse, { status, body, headers }: Reply)
   response.writeHead(status, { ...COMMON_HEADERS, ...length, ...headers });
   response.cork();
   for (const chunk of chunks) if (chunk.length > 0) response.write(chunk);
-  response.end();
+  response.end(() => chunks.forEach(giveBack));
 }

@@ -47,7 +47,7 @@ export interface RouteOptions<Body, Query> {
   /** Which of the tenant's quotas can refuse it. The default is `other`. `urgent` keeps a group going, and none can. */
   readonly quota?: 'produce' | 'fetch' | 'urgent' | 'other';
   readonly body?: z.ZodType<Body>;
-  /** In place of `body`. The handler gets a Buffer. */
+  /** In place of `body`. The handler gets a Buffer, which it must not keep. */
   readonly unparsed?: Body extends Buffer ? UnparsedBody : never;
   readonly query?: z.ZodType<Query>;
   /** Of a success with content, for the OpenAPI document. A route without one answers 204. */

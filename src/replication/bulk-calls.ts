@@ -3,11 +3,15 @@
 import { copiedBytes, type Loan, LOAN_BYTES_MIN } from '../../wire/loans.js';
 import { bufferPool } from '../platform/buffer-pool.js';
 import type { Clock } from '../platform/clock.js';
+import { giveBack, leaseCopy } from '../platform/leases.js';
 import type { Logger } from '../telemetry/logger.js';
 import type { Channel, Endpoint } from './channel.js';
 import { FRAME_HEADER_BYTES, FrameKind, sendFrame } from './messages.js';
 
-/** JSON, and bytes beside it. The bytes belong to whoever is given them. */
+/**
+ * JSON, and bytes beside it. Those of a request are good only until its handler first waits. Those of an answer are the
+ * caller's, and may be leases.
+ */
 export interface Parcel<Value> {
   readonly value: Value;
   readonly chunks?: readonly Buffer[];
@@ -27,7 +31,7 @@ export type BulkProcedure<Request, Answer> = (
 type Handler<Request, Answer> = (request: Parcel<Request>, signal: AbortSignal) => Promise<Parcel<Answer>>;
 
 interface Label {
-  readonly kind: 'call' | 'answer' | 'failure' | 'abort';
+  readonly kind: 'call' | 'part' | 'answer' | 'failure' | 'abort';
   readonly callId: number;
   readonly name?: string;
 }
@@ -40,6 +44,7 @@ export interface BulkCallParts {
   readonly channelTo: (nodeId: number) => Promise<Channel | undefined>;
 }
 
+const PART_BYTES = 500 * 1024;
 const NEVER_ABORTED = new AbortController().signal;
 
 export class BulkCalls {
@@ -62,13 +67,20 @@ export class BulkCalls {
   endpointFor(channel: Channel): Endpoint {
     const waiting = new Map<number, (answer?: Parcel<unknown>) => void>();
     const running = new Map<number, AbortController>();
+    /** Of the answer that is arriving. Its frames come together. */
+    const parts: Buffer[] = [];
     this.waiting.set(channel, waiting);
     return {
-      entries: (_kind, buffer, start, end) => {
-        const { label, parcel } = unpack(buffer, start, end);
+      entries: (_kind, buffer, start) => {
+        const { label, parcel } = unpack(buffer, start);
         if (label.kind === 'call') void this.serve(channel, running, label, parcel);
         else if (label.kind === 'abort') running.get(label.callId)?.abort();
-        else waiting.get(label.callId)?.(label.kind === 'answer' ? parcel : undefined);
+        else if (label.kind === 'failure') waiting.get(label.callId)?.();
+        else for (const chunk of parcel.chunks!) parts.push(leaseCopy([chunk]));
+        if (label.kind === 'answer') {
+          const chunks = parts.splice(0);
+          waiting.get(label.callId)?.({ value: parcel.value, chunks });
+        }
         return true;
       },
       message() {},
@@ -122,13 +134,26 @@ export class BulkCalls {
     const call = new AbortController();
     running.set(callId, call);
     try {
-      send(channel, { kind: 'answer', callId }, await handle(request as Parcel<never>, call.signal));
+      const answer = await handle(request as Parcel<never>, call.signal);
+      sendAnswer(channel, callId, answer);
     } catch (error) {
       this.parts.logger.error({ err: error, name }, 'a forwarded request failed');
       send(channel, { kind: 'failure', callId });
     }
     running.delete(callId);
   }
+}
+
+/** In frames of modest size, which both ends take from the same few classes of their pools. */
+function sendAnswer(channel: Channel, callId: number, { value, chunks = [] }: Parcel<unknown>): void {
+  let first = 0;
+  for (let at = 0, sizeBytes = 0; at < chunks.length; sizeBytes += chunks[at++]!.length) {
+    if (sizeBytes === 0 || sizeBytes + chunks[at]!.length <= PART_BYTES) continue;
+    send(channel, { kind: 'part', callId }, { value: null, chunks: chunks.slice(first, at) });
+    [first, sizeBytes] = [at, 0];
+  }
+  send(channel, { kind: 'answer', callId }, { value, chunks: chunks.slice(first) });
+  chunks.forEach(giveBack);
 }
 
 /** A frame holds the length of the JSON, the JSON, and the chunks. */
@@ -151,10 +176,9 @@ function send(
   sendFrame(link, FrameKind.Parcel, memory, at, loans);
 }
 
-function unpack(buffer: Buffer, start: number, end: number): { label: Label; parcel: Parcel<unknown> } {
+function unpack(buffer: Buffer, start: number): { label: Label; parcel: Parcel<unknown> } {
   const textEnd = start + 4 + buffer.readUInt32BE(start);
   const [label, sizes, value] = JSON.parse(buffer.toString('utf8', start + 4, textEnd)) as [Label, number[], unknown];
-  const bytes = Buffer.from(buffer.subarray(textEnd, end));
-  let at = 0;
-  return { label, parcel: { value, chunks: sizes.map((sizeBytes) => bytes.subarray(at, (at += sizeBytes))) } };
+  let at = textEnd;
+  return { label, parcel: { value, chunks: sizes.map((sizeBytes) => buffer.subarray(at, (at += sizeBytes))) } };
 }

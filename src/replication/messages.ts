@@ -1,5 +1,6 @@
 // What nodes say to each other. A frame's first byte gives its kind. Appends and acknowledgements are binary, one
 // entry for each partition; everything else is JSON.
+import { viewOf } from '../../wire/integers.js';
 import { copiedBytes, lentBytes, type Loan, LOAN_BYTES_MIN, NO_LOANS } from '../../wire/loans.js';
 import { bufferPool } from '../platform/buffer-pool.js';
 import { FRAME_PREFIX_BYTES, type Link } from '../platform/network.js';
@@ -172,10 +173,6 @@ export interface Acknowledgement {
 export const APPEND_HEADER_BYTES = 76;
 export const ACKNOWLEDGEMENT_BYTES = 53;
 export const FRAME_HEADER_BYTES = FRAME_PREFIX_BYTES + 1;
-
-function viewOf(buffer: Buffer): DataView {
-  return new DataView(buffer.buffer, buffer.byteOffset, buffer.length);
-}
 
 export function sendFrame(link: Link, kind: number, memory: Buffer, end: number, loans = NO_LOANS): void {
   memory.writeInt32BE(end + lentBytes(loans) - FRAME_PREFIX_BYTES, 0);

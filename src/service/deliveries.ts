@@ -33,8 +33,8 @@ export interface GroupCommit extends Claim {
 }
 
 export interface Fetched extends WithMessages<GroupFetchReply> {
-  /** Must be told whether the reply went out. */
-  readonly onSent: (wasSent: boolean) => void;
+  /** Must be told whether the reply went out, unless the member says so itself with receipts. */
+  readonly onSent?: (wasSent: boolean) => void;
 }
 
 export interface DeliveryParts extends FetcherParts, ForwardingParts, PermittedTopicParts {
@@ -105,7 +105,13 @@ export class DeliveryService {
           { value: [principal, key, { memberId, receipt: rest.receipt, wasSent }] },
           ANSWER_TIMEOUT_MS,
         ).catch(this.parts.fail);
-      return { reply: { rest, messages: answer.chunks!, onSent } };
+      return {
+        reply: {
+          rest,
+          messages: answer.chunks!,
+          onSent: given.receipt && generation !== JOIN_EPOCH ? undefined : onSent,
+        },
+      };
     });
   }
 

@@ -9,6 +9,7 @@ import type { Membership } from '../control/membership.js';
 import { Refusal } from '../control/refusal.js';
 import type { TopicInfo } from '../control/view.js';
 import { type Clock, sleep } from '../platform/clock.js';
+import { giveBack } from '../platform/leases.js';
 import type { BulkCalls, BulkProcedure } from '../replication/bulk-calls.js';
 import type { Principal } from '../tenancy/principal.js';
 import { invalidRequest } from './config-requests.js';
@@ -168,6 +169,7 @@ export class PublishService {
         value.timeoutMs + BACKOFF_MS.last,
       ),
     );
+    for (const { batch } of packed) giveBack(batch);
     for (const [lot, outcome] of answers) {
       if (outcome.errorCode === ErrorCode.None) receipts.stored(lot, outcome);
       else setbacks.push([lot, outcome]);

@@ -2,8 +2,8 @@ import { type Clock, nextTurn } from '../platform/clock.js';
 import type { Lane } from '../tenancy/scheduling/lanes.js';
 import type { Scheduler } from '../tenancy/scheduling/scheduler.js';
 
-/** Work on records yields after about this many of their bytes, which takes well under a millisecond. */
-export const SLICE_BYTES = 128 * 1024;
+/** Work on records yields after about this many of their bytes, which takes under a millisecond. */
+export const SLICE_BYTES = 256 * 1024;
 
 /** Work that yields wherever it can be left for later. */
 export type Work<Result> = Generator<void, Result, void>;

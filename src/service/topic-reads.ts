@@ -129,6 +129,7 @@ export class TopicReadService {
     }
     const describe = await this.parts.links.describer(principal, hasReferences(passages));
     const messages = await slicer.run(principal.tenant, 'plain', writeMessages(passages, request, sizeBytes, describe));
+    for (const found of findings) if (typeof found !== 'number') found.release();
     return {
       messages,
       rest: { offsets: Array.from(starts, ([partition, offset]) => ({ partition, offset })), skipped, errors },

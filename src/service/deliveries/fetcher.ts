@@ -171,6 +171,7 @@ export class Fetcher {
     const { passages, sizeBytes, skipped, errors } = gathering;
     const describe = await this.parts.links.describer(principal, hasReferences(passages));
     const messages = await slicer.run(key.tenant, 'plain', writeMessages(passages, request, sizeBytes, describe));
+    for (const supply of gathering.spent) supply.release();
     if (signal.aborted) return REPLACED;
     const assignment = Array.from(session.cursors.values(), ({ topic, partitionIndex }) => ({
       topic: topic.name,

@@ -13,10 +13,11 @@ import { CutoverGate, GATE_REVIEW_MS, type GateParts } from './cutover-gate.js';
 import type { Seat } from './members.js';
 import { overheadOf, type Passage } from './message-writer.js';
 import { Cursor, type Handover, type Session } from './session.js';
+import type { Supply } from './supply.js';
 
 /** A read of less is not worth its round trip. What does not fit the reply is kept for the next. */
 const READ_BYTES_MIN = 128 * 1024;
-const BUSY_BYTES = 32 * 1024;
+const BUSY = { sizeBytes: 32 * 1024, durationMs: 1000 } as const;
 
 export interface GatheringParts extends GateParts {
   readonly view: ClusterView;
@@ -24,6 +25,8 @@ export interface GatheringParts extends GateParts {
 
 export class Gathering {
   readonly passages: Passage[] = [];
+  /** The supplies that the passages have used up. */
+  readonly spent: Supply[] = [];
   readonly skipped: Gap[] = [];
   errors: PartitionError[] = [];
   sizeBytes = 0;
@@ -66,6 +69,7 @@ export class Gathering {
       await this.restock(
         open.filter(({ supply }) => supply === undefined),
         patienceMs,
+        isIdle,
         signal,
       );
     }
@@ -116,30 +120,41 @@ export class Gathering {
     this.handover.lent.add(cursor);
   }
 
-  private async restock(cursors: readonly Cursor[], waitMs: number, signal: AbortSignal): Promise<void> {
-    const { reader, retries } = this.parts;
+  private async restock(
+    cursors: readonly Cursor[],
+    waitMs: number,
+    isIdle: boolean,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const { reader, retries, clock } = this.parts;
+    const startMs = clock.monotonicMs();
     const woken = new AbortController();
     const wake = (): void => woken.abort();
     const unwatch = retries.watch(this.key, wake);
     if (signal.aborted) wake();
     signal.addEventListener('abort', wake);
-    const wants = cursors.map(({ topicId, partitionIndex: index, position: offset, isBusy }) => ({
+    const wants = cursors.map(({ topicId, partitionIndex: index, position: offset, busyUntilMs }) => ({
       topicId,
       index,
       offset,
-      acceptsCopy: isBusy,
+      acceptsCopy: startMs < busyUntilMs,
     }));
     const limits = { maxBytes: Math.max(this.maxBytes, READ_BYTES_MIN), waitMs, signal: woken.signal };
     const findings = await reader.read(this.principal, wants, limits);
     signal.removeEventListener('abort', wake);
     unwatch();
+    const isFruitless = waitMs < 1 && isIdle && findings.every((found) => typeof found === 'number' || found.isEmpty);
     for (const [at, cursor] of cursors.entries()) {
       const found = findings[at]!;
       const place = { topic: cursor.topic.name, partition: cursor.partitionIndex };
-      const wasBusy = cursor.isBusy;
-      cursor.isBusy = typeof found !== 'number' && found.leftBytes >= BUSY_BYTES;
+      const wasBusy = wants[at]!.acceptsCopy;
+      if (typeof found !== 'number' && found.leftBytes >= BUSY.sizeBytes)
+        cursor.busyUntilMs = startMs + BUSY.durationMs;
       // A copy may have said no where the leader would not.
-      this.isUnfinished ||= wasBusy && !cursor.isBusy;
+      if (wasBusy && (typeof found === 'number' || isFruitless)) {
+        cursor.busyUntilMs = 0;
+        this.isUnfinished = true;
+      }
       if (typeof found === 'number') {
         if (!wasBusy) this.errors.push({ ...place, code: errorName(found) });
         continue;
@@ -153,7 +168,8 @@ export class Gathering {
 
   private async give(memberId: string, cursor: Cursor): Promise<ErrorCode> {
     const { cursors } = this.session;
-    const portion = await cursor.supply!.take(
+    const supply = cursor.supply!;
+    const portion = await supply.take(
       this.maxBytes - this.sizeBytes,
       overheadOf(cursor.topic.name),
       this.sizeBytes === 0,
@@ -171,6 +187,7 @@ export class Gathering {
     this.isUnfinished ||= nextOffset > cursor.position && !isPaused;
     this.isStuck ||= isPaused;
     this.handover.advance(cursor, nextOffset);
+    if (cursor.supply === undefined) this.spent.push(supply);
     if (takenCount === withheld.length) return ErrorCode.None;
     this.passages.push({ ...this.headingOf(cursor), runs: portion.runs, endOffset: nextOffset, withheld });
     this.sizeBytes += portion.sizeBytes;

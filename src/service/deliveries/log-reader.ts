@@ -13,6 +13,7 @@ import type { Settings } from '../../config/settings.js';
 import type { Membership } from '../../control/membership.js';
 import type { ClusterView } from '../../control/view.js';
 import { type Clock, pause } from '../../platform/clock.js';
+import { leaseCopy } from '../../platform/leases.js';
 import type { BulkCalls, BulkProcedure, Parcel } from '../../replication/bulk-calls.js';
 import { operatorIn, type Principal } from '../../tenancy/principal.js';
 import type { FetchService } from '../fetch.js';
@@ -63,8 +64,6 @@ export interface LogReaderParts {
   readonly settings: Pick<Settings, 'broker.rack'>;
   readonly clock: Clock;
 }
-
-const NO_BYTES = Buffer.alloc(0);
 
 export class LogReader {
   private readonly ask: BulkProcedure<Order, readonly Extent[]>;
@@ -118,8 +117,7 @@ export class LogReader {
     const { nodeId, view, membership, settings } = this.parts;
     const info = view.topicById(tenant, topicId)?.partitions[index];
     const leaderId = info && membership.leaderOf(info)?.nodeId;
-    const mayUseCopy =
-      acceptsCopy === true && leaderId !== undefined && leaderId !== nodeId && settings['broker.rack'] !== undefined;
+    const mayUseCopy = acceptsCopy === true && leaderId !== undefined && settings['broker.rack'] !== undefined;
     return mayUseCopy && membership.inSyncNodeIds(info!).includes(nodeId) ? 'copy' : leaderId;
   }
 
@@ -220,6 +218,6 @@ function copyOf({ errorCode, isServed, offset, records, aborted }: Read): { exte
   const outcome = isServed || errorCode !== ErrorCode.None ? errorCode : ErrorCode.NotLeaderOrFollower;
   return {
     extent: { errorCode: outcome, offset, endOffset },
-    batches: kept.length === 0 ? NO_BYTES : Buffer.concat(kept),
+    batches: leaseCopy(kept),
   };
 }

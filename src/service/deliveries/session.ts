@@ -17,8 +17,8 @@ export class Cursor implements Place {
   hasBegun = false;
   /** Read and not yet given. It starts at the position. */
   supply: Supply | undefined;
-  /** The last read found plenty, so a copy that is a moment behind will have more too. */
-  isBusy = false;
+  /** A recent read found plenty, so a copy that is a moment behind will have more too. */
+  busyUntilMs = 0;
   /** Until the older partitions' parts of its keys are finished. */
   gate: CutoverGate | undefined;
 

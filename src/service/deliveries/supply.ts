@@ -9,6 +9,7 @@ import {
 import { readRecords } from '../../../wire/record-reader.js';
 import { RecordScan } from '../../../wire/record-scan.js';
 import { type DecodedRecord, inflateRecords } from '../../../wire/records.js';
+import { giveBack } from '../../platform/leases.js';
 
 /** Consecutive records of one batch. */
 export interface Run {
@@ -73,9 +74,14 @@ export class Supply {
     return this.batches.length - this.at + (this.open?.records.length ?? 0);
   }
 
-  /** The memory that it keeps alive, but for what it shares with the other partitions of its read. */
+  /** The memory that it keeps alive. */
   get heldBytes(): number {
     return this.batches.length + (this.open?.records.length ?? 0);
+  }
+
+  /** Optional, and only once nothing will read it or its portions again. */
+  release(): void {
+    giveBack(this.batches);
   }
 
   /** As many records as fit `maxBytes`, each counted with `overheadBytes` more. `needsOne` lets the first exceed it. */

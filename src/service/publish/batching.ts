@@ -4,6 +4,7 @@ import { BATCH_HEADER_BYTES } from '../../../wire/batch.js';
 import { kafkaPartitionOf, stablePartitionOf } from '../../../wire/key-routing.js';
 import { MESSAGE_ID_HEADER } from '../../../wire/message-id.js';
 import { sealBatch } from '../../../wire/records.js';
+import { lease } from '../../platform/leases.js';
 import { SLICE_BYTES, type Work } from '../slices.js';
 import { HEADER_SLOTS, type Publication, type Sequencing, Slot, SLOTS } from './publication.js';
 
@@ -95,7 +96,7 @@ export function* pack(
         sizes.push(sizeBytes);
         batchBytes += sizedBytes(sizeBytes);
       }
-      const batch = Buffer.allocUnsafe(batchBytes);
+      const batch = lease(batchBytes);
       let maxTimestampMs = -1;
       for (let delta = 0, at = BATCH_HEADER_BYTES; delta < sizes.length; delta++) {
         const member = members[first + delta]!;
