@@ -109,6 +109,8 @@ describe('three nodes over S3', () => {
     const { epoch: firstEpoch, nodeId } = await probe.leader(to);
     await untilAllRemote(probe, to);
     await deployment.node(nodeId).kill();
+    await probe.append(to, stamped(45));
+    await untilAllRemote(probe, to);
     await removeDir(deployment.node(nodeId).dataDir);
     await deployment.node(nodeId).restart();
     await probe.waitUntilInSync(to.topic);
@@ -116,11 +118,9 @@ describe('three nodes over S3', () => {
     expect(await offsetOf(probe, to, baseMs + 25)).toMatchObject({ offset: 1, leaderEpoch: firstEpoch });
     expect(await offsetOf(probe, to, SpecialTime.MaxTimestamp)).toMatchObject({ offset: 3, timestamp: baseMs + 50 });
     expect((await offsetOf(probe, to, baseMs + 51)).offset).toBe(-1);
-    expect(await offsetOf(probe, to, SpecialTime.LatestTiered)).toMatchObject({ offset: 4, leaderEpoch: firstEpoch });
-    expect((await offsetOf(probe, to, SpecialTime.EarliestPendingUpload)).offset).toBe(5);
+    expect((await offsetOf(probe, to, SpecialTime.LatestTiered)).offset).toBe(5);
+    expect((await offsetOf(probe, to, SpecialTime.EarliestPendingUpload)).offset).toBe(6);
 
-    await probe.append(to, stamped(60));
-    await untilAllRemote(probe, to);
     const topics = [
       { topic: to.topic, partitions: [{ partition: 0, currentLeaderEpoch: -1, leaderEpoch: firstEpoch }] },
     ];
@@ -129,7 +129,7 @@ describe('three nodes over S3', () => {
       return succeeded(first(first(reply.topics).partitions));
     });
     expect(ended).toMatchObject({ leaderEpoch: firstEpoch, endOffset: 5 });
-    expect(await probe.readTexts(to)).toEqual([10, 30, 20, 50, 40, 60].map((ms) => `at ${ms}`));
+    expect(await probe.readTexts(to)).toEqual([10, 30, 20, 50, 40, 45].map((ms) => `at ${ms}`));
   });
 
   test('an outage stops neither writes nor tail reads, and nothing local goes meanwhile', async () => {
