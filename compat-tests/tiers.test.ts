@@ -270,6 +270,18 @@ describe('one node over its own directory', () => {
     expect(texts).toEqual(['kept']);
   });
 
+  test('a large payload outlasts the move of its reference to the store, and goes when that expires', async () => {
+    const { probe } = deployment;
+    const text = 'large'.padEnd(2_000_000, '.');
+    const to = await remoteTopic(probe, [text]);
+    await deployment.node(0).terminate();
+    await deployment.node(0).restart();
+    expect((await probe.readTexts(to)).map((read) => read === text)).toEqual([true]);
+    expect(await keysOf(to.topicId)).toHaveLength(2);
+    succeeded(await configure(probe, to, { 'retention.ms': '1' }));
+    await waitFor('both objects to go', async () => (await keysOf(to.topicId)).length === 0);
+  });
+
   test('DeleteRecords and retention reach into the store', async () => {
     const { probe } = deployment;
     const to = await remoteTopic(probe, ['a']);
