@@ -287,7 +287,9 @@ export const INTENDED: Intended[] = [
     where: 'Topic configs',
     quorate: 'Include those for key routing and for failed records',
     why: 'Kafka has neither',
-    seenAs: [seen('CreateTopics|DescribeConfigs', ANY, 'configs\\[(key.routing|failure.policy|retry.[a-z.]+)]', ONLY_QUORATE)],
+    seenAs: [
+      seen('CreateTopics|DescribeConfigs', ANY, 'configs\\[(key.routing|failure.policy|retry.[a-z.]+)]', ONLY_QUORATE),
+    ],
   },
   {
     where: 'Broker configs',
