@@ -1,10 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import { mkdir, open, readdir, rename, rm, rmdir, stat } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
+import { bulkIo } from '../platform/bulk-io.js';
 import { errorCodeOf } from '../platform/disk.js';
 import { type ByteRange, checkKey, exactly, type ObjectFacts, type ObjectStore, ObjectStoreError } from './store.js';
 
 const CHUNK_BYTES = 1024 * 1024;
+/** One sync of a whole large object would fill the disk's queue, ahead of the journal's writes. */
+const SYNC_BYTES = 4 * 1024 * 1024;
 /** No key starts with a dot. */
 const DRAFTS = '.drafts';
 /** Other processes share the directory, so a draft counts as left by a crash only after this long without a write. */
@@ -31,11 +34,23 @@ export class DirectoryStore implements ObjectStore {
     try {
       const file = await guard('write', open(draft, 'wx', 0o600));
       try {
+        let unsyncedBytes = 0;
+        const sync = (): Promise<void> =>
+          guard(
+            'write',
+            bulkIo(() => file.datasync()),
+          );
         for await (const chunk of exactly(body, sizeBytes)) {
           checkSignal(signal);
-          await guard('write', file.writeFile(chunk));
+          await guard(
+            'write',
+            bulkIo(() => file.writeFile(chunk)),
+          );
+          if ((unsyncedBytes += chunk.length) < SYNC_BYTES) continue;
+          unsyncedBytes = 0;
+          await sync();
         }
-        await guard('write', file.datasync());
+        await sync();
       } finally {
         await guard('write', file.close());
       }
@@ -53,7 +68,10 @@ export class DirectoryStore implements ObjectStore {
       for (let position = range?.start ?? 0; position < end;) {
         checkSignal(signal);
         const chunk = Buffer.allocUnsafeSlow(Math.min(CHUNK_BYTES, end - position));
-        const { bytesRead } = await guard('read', file.read(chunk, 0, chunk.length, position));
+        const { bytesRead } = await guard(
+          'read',
+          bulkIo(() => file.read(chunk, 0, chunk.length, position)),
+        );
         if (bytesRead === 0) throw new ObjectStoreError('damaged', `the object ${key} is shorter than ${end} bytes`);
         position += bytesRead;
         yield chunk.subarray(0, bytesRead);
@@ -70,7 +88,10 @@ export class DirectoryStore implements ObjectStore {
 
   async delete(key: string): Promise<void> {
     const path = this.pathOf(key);
-    await guard('delete', rm(path, { force: true }));
+    await guard(
+      'delete',
+      bulkIo(() => rm(path, { force: true })),
+    );
     await guard('delete', syncDirectory(dirname(path)).catch(unlessMissing));
     // It fails while the topic has other objects.
     if (dirname(path) !== this.root) await rmdir(dirname(path)).catch(() => {});
@@ -136,7 +157,7 @@ export class DirectoryStore implements ObjectStore {
 async function syncDirectory(path: string): Promise<void> {
   if (process.platform === 'win32') return;
   const directory = await open(path, 'r');
-  await directory.sync().finally(() => directory.close());
+  await bulkIo(() => directory.sync()).finally(() => directory.close());
 }
 
 function checkSignal(signal: AbortSignal | undefined): void {

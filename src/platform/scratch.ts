@@ -1,9 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import { type FileHandle, mkdir, open, unlink } from 'node:fs/promises';
 import { join } from 'node:path';
+import { bulkIo } from './bulk-io.js';
 
 /** A file without a name. It is never synced, and is gone once it is closed or the process ends. */
 export interface ScratchFile {
+  /** One at a time. */
   append(bytes: Buffer): Promise<void>;
   /** Into memory of its own. The range has been appended. */
   read(position: number, sizeBytes: number): Promise<Buffer>;
@@ -15,32 +17,23 @@ export interface Scratch {
   open(): Promise<ScratchFile>;
 }
 
-/** Runs one operation at a time, so that the journal always finds a thread of libuv's pool free. */
 export class DirectoryScratch implements Scratch {
-  private last: Promise<unknown> = Promise.resolve();
-
   constructor(private readonly directory: string) {}
 
   async open(): Promise<ScratchFile> {
     await mkdir(this.directory, { recursive: true });
     const path = join(this.directory, randomUUID());
     const handle = await open(path, 'wx+', 0o600);
-    const close = (): Promise<void> => this.inTurn(() => handle.close()).catch(() => undefined);
+    const close = (): Promise<void> => bulkIo(() => handle.close()).catch(() => undefined);
     await unlink(path).catch(async (error: unknown) => {
       await close();
       throw error;
     });
     return {
-      append: (bytes) => this.inTurn(() => writeAll(handle, bytes)),
-      read: (position, sizeBytes) => this.inTurn(() => readAll(handle, position, sizeBytes)),
+      append: (bytes) => bulkIo(() => writeAll(handle, bytes)),
+      read: (position, sizeBytes) => bulkIo(() => readAll(handle, position, sizeBytes)),
       close,
     };
-  }
-
-  private inTurn<Result>(operation: () => Promise<Result>): Promise<Result> {
-    const result = this.last.then(operation);
-    this.last = result.catch(() => undefined).then(() => undefined);
-    return result;
   }
 }
 
