@@ -4,6 +4,7 @@ import type { ObjectCatalog } from '../service/object-catalog.js';
 import { Budget } from '../service/payloads/budget.js';
 import { type KeeperParts, PayloadKeeper } from '../service/payloads/keeper.js';
 import { Links } from '../service/payloads/links.js';
+import { Pace } from '../service/payloads/pace.js';
 import { defineRegistry } from '../service/payloads/registry.js';
 import { type PayloadParts, PayloadService } from '../service/payloads/service.js';
 import { payloadKey, Vault } from '../service/payloads/vault.js';
@@ -38,6 +39,7 @@ export function wirePayloads(
   if (store === undefined || scratch === undefined) return undefined;
   every(parts, Math.min(settings['log.retention.check.interval.ms'], REVIEW_MS_MAX), () => keeper.sweep());
 
+  const pace = new Pace(clock);
   const memory = new Budget(settings['payload.memory.bytes'], clock);
   const disk = new Budget(settings['payload.spool.bytes'], clock);
   const memoryHelp = 'The part of payload.memory.bytes that transfers of large payloads hold.';
@@ -47,7 +49,8 @@ export function wirePayloads(
   const inlineHelp = 'Batches whose large values stayed in the log because the object store was down.';
   return new PayloadService({
     ...shared,
-    vault: new Vault({ store, objectMetrics, clusterId, clock }),
+    vault: new Vault({ store, objectMetrics, pace, clusterId, clock }),
+    pace,
     keptInline: metrics.counter('quorate_payload_inline_batches_total', inlineHelp, ['tenant']),
     memory,
     disk,

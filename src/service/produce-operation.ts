@@ -102,6 +102,8 @@ export class ProduceOperation implements BagItem {
   private appendedMs = NaN;
   private durableMs = -Infinity;
   private isInDoubt = false;
+  /** It never paused, so its latency is that of replication alone. */
+  private isPlain = false;
   private next = 0;
   /** The writes that wait for a commit, and one more until all are appended. */
   private openCount = 1;
@@ -129,6 +131,7 @@ export class ProduceOperation implements BagItem {
     this.share.charge(this.sizeBytes * COSTS_MS.producedByte, this.startMs);
     if (this.advance()) {
       this.isProbe = isProbe;
+      this.isPlain = true;
       return true;
     }
     this.service.waiting.add(this);
@@ -417,6 +420,7 @@ export class ProduceOperation implements BagItem {
     service.latency.whole.observe((nowMs - this.startMs) / 1000);
     if (!this.isInDoubt && !Number.isNaN(this.appendedMs))
       service.latency.acknowledged(this.startMs, this.appendedMs, this.durableMs, nowMs);
+    if (this.isPlain) service.parts.payloads?.parts.pace.observe(nowMs - this.startMs);
     this.listener.finished();
   }
 }

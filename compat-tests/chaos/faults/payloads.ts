@@ -63,5 +63,5 @@ async function failReads(stage: Stage): Promise<string> {
 export const PAYLOAD_FAULTS: readonly Fault[] = [
   { name: 'payload-publish-fails', run: failPublish },
   { name: 'payload-reads-fail', run: failReads },
-  { name: 'leader-killed-during-payload-upload', run: killDuringUpload },
+  { name: 'leader-killed-before-publish', run: killDuringUpload },
 ];

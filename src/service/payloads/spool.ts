@@ -5,11 +5,13 @@ import type { Scratch, ScratchFile } from '../../platform/scratch.js';
 import { type DiskSpace, Watermark } from '../../storage/disk-space.js';
 import type { Budget, Lease } from './budget.js';
 import { WAIT_MS_MAX } from './large-write.js';
+import type { Pace } from './pace.js';
 import { TransferError, within } from './patience.js';
 
 export interface SpoolParts {
   readonly scratch: Scratch;
   readonly disk: Budget;
+  readonly pace: Pace;
   readonly space: Pick<DiskSpace, 'watermark' | 'roomToCompactBytes'>;
   readonly clock: Clock;
 }
@@ -25,6 +27,7 @@ export class Spool {
   private constructor(
     private readonly file: ScratchFile,
     readonly lease: Lease,
+    private readonly pace: Pace,
   ) {}
 
   static async open(parts: SpoolParts, tenant: string, sizeBytes: number, outer: AbortSignal): Promise<Spool> {
@@ -34,7 +37,7 @@ export class Spool {
     const late = (): Error => new TransferError(ErrorCode.RequestTimedOut, 'All of payload.spool.bytes stayed in use');
     const lease = await within(clock, WAIT_MS_MAX, outer, late, (signal) => disk.take(tenant, sizeBytes, signal));
     try {
-      return new Spool(await scratch.open(), lease);
+      return new Spool(await scratch.open(), lease, parts.pace);
     } catch (error) {
       lease.release();
       throw error;
@@ -42,6 +45,8 @@ export class Spool {
   }
 
   async append(bytes: Buffer): Promise<void> {
+    // These bytes take a step of their own on their way to the store, and copying is the smaller part of the work.
+    await this.pace.step(bytes.length / 4);
     await this.file.append(bytes);
     this.sizeBytes += bytes.length;
   }

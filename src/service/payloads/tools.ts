@@ -6,6 +6,7 @@ import type { CounterFamily } from '../../telemetry/metrics.js';
 import type { TenantMeter } from '../../tenancy/quotas/meter.js';
 import type { Budget } from './budget.js';
 import type { Links } from './links.js';
+import type { Pace } from './pace.js';
 import type { Registry } from './registry.js';
 import type { Vault } from './vault.js';
 
@@ -14,6 +15,7 @@ export interface PayloadTools {
   readonly vault: Vault;
   readonly registry: Registry;
   readonly links: Links;
+  readonly pace: Pace;
   readonly memory: Budget;
   /** The keys of the objects that this node has claimed and may still append a reference to. */
   readonly inFlight: Set<string>;

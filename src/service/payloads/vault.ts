@@ -5,9 +5,9 @@ import type { ByteSource } from '../../../wire/split-batch.js';
 import type { ObjectMetrics } from '../../objects/object-metrics.js';
 import { type ObjectStore, ObjectStoreError } from '../../objects/store.js';
 import { type Clock, nextTurn } from '../../platform/clock.js';
+import { type Pace, TURN_BYTES } from './pace.js';
 
-/** Hashed in one turn of the event loop. */
-export const SLICE_BYTES = 512 * 1024;
+const SLICE_BYTES = TURN_BYTES;
 /** What one transfer can have in memory: the slices in hand, and those in the sockets' and the SDK's queues. */
 export const TRANSFER_MEMORY_BYTES = 4 * 1024 * 1024;
 const RECHECK_MS = 1000;
@@ -22,6 +22,7 @@ export type Checksums = Pick<Reference, 'crc32c' | 'sha256'>;
 export interface VaultParts {
   readonly store: ObjectStore;
   readonly objectMetrics: ObjectMetrics;
+  readonly pace: Pace;
   readonly clusterId: string;
   readonly clock: Clock;
 }
@@ -79,9 +80,13 @@ export class Vault {
     mayEnd: () => Promise<void>,
   ): Promise<Checksums> {
     const digest = new Digest();
+    const { pace } = this.parts;
     async function* slices(): AsyncGenerator<Buffer> {
-      for (let at = 0; at < source.sizeBytes; at += SLICE_BYTES)
-        yield digest.add(await source.read(at, Math.min(SLICE_BYTES, source.sizeBytes - at)));
+      for (let at = 0; at < source.sizeBytes; at += SLICE_BYTES) {
+        const slice = await source.read(at, Math.min(SLICE_BYTES, source.sizeBytes - at));
+        await pace.step(slice.length);
+        yield digest.add(slice);
+      }
       await mayEnd();
     }
     await this.writing(tenant, key, source.sizeBytes, signal, this.store.put(key, slices(), source.sizeBytes, signal));
@@ -93,7 +98,7 @@ export class Vault {
     const digest = new Digest();
     const copyAndRead = async (): Promise<void> => {
       await this.store.copy(fromKey, key);
-      for await (const chunk of this.store.get(key, undefined, signal)) digest.add(chunk);
+      for await (const chunk of this.paced(this.store.get(key, undefined, signal))) digest.add(chunk);
     };
     await this.writing(tenant, key, sizeBytes, signal, copyAndRead());
     return digest.finish();
@@ -108,7 +113,7 @@ export class Vault {
     let seenBytes = 0;
     let last: Buffer | undefined;
     try {
-      for await (const chunk of store.get(key, { start: 0, end: reference.sizeBytes }, signal)) {
+      for await (const chunk of this.paced(store.get(key, { start: 0, end: reference.sizeBytes }, signal))) {
         crc = crc32c(chunk, crc);
         seenBytes += chunk.length;
         readBytes.value += chunk.length;
@@ -147,6 +152,18 @@ export class Vault {
       void this.recheck(tenant, reference, suspect);
     }
     return true;
+  }
+
+  /** A socket gives many small chunks, and a step for each would waste most of a turn. */
+  private async *paced(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+    let unpaidBytes = 0;
+    for await (const chunk of chunks) {
+      if ((unpaidBytes += chunk.length) >= SLICE_BYTES) {
+        await this.parts.pace.step(unpaidBytes);
+        unpaidBytes = 0;
+      }
+      yield chunk;
+    }
   }
 
   private async recheck(tenant: string, reference: Reference, suspect: Suspect): Promise<void> {
