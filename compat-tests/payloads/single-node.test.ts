@@ -204,16 +204,19 @@ describe('what holds for small records', () => {
     expect(texts.map((text) => `${text[0]} ${text.length}`)).toEqual([`c ${2 * MB}`]);
   });
 
-  test("a reply is held to the consumer's limits by the size of the bodies, and outlasts a restart", async () => {
+  test("a reply is held to the consumer's limits by the size of the bodies, which outlast a restart", async () => {
     const { probe } = deployment;
     const to = await newTopic();
-    await probe.append(to, ...range(4).map(() => batchOf([bodyOf(1.5 * MB)])));
-    await deployment.node(0).kill();
-    await deployment.node(0).restart();
+    const values = range(4).map(() => bodyOf(1.5 * MB));
+    await probe.append(to, ...values.map((value) => batchOf([value])));
     const { client } = await probe.leader(to);
     const countWithin = async (partitionMaxBytes: number) =>
       batchesIn(succeeded(await fetchFrom(client, to, 0, { partitionMaxBytes }))).length;
     expect([await countWithin(1000), await countWithin(3.1 * MB), await countWithin(50 * MB)]).toEqual([1, 2, 4]);
+
+    await deployment.node(0).kill();
+    await deployment.node(0).restart();
+    expect(await hashesIn(probe, to)).toEqual(values.map(sha256));
   });
 });
 
@@ -340,11 +343,18 @@ describe('quotas', () => {
 
   test('a debt of object.bytes holds back payloads, and no small record', async () => {
     const { probe } = deployment;
-    const to = await newTopic();
+    const to = await newTopic({}, 2);
     await limit({ 'object.bytes': '1KB/s', 'produce.bytes': '1MB/s' });
     await probe.append(to, batchOf([bodyOf(9 * MB)]), batchOf(['small']));
+    await probe.append({ ...to, partition: 1 }, batchOf(['beside']));
     const { client } = await probe.leader(to);
-    expect(batchesIn(succeeded(await fetchFrom(client, to, 0)))).toEqual([]);
+    const partitions = range(2).map((partition) => ({ partition, fetchOffset: 0, partitionMaxBytes: MB }));
+    const reply = await client.send(Fetch, 12, {
+      replicaId: -1,
+      maxBytes: MB,
+      topics: [{ topic: to.topic, partitions }],
+    });
+    expect(first(reply.responses).partitions.map((each) => batchesIn(each).length)).toEqual([0, 1]);
     expect(batchesIn(succeeded(await fetchFrom(client, to, 1)))).toHaveLength(1);
     expect((await produce(client, to, batchOf([bodyOf(2 * MB)]), { timeoutMs: 300 })).errorCode).toBe(
       ErrorCode.RequestTimedOut,

@@ -84,7 +84,9 @@ export class BodyFetch {
 
   /** Copies the reads' records before it first waits. The caller ends a stream that it is given. */
   async fill(maxBytes: number): Promise<StreamedRecords | undefined> {
-    const portions = this.plan(Math.min(maxBytes, LOADED_BYTES_MAX));
+    const portions = this.plan(Math.min(maxBytes, LOADED_BYTES_MAX), true);
+    // A payload that has to wait must not keep the reply's room from the other partitions.
+    const plain = this.plan(Math.min(maxBytes, LOADED_BYTES_MAX), false);
     const batches = portions.flatMap((portion) => portion.batches);
     const references = batches.flatMap((batch) => batch.references);
     const sizeBytes = references.reduce((sum, reference) => sum + reference.sizeBytes, 0);
@@ -98,7 +100,7 @@ export class BodyFetch {
         const chunks = await this.open(large);
         stream = chunks && { ...pass, placeholder: [large.stored], sizeBytes: large.sizeBytes, chunks };
       }
-      for (const portion of portions) this.conclude(portion, stream);
+      for (const portion of pass === undefined && sizeBytes > 0 ? plain : portions) this.conclude(portion, stream);
     } finally {
       if (stream === undefined) pass?.end();
     }
@@ -107,13 +109,14 @@ export class BodyFetch {
   }
 
   /** Holds the reply to the client's limits by what the references stand for. Only its first batch may exceed them. */
-  private plan(maxBytes: number): Portion[] {
+  private plan(maxBytes: number, takesPayloads: boolean): Portion[] {
     let replyBytes = 0;
     return this.reads.flatMap((read) => {
       if (read.records.length === 0) return [];
       const batches: Batch[] = [];
       const limitBytes = Math.min(maxBytes, replyBytes + read.maxBytes);
       for (const stored of read.records.flatMap((chunk) => splitBatches(chunk))) {
+        if (!takesPayloads && batchHasReferences(stored, 0)) break;
         const batch = planBatch(stored);
         if (batch.references.some((reference) => this.tools.vault.isSuspect(this.tenant, reference))) {
           if (batches.length === 0) this.fail(read);
