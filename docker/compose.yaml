@@ -102,11 +102,12 @@ services:
   prometheus:
     <<: *confined
     image: ${PROMETHEUS_IMAGE:-prom/prometheus:v3.5.0}
-    # The image's own user, by number: Compose cannot give a secret to a user that has only a name.
-    user: '65534:65534'
+    # Prometheus takes a token only from a file, and older engines cannot copy a Compose secret in for its user.
+    entrypoint: [sh, -c, 'printf %s "$$METRICS_TOKEN" > /dev/shm/metrics-token && exec prometheus "$$@"', sh]
+    environment:
+      METRICS_TOKEN: ${QUORATE_METRICS_TOKEN:-}
     command: [--config.file=/etc/quorate/prometheus.yaml, --storage.tsdb.path=/prometheus]
     ports: ['127.0.0.1:9090:9090']
-    secrets: [metrics-token]
     volumes:
       - ./prometheus.yaml:/etc/quorate/prometheus.yaml:ro
       - ../config/alerts.yaml:/etc/quorate/alerts.yaml:ro
@@ -115,9 +116,6 @@ services:
 networks:
   # etcd asks for no login, so only the nodes can reach it.
   etcd: { internal: true }
-
-secrets:
-  metrics-token: { environment: QUORATE_METRICS_TOKEN }
 
 volumes:
   etcd-a:

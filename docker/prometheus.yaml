@@ -9,6 +9,6 @@ rule_files:
 scrape_configs:
   - job_name: quorate
     authorization:
-      credentials_file: /run/secrets/metrics-token
+      credentials_file: /dev/shm/metrics-token
     static_configs:
       - targets: ['node-a:9644', 'node-b:9644', 'node-c:9644']
