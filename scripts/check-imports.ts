@@ -10,6 +10,7 @@ const LAYERS = [
   ['src/cores'],
   ['src/node'],
   ['src/kafka', 'src/http', 'src/canary'],
+  ['src/mirror'],
   ['src/service'],
   ['src/coordinator'],
   ['src/partition'],

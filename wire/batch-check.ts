@@ -42,28 +42,38 @@ export function checkBatch(
 ): BatchRefusal | undefined | Promise<BatchRefusal | Buffer> {
   const refusal = checkEnvelope(batch, rules) ?? checkHeader(batch, rules);
   if (refusal !== undefined) return refusal;
-  if (batchCompression(batch, 0) === Compression.None) {
-    return conclude(batch, checkRecords(batch, batch, BATCH_HEADER_BYTES, rules));
+  // Kafka's compaction may leave the codec in the header of a batch that it has emptied.
+  if (batchCompression(batch, 0) === Compression.None || batchRecordCount(batch, 0) === 0) {
+    return conclude(batch, rules, checkRecords(batch, batch, BATCH_HEADER_BYTES, rules));
   }
   const outcome = runNow(batch, { kind: 'check', rules }, rules.uncompressedBytesMax, rules.loopBytesMax);
   if (outcome === undefined) return checkLater(batch, rules);
-  return outcome.refusal ?? conclude(batch, outcome.result);
+  return outcome.refusal ?? conclude(batch, rules, outcome.result);
 }
 
 /** What can be told from the header alone. */
 export function checkHeader(header: Buffer, rules: BatchRules): BatchRefusal | undefined {
-  return checkAttributes(header, rules) ?? checkNumbering(header) ?? checkProducer(header);
+  return (
+    checkAttributes(header, rules) ??
+    (rules.isCopy === true ? checkCopied(header) : checkNumbering(header)) ??
+    checkProducer(header)
+  );
 }
 
 async function checkLater(batch: Buffer, callerRules: BatchRules): Promise<BatchRefusal | Buffer> {
   // Copied like the batch, so that the caller may reuse one rules object.
   const rules = { ...callerRules };
   const { copy, outcome } = await runLater(batch, { kind: 'check', rules }, rules.uncompressedBytesMax);
-  return outcome.refusal ?? conclude(copy, outcome.result) ?? copy;
+  return outcome.refusal ?? conclude(copy, rules, outcome.result) ?? copy;
 }
 
-function conclude(batch: Buffer, maxTimestampOrRefusal: number | BatchRefusal): BatchRefusal | undefined {
+function conclude(
+  batch: Buffer,
+  rules: BatchRules,
+  maxTimestampOrRefusal: number | BatchRefusal,
+): BatchRefusal | undefined {
   if (typeof maxTimestampOrRefusal !== 'number') return maxTimestampOrRefusal;
+  if (rules.isCopy === true) return undefined;
   if (batchMaxTimestamp(batch, 0) !== maxTimestampOrRefusal) stampMaxTimestamp(batch, maxTimestampOrRefusal);
   return undefined;
 }
@@ -103,6 +113,7 @@ function checkAttributes(batch: Buffer, rules: BatchRules): BatchRefusal | undef
   }
   if (flags & BatchFlag.Control) return invalidRecord('Only a broker may write a control batch');
   if (batchHasReferences(batch, 0)) return invalidRecord('Only a broker may write a reference to a payload');
+  if (rules.isCopy === true) return undefined;
   if (flags & BatchFlag.DeleteHorizon) return invalidRecord('Only a broker may set a delete horizon');
   if (flags & BatchFlag.LogAppendTime) {
     return { errorCode: ErrorCode.InvalidTimestamp, message: 'Only a broker may set the log append time' };
@@ -123,6 +134,15 @@ function checkNumbering(batch: Buffer): BatchRefusal | undefined {
     return { errorCode: ErrorCode.InvalidTimestamp, message: 'The base timestamp does not fit in 53 bits' };
   }
   return undefined;
+}
+
+function checkCopied(batch: Buffer): BatchRefusal | undefined {
+  const count = batchRecordCount(batch, 0);
+  if (count < 0 || count > batchLastOffsetDelta(batch, 0) + 1)
+    return invalidRecord(`The batch declares ${count} records`);
+  if (Number.isSafeInteger(batchBaseTimestamp(batch, 0)) && Number.isSafeInteger(batchMaxTimestamp(batch, 0)))
+    return undefined;
+  return { errorCode: ErrorCode.InvalidTimestamp, message: 'A timestamp does not fit in 53 bits' };
 }
 
 function checkProducer(batch: Buffer): BatchRefusal | undefined {

@@ -2,6 +2,8 @@ import { ErrorCode } from './errors.js';
 import type { StableRouting } from './key-routing.js';
 
 export interface BatchRules {
+  /** Another broker has stored the batch: it has its offsets, may have been compacted, and is never repaired. */
+  readonly isCopy?: boolean;
   readonly batchBytesMax: number;
   /** What the records of a compressed batch may inflate to. */
   readonly uncompressedBytesMax: number;

@@ -2,7 +2,7 @@
 // must not throw, nor allocate for a sound batch. A record is:
 //   length, attributes (one byte), timestamp delta, offset delta, key, value, header count, then each key and value
 import { isUtf8 } from 'node:buffer';
-import { batchBaseTimestamp, batchRecordCount } from './batch.js';
+import { batchBaseTimestamp, batchLastOffsetDelta, batchRecordCount } from './batch.js';
 import {
   invalidRecord,
   type BatchRefusal,
@@ -27,7 +27,8 @@ export function checkRecords(batch: Buffer, records: Buffer, start: number, rule
   const earliestMs = Math.max(rules.timestampMinMs, Number.MIN_SAFE_INTEGER);
   const latestMs = Math.min(rules.timestampMaxMs, Number.MAX_SAFE_INTEGER);
   const recordsEnd = records.length;
-  const { routing } = rules;
+  const { routing, isCopy = false } = rules;
+  let lastDelta = -1;
   const valueBytesMax = rules.valueBytesMax ?? recordsEnd;
   let maxTimestampMs = NO_TIMESTAMP;
   let breaches: Breaches | undefined;
@@ -44,7 +45,11 @@ export function checkRecords(batch: Buffer, records: Buffer, start: number, rule
     const isUntimely = !(timestampMs >= earliestMs && timestampMs <= latestMs) && timestampMs !== NO_TIMESTAMP;
     if (isUntimely && Number.isNaN(timestampMs)) return refuse(index, 'has no valid timestamp delta');
     if (timestampMs > maxTimestampMs) maxTimestampMs = timestampMs;
-    if (varint(records, end) !== index) return refuse(index, `does not have offset delta ${index}`);
+    const delta = varint(records, end);
+    if (isCopy) {
+      if (delta <= lastDelta || delta > batchLastOffsetDelta(batch, 0)) return refuse(index, 'is out of order');
+      lastDelta = delta;
+    } else if (delta !== index) return refuse(index, `does not have offset delta ${index}`);
 
     const keyBytes = skipBytes(records, end);
     if (routing !== undefined && keyBytes >= 0) {
@@ -58,7 +63,7 @@ export function checkRecords(batch: Buffer, records: Buffer, start: number, rule
     else if (isUntimely) (breaches ??= new Breaches()).untimely(index, timestampMs, earliestMs, latestMs);
 
     const headerCount = varint(records, end);
-    const problem = headerCount === 0 ? undefined : checkHeaders(records, headerCount, end);
+    const problem = headerCount === 0 ? undefined : checkHeaders(records, headerCount, end, isCopy);
     if (problem !== undefined) return refuse(index, problem);
     if (position !== end) return refuse(index, 'has bytes after its last field');
   }
@@ -66,13 +71,13 @@ export function checkRecords(batch: Buffer, records: Buffer, start: number, rule
   return breaches?.refusal() ?? maxTimestampMs;
 }
 
-function checkHeaders(records: Buffer, count: number, end: number): string | undefined {
+function checkHeaders(records: Buffer, count: number, end: number, isCopy: boolean): string | undefined {
   if (count < 0) return 'has no valid header count';
   for (let left = count; left > 0; left--) {
     const keyBytes = skipBytes(records, end);
     if (keyBytes < 0) return 'has a header key that is null or does not fit';
     // librdkafka's Python binding cannot return the headers of a record with such a key.
-    if (!isText(records, position - keyBytes, position)) return 'has a header key that is not UTF-8';
+    if (!isCopy && !isText(records, position - keyBytes, position)) return 'has a header key that is not UTF-8';
     if (skipBytes(records, end) < NULL_LENGTH) return 'has a header value that does not fit';
   }
   return undefined;

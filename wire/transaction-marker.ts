@@ -28,6 +28,11 @@ export interface StoredMarker extends MarkerFields {
   readonly pageLength: number;
 }
 
+/** Ascends with the offset, and stays below every serial of this cluster's coordinators, which it must never fence. */
+export function copiedSerialAt(offset: number): number {
+  return offset - Number.MAX_SAFE_INTEGER;
+}
+
 export function encodeMarker(
   marker: TransactionMarker,
   firstOffset: number,

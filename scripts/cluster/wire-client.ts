@@ -2,14 +2,9 @@
 import { once } from 'node:events';
 import { connect, type Socket } from 'node:net';
 import { type ConnectionOptions, connect as connectTls } from 'node:tls';
-import { type ApiCodec } from '../../wire/codec.js';
-import { readResponseHeader, writeRequestHeader } from '../../wire/headers.js';
-import { Reader } from '../../wire/reader.js';
-import { Writer } from '../../wire/writer.js';
+import { type ClientCodec, decodeResponseFrame, encodeRequestFrame, LENGTH_BYTES } from '../../wire/client-frames.js';
 
-const LENGTH_BYTES = 4;
-
-export type ClientCodec<RequestInput, Response> = ApiCodec<unknown, never, RequestInput, Response>;
+export { type ClientCodec, decodeResponseFrame, encodeRequestFrame };
 
 interface Pending {
   correlationId: number;
@@ -18,36 +13,6 @@ interface Pending {
 }
 
 export class ConnectionClosedError extends Error {}
-
-/** A request with its length prefix. */
-export function encodeRequestFrame<Request>(
-  codec: ClientCodec<Request, unknown>,
-  version: number,
-  request: NoInfer<Request>,
-  correlationId: number,
-  clientId = 'wire-client',
-): Buffer {
-  const writer = new Writer();
-  writer.int32(0);
-  writeRequestHeader(writer, codec, version, correlationId, clientId);
-  codec.encodeRequest(writer, request, version);
-  const frame = writer.finish();
-  frame.writeInt32BE(frame.length - LENGTH_BYTES);
-  return frame;
-}
-
-/** Decodes a reply given without its length prefix, and insists that every byte of it belongs to this version. */
-export function decodeResponseFrame<Response>(
-  codec: ClientCodec<never, Response>,
-  version: number,
-  frame: Buffer,
-): Response {
-  const reader = new Reader(frame);
-  readResponseHeader(reader, codec, version);
-  const response = codec.decodeResponse(reader, version);
-  if (reader.remaining > 0) throw new Error(`${reader.remaining} stray bytes after ${codec.name} v${version} reply`);
-  return response;
-}
 
 /** One connection. Requests are pipelined; a reply out of order, or one that nothing asked for, fails them all. */
 export class WireClient {

@@ -1,5 +1,5 @@
 // As much of a Kafka client as the canary needs: one topic, one group, and no retries.
-import type { ApiCodec } from '../../wire/codec.js';
+import { type ClientCodec, decodeResponseFrame, encodeRequestFrame, LENGTH_BYTES } from '../../wire/client-frames.js';
 import { ErrorCode, errorName } from '../../wire/errors.js';
 import { Fetch } from '../../wire/generated/fetch.js';
 import { FindCoordinator } from '../../wire/generated/find-coordinator.js';
@@ -8,10 +8,7 @@ import { Metadata } from '../../wire/generated/metadata.js';
 import { OffsetCommit } from '../../wire/generated/offset-commit.js';
 import { OffsetFetch } from '../../wire/generated/offset-fetch.js';
 import { Produce } from '../../wire/generated/produce.js';
-import { readResponseHeader, writeRequestHeader } from '../../wire/headers.js';
-import { Reader } from '../../wire/reader.js';
 import { decodeBatch, encodeBatch, splitBatches } from '../../wire/records.js';
-import { Writer } from '../../wire/writer.js';
 import type { Mark } from './reconcile.js';
 
 /** Hands a request to a node's Kafka door. Neither it nor the reply has a size in front. Undefined if none came. */
@@ -125,18 +122,14 @@ export class CanaryClient {
 
   private async send<Request, Response>(
     nodeId: number,
-    codec: ApiCodec<unknown, never, Request, Response>,
+    codec: ClientCodec<Request, Response>,
     version: number,
     request: NoInfer<Request>,
   ): Promise<Response> {
-    const writer = new Writer();
-    writeRequestHeader(writer, codec, version, 0, 'quorate-canary');
-    codec.encodeRequest(writer, request, version);
-    const reply = await this.parts.exchange(nodeId, writer.finish(), this.parts.timeoutMs);
+    const frame = encodeRequestFrame(codec, version, request, 0, 'quorate-canary');
+    const reply = await this.parts.exchange(nodeId, frame.subarray(LENGTH_BYTES), this.parts.timeoutMs);
     if (reply === undefined) throw new RequestFailure(codec.name);
-    const reader = new Reader(reply);
-    readResponseHeader(reader, codec, version);
-    return codec.decodeResponse(reader, version);
+    return decodeResponseFrame(codec, version, reply);
   }
 }
 

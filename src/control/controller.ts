@@ -6,6 +6,7 @@ import type { CounterCell, Metrics } from '../telemetry/metrics.js';
 import type { AssignmentWriter } from './assignment-writer.js';
 import { type Ballot, decide, openEpoch } from './election.js';
 import type { Liveness } from './liveness.js';
+import { leastEpochOf } from './mirror-records.js';
 import type { ClusterView, PartitionInfo } from './view.js';
 import { abandonVoterChange } from './voter-changes.js';
 
@@ -137,7 +138,9 @@ export class Controller {
     const exists = view.holds(partition.topic);
     if (!exists || assignment.leader !== null) this.elections.delete(partition.logId);
     if (!exists || writer.isPending(partition)) return;
+    const leastEpoch = leastEpochOf(partition.topic.record);
     if (assignment.leader === null) this.elect(partition);
+    else if (assignment.epoch < leastEpoch) writer.propose(partition, { ...openEpoch(assignment), epoch: leastEpoch });
     else if (liveness.isLeaderGone(assignment)) writer.propose(partition, openEpoch(assignment));
   }
 

@@ -1,6 +1,7 @@
 // What the metadata store holds. Values are JSON; `ClusterRecord.formatVersion` covers all of them.
 import type { Address } from '../platform/network.js';
 import type { Assignment } from '../replication/assignment.js';
+import type { MirrorLink } from './mirror-records.js';
 import type { StoreChange } from './store/store.js';
 
 export const METADATA_FORMAT_VERSION = 1;
@@ -53,6 +54,9 @@ export interface TopicRecord {
   readonly pinned?: boolean;
   /** Oldest first. */
   readonly growths?: readonly Growth[];
+  readonly mirror?: MirrorLink | undefined;
+  /** Read-only, because its copy in another cluster has been promoted. */
+  readonly isFenced?: boolean | undefined;
 }
 
 /** Partitions that were added together. It covers those from `firstIndex` up to the next growth. */
@@ -101,7 +105,7 @@ export const keys = {
   groupConfigsOf: (tenant: string): string => `configs/groups/${tenant}/`,
   /** The id comes last, because it can hold anything. */
   groupConfig: (tenant: string, groupId: string): string => `configs/groups/${tenant}/${groupId}`,
-  counter: (name: 'log-id' | 'producer-id'): string => `counters/${name}`,
+  counter: (name: 'log-id' | 'producer-id' | 'low-producer-id'): string => `counters/${name}`,
 } as const;
 
 /** Null if the changes delete the cluster's record, and undefined if they leave it alone. */

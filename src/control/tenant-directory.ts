@@ -2,6 +2,7 @@ import type { Acl } from '../tenancy/acl.js';
 import { AclTable } from '../tenancy/acl-table.js';
 import { DEFAULT_TENANT, isCanaryTenant, poolOfCanaries } from '../tenancy/principal.js';
 import type { Quotas } from '../tenancy/quotas/definitions.js';
+import type { MirrorRecord } from './mirror-records.js';
 import { setOrDelete, type Stored } from './stored.js';
 import type { LoginRecord, PoolRecord, TenantRecord, UserRecord } from './tenant-records.js';
 
@@ -14,6 +15,7 @@ export class TenantInfo {
   readonly users = new Map<string, Stored<UserRecord>>();
   readonly acls = new AclTable();
   quotas: Quotas | undefined;
+  readonly mirrors = new Map<string, Stored<MirrorRecord>>();
   /** Of the last change to any of its records, so that what is derived from them can be cached. */
   revision = 0;
 
@@ -59,6 +61,7 @@ export class TenantDirectory {
     tenant.revision = Math.max(tenant.revision, revision);
     if (kind === 'acls') tenant.acls.set(rest.join('/'), value as Acl | undefined);
     if (kind === 'quotas') tenant.quotas = value as Quotas | undefined;
+    if (kind === 'mirrors') setOrDelete(tenant.mirrors, rest.join('/'), value as MirrorRecord | undefined, revision);
     if (kind === 'users') setOrDelete(tenant.users, rest.join('/'), value as UserRecord | undefined, revision);
   }
 

@@ -42,5 +42,6 @@ export const tenantKeys = {
   pool: (tenant: string): string => `tenants/${tenant}/pool`,
   /** Absent for a tenant without any. */
   quotas: (tenant: string): string => `tenants/${tenant}/quotas`,
+  mirror: (tenant: string, name: string): string => `tenants/${tenant}/mirrors/${name}`,
   login: (user: string): string => `logins/${user}`,
 } as const;

@@ -13,6 +13,7 @@ import {
 } from './placement.js';
 import { type ConfigRecord, type CounterRecord, keys, type TombstoneRecord, type TopicRecord } from './records.js';
 import { checkRoutingKept, type Cutover, openCutovers, withCutovers } from './cutovers.js';
+import type { MirrorLink } from './mirror-records.js';
 import { Refusal } from './refusal.js';
 import { type StoreOperation, type StoreTransaction, TRANSACTION_OPERATIONS_MAX } from './store/store.js';
 import { collisionKey, type TopicIndex } from './topic-index.js';
@@ -47,7 +48,11 @@ export interface TopicSpec {
   readonly replicaCount: number;
   /** Only if the client chose the nodes itself. */
   readonly placement?: Placement;
+  readonly mirror?: MirrorLink;
 }
+
+/** What ties a topic to another cluster. */
+export type Linkage = Pick<TopicRecord, 'mirror' | 'isFenced'>;
 
 export interface GrowthSpec {
   readonly topic: TopicInfo;
@@ -110,6 +115,7 @@ export class TopicDraft {
       firstLogId,
       placement,
       ...(spec.placement && { pinned: true }),
+      ...(spec.mirror && { mirror: spec.mirror }),
     };
     this.claim(spec, 0);
     this.put(keys.topic(tenant, name), record);
@@ -152,6 +158,10 @@ export class TopicDraft {
 
   recordCutovers(topic: TopicInfo, found: readonly Cutover[]): TopicRecord {
     return this.replace(topic, withCutovers(topic.record, found));
+  }
+
+  relink(topic: TopicInfo, { mirror, isFenced }: Linkage): TopicRecord {
+    return this.replace(topic, { ...topic.record, mirror, isFenced });
   }
 
   /** Even an unchanged config is written, which proves that the view it was derived from was current. */

@@ -9,7 +9,7 @@ import { Refusal } from './refusal.js';
 import { Signal } from './signal.js';
 import { type MetadataStore, StoreClosedError, StoreUnavailableError } from './store/store.js';
 import { beingDeleted } from './tenant-writer.js';
-import { type GrowthSpec, type Subject, TopicDraft, type TopicSpec } from './topic-draft.js';
+import { type GrowthSpec, type Linkage, type Subject, TopicDraft, type TopicSpec } from './topic-draft.js';
 import { TopicIndex } from './topic-index.js';
 import type { ClusterView, TopicInfo } from './view.js';
 
@@ -95,6 +95,22 @@ export class TopicCatalog {
     const decide = (draft: TopicDraft): Decision =>
       this.parts.view.holds(topic) ? { onceCommitted: draft.recordCutovers(topic, found) } : { now: DELETED_MEANWHILE };
     await this.submit([{ subject: topic, decide }], timeoutMs);
+  }
+
+  /** One outcome for each topic, in order. `revise` is called again with the newer record after a conflict. */
+  relink(
+    topics: readonly TopicInfo[],
+    revise: (before: TopicRecord) => Linkage | Refusal,
+    timeoutMs: number,
+  ): Promise<Outcome[]> {
+    const changeOf = (topic: TopicInfo): Change => ({
+      subject: topic,
+      decide: (draft) => {
+        const linkage = this.parts.view.holds(topic) ? revise(topic.record) : DELETED_MEANWHILE;
+        return linkage instanceof Refusal ? { now: linkage } : { onceCommitted: draft.relink(topic, linkage) };
+      },
+    });
+    return this.submit(topics.map(changeOf), timeoutMs);
   }
 
   /** The new configs of each target, in order. */

@@ -47,6 +47,7 @@ import type { Cluster } from './cluster.js';
 import type { Foundation } from './foundation.js';
 import { type Objects, wireObjects } from './objects.js';
 import { wireMessaging } from './messaging.js';
+import { wireMirrors } from './mirrors.js';
 import { every, type NodeParts, REVIEW_MS } from './parts.js';
 import { payloadBytesOf, wireLinks, wirePayloads } from './payloads.js';
 import { wireLedger } from './quotas.js';
@@ -184,6 +185,7 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     transactionOffsets,
     transactionAdmin: new TransactionAdminService({ ...dataPath, markers, transactions }),
   };
+  wireMirrors({ ...dataPath, catalog, payloads, calls: cluster.calls, partitions: partitions.byLogId });
   const messaging = wireMessaging({
     ...dataPath,
     ...direct,

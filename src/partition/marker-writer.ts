@@ -1,5 +1,6 @@
 import { ErrorCode } from '../../wire/errors.js';
 import type { TransactionMarker } from '../../wire/transaction-marker.js';
+import { isCopy } from '../control/mirror-records.js';
 import type { Clock } from '../platform/clock.js';
 import type { Storage } from '../storage/storage.js';
 import type { Partition } from './partition.js';
@@ -21,8 +22,11 @@ export class MarkerWriter {
   write(partition: Partition, marker: TransactionMarker): Promise<ErrorCode> {
     return this.submit(partition, (transactions) => {
       const last = transactions.lastMarkerOf(marker.producerId);
-      if (marker.serial <= last.serial) return ErrorCode.None;
-      return marker.coordinatorEpoch < last.coordinatorEpoch ? ErrorCode.TransactionCoordinatorFenced : marker;
+      // No transaction of this cluster has records in a copy, whose offsets are all its source's.
+      if (marker.serial <= last.serial || isCopy(partition.info.topic.record)) return ErrorCode.None;
+      // A copied marker has a negative serial, and the epoch of another cluster's coordinator.
+      const isFenced = last.serial >= 0 && marker.coordinatorEpoch < last.coordinatorEpoch;
+      return isFenced ? ErrorCode.TransactionCoordinatorFenced : marker;
     });
   }
 

@@ -1,6 +1,7 @@
 import type { Settings } from '../config/settings.js';
 import { resolveTopicConfig, type TopicConfig } from '../config/topic-config.js';
 import { settingsInForce } from '../control/dynamic-configs.js';
+import { isCopy } from '../control/mirror-records.js';
 import type { TopicRecord } from '../control/records.js';
 import { Signal } from '../control/signal.js';
 import type { ClusterView, PartitionInfo, ViewChange } from '../control/view.js';
@@ -130,7 +131,11 @@ export class PartitionSet implements PartitionHost {
   }
 
   private configOf(record: TopicRecord): TopicConfig {
-    const config = this.configs.get(record) ?? resolveTopicConfig(record.config, this.inForce);
+    let config = this.configs.get(record);
+    if (config !== undefined) return config;
+    config = resolveTopicConfig(record.config, this.inForce);
+    // A copy deletes what its source has deleted, and nothing else.
+    if (isCopy(record)) config = { ...config, retentionMs: -1, retentionBytes: -1 };
     this.configs.set(record, config);
     return config;
   }

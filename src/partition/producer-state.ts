@@ -199,6 +199,11 @@ export class ProducerState implements DerivedState {
     }
   }
 
+  forgetIfQuietSince(producerId: number, offset: number): void {
+    const rows = this.producers.get(producerId);
+    if (rows !== undefined && rows[rows[END]! - COLUMNS + Column.Offset]! < offset) this.forget(producerId);
+  }
+
   forgetBefore(wallMs: number): void {
     const busy = this.transactions?.busyProducers();
     for (const [producerId, rows] of this.producers) {

@@ -8,8 +8,10 @@ import { type ConfigDescription, describeSettings, type Settings } from '../conf
 import { isVisibleToTenants } from '../config/tenant-visible.js';
 import { checkTopicOverrides, describeTopicConfig } from '../config/topic-config.js';
 import { TOPIC_SCHEMA } from '../config/topic-schema.js';
+import { isFollowed } from '../config/mirrored-config.js';
 import { dynamicConfigsOf, settingsInForce } from '../control/dynamic-configs.js';
-import { keys } from '../control/records.js';
+import { isCopy } from '../control/mirror-records.js';
+import { keys, type TopicRecord } from '../control/records.js';
 import { Refusal } from '../control/refusal.js';
 import type { Reconfiguration, TopicCatalog } from '../control/topics.js';
 import type { ClusterView } from '../control/view.js';
@@ -209,7 +211,8 @@ export class ConfigService {
       const target =
         checkTopicName(resourceName) ?? this.parts.view.topic(tenant, resourceName) ?? unknownTopic(resourceName);
       if (target instanceof Refusal) return target;
-      return { target, revise: revising(ErrorCode.InvalidConfig, TOPIC_SCHEMA, checkTopicOverrides) };
+      const revise = revising(ErrorCode.InvalidConfig, TOPIC_SCHEMA, checkTopicOverrides);
+      return { target, revise: (before) => keepingFollowed(target.record, before, revise(before)) };
     }
     if (resourceType === ConfigResourceType.Group) {
       const target = groupKey(tenant, resourceName);
@@ -231,6 +234,13 @@ export class ConfigService {
     if (name === String(nodeId)) return keys.brokerConfig(nodeId);
     return invalidRequest(`Unexpected broker id, expected ${nodeId} or empty string, but received ${bare(name)}`);
   }
+}
+
+function keepingFollowed(record: TopicRecord, before: Overrides, after: Overrides | Refusal): Overrides | Refusal {
+  if (after instanceof Refusal || !isCopy(record)) return after;
+  const name = Object.keys({ ...before, ...after }).find((each) => isFollowed(each) && before[each] !== after[each]);
+  if (name === undefined) return after;
+  return new Refusal(ErrorCode.PolicyViolation, `${name} follows the source until the topic's mirror is promoted.`);
 }
 
 /** As in Kafka, a group need not exist to have configs, and they outlast it. */

@@ -1,4 +1,5 @@
 import { ErrorCode } from '../../wire/errors.js';
+import { firstOwnEpochOf, type MirrorLink } from '../control/mirror-records.js';
 import { ObjectStoreError } from '../objects/store.js';
 import type { Partition } from '../partition/partition.js';
 import type { RemoteLog } from '../partition/tiers/remote-log.js';
@@ -68,6 +69,9 @@ export class OffsetService {
     return this.answerAll(principal, queries, async (partition, epoch) => {
       const { log } = partition;
       if (epoch < 0 || epoch > log.state.lastEpoch) return undefined;
+      const { mirror } = partition.info.topic.record;
+      if (mirror !== undefined && epoch < mirror.epochFloor)
+        return { ...NO_OFFSET, epoch, offset: await endOfCopiedEpochs(partition, mirror) };
       const remote = epoch < log.state.markers[0]!.epoch ? await remotePartOf(partition, false) : undefined;
       const { markers } = remote ?? log.state;
       const known = markers.findLast((marker) => marker.epoch <= epoch && marker.epoch !== ORIGIN.epoch);
@@ -119,6 +123,18 @@ export class OffsetService {
     }
     return answers;
   }
+}
+
+/**
+ * The source's epochs are not kept, so all of them end where the copied records do. Until the promotion that is nowhere,
+ * and a client that is ahead of the copy waits for it.
+ */
+async function endOfCopiedEpochs(partition: Partition, mirror: MirrorLink): Promise<number> {
+  const { log } = partition;
+  const ownEpoch = firstOwnEpochOf(mirror);
+  if (log.state.lastEpoch < ownEpoch) return Number.MAX_SAFE_INTEGER;
+  const remote = ownEpoch < log.state.markers[0]!.epoch ? await remotePartOf(partition, false) : undefined;
+  return Math.max(markerAfter((remote ?? log.state).markers, ownEpoch - 1)!.offset, partition.firstOffset);
 }
 
 /** Undefined if the local log can answer alone, which it then does even while the catalog is away. */

@@ -11,6 +11,7 @@ import { EMPTY_BYTES } from '../../wire/codec.js';
 import { ErrorCode } from '../../wire/errors.js';
 import { stableSeedOf } from '../../wire/key-routing.js';
 import { awaitsCutovers } from '../control/cutovers.js';
+import type { IssuerView } from '../control/producer-ids.js';
 import type { TopicInfo } from '../control/view.js';
 import type { Partition } from '../partition/partition.js';
 import type { SequenceVerdict } from '../partition/producer-state.js';
@@ -23,6 +24,7 @@ import type { Scheduler } from '../tenancy/scheduling/scheduler.js';
 import { COSTS_MS, type Share } from '../tenancy/scheduling/share.js';
 import type { Access } from './access.js';
 import type { Locator } from './locator.js';
+import { admitToMirrored } from './mirrored-writes.js';
 import type { ProduceLatency } from './produce-latency.js';
 import { isPassing } from './payloads/large-write.js';
 import { NO_STORE_ADVICE, type PayloadService } from './payloads/service.js';
@@ -46,6 +48,7 @@ const MAY_NOT_WRITE = {
 
 export interface ProduceTools {
   readonly access: Access;
+  readonly view: IssuerView;
   readonly locator: Locator;
   readonly storage: Pick<Storage, 'hasRoom' | 'whenRoom'>;
   readonly counters: TrafficCounters;
@@ -224,6 +227,13 @@ export class ProduceOperation implements BagItem {
       this.hasSettledView = true;
       void locator.settle(principal.tenant, this.writes.slice(this.next)).then(() => this.resume());
       return false;
+    }
+    const { record } = partition.info.topic;
+    if (record.mirror !== undefined || record.isFenced === true) {
+      const refusal = admitToMirrored(this.service.parts.view, partition, write.batch);
+      if (refusal?.errorCode === ErrorCode.NotLeaderOrFollower)
+        return this.refuseForNow(write, refusal.errorCode, refusal.message);
+      if (refusal !== undefined) return this.refuse(write, refusal.errorCode, refusal.message);
     }
     const { publishedFor } = this.options;
     if (publishedFor !== undefined && publishedFor !== partition.info.topic.partitions.length)

@@ -1,4 +1,5 @@
 import { ErrorCode } from '../../wire/errors.js';
+import { isCopy } from '../control/mirror-records.js';
 import type { AbortedTransaction } from '../partition/aborted-index.js';
 import { NONE_ABORTED } from '../partition/aborted-reads.js';
 import type { Partition, PartitionWatcher } from '../partition/partition.js';
@@ -51,6 +52,8 @@ export class Read implements PartitionName, PartitionWatcher {
     this.lastStableOffset = partition.stableOffset;
     this.logStartOffset = firstOffset;
     this.preferredNodeId = -1;
+    // The consumer has come from the source, and is ahead of the copy. It must wait rather than reset.
+    if (this.offset > state.endOffset && isCopy(partition.info.topic.record)) this.fail(ErrorCode.OffsetNotAvailable);
   }
 
   clear(): void {

@@ -1,4 +1,5 @@
 import { ErrorCode } from '../../wire/errors.js';
+import { checkWritable } from '../control/mirror-records.js';
 import type { Partition } from '../partition/partition.js';
 import { trimDeleted } from '../partition/retention-sweep.js';
 import type { Clock } from '../platform/clock.js';
@@ -63,7 +64,8 @@ export class RecordDeletionService {
   private async deleteFrom(principal: Principal, partition: Partition, wanted: number): Promise<DeletionAnswer> {
     const { log, info } = partition;
     const leader = partition.leader!;
-    if (!partition.config.mayDeleteRecords) return failure(ErrorCode.PolicyViolation);
+    if (!partition.config.mayDeleteRecords || checkWritable(info.topic.record) !== undefined)
+      return failure(ErrorCode.PolicyViolation);
     // A leader that has been replaced has an old high watermark, and would delete too little or refuse wrongly.
     if (!(await leader.confirm()) || partition.leader !== leader) return failure(ErrorCode.NotLeaderOrFollower);
     const offset = wanted === HIGH_WATERMARK ? log.commitOffset : wanted;

@@ -3,6 +3,7 @@ import { ErrorCode } from '../../wire/errors.js';
 import type { ConfigDescription, Settings } from '../config/settings.js';
 import { describeTopicConfig } from '../config/topic-config.js';
 import { dynamicConfigsOf, settingsInForce } from '../control/dynamic-configs.js';
+import { checkWritable } from '../control/mirror-records.js';
 import type { NodeRecord, TopicRecord } from '../control/records.js';
 import { Refusal } from '../control/refusal.js';
 import { alreadyExists, type TopicSpec } from '../control/topic-draft.js';
@@ -144,7 +145,13 @@ export class TopicService {
       if (denial !== undefined) return denial;
       const topic = this.find(principal, byName(name));
       if (topic === undefined) return UNKNOWN_NAME;
-      return { topic, partitionCount: count, placement: assignments?.map(({ brokerIds }) => brokerIds) };
+      return (
+        checkWritable(topic.record) ?? {
+          topic,
+          partitionCount: count,
+          placement: assignments?.map(({ brokerIds }) => brokerIds),
+        }
+      );
     });
     const outcomes = await carryOut(specs, (valid) =>
       validateOnly

@@ -1,5 +1,6 @@
 import { ZERO_UUID } from '../../wire/codec.js';
 import { ErrorCode } from '../../wire/errors.js';
+import { isCopy } from '../control/mirror-records.js';
 import type { ClusterView } from '../control/view.js';
 import { BulkReads } from '../coordinator/bulk-reads.js';
 import { compilePattern } from '../coordinator/groups/consumer/pattern.js';
@@ -156,7 +157,9 @@ export class TransactionAdminService {
     const errorCode =
       typeof partition === 'number'
         ? partition
-        : await markers.abort(partition, producerId, producerEpoch, coordinatorEpoch);
+        : isCopy(partition.info.topic.record)
+          ? ErrorCode.PolicyViolation
+          : await markers.abort(partition, producerId, producerEpoch, coordinatorEpoch);
     if (errorCode === ErrorCode.None)
       audit.record(principal, 'transaction aborted', { topic: topicName, partition: index, producerId });
     return transactions.counted(tenant, { errorCode }).errorCode;

@@ -1,4 +1,5 @@
 import { ErrorCode, errorName } from '../../wire/errors.js';
+import { checkWritable } from '../control/mirror-records.js';
 import type { Settings } from '../config/settings.js';
 import type { NodeRecord } from '../control/records.js';
 import type { PartitionInfo } from '../control/view.js';
@@ -166,9 +167,14 @@ export class TransactionService {
     const { access, view, syncView } = this.parts;
     const { tenant } = principal;
     const denial = this.denial(principal, claim);
+    const readOnlyError = (name: string): ErrorCode | undefined => {
+      const record = view.topic(tenant, name)?.record;
+      return record && checkWritable(record)?.errorCode;
+    };
     const lookUp = (name: string, index: number): PartitionInfo | ErrorCode =>
       denial ??
       access.denial(principal, 'Write', 'Topic', name) ??
+      readOnlyError(name) ??
       view.topic(tenant, name)?.partitions[index] ??
       ErrorCode.UnknownTopicOrPartition;
     const find = () => topics.map(({ name, partitions }) => partitions.map((index) => lookUp(name, index)));

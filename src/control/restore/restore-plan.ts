@@ -1,5 +1,6 @@
 // Works out, from a backup and from what the nodes hold now, the metadata that loses nothing. No I/O.
 import type { Assignment } from '../../replication/assignment.js';
+import { firstProducerIdOf } from '../producer-ids.js';
 import { type CounterRecord, type Growth, keys, logRunsOf, type TopicRecord } from '../records.js';
 import { type LoginRecord, tenantKeys, type TenantRecord } from '../tenant-records.js';
 import { type HeldCopy, restorePartition } from './restored-partition.js';
@@ -77,7 +78,14 @@ export function planRestore(backup: Snapshot, reports: readonly NodeReport[], ne
     }
   }
 
-  const counters = { 'log-id': nextLogId, 'producer-id': counterIn(records, 'producer-id') + PRODUCER_ID_MARGIN };
+  const firstProducerId = firstProducerIdOf(backup.clusterId);
+  const nextProducerId = counterIn(records, 'producer-id');
+  if (nextProducerId < firstProducerId)
+    records.set(keys.counter('low-producer-id'), JSON.stringify({ next: nextProducerId + PRODUCER_ID_MARGIN }));
+  const counters = {
+    'log-id': nextLogId,
+    'producer-id': Math.max(nextProducerId, firstProducerId) + PRODUCER_ID_MARGIN,
+  };
   for (const name of ['log-id', 'producer-id'] as const)
     records.set(keys.counter(name), JSON.stringify({ next: counters[name] } satisfies CounterRecord));
   const missingFrom = (others: ReadonlyMap<string, unknown>, topics: ReadonlyMap<string, TopicRecord>): string[] =>

@@ -159,7 +159,7 @@ export class LargeWrite {
     const { batch: header } = this.write;
     const { sizeBytes } = this;
     const fits = sizeBytes <= rules.batchBytesMax;
-    if (!fits && partition.config.isMessageLimitSet) {
+    if (!fits && partition.config.isMessageLimitSet && rules.isCopy !== true) {
       const message = `The batch has ${sizeBytes} bytes, and max.message.bytes is set to ${rules.batchBytesMax}`;
       return { errorCode: ErrorCode.MessageTooLarge, message };
     }
