@@ -57,6 +57,7 @@ export class PartitionCopy {
   private attempt = 0;
   private failureCount = 0;
   private problem: string | undefined;
+  private loggedProblem: string | undefined;
   private isChecked = false;
   /** Until something has come, an empty copy starts wherever the source does. */
   private isFresh: boolean;
@@ -143,8 +144,9 @@ export class PartitionCopy {
   /** Whatever went wrong, the source may have another log by the time that it answers again. */
   setBack(problem: string | undefined): void {
     const { clock, logger } = this.host.parts;
-    if (problem !== undefined && problem !== this.problem && this.failureCount > 0)
-      logger.warn({ ...this.names, problem }, 'cannot copy a partition');
+    // A single failure is what any change of leader looks like.
+    if (problem !== undefined && problem !== this.loggedProblem && this.failureCount > 0)
+      logger.warn({ ...this.names, problem: (this.loggedProblem = problem) }, 'cannot copy a partition');
     this.problem = problem;
     this.route = undefined;
     this.retryAtMs = clock.monotonicMs() + Math.min(RETRY_MS.first * 2 ** this.failureCount++, RETRY_MS.last);
@@ -170,7 +172,10 @@ export class PartitionCopy {
     }
     // A deposed leader of the source could say so too, so its metadata is asked again first.
     else if (++this.doubts.truncated > 1) this.stop('truncated');
-    else this.setBack(`The source ends before offset ${offset}.`);
+    else {
+      this.failureCount = 0;
+      this.setBack(`The source ends before offset ${offset}.`);
+    }
   }
 
   /** Resolves once the answer is in the log, or has been given up. It has yet to commit. */
@@ -294,7 +299,7 @@ export class PartitionCopy {
 
   private conclude({ run, highWatermark, lastStableOffset, logStartOffset }: Answer): void {
     const { partition, leader, endOffset } = this;
-    this.problem = undefined;
+    this.problem = this.loggedProblem = undefined;
     this.isFresh = false;
     this.failureCount = this.doubts.truncated = 0;
     this.activeMs = this.host.parts.clock.wallMs();

@@ -10,7 +10,7 @@ const SECTIONS: [heading: string, pattern: RegExp][] = [
   ['Produce and fetch', /^(produce|fetch|duplicate|refusals|unknown_outcomes|already_expired)/],
   [
     'Partitions and replication',
-    /^(partition_|hot_|follower|leader|replicas|elections|balancer|.*_partitions$)(?<!(group|retry)_.*)/,
+    /^(partition_|hot_|follower|leader|replicas|elections|balancer|.*_partitions$)(?<!(group|retry|mirror)_.*)/,
   ],
   ['Groups', /^group_/],
   ['Retries and dead letters', /^(retr|dead_letter)/],
@@ -20,6 +20,7 @@ const SECTIONS: [heading: string, pattern: RegExp][] = [
   ['Connections and logins', /connections|logins|reauthentications|^(certificate|key|http)_/],
   ['Storage and compaction', /^(disk|compaction)_|segments/],
   ['Objects', /^(object|tier|payload|upload|remote)/],
+  ['Mirrors', /^mirror_/],
   ['Canary', /^canary_/],
   ['The node', /./],
 ];
