@@ -136,7 +136,9 @@ test("a copy is read-only, and once promoted it goes on with the source's produc
   ]).toEqual(range(5).map(() => ErrorCode.PolicyViolation));
   const node = copy.node(nodeId);
   const body = { messages: [{ value: 'x' }] };
-  const published = await call(node, `POST topics/${to.topic}/messages:publish`, body, { headers: await asAdmin(node) });
+  const published = await call(node, `POST topics/${to.topic}/messages:publish`, body, {
+    headers: await asAdmin(node),
+  });
   expect(JSON.stringify(published.body)).toContain('read-only until mirror');
   succeeded(await setConfigs(client, topicResource(to.topic), { 'min.insync.replicas': '2' }));
   // A consumer that is ahead of the copy waits for it.

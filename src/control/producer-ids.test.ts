@@ -1,7 +1,8 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { ProducerIds } from './producer-ids.js';
-import { MetadataRig } from './testing/metadata-rig.js';
+import { firstProducerIdOf, ProducerIds, wasIssuedHere } from './producer-ids.js';
+import { keys } from './records.js';
+import { CLUSTER_ID, MetadataRig } from './testing/metadata-rig.js';
 
 function start(rig: MetadataRig, blockSize: number) {
   const node = rig.connect();
@@ -49,8 +50,22 @@ describe('ProducerIds', () => {
       while ((await rig.finish(ids.next(10))) !== undefined) left++;
       expect(left).toBeGreaterThan(5);
       store.away = false;
-      expect(await rig.finish(ids.next(1000))).toBe(used + left);
+      expect(await rig.finish(ids.next(1000))).toBe(firstProducerIdOf(CLUSTER_ID) + used + left);
     }
+  });
+
+  it('leaves the low ids to Kafka, and remembers those that the cluster once issued', async () => {
+    const rig = new MetadataRig();
+    const node = rig.connect();
+    const apply = [{ put: keys.counter('producer-id'), value: JSON.stringify({ next: 500 }) }];
+    await rig.finish(node.store.transact({ expect: [], apply }));
+    const ids = new ProducerIds(node, 10);
+    ids.start();
+    const id = (await rig.finish(ids.next(1000)))!;
+    await rig.finish(node.store.sync());
+    expect(id).toBeGreaterThanOrEqual(2 ** 48);
+    const candidates = [-1, 0, 499, 500, id - 1, id, id + 1000, firstProducerIdOf('another cluster')];
+    expect(candidates.filter((each) => wasIssuedHere(node.view, each))).toEqual([0, 499, id]);
   });
 
   it('keeps no timer once it is closed', async () => {
