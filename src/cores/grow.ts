@@ -67,7 +67,7 @@ async function shareObjects(
   onProgress: (text: string) => void,
 ): Promise<number> {
   const own = (await openObjectStore({ ...settings, 'etcd.endpoints': [], 'object.store.url': undefined }))!;
-  const shared = await openObjectStore(settings);
+  const shared = settings['object.store.url'] === undefined ? undefined : await openObjectStore(settings);
   teardown.add(() => shared?.close());
   let count = 0;
   for await (const { key, sizeBytes } of own.list(`${clusterId}/`)) {
