@@ -15,7 +15,9 @@ const PAUSED_KEY_COUNT = 10_000;
 const HEALTHY_KEY_COUNT = 50_000;
 const TRIAL_RECORDS = 100_000;
 const BATCH_RECORDS = 500;
-const VALUE_BYTES = [1000, 100];
+const WAITING_VALUE_BYTES = 1000;
+/** Of a trial's records, `sickPercent` have a paused key. */
+const CASES = [0, 1].flatMap((sickPercent) => [1000, 100].map((valueBytes) => ({ valueBytes, sickPercent })));
 
 interface Message {
   topic: string;
@@ -24,7 +26,7 @@ interface Message {
   key: string;
 }
 
-/** Reads `count` records, and gives how many that made a second. */
+/** Reads `count` records, and gives the milliseconds that took. */
 type Drain = (group: string, count: number) => Promise<number>;
 
 export const run: Part = async ({ cli, options }, onProgress) => {
@@ -45,7 +47,8 @@ export const run: Part = async ({ cli, options }, onProgress) => {
     const node = cluster.nodes[nodeId]!;
     const members = new Map([free, 'burdened'].map((group) => [group, new HttpMember(node, group)]));
 
-    await fill(probe, WAITING_COUNT, VALUE_BYTES[0]!, (at) => `sick-${at % PAUSED_KEY_COUNT}`);
+    await fill(probe, WAITING_COUNT, WAITING_VALUE_BYTES, sickKeyOf);
+    let waitingCount = WAITING_COUNT;
     await members.get('burdened')!.failEverything();
     await members.get(free)!.drain(WAITING_COUNT);
 
@@ -55,17 +58,22 @@ export const run: Part = async ({ cli, options }, onProgress) => {
     ];
     for (const [client, drain] of clients) {
       if (client === 'kafkajs') for (const member of members.values()) await member.leave();
-      for (const valueBytes of VALUE_BYTES) {
+      for (const { valueBytes, sickPercent } of CASES) {
+        const healthyCount = TRIAL_RECORDS * (1 - sickPercent / 100);
         const pairs: number[][] = [];
         // The first is a warm-up.
         for (const trial of range(options.isQuick ? 4 : 8)) {
-          await fill(probe, TRIAL_RECORDS, valueBytes, (at) => `well-${at % HEALTHY_KEY_COUNT}`);
+          await fill(probe, TRIAL_RECORDS, valueBytes, (at) =>
+            at % 100 < sickPercent ? sickKeyOf(at) : `well-${at % HEALTHY_KEY_COUNT}`,
+          );
+          waitingCount += TRIAL_RECORDS - healthyCount;
           const pair: number[] = [];
           for (const at of trial % 2 === 0 ? [0, 1] : [1, 0])
-            pair[at] = await drain([free, 'burdened'][at]!, TRIAL_RECORDS);
+            pair[at] =
+              (1000 * healthyCount) / (await (at === 0 ? drain(free, TRIAL_RECORDS) : drain('burdened', healthyCount)));
           if (trial > 0) pairs.push(pair);
         }
-        const name = `${client}, ${valueBytes} B`;
+        const name = `${client}, ${valueBytes} B, ${sickPercent}% to paused keys`;
         rows.push(
           { name: `${name}, nothing waits`, unit: 'records/s', quorate: median(pairs.map((pair) => pair[0]!)) },
           { name: `${name}, 100,000 wait`, unit: 'records/s', quorate: median(pairs.map((pair) => pair[1]!)) },
@@ -78,13 +86,35 @@ export const run: Part = async ({ cli, options }, onProgress) => {
         onProgress(rows);
       }
     }
-    if ((await waitingIn(node)) !== WAITING_COUNT) throw new Error('the records did not wait to the end');
+    if ((await waitingIn(node)) !== waitingCount) throw new Error('the records did not wait to the end');
+    rows.push(
+      ...(await timeFailover(
+        node,
+        cluster.nodes.find((other) => other !== node)!,
+        free,
+      )),
+    );
   } finally {
     probe.close();
     await cluster.stop();
   }
   return rows;
 };
+
+function sickKeyOf(at: number): string {
+  return `sick-${at % PAUSED_KEY_COUNT}`;
+}
+
+/** From the kill of both groups' coordinator until each is served again. */
+async function timeFailover(coordinator: BrokerNode, survivor: BrokerNode, free: string): Promise<Row[]> {
+  const startMs = performance.now();
+  await coordinator.kill();
+  const time = async (name: string, group: string): Promise<Row> => {
+    await waitFor(group, async () => (await call(survivor, `GET groups/${group}/redrives`)).status === 200);
+    return { name: `Failover, ${name}`, unit: 'ms', quorate: performance.now() - startMs };
+  };
+  return Promise.all([time('nothing waits', free), time('100,000 wait', 'burdened')]);
+}
 
 class HttpMember {
   private claim = {};
@@ -102,7 +132,7 @@ class HttpMember {
       await this.commit(messages);
       left -= messages.length;
     }
-    return (1000 * count) / (performance.now() - startMs);
+    return performance.now() - startMs;
   }
 
   /** Makes a dead letter of each key's first record, so that the rest wait behind it. */
@@ -171,7 +201,7 @@ async function drainWithKafkajs(node: BrokerNode, groupId: string, count: number
   } finally {
     await consumer.disconnect();
   }
-  return (1000 * count) / (endMs - startMs);
+  return endMs - startMs;
 }
 
 /** A key's batches all go to one partition, since the key counts are multiples of a round of batches. */
