@@ -20,7 +20,7 @@ import { lend } from '../coordinator/retries/lending.js';
 import type { Entry } from '../coordinator/retries/queue.js';
 import type { Place, RetryRecord } from '../coordinator/retries/records.js';
 import { firstVersionOf } from '../coordinator/retries/rules.js';
-import { allPass, isPaused, sift, type Stretch } from '../coordinator/retries/sifting.js';
+import { allPass, isPaused, sift, type Stretch, suspectsIn } from '../coordinator/retries/sifting.js';
 import { type Bench, type DeskParts, RetryDesk } from './retries/desk.js';
 import { Reaches } from './retries/reaches.js';
 
@@ -155,7 +155,7 @@ export class RetryService {
 
   /**
    * Sets aside, durably, the fresh records that must wait. Every stretch that a member is given must pass through here.
-   * Unless one of them must wait, none is decoded.
+   * Only those that must wait are decoded.
    */
   sift(
     key: GroupKey,
@@ -198,18 +198,22 @@ export class RetryService {
     judged: (bench: Bench, nextOffset: number) => void = () => {},
   ): Promise<Sifted | ErrorCode> {
     const withheld: number[] = [];
-    for (let rest = stretch.records; ;) {
+    for (let rest: readonly DecodedRecord[] | undefined; ;) {
+      let isDone = false;
       const step = await this.desk.writeAsOwner<Sifted>(site, claim, (bench) => {
-        const { records, judgedCount, ...sifting } = sift(bench, site, rest);
-        rest = rest.slice(judgedCount);
-        const nextOffset = rest[0]?.offset ?? stretch.nextOffset;
+        const shown = rest ?? suspectsIn(bench, site, stretch);
+        const { records, judgedCount, ...sifting } = sift(bench, site, shown);
+        const nextOffset = shown[judgedCount]?.offset ?? stretch.nextOffset;
+        isDone = sifting.isPaused || judgedCount === shown.length;
+        // By the next step other keys may be paused, so it sees every record.
+        if (!isDone) rest = rest?.slice(judgedCount) ?? stretch.records.filter(({ offset }) => offset >= nextOffset);
         judged(bench, nextOffset);
         bench.events.count(site.key, 'held', records.length);
         return { records, reply: { ...sifting, nextOffset } };
       });
       if (typeof step === 'number') return step;
-      withheld.push(...step.withheld);
-      if (step.isPaused || rest.length === 0) return { ...step, withheld };
+      for (const offset of step.withheld) withheld.push(offset);
+      if (isDone) return (await this.desk.largeBodies.copy(site.key, site)) || { ...step, withheld };
     }
   }
 

@@ -44,8 +44,13 @@ export function commit(
     if (lane.debt !== undefined) return { records: [], reply: UNFINISHED };
     settleByCommit(lane, claim.memberId, record.value!.offset, settled);
   }
-  const records = [...settled].flatMap(([entry, lane]) => [...lane.deletionsOf(entry)]);
-  context.events.count(key, 'settled', settled.size);
+  const records: OffsetsTopicRecord[] = [];
+  for (const [entry, lane] of settled) {
+    // Only the parts of large bodies come to this many.
+    if (records.length > 3 * STEP_RECORDS) return { records, reply: UNFINISHED };
+    records.push(...lane.deletionsOf(entry));
+    context.events.count(key, 'settled', 1);
+  }
   // So that no operation outgrows a batch, offsets share one with a few settlements only.
   if (settled.size >= STEP_RECORDS || (settled.size > 0 && offsets.length > STEP_RECORDS))
     return { records, reply: UNFINISHED };

@@ -108,7 +108,7 @@ function attempt(
   return status;
 }
 
-/** Makes dead letters of records that were too large to copy and that their partition has lost, so that someone is told. */
+/** Makes dead letters of records that their partition lost before all their parts were copied, so that someone is told. */
 export function bury(context: RetryContext, site: Site, lost: readonly Entry[]): RetryRecord[] {
   const lane = context.store.lane(site.key, site);
   const failure = { error: '', errorClass: 'BodyLost', isRetriable: false };

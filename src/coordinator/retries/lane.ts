@@ -20,6 +20,8 @@ export class Lane implements Place {
   readonly dead = new Set<Entry>();
   readonly skipped = new Set<Entry>();
   readonly unpublished = new Set<Entry>();
+  /** Some part of their bodies has yet to be written. */
+  readonly uncopied = new Set<Entry>();
   /** By member id. No set is empty. */
   readonly leased = new Map<string, Set<Queue>>();
   debt: Debt | undefined;
@@ -107,14 +109,17 @@ export class Lane implements Place {
     // A body is written first. Without one, compaction has taken it during the load, and this record's end follows.
     if (entry === undefined) return;
     if (record.kind === 'history') entry.historyAt = record.value === null ? -1 : logOffset;
+    else if (record.kind === 'part') this.setPart(entry, record.index, record.value === null ? -1 : logOffset);
     else this.setStatus(entry, record.value ?? undefined);
   }
 
   /** The records that end an entry. Its body goes last, so that stopping half way leaves no orphan. */
-  *deletionsOf({ offset, status, historyAt }: Entry): Generator<RetryRecord> {
+  *deletionsOf({ offset, status, historyAt, partsAt }: Entry): Generator<RetryRecord> {
     const { key, topicId, partitionIndex } = this;
     if (historyAt >= 0) yield { kind: 'history', key, topicId, partitionIndex, offset, value: null };
     if (status !== undefined) yield { kind: 'status', key, topicId, partitionIndex, offset, value: null };
+    for (const [index, partAt] of partsAt?.entries() ?? [])
+      if (partAt >= 0) yield { kind: 'part', key, topicId, partitionIndex, offset, index, value: null };
     yield { kind: 'waiting', key, topicId, partitionIndex, offset, value: null };
   }
 
@@ -135,6 +140,7 @@ export class Lane implements Place {
     const { order, keyId } = waiting;
     const entry = new Entry(offset, bodyAt, waiting);
     this.entries.set(offset, entry);
+    if (entry.partsAt !== undefined) this.uncopied.add(entry);
     this.sizeBytes += entry.sizeBytes;
     this.lastOffset = Math.max(this.lastOffset, offset);
     this.topicRevision = Math.max(this.topicRevision, waiting.topicRevision);
@@ -151,9 +157,15 @@ export class Lane implements Place {
 
   private remove(entry: Entry): void {
     this.entries.delete(entry.offset);
+    this.uncopied.delete(entry);
     this.sizeBytes -= entry.sizeBytes;
     this.dequeue(entry);
     this.setStatus(entry, undefined);
+  }
+
+  private setPart(entry: Entry, index: number, logOffset: number): void {
+    entry.partsAt![index] = logOffset;
+    if (!entry.partsAt!.includes(-1)) this.uncopied.delete(entry);
   }
 
   private setStatus(entry: Entry, status: Status | undefined): void {

@@ -10,6 +10,8 @@ export class Entry {
   status: Status | undefined = undefined;
   /** The log offset of its history, or -1. */
   historyAt = -1;
+  /** The log offset of each part of a large body, or -1 until it is written. */
+  readonly partsAt: number[] | undefined;
   /** Undefined once it is skipped. */
   queue: Queue | undefined = undefined;
   previous: Entry | undefined = undefined;
@@ -25,6 +27,7 @@ export class Entry {
     this.keyId = waiting.keyId;
     this.sizeBytes = waiting.sizeBytes;
     this.firstSeenAtMs = waiting.firstSeenAtMs;
+    this.partsAt = waiting.partCount === undefined ? undefined : Array<number>(waiting.partCount).fill(-1);
   }
 }
 

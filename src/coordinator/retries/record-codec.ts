@@ -31,11 +31,30 @@ export function hasRetryKind({ key }: KeyValue): boolean {
   return RETRY_KINDS[key[1]! - FIRST_KIND] !== undefined;
 }
 
-/** The body in the value of a 'waiting' record, as views of it. Undefined if it was too large to copy. */
+/** The body in the value of a 'waiting' record, as views of it. Undefined if it is not there. */
 export function decodeBody(value: Buffer, offset: number): DecodedRecord | undefined {
   const reader = openVersioned(value, 'value');
-  readWaiting(reader);
-  if (!reader.boolean()) return undefined;
+  return readWaiting(reader).hasBody ? readBody(reader, offset) : undefined;
+}
+
+/** The values of a body's 'part' records. Every coordinator splits it alike, so one can finish what another began. */
+export function splitBody(body: DecodedRecord, partCount: number): Buffer[] {
+  const writer = new Writer();
+  writeBody(writer, body);
+  const whole = writer.finish();
+  const partBytes = Math.ceil(whole.length / partCount);
+  return Array.from({ length: partCount }, (_, index) => whole.subarray(index * partBytes, (index + 1) * partBytes));
+}
+
+/** From the stored values of all its 'part' records, in order. */
+export function joinBody(values: readonly Buffer[], offset: number): DecodedRecord {
+  return readBody(
+    new Reader(Buffer.concat(values.map((value) => openVersioned(value, 'value').bytes(COMPACT)))),
+    offset,
+  );
+}
+
+function readBody(reader: Reader, offset: number): DecodedRecord {
   const body = {
     offset,
     timestampMs: reader.int64(),
@@ -64,6 +83,7 @@ function encode(record: RetryRecord): KeyValue {
     writer.uuid(record.topicId);
     writer.int32(record.partitionIndex);
     if (record.kind !== 'debt') writer.int64(record.offset);
+    if (record.kind === 'part') writer.int32(record.index);
   }
   const keyBytes = writer.position;
   if (record.value === null) return { key: Buffer.from(writer.finish()), value: null };
@@ -71,6 +91,7 @@ function encode(record: RetryRecord): KeyValue {
   writer.int8(FORMAT_VERSION);
   if (record.kind === 'waiting') writeWaiting(writer, record.value);
   else if (record.kind === 'status') writeStatus(writer, record.value);
+  else if (record.kind === 'part') writer.bytes(record.value, COMPACT);
   else writer.bytes(Buffer.from(JSON.stringify(record.value)), COMPACT);
   const both = Buffer.from(writer.finish());
   return { key: both.subarray(0, keyBytes), value: both.subarray(keyBytes) };
@@ -89,7 +110,17 @@ function decode(stored: KeyValue): RetryRecord {
   const offset = reader.int64();
   switch (kind) {
     case 'waiting':
-      return { kind, key, topicId, partitionIndex, offset, value: value && readWaiting(value) };
+      return { kind, key, topicId, partitionIndex, offset, value: value && readWaiting(value).waiting };
+    case 'part':
+      return {
+        kind,
+        key,
+        topicId,
+        partitionIndex,
+        offset,
+        index: reader.int32(),
+        value: value && value.bytes(COMPACT),
+      };
     case 'status':
       return { kind, key, topicId, partitionIndex, offset, value: value && readStatus(value) };
     case 'history':
@@ -114,7 +145,11 @@ function writeWaiting(writer: Writer, { body, ...waiting }: Waiting): void {
   writer.int64(waiting.firstSeenAtMs);
   writer.int64(waiting.topicRevision);
   writer.boolean(body !== undefined);
-  if (body === undefined) return;
+  if (body !== undefined) writeBody(writer, body);
+  else if (waiting.partCount !== undefined) writer.uvarint(waiting.partCount);
+}
+
+function writeBody(writer: Writer, body: DecodedRecord): void {
   writer.int64(body.timestampMs);
   writer.nullableBytes(body.key, COMPACT);
   writer.nullableBytes(body.value, COMPACT);
@@ -126,13 +161,19 @@ function writeWaiting(writer: Writer, { body, ...waiting }: Waiting): void {
   if (body.reference !== undefined) writer.boolean(true);
 }
 
-function readWaiting(reader: Reader): Waiting {
-  return {
+/** Leaves the reader at the body. A value with neither a body nor parts stands for a record that is still in its topic. */
+function readWaiting(reader: Reader): { waiting: Waiting; hasBody: boolean } {
+  const waiting = {
     order: readChoice(reader, ORDERS, 'order'),
     keyId: reader.nullableString(COMPACT),
     sizeBytes: reader.int64(),
     firstSeenAtMs: reader.int64(),
     topicRevision: reader.int64(),
+  };
+  const hasBody = reader.boolean();
+  return {
+    waiting: hasBody || reader.remaining === 0 ? waiting : { ...waiting, partCount: reader.uvarint() },
+    hasBody,
   };
 }
 

@@ -22,8 +22,10 @@ export interface Waiting {
   readonly firstSeenAtMs: number;
   /** A revision of the metadata store at which the topic existed. */
   readonly topicRevision: number;
-  /** Only while it is being written: a load leaves bodies in the log. Absent too if it is too large to copy. */
+  /** Only while it is being written: a load leaves bodies in the log. Absent too if it comes in parts. */
   readonly body?: DecodedRecord | undefined;
+  /** A body that is too large for one operation follows in this many 'part' records. */
+  readonly partCount?: number | undefined;
 }
 
 /** A skipped record is remembered until the group has committed past it. The position in this list is stored. */
@@ -93,12 +95,13 @@ export type RetryRecord = { readonly key: GroupKey } & (
   | (AtOffset & { readonly kind: 'waiting'; readonly value: Waiting | null })
   | (AtOffset & { readonly kind: 'status'; readonly value: Status | null })
   | (AtOffset & { readonly kind: 'history'; readonly value: readonly Attempt[] | null })
+  | (AtOffset & { readonly kind: 'part'; readonly index: number; readonly value: Buffer | null })
   | (Place & { readonly kind: 'debt'; readonly value: Debt | null })
   | { readonly kind: 'redrive'; readonly redriveId: string; readonly value: Redrive | null }
 );
 
 /** The position in this list is stored. */
-export const RETRY_KINDS = ['waiting', 'status', 'history', 'debt', 'redrive'] as const;
+export const RETRY_KINDS = ['waiting', 'status', 'history', 'debt', 'redrive', 'part'] as const;
 
 const KIND_SET: ReadonlySet<string> = new Set(RETRY_KINDS);
 

@@ -10,8 +10,8 @@ import type { Attempt, Order, Status, Waiting } from './records.js';
 
 /** A longer key is known by its digest. */
 export const PLAIN_KEY_BYTES_MAX = 64;
-/** A larger record is not copied, but read from its topic again. */
-export const BODY_BYTES_MAX = 4 * MiB;
+/** A larger body is stored in parts of about this size. */
+const PART_BYTES = 2 * MiB;
 export const ERROR_LENGTH_MAX = 1000;
 export const ERROR_CLASS_LENGTH_MAX = 100;
 export const HISTORY_LENGTH_MAX = 20;
@@ -51,8 +51,9 @@ export function waitingOf(
     (record.key?.length ?? 0) + (record.value?.length ?? 0),
   );
   const fixedBytes = recordBytes(key.tenant, key.groupId, rest.keyId ?? '');
-  if (bodyBytes > BODY_BYTES_MAX) return { ...rest, sizeBytes: fixedBytes };
-  return { ...rest, sizeBytes: fixedBytes + bodyBytes, body: record };
+  const sizeBytes = fixedBytes + bodyBytes;
+  if (bodyBytes > PART_BYTES) return { ...rest, sizeBytes, partCount: Math.ceil(bodyBytes / PART_BYTES) };
+  return { ...rest, sizeBytes, body: record };
 }
 
 /** Doubles from `retry.backoff.ms` up to its maximum. Jitter, from 0 to 1, only ever adds: up to half as much again. */

@@ -40,14 +40,24 @@ export function passes(lane: Lane, offset: number, keyId: string | null): boolea
 
 /** As `passes`, for each of the records. It decodes none if it can see them in place. */
 export function allPass(lane: Lane, stretch: Stretch): boolean {
-  const hasKeys = lane.pausedKeys.size > 0;
   if (stretch.every === undefined)
     return stretch.records.every(({ offset, key }) => passes(lane, offset, keyIdOf(key)));
-  return stretch.every(({ offset, records, keyAt, keyBytes }) => {
-    const isSuspect =
-      hasKeys && keyBytes >= 0 && (keyBytes > PLAIN_KEY_BYTES_MAX || lane.keyFilter.mayHave(records, keyAt, keyBytes));
-    return passes(lane, offset, isSuspect ? keyIdOf(records.subarray(keyAt, keyAt + keyBytes)) : null);
-  });
+  return stretch.every((scan) => passesInPlace(lane, scan));
+}
+
+/** The records that `sift` has to see now. Unless the partition is paused, it decodes only those that do not pass. */
+export function suspectsIn(context: RetryContext, site: Site, stretch: Stretch): readonly DecodedRecord[] {
+  const lane = context.store.lane(site.key, site);
+  if (lane === undefined || stretch.except === undefined || isPaused(context, site, Infinity)) return stretch.records;
+  return stretch.except((scan) => passesInPlace(lane, scan));
+}
+
+function passesInPlace(lane: Lane, { offset, records, keyAt, keyBytes }: RecordScan): boolean {
+  const isSuspect =
+    lane.pausedKeys.size > 0 &&
+    keyBytes >= 0 &&
+    (keyBytes > PLAIN_KEY_BYTES_MAX || lane.keyFilter.mayHave(records, keyAt, keyBytes));
+  return passes(lane, offset, isSuspect ? keyIdOf(records.subarray(keyAt, keyAt + keyBytes)) : null);
 }
 
 /** `isOwed` is for records that a member already has, which no pause can keep from it any more. */
@@ -95,6 +105,7 @@ export interface Stretch {
   readonly records: readonly DecodedRecord[];
   readonly nextOffset: number;
   every?(test: (scan: RecordScan) => boolean): boolean;
+  except?(test: (scan: RecordScan) => boolean): DecodedRecord[];
 }
 
 /**

@@ -13,7 +13,7 @@ import { CutoverGate, GATE_REVIEW_MS, type GateParts } from './cutover-gate.js';
 import type { Seat } from './members.js';
 import { overheadOf, type Passage } from './message-writer.js';
 import { Cursor, type Handover, type Session } from './session.js';
-import type { Supply } from './supply.js';
+import type { Portion, Supply } from './supply.js';
 
 /** A read of less is not worth its round trip. What does not fit the reply is kept for the next. */
 const READ_BYTES_MIN = 128 * 1024;
@@ -21,6 +21,12 @@ const BUSY = { sizeBytes: 32 * 1024, durationMs: 1000 } as const;
 
 export interface GatheringParts extends GateParts {
   readonly view: ClusterView;
+}
+
+interface Taken {
+  readonly cursor: Cursor;
+  readonly supply: Supply;
+  readonly portion: Portion;
 }
 
 export class Gathering {
@@ -73,14 +79,9 @@ export class Gathering {
         signal,
       );
     }
-    for (const cursor of open) {
-      const errorCode =
-        cursor.supply === undefined || this.sizeBytes >= this.maxBytes
-          ? ErrorCode.None
-          : await this.give(memberId, cursor);
-      if (errorCode !== ErrorCode.None) return errorCode;
-    }
-    return ErrorCode.None;
+    // Together, so that partitions with records to set aside share one write to the group's log.
+    const errorCodes = await Promise.all((await this.take(open)).map((taken) => this.give(memberId, taken)));
+    return errorCodes.find((errorCode) => errorCode !== ErrorCode.None) ?? ErrorCode.None;
   }
 
   /** Brings the cursors into line with the assignment, and with commits that are ahead of them. */
@@ -166,14 +167,23 @@ export class Gathering {
     }
   }
 
-  private async give(memberId: string, cursor: Cursor): Promise<ErrorCode> {
+  /** Each supply is in the handover before it is touched, so that a fetch which fails takes all of them back. */
+  private async take(cursors: readonly Cursor[]): Promise<Taken[]> {
+    const taken: Taken[] = [];
+    let { sizeBytes } = this;
+    for (const cursor of cursors) {
+      const { supply } = cursor;
+      if (supply === undefined || sizeBytes >= this.maxBytes) continue;
+      this.handover.advance(cursor, cursor.position);
+      const portion = await supply.take(this.maxBytes - sizeBytes, overheadOf(cursor.topic.name), sizeBytes === 0);
+      sizeBytes += portion.sizeBytes;
+      taken.push({ cursor, supply, portion });
+    }
+    return taken;
+  }
+
+  private async give(memberId: string, { cursor, supply, portion }: Taken): Promise<ErrorCode> {
     const { cursors } = this.session;
-    const supply = cursor.supply!;
-    const portion = await supply.take(
-      this.maxBytes - this.sizeBytes,
-      overheadOf(cursor.topic.name),
-      this.sizeBytes === 0,
-    );
     const sifted = await this.parts.retries.sift(this.key, memberId, cursor, portion);
     if (typeof sifted === 'number') {
       cursor.supply = undefined;

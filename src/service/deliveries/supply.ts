@@ -36,16 +36,26 @@ export class Portion {
   }
 
   /** Shows each record where it lies, until the test fails. */
-  every(test: (scan: RecordScan) => boolean): boolean {
+  every(test: (scan: RecordScan, batch: Buffer) => boolean): boolean {
     const scan = new RecordScan();
     for (const { batch, records, count } of this.runs) {
       scan.begin(batch, 0, records, 0);
       for (let left = count; left > 0; left--) {
         scan.next();
-        if (!test(scan)) return false;
+        if (!test(scan, batch)) return false;
       }
     }
     return true;
+  }
+
+  /** Decodes only the records that fail the test. */
+  except(test: (scan: RecordScan) => boolean): DecodedRecord[] {
+    const failing: DecodedRecord[] = [];
+    this.every((scan, batch) => {
+      if (!test(scan)) failing.push(readRecords(batch, scan.records.subarray(scan.recordAt), 1)[0]!);
+      return true;
+    });
+    return failing;
   }
 
   /** Made only if someone asks. */

@@ -125,7 +125,7 @@ export class DeadLetterTopics {
     for (const chunk of chunksOf(entries)) {
       const statuses = chunk.map(({ status }) => status);
       // Whatever is copied must be committed, and must have reached the log to be read from it.
-      const errorCode = await desk.write<ErrorCode>(key, () => ({ records: [], reply: ErrorCode.None }));
+      const errorCode = await desk.committed(key);
       const bodies = errorCode || (await desk.readBodies(key, lane, chunk));
       if (typeof bodies === 'number') return bodies;
       const histories = await desk.readHistories(
@@ -169,7 +169,7 @@ export class DeadLetterTopics {
       const [chunk = []] = chunksOf(lane.unpublished);
       const copied = new Map(chunk.map((entry) => [entry, entry.status!]));
       const errorCode =
-        (await this.copy(lane, chunk, target, true)) ||
+        (target !== null && (await this.copy(lane, chunk, target, true))) ||
         (await desk.write<ErrorCode>(lane.key, ({ store }) => {
           if (store.lane(lane.key, lane) !== lane) return { records: [], reply: ErrorCode.NotCoordinator };
           const unchanged = [...copied].filter(([entry, status]) => entry.status === status);
@@ -183,12 +183,16 @@ export class DeadLetterTopics {
     return ErrorCode.None;
   }
 
-  /** Creates it on first need, with as many replicas as its source. */
-  private async topicFor({ key: { tenant }, topicId }: Lane): Promise<TopicInfo | ErrorCode> {
+  /**
+   * Creates it on first need, with as many replicas as its source. Null if the source is such a topic itself: a consumer
+   * whose pattern matches them all would otherwise make topics without end.
+   */
+  private async topicFor({ key: { tenant }, topicId }: Lane): Promise<TopicInfo | null | ErrorCode> {
     const { desk, catalog } = this.parts;
     const { view } = desk.parts;
     const source = view.topicById(tenant, topicId);
     if (source === undefined) return ErrorCode.UnknownTopicOrPartition;
+    if (source.name.startsWith(DEAD_LETTER_PREFIX)) return null;
     const name = deadLetterTopicOf(source.name);
     const known = view.topic(tenant, name);
     if (known !== undefined) return known;

@@ -20,6 +20,7 @@ import type { Random } from '../../platform/random.js';
 import type { Logger } from '../../telemetry/logger.js';
 import type { Metrics } from '../../telemetry/metrics.js';
 import type { GroupRouter } from '../group-router.js';
+import { LargeBodies } from './large-bodies.js';
 import { RetryTelemetry, type Summary } from './telemetry.js';
 
 /**
@@ -60,6 +61,7 @@ export interface Bench extends RetryContext {
 /** What the operations on retries share: the way to a group's state, its stored bodies and its topics. */
 export class RetryDesk {
   readonly telemetry: RetryTelemetry;
+  readonly largeBodies: LargeBodies = new LargeBodies(this);
   private readonly benches = new WeakMap<OffsetsMachine, Bench>();
   private readonly rules = new WeakMap<TopicInfo, { readonly revision: number; readonly rules: FailureRules }>();
   /** By `placeOf`. */
@@ -88,6 +90,11 @@ export class RetryDesk {
       (_, machine) => operation(this.benchOf(machine)),
       (errorCode) => errorCode,
     );
+  }
+
+  /** Resolves once all that has been written is committed, and so can be read back. */
+  committed(key: GroupKey): Promise<ErrorCode> {
+    return this.write<ErrorCode>(key, () => ({ records: [], reply: ErrorCode.None }));
   }
 
   /** Answers from state that is committed and that no other coordinator can have overtaken. */
@@ -184,7 +191,7 @@ export class RetryDesk {
 
   /**
    * For entries that a reply has shown to be committed. Left out are those that have been settled meanwhile, and those
-   * that were too large to copy and that their partition no longer has.
+   * that their partition lost before all their parts were copied.
    */
   async readBodies(
     key: GroupKey,
@@ -199,7 +206,7 @@ export class RetryDesk {
     const bodies = new Map<Entry, DecodedRecord>();
     for (const entry of entries) {
       const value = values.get(entry.bodyAt);
-      const body = value && (decodeBody(value, entry.offset) ?? (await this.readRecord(key, place, entry.offset)));
+      const body = value && (decodeBody(value, entry.offset) ?? (await this.largeBodies.read(key, place, entry)));
       if (typeof body === 'number') return body;
       if (body !== undefined) bodies.set(entry, body);
     }
@@ -245,7 +252,8 @@ export class RetryDesk {
         const expulsion = expelledId === undefined ? [] : this.expel(bench, key, expelledId);
         return { records: [...records, ...expulsion], reply: ErrorCode.None };
       });
-      if (errorCode !== ErrorCode.None) return errorCode;
+      const outcome = errorCode || (await this.largeBodies.copy(key, lane));
+      if (outcome !== ErrorCode.None) return outcome;
     }
     return ErrorCode.None;
   }
@@ -267,7 +275,7 @@ export class RetryDesk {
     return machine.groups.expel(key, memberId);
   }
 
-  private async readBack(key: GroupKey, logOffsets: readonly number[]): Promise<Map<number, Buffer> | undefined> {
+  async readBack(key: GroupKey, logOffsets: readonly number[]): Promise<Map<number, Buffer> | undefined> {
     const { router } = this.parts;
     const partition = router.locate(key);
     return typeof partition === 'number' ? undefined : router.runtime.readBack(partition.index, logOffsets);

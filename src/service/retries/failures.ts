@@ -112,7 +112,7 @@ export function serveFailures(parts: FailureParts): GroupCall<FailRequest, FailO
       });
       if (typeof reply === 'number') return reply;
       if (reply === 'full') return FULL;
-      if (reply !== 'stale') return outcomeOf(site, reply, clock.wallMs());
+      if (reply !== 'stale') return (await desk.largeBodies.copy(key, site)) || outcomeOf(site, reply, clock.wallMs());
     }
   });
 }

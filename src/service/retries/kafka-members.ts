@@ -1,11 +1,13 @@
 // Retries for a consumer that reads and commits over Kafka's protocol, and asks here only about what has failed.
 import { ErrorCode } from '../../../wire/errors.js';
+import type { DecodedRecord } from '../../../wire/records.js';
 import type { OwnerClaim } from '../../coordinator/groups/ownership.js';
 import type { GroupKey } from '../../coordinator/groups/records.js';
 import { advancing } from '../../coordinator/retries/committing.js';
 import { type Site, STEP_BYTES } from '../../coordinator/retries/context.js';
 import { settledByName } from '../../coordinator/retries/lending.js';
 import { keyIdOf } from '../../coordinator/retries/rules.js';
+import type { Stretch } from '../../coordinator/retries/sifting.js';
 import type { Principal } from '../../tenancy/principal.js';
 import type { Redelivery } from '../retries.js';
 import type { Bench } from './desk.js';
@@ -136,17 +138,18 @@ export class KafkaMemberRetries {
     if (typeof read === 'number') return read;
     // The consumer has the record, so the replica that was read is behind.
     if (read.nextOffset <= offset) return ErrorCode.OffsetNotAvailable;
-    const records = read.records.filter((record) => record.offset >= offset && record.offset < toOffset);
-    const sifted = await retries.setAside(site, request, { records, nextOffset: Math.min(read.nextOffset, toOffset) });
+    const stretch = within(read, offset, toOffset);
+    const sifted = await retries.setAside(site, request, stretch);
     if (typeof sifted === 'number') return sifted;
     const lane = retries.desk.peek(site.key)?.store.lane(site.key, site);
     if (retries.desk.peek(site.key) === undefined) return ErrorCode.NotCoordinator;
     const held = [...sifted.withheld];
+    const first = firstOf(stretch);
     // A record that its partition has lost since the consumer read it may be waiting all the same.
-    const firstKept = Math.min(records[0]?.offset ?? Infinity, sifted.nextOffset, (lane?.lastOffset ?? -1) + 1);
+    const firstKept = Math.min(first?.offset ?? Infinity, sifted.nextOffset, (lane?.lastOffset ?? -1) + 1);
     for (const waiting of firstKept > offset ? lane!.entries.keys() : [])
       if (waiting >= offset && waiting < firstKept) held.push(waiting);
-    const keyId = records[0]?.offset === offset ? keyIdOf(records[0].key) : undefined;
+    const keyId = first?.offset === offset ? keyIdOf(first.key) : undefined;
     return {
       held,
       nextOffset: sifted.nextOffset,
@@ -250,6 +253,23 @@ export class KafkaMemberRetries {
       const cancel = this.parts.retries.watch(key, finish);
     });
   }
+}
+
+/** It decodes no more than the whole would. */
+function within(whole: Stretch, fromOffset: number, toOffset: number): Stretch {
+  const isWithin = ({ offset }: { offset: number }): boolean => offset >= fromOffset && offset < toOffset;
+  return {
+    get records() {
+      return whole.records.filter(isWithin);
+    },
+    nextOffset: Math.min(whole.nextOffset, toOffset),
+    ...(whole.except && { except: (test) => whole.except!((scan) => !isWithin(scan) || test(scan)) }),
+  };
+}
+
+function firstOf(stretch: Stretch): DecodedRecord | undefined {
+  let seenCount = 0;
+  return (stretch.except?.(() => seenCount++ > 0) ?? stretch.records)[0];
 }
 
 function messageOf(topic: string, { partitionIndex, record, attempt, firstSeenAtMs }: Redelivery, describe: Describe) {

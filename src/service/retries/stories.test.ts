@@ -1,8 +1,8 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { ErrorCode } from '../../../wire/errors.js';
 import { MiB } from '../../config/quantities.js';
 import type { Settings } from '../../config/settings.js';
-import { SLACK_RECORDS } from '../../coordinator/retries/context.js';
+import { SLACK_RECORDS, STEP_RECORDS } from '../../coordinator/retries/context.js';
 import { LEASE_MS } from '../../coordinator/retries/lending.js';
 import { eraserOf } from '../tenant-remover.js';
 import type { RedriveReport, RedriveRequest } from './redrives.js';
@@ -236,20 +236,85 @@ describe('bounds', () => {
     expect([rig.committed(), rig.lanes[0]!.waitingCount]).toEqual([undefined, SLACK_RECORDS + 1]);
   });
 
-  test('waiting records outlive retention. One too large to copy is read again, or becomes a dead letter', async () => {
-    const { rig, clock, member } = await start('aa');
-    rig.produce('bc', 0, Buffer.alloc(5 * MiB));
+  test('waiting records of any size outlive retention, and count in full', async () => {
+    const { rig, clock, member } = await start([]);
+    const values = [9 * MiB, 3, 5 * MiB, 3 * MiB].map((sizeBytes, at) => Buffer.alloc(sizeBytes, `value ${at}`));
+    for (const value of values.slice(0, 3)) rig.produce('a', 0, value);
     await member.fetch();
-    for (const offset of [0, 2, 3]) await member.fail(offset);
-    await member.commit(4);
-    rig.startOffsets[0] = 3;
+    await member.fail(0);
+    await member.commit(3);
+    rig.produce('a', 0, values[3]);
+    expect(await member.offsets()).toEqual([]);
+    rig.startOffsets[0] = 4;
+    expect(rig.lanes[0]!.sizeBytes).toBeGreaterThan(17 * MiB);
+    rig.node.log.compact();
     await rig.node.failOver();
     await clock.advance(1001);
-    expect((await member.fetch()).map(({ offset, value }) => [offset, value!.length])).toEqual([
-      [0, 3],
-      [3, 5 * MiB],
-    ]);
-    expect([...rig.lanes[0]!.dead]).toMatchObject([{ offset: 2, status: { errorClass: 'BodyLost' } }]);
+    for (const [offset, value] of values.entries()) {
+      const [delivered] = await member.fetch();
+      expect([delivered?.offset, delivered?.value?.equals(value)]).toEqual([offset, true]);
+      await member.commit(offset + 1);
+      rig.retries.reclaim(GROUP, member.memberId, [rig.place(0)]);
+    }
+    rig.node.log.compact();
+    expect(rig.node.log.batches.filter(({ length }) => length > MiB)).toHaveLength(0);
+  });
+
+  test('a new coordinator finishes the copy of a large body. One that its topic has lost by then is a dead letter', async () => {
+    const { rig, clock, member } = await start([]);
+    rig.produce('ab', 0, Buffer.alloc(5 * MiB));
+    await member.fetch();
+    const copy = vi.spyOn(rig.retries.desk.largeBodies, 'copy').mockResolvedValue(ErrorCode.None);
+    for (const offset of [0, 1]) await member.fail(offset);
+    await member.commit(2);
+    rig.startOffsets[0] = 1;
+    await clock.advance(1000);
+    await rig.node.failOver();
+    copy.mockRestore();
+    await clock.advance(1001);
+    rig.startOffsets[0] = 2;
+    expect(await member.offsets()).toEqual([]);
+    expect((await member.fetch()).map(({ offset, value }) => [offset, value!.length])).toEqual([[1, 5 * MiB]]);
+    expect([...rig.lanes[0]!.dead]).toMatchObject([{ offset: 0, status: { errorClass: 'BodyLost' } }]);
+  });
+
+  test('a key that is paused between two steps of setting records aside is held in the second', async () => {
+    const { rig, member } = await start('ab');
+    await member.fetch();
+    await member.fail(0, DEAD);
+    rig.produce(`${'a'.repeat(STEP_RECORDS + 1)}bc`);
+    rig.recordsPerRead = 2 * STEP_RECORDS;
+    const { desk } = rig.retries;
+    const writeAsOwner = desk.writeAsOwner.bind(desk);
+    vi.spyOn(desk, 'writeAsOwner').mockImplementationOnce(async (...step) => {
+      const reply = await writeAsOwner(...step);
+      await member.sendFail(1, DEAD);
+      return reply;
+    });
+    expect(await member.offsets()).toEqual([STEP_RECORDS + 4]);
+  });
+
+  test('a replay passes over more waiting records than a call can take arguments', async () => {
+    const count = 150_000;
+    const { rig, member } = await start('a');
+    await member.fetch();
+    await member.fail(0, DEAD);
+    rig.produce('a'.repeat(count - 1));
+    const stretch = { records: rig.source[0]!, nextOffset: count };
+    const sift = () => rig.run(rig.retries.sift(GROUP, member.memberId, rig.place(0), stretch));
+    await sift();
+    expect(await sift()).toHaveProperty('withheld.length', count);
+  });
+
+  test('a dead letter in a topic of dead letters makes no further topic', async () => {
+    const { rig, clock, member } = await start('a');
+    await member.fetch();
+    const { view } = rig.node;
+    const orders = view.topicById(GROUP.tenant, rig.node.ordersId)!;
+    await member.fail(0, DEAD);
+    vi.spyOn(view, 'topicById').mockReturnValue({ ...orders, name: '__dlq.orders' });
+    await clock.advance(200);
+    expect([rig.lanes[0]!.dead.size, rig.lanes[0]!.unpublished.size, rig.copies.size]).toEqual([1, 0, 0]);
   });
 
   test('healthy records cost no write and no read, however many wait', async () => {

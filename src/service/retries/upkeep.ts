@@ -68,6 +68,7 @@ export class RetryUpkeep {
     while (!leftoversOf(machine.retries, group, machine.groups, view).next().done)
       if ((await this.tidy(key, group)) !== ErrorCode.None) return;
     await retries.desk.payDebts(key, group.lanes.values());
+    for (const lane of group.lanes.values()) if (lane.uncopied.size > 0) await retries.desk.largeBodies.copy(key, lane);
     let errorCode: ErrorCode = ErrorCode.None;
     for (const lane of group.lanes.values())
       if (lane.unpublished.size > 0) errorCode = (await topics.publish(lane)) || errorCode;
