@@ -1,4 +1,3 @@
-import { createRequire } from 'node:module';
 import { deflateRawSync, gunzipSync, gzipSync } from 'node:zlib';
 import { crc32 } from '@node-rs/crc32';
 import fc from 'fast-check';
@@ -190,9 +189,10 @@ describe('zstd framing', () => {
 
   test('the host program can start the same library without harm to either', async () => {
     const packed = zstd.compress(text);
-    const theirs = createRequire(import.meta.url)('@bokuweb/zstd-wasm') as typeof import('@bokuweb/zstd-wasm');
+    const theirs = await import('@bokuweb/zstd-wasm');
     await theirs.init();
     expect(text.equals(theirs.decompress(packed))).toBe(true);
+    expect(zstd.decompress(Buffer.from(theirs.compress(text, 3)), ROOM).equals(text)).toBe(true);
     expect(zstd.decompress(zstd.compress(text), ROOM).equals(text)).toBe(true);
   });
 });

@@ -1,5 +1,7 @@
+import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
+import { compileFunction } from 'node:vm';
 
 type Package = typeof import('@bokuweb/zstd-wasm');
 
@@ -24,21 +26,26 @@ const PACKAGE = '@bokuweb/zstd-wasm';
  * bound to the old one, and a program that embeds the broker may well use this package for its own client.
  */
 export async function loadZstdLibrary(): Promise<ZstdLibrary> {
-  const require = createRequire(import.meta.url);
-  const directory = dirname(require.resolve(PACKAGE));
-  const evict = (): NodeJS.Dict<NodeJS.Module> => {
-    const entries = Object.entries(require.cache).filter(([path]) => path.startsWith(directory));
-    for (const [path] of entries) delete require.cache[path];
-    return Object.fromEntries(entries);
-  };
-
-  const shared = evict();
-  const library = require(PACKAGE) as Package;
-  const { Module: bindings } = require(join(directory, 'module.js')) as { Module: Bindings };
-  evict();
-  Object.assign(require.cache, shared);
+  const entry = createRequire(import.meta.url).resolve(PACKAGE);
+  const loaded = new Map<string, { exports: unknown }>();
+  const library = loadPrivately(entry, loaded) as Package;
+  const { Module: bindings } = loadPrivately(join(dirname(entry), 'module.js'), loaded) as { Module: Bindings };
   await library.init();
   return { compress: library.compress, decompress: decompressorOver(bindings) };
+}
+
+/** Goes around Node's loader, whose caches keep traces of an evicted module that break a later import of it. */
+function loadPrivately(path: string, loaded: Map<string, { exports: unknown }>): unknown {
+  const known = loaded.get(path);
+  if (known !== undefined) return known.exports;
+  const module = { exports: {} };
+  loaded.set(path, module);
+  const shared = createRequire(path);
+  const require = (name: string): unknown =>
+    name.startsWith('.') ? loadPrivately(shared.resolve(name), loaded) : shared(name);
+  const scope = { exports: module.exports, require, module, __filename: path, __dirname: dirname(path) };
+  compileFunction(readFileSync(path, 'utf8'), Object.keys(scope), { filename: path })(...Object.values(scope));
+  return module.exports;
 }
 
 /** The package's own call copies each result out, which under load costs a full garbage collection every 64 MB. */

@@ -1,5 +1,5 @@
 // Stock kafkajs has only gzip. These plug in the other codecs as its users do, from libraries and not from wire/.
-import { createRequire } from 'node:module';
+import * as zstd from '@bokuweb/zstd-wasm';
 import kafkajs from 'kafkajs';
 import { compressFrame, decompressFrame } from 'lz4-napi';
 import * as snappy from 'snappy';
@@ -15,8 +15,6 @@ function codec(pack: Transform, unpack: Transform) {
 
 export async function registerKafkajsCodecs(): Promise<void> {
   const { CompressionCodecs, CompressionTypes } = kafkajs;
-  // An import would lack the package's re-exports if wire/ has loaded its own copy first.
-  const zstd = createRequire(import.meta.url)('@bokuweb/zstd-wasm') as typeof import('@bokuweb/zstd-wasm');
   await zstd.init();
   CompressionCodecs[CompressionTypes.Snappy] = codec(snappy.compress, snappy.uncompress);
   CompressionCodecs[CompressionTypes.LZ4] = codec(compressFrame, decompressFrame);
