@@ -162,6 +162,15 @@ groups:
         annotations:
           summary: '{{ $labels.instance }} keeps refusing batches of tenant {{ $labels.tenant }} with {{ $labels.reason }}.'
           runbook: docs/alerts.md#quorateproducesrefused
+      - alert: QuorateHttpErrors
+        expr: >-
+          sum without (route, status) (rate(quorate_http_requests_total{status=~"5.."}[2m]))
+          / sum without (route, status) (rate(quorate_http_requests_total[2m])) > 0.05
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.instance }} fails {{ $value | humanizePercentage }} of the HTTP requests of tenant {{ $labels.tenant }}.'
+          runbook: docs/alerts.md#quoratehttperrors
       - alert: QuorateHotPartition
         expr: |
           sum without (instance, core) (rate(quorate_partition_appended_bytes_total[5m])) > 5e6

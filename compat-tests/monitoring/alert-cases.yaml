@@ -339,6 +339,24 @@ tests:
       - expr: 'count by (instance) (ALERTS{alertname="QuorateProducesRefused",alertstate="firing"})'
         eval_time: 20m
         exp_samples: [{ labels: '{instance="bad"}', value: 1 }]
+  - name: QuorateHttpErrors
+    interval: 1m
+    input_series:
+      - series: 'quorate_http_requests_total{job="quorate",instance="bad",tenant="acme",route="POST /v1/topics",status="503"}'
+        values: '0+10x60'
+      - series: 'quorate_http_requests_total{job="quorate",instance="bad",tenant="acme",route="POST /v1/topics",status="201"}'
+        values: '0+90x60'
+      - series: 'quorate_http_requests_total{job="quorate",instance="good",tenant="acme",route="POST /v1/topics",status="503"}'
+        values: '0+1x60'
+      - series: 'quorate_http_requests_total{job="quorate",instance="good",tenant="acme",route="POST /v1/topics",status="429"}'
+        values: '0+99x60'
+    promql_expr_test:
+      - expr: 'count by (instance) (ALERTS{alertname="QuorateHttpErrors",alertstate="firing"})'
+        eval_time: 270s
+        exp_samples: []
+      - expr: 'count by (instance) (ALERTS{alertname="QuorateHttpErrors",alertstate="firing"})'
+        eval_time: 20m
+        exp_samples: [{ labels: '{instance="bad"}', value: 1 }]
   - name: QuorateHotPartition
     interval: 1m
     input_series:
