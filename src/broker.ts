@@ -100,6 +100,7 @@ export async function openBroker(settings: Settings, logger: Logger): Promise<Br
     further?.open();
     const failure = await Promise.race([failed, further?.joined]);
     if (failure) throw failure;
+    node.services.connectionSurvey.sources.push(http.connections);
     serving = node;
     void failed.then(stopQuietly);
     return {

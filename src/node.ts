@@ -52,7 +52,7 @@ export async function openNode(given: NodeParts): Promise<RunningNode> {
   const cluster = new Cluster({ ...parts, network: parts.peerNetwork ?? parts.network }, foundation);
   await cluster.join(listeners);
   const { services, partitions, catalog, leave } = startServing(parts, foundation, cluster);
-  services.connectionSurvey.connections = frontDoor.connections;
+  services.connectionSurvey.sources.push(frontDoor.connections);
   // At shutdown, leadership goes first, then the clients, and then the parts that served them.
   teardown.add(() => frontDoor.close());
   teardown.add(() => (hasFailed ? undefined : leave()));

@@ -38,7 +38,7 @@ export const run: Part = async (context) => {
   const urls = cluster.nodes.map(({ httpUrl }) => httpUrl);
   const rows: Row[] = [];
   try {
-    for (const scenario of isQuick ? SHAPES.slice(0, 1) : SHAPES) {
+    for (const scenario of SHAPES) {
       const [kafka, http]: [Sample[], Sample[]] = [[], []];
       // The first round warms both up.
       for (let round = 0; round <= pace.runCount; round++) {

@@ -1,7 +1,10 @@
-import { expect, test } from 'vitest';
+import { once } from 'node:events';
+import { Agent } from 'node:http';
+import { expect, onTestFinished, test } from 'vitest';
 import { waitFor } from '../../scripts/cluster/index.js';
+import type { Survey } from '../../src/service/connection-survey.js';
 import { administer } from '../support/administer.js';
-import { quorate } from '../support/cli.js';
+import { quorate, quorateJson } from '../support/cli.js';
 import { startLibrdkafkaConsumer } from '../support/clients/librdkafka.js';
 import { QUICK_GROUPS, STEADY_LEADERS, uniqueName, useDeployment } from '../support/deployment.js';
 import { basic, call } from '../support/http.js';
@@ -130,6 +133,49 @@ test('a fetch waits for a record, and neither a hang-up nor a lost reply loses o
   );
   expect(await a.fetchAtLeast(1)).toMatchObject([{ value: 'lost' }]);
   expect(await a.fetch()).toEqual([]);
+});
+
+test('without receipts, a reply comes again if its connection is then reset', async () => {
+  const { topic, a } = await stage(1, 1);
+  await a.commit(await a.fetchAtLeast(1));
+  // There, a commit that has been answered shows that an earlier reset has been seen too.
+  a.node = deployment.node((await deployment.probe.coordinator(topic)).nodeId);
+  await publish(a.node, topic, [{ value: 'unread' }]);
+  const agent = new Agent({ keepAlive: true, maxSockets: 1 });
+  onTestFinished(() => agent.destroy());
+  await waitFor('a reply to lose', async () => {
+    const { body } = await call<FetchReply>(a.node, `POST groups/${topic}/messages:fetch`, a.claim, { agent });
+    return body.messages.length > 0;
+  });
+  const socket = await waitFor('the connection to be idle', async () => Object.values(agent.freeSockets).flat()[0]);
+  await once(socket.resetAndDestroy(), 'close');
+  succeeded(await a.commit([]));
+  await publish(a.node, topic, [{ value: 'later' }]);
+  expect((await a.fetchAtLeast(1, { receipt: undefined }))[0]).toMatchObject({ value: 'unread' });
+});
+
+test('the survey of connections has those over HTTP', async () => {
+  const node = deployment.node(1);
+  const agent = new Agent({ keepAlive: true, maxSockets: 1 });
+  onTestFinished(() => agent.destroy());
+  const headers = basic(await createUser(deployment.nodes, 'surveyed', 'ann'));
+  let isBusy = true;
+  const traffic = (async () => {
+    while (isBusy) await call(node, 'GET topics', undefined, { agent, headers });
+  })();
+  const busiest = await waitFor('a sample that has the traffic', async () => {
+    const survey = await quorateJson<Survey>(
+      deployment.node(0),
+      'cluster connections --tenant surveyed --sample 200ms',
+    );
+    return survey.connections.find(
+      (each) => each.requestsPerSecond * each.bytesInPerSecond * each.bytesOutPerSecond > 0,
+    );
+  }).finally(() => {
+    isBusy = false;
+    return traffic;
+  });
+  expect(busiest).toMatchObject({ nodeId: 1, tenant: 'surveyed', user: 'ann', clientId: 'quorate-http' });
 });
 
 test('a group can have HTTP and Kafka members together', async () => {

@@ -56,7 +56,7 @@ export function addClusterCommands(program: Command): void {
   remote(
     group
       .command('connections')
-      .description("measure every node's Kafka connections, by tenant and by rate")
+      .description("measure every node's Kafka and HTTP connections, by tenant and by rate")
       .option('--tenant <name>', "only this tenant's")
       .option('--limit <count>', 'how many of the busiest to list', parsed(integer(0, 1000), '--limit'), 20)
       .option('--sample <time>', 'how long to measure (default: 1s)', parsed(duration(100, 30_000), '--sample'))

@@ -1,12 +1,35 @@
 import type { Socket } from 'node:net';
+import { HTTP_CLIENT_ID } from '../coordinator/groups/consumer/http-members.js';
 import { Strangers } from '../platform/strangers.js';
+import type { CountedConnection } from '../service/connection-survey.js';
 import type { CounterFamily, Metrics } from '../telemetry/metrics.js';
+import type { Principal } from '../tenancy/principal.js';
+import { addressOf } from './access.js';
 
 export const CONNECTIONS_MAX = 4096;
 
+export type Caller = Pick<Principal, 'tenant' | 'user'>;
+
+class Connection implements CountedConnection {
+  /** Of the latest request to /v1/ that was let in. */
+  lastCaller: Caller = { tenant: '', user: '' };
+  requestCount = 0;
+
+  constructor(readonly socket: Socket) {}
+
+  get caller(): CountedConnection['caller'] {
+    const { tenant, user } = this.lastCaller;
+    return { tenant, user, host: addressOf(this.socket, 'remoteAddress'), clientId: HTTP_CLIENT_ID };
+  }
+
+  get totals(): CountedConnection['totals'] {
+    return [this.requestCount, this.socket.bytesRead, this.socket.bytesWritten];
+  }
+}
+
 /** The HTTP port's connections, including those in a TLS handshake, which the server's own list lacks. */
-export class Connections {
-  private readonly sockets = new Map<string, Socket>();
+export class Connections implements Iterable<CountedConnection> {
+  private readonly open = new Map<string, Connection>();
   private readonly strangers = new Strangers<string>();
   private readonly drops: CounterFamily;
 
@@ -18,28 +41,38 @@ export class Connections {
   /** One whose caller is unknown gives way to the newcomer, or strangers could keep everybody out. */
   add(socket: Socket): void {
     const key = keyOf(socket);
-    this.sockets.get(key)?.destroy();
+    this.open.get(key)?.socket.destroy();
     this.forget(key);
-    this.sockets.set(key, socket);
+    this.open.set(key, new Connection(socket));
     this.strangers.add(key, socket.remoteAddress ?? '', 0);
-    socket.once('close', () => this.sockets.get(key) === socket && this.forget(key));
-    if (this.sockets.size <= CONNECTIONS_MAX) return;
+    socket.once('close', () => this.open.get(key)?.socket === socket && this.forget(key));
+    if (this.open.size <= CONNECTIONS_MAX) return;
     const expendable = this.strangers.mostExpendable()!;
-    this.sockets.get(expendable)!.destroy();
+    this.open.get(expendable)!.socket.destroy();
     this.forget(expendable);
     this.drops.cell().value++;
   }
 
-  welcome(socket: Socket): void {
-    if (this.strangers.size > 0) this.strangers.delete(keyOf(socket));
+  /** For each request that is let in. That for a payload's link has no caller. */
+  welcome(socket: Socket, caller?: Caller): void {
+    const key = keyOf(socket);
+    const connection = this.open.get(key);
+    if (connection === undefined) return;
+    this.strangers.delete(key);
+    connection.requestCount++;
+    connection.lastCaller = caller ?? connection.lastCaller;
+  }
+
+  [Symbol.iterator](): Iterator<CountedConnection> {
+    return this.open.values();
   }
 
   closeAll(): void {
-    for (const socket of this.sockets.values()) socket.destroy();
+    for (const { socket } of this.open.values()) socket.destroy();
   }
 
   private forget(key: string): void {
-    this.sockets.delete(key);
+    this.open.delete(key);
     this.strangers.delete(key);
   }
 }

@@ -81,7 +81,7 @@ export const operationRoutes = [
   route(
     'GET',
     '/v1/cluster/connections',
-    { summary: "Measure every node's Kafka connections", query: sampling, reply: survey },
+    { summary: "Measure every node's Kafka and HTTP connections", query: sampling, reply: survey },
     ({ services, query: { of: tenant, limit, sampleMs } }) =>
       services.connectionSurvey.survey({ tenant, limit, sampleMs }),
   ),

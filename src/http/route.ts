@@ -60,7 +60,7 @@ export interface RouteOptions<Body, Query> {
 export class EncodedJson {
   constructor(
     readonly chunks: readonly Buffer[],
-    /** Is told whether the whole reply was handed to a connection that was still open. */
+    /** Is told whether the whole reply was handed to an open connection, and again if that then shows it went unread. */
     readonly onSent?: (wasSent: boolean) => void,
   ) {}
 }

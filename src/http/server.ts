@@ -3,6 +3,7 @@ import { createServer, type IncomingMessage, type RequestListener, type Server, 
 import type { AddressInfo } from 'node:net';
 import { formatAddress, isLoopback, type Address } from '../config/address.js';
 import type { Certificates } from '../platform/certificates.js';
+import type { CountedConnection } from '../service/connection-survey.js';
 import { LINK_PATH } from '../service/payloads/links.js';
 import type { Metrics } from '../telemetry/metrics.js';
 import { bearsToken, namesLoopbackHost } from './access.js';
@@ -21,6 +22,7 @@ export interface HttpServerOptions extends V1Options {
 export interface HttpServer {
   /** With the real port. */
   readonly address: Address;
+  readonly connections: Iterable<CountedConnection>;
   close(): Promise<void>;
 }
 
@@ -49,7 +51,7 @@ export async function startHttpServer(options: HttpServerOptions): Promise<HttpS
       return serveLink(options.services(), path.slice(LINK_PATH.length), request, response, admit);
     }
     if (!path.startsWith('/v1/') && path !== '/openapi.json') return send(response, await route(routes, request, path));
-    v1 ??= import('./v1.js').then(({ createV1 }) => createV1(options, (socket) => connections.welcome(socket)));
+    v1 ??= import('./v1.js').then(({ createV1 }) => createV1(options, connections));
     return (await v1)(request, response);
   }
 
@@ -73,6 +75,7 @@ export async function startHttpServer(options: HttpServerOptions): Promise<HttpS
 
   return {
     address: { host: address.host, port: (server.address() as AddressInfo).port },
+    connections,
     close: () =>
       new Promise((resolve) => {
         server.close(() => resolve());

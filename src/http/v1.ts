@@ -1,6 +1,5 @@
 // Serves /v1/. It is loaded by the first request there, so that a broker's start does not pay for the framework.
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import type { Socket } from 'node:net';
 import { getRequestListener, type HttpBindings } from '@hono/node-server';
 import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
 import { type Context, Hono } from 'hono';
@@ -12,12 +11,14 @@ import type { Principal } from '../tenancy/principal.js';
 import type { Share } from '../tenancy/scheduling/share.js';
 import { bearerOf, comesFromAnotherSite, declaresJson, originOf } from './access.js';
 import { admit, type CallerParts, Callers, STARTING_OR_STOPPING } from './callers.js';
+import type { Connections } from './connections.js';
 import { Bodies, BODY_BYTES_MAX, type Checked, parseJson, validate } from './input.js';
 import { describeApi } from './openapi.js';
 import { problemOf } from './refusals.js';
 import { failure, json, JSON_HEADERS, NO_CONTENT, problem, type Reply, send } from './reply.js';
 import { type Answer, EncodedJson, type Route } from './route.js';
 import { ROUTES } from './routes.js';
+import { SentReplies } from './sent-replies.js';
 import { Tolls } from './tolls.js';
 
 export interface V1Options extends CallerParts {
@@ -30,9 +31,8 @@ export type V1Listener = (request: IncomingMessage, response: ServerResponse) =>
 
 type Exchange = Context<{ Bindings: HttpBindings }>;
 
-/** `welcome` is told of each connection whose caller has been let in. */
-export function createV1(options: V1Options, welcome: (socket: Socket) => void): V1Listener {
-  const door = new Door(options, welcome);
+export function createV1(options: V1Options, connections: Connections): V1Listener {
+  const door = new Door(options, connections);
   // The default router would take the verb of `messages:publish` for a parameter.
   const app = new Hono<{ Bindings: HttpBindings }>({ router: new TrieRouter() });
   const paths = new Set(ROUTES.map(({ path }) => path));
@@ -56,11 +56,12 @@ class Door {
   private readonly callers: Callers;
   private readonly tolls = new Tolls();
   private readonly bodies = new Bodies();
+  private readonly sentReplies = new SentReplies();
   private readonly requests: CounterFamily;
 
   constructor(
     private readonly options: V1Options,
-    private readonly welcome: (socket: Socket) => void,
+    private readonly connections: Connections,
   ) {
     this.callers = new Callers(options);
     const help = 'Requests to /v1/ that were answered. The tenant is empty if the caller is unknown.';
@@ -69,6 +70,7 @@ class Door {
 
   /** `target` is a reply if no route fits. */
   async serve(exchange: Exchange, target: Route | Reply): Promise<Response> {
+    this.sentReplies.confirm(exchange.env.incoming.socket);
     const label = { tenant: '' };
     const reply = await this.answer(exchange, target, label).catch((error: unknown) =>
       failure(this.options.logger, error),
@@ -95,7 +97,7 @@ class Door {
     const principal = { ...admitted, origin: originOf(request) };
     // A tenant in the path may not exist, and must then get no series.
     if (inPath === undefined) label.tenant = principal.tenant;
-    this.welcome(request.socket);
+    this.connections.welcome(request.socket, { tenant: label.tenant, user: principal.user });
     // A browser never adds a bearer token by itself, so with one `curl -d` works as it is.
     const hasBody = (route.body ?? route.unparsed) !== undefined;
     if (hasBody && bearerOf(request) === undefined && !declaresJson(request))
@@ -127,7 +129,7 @@ class Door {
       const call = { services, principal, params, body: body.value, query: query.value, signal: hangUpOf(env) };
       const outcome = await route.handle(call);
       if (!(outcome instanceof EncodedJson)) return inTurn(() => replyOf(route, outcome));
-      if (outcome.onSent !== undefined) watchSending(env, outcome.onSent);
+      if (outcome.onSent !== undefined) this.sentReplies.watch(env.incoming.socket, env.outgoing, outcome.onSent);
       return replyOf(route, outcome);
     };
     const { body: schema, unparsed } = route;
@@ -151,11 +153,6 @@ function hangUpOf({ incoming, outgoing }: HttpBindings): AbortSignal {
   if (incoming.socket.destroyed) hangUp.abort();
   else outgoing.once('close', () => outgoing.writableFinished || hangUp.abort());
   return hangUp.signal;
-}
-
-function watchSending({ incoming: { socket }, outgoing }: HttpBindings, onSent: (wasSent: boolean) => void): void {
-  if (socket.writable) outgoing.once('close', () => onSent(outgoing.writableFinished && socket.errored === null));
-  else onSent(false);
 }
 
 /** Written to the socket here, as a web Response would pass every reply through a stream. */

@@ -38,10 +38,10 @@ export interface SurveyParts {
   readonly clock: Clock;
 }
 
-/** Measures the Kafka connections of every node, only while someone asks. It spans tenants, so it is for operators. */
+/** Measures the client connections of every node, only while someone asks. It spans tenants, so it is for operators. */
 export class ConnectionSurvey {
-  /** Those of the front door, which is made before the services. */
-  connections: Iterable<CountedConnection> = [];
+  /** Those of each listener, which is made before the services. */
+  readonly sources: Iterable<CountedConnection>[] = [];
   private readonly askNode: Procedure<SurveyQuery, Survey>;
 
   constructor(private readonly parts: SurveyParts) {
@@ -62,14 +62,18 @@ export class ConnectionSurvey {
     };
   }
 
+  private openConnections(): CountedConnection[] {
+    return this.sources.flatMap((source) => [...source]);
+  }
+
   private async surveyHere({ tenant, limit, sampleMs }: SurveyQuery): Promise<Survey> {
     const { nodeId, clock } = this.parts;
     const startMs = clock.monotonicMs();
-    const before = new Map(Array.from(this.connections, (each) => [each, each.totals]));
+    const before = new Map(this.openConnections().map((each) => [each, each.totals]));
     await sleep(clock, sampleMs);
     const seconds = (clock.monotonicMs() - startMs) / 1000;
     const connections: Survey['connections'] = [];
-    for (const connection of this.connections) {
+    for (const connection of this.openConnections()) {
       const { caller, totals } = connection;
       if (tenant !== undefined && caller.tenant !== tenant) continue;
       const rate = (at: 0 | 1 | 2): number => Math.ceil((totals[at] - (before.get(connection)?.[at] ?? 0)) / seconds);

@@ -108,9 +108,11 @@ export class Fetcher {
     wasSent: boolean,
   ): Promise<void> {
     const seat = this.members.find(key, memberId);
-    const handover =
-      seat !== undefined && isSeat(seat) ? this.sessions.get(seat.member)?.settle(receipt, wasSent) : undefined;
-    if (handover?.isJoin === true && !wasSent) await this.members.leave(principal, key, memberId);
+    const session = seat !== undefined && isSeat(seat) ? this.sessions.get(seat.member) : undefined;
+    // A reply that did leave may have told a new member its id, whatever became of the connection afterwards.
+    const hadLeft = session?.last?.wasSent === true;
+    if (session?.settle(receipt, wasSent)?.isJoin === true && !wasSent && !hadLeft)
+      await this.members.leave(principal, key, memberId);
   }
 
   /** Goes back to what the member is known to have got. One that joins again has dropped all that it had. */
