@@ -1,4 +1,5 @@
 import type { Listener as ListenerSetting, Settings } from '../config/settings.js';
+import { ChurnSet } from '../platform/churn.js';
 import type { Clock, Timer } from '../platform/clock.js';
 import type { Address, Link, LinkHandler, Listener, Network } from '../platform/network.js';
 import type { Authenticator } from '../service/authentication.js';
@@ -31,7 +32,7 @@ export interface FrontDoorParts {
 export class FrontDoor {
   readonly gatekeeper: Gatekeeper;
   private readonly listeners: Listener[] = [];
-  readonly connections = new Set<Connection>();
+  readonly connections = new ChurnSet<Connection>();
   private readonly drops: CounterFamily;
   private readonly timer: Timer;
   private services: Services | undefined;

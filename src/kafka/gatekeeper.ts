@@ -1,5 +1,6 @@
 import type { Listener } from '../config/address.js';
 import type { Settings } from '../config/settings.js';
+import { ChurnMap } from '../platform/churn.js';
 import type { Clock } from '../platform/clock.js';
 import { Strangers } from '../platform/strangers.js';
 import type { Authenticator } from '../service/authentication.js';
@@ -24,7 +25,7 @@ export interface Door {
 
 /** Watches over the connections that must log in: bounds those that have not, and ends those whose user is gone. */
 export class Gatekeeper {
-  private readonly connections = new Map<Login, Connection>();
+  private readonly connections = new ChurnMap<Login, Connection>();
   private readonly strangers = new Strangers<Login>();
   private readonly successes: CounterFamily;
   private readonly renewals: CounterFamily;

@@ -16,6 +16,8 @@ const FRAMES_BEFORE_LOGIN_MAX = 16;
 /** RFC 7628's verdict on a token. It is Kafka's whole message, so programs look for it there. */
 const INVALID_TOKEN_STATUS = '{"status":"invalid_token"}';
 
+const CLOSED = new LoginRefusal('out_of_order', 'the connection has closed');
+
 export interface LoginHost {
   readonly settings: Settings;
   readonly clock: Clock;
@@ -112,7 +114,8 @@ export class Login {
   }
 
   closed(): void {
-    this.closing.abort();
+    // With no reason given, it would build an error and its stack for every connection.
+    this.closing.abort(CLOSED);
   }
 
   handshake(named: string, version: number): SaslHandshakeResponseInput {
@@ -187,7 +190,7 @@ export class Login {
       else this.complete(outcome.identity, outcome.expiresAtMs);
       return outcome;
     } catch (error) {
-      if (this.closing.signal.aborted) return new LoginRefusal('out_of_order', 'the connection has closed');
+      if (this.closing.signal.aborted) return CLOSED;
       if (!(error instanceof LoginRefusal)) throw error;
       if (error.isPassing) this.hangUp(error);
       else this.fail(error);

@@ -1,14 +1,16 @@
+import { ChurnSet } from './churn.js';
+
 /** A queue in which hosts take turns, so one that floods delays each of the others by one item. */
 export class HostQueue<Item> {
   /** In the order of their turns. No set is empty. */
-  private readonly byHost = new Map<string, Set<Item>>();
+  private readonly byHost = new Map<string, ChurnSet<Item>>();
 
   get isEmpty(): boolean {
     return this.byHost.size === 0;
   }
 
   add(host: string, item: Item): void {
-    this.byHost.set(host, (this.byHost.get(host) ?? new Set<Item>()).add(item));
+    this.byHost.set(host, (this.byHost.get(host) ?? new ChurnSet<Item>()).add(item));
   }
 
   delete(host: string, item: Item): void {

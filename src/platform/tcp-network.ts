@@ -2,6 +2,7 @@ import { writeSync, writevSync } from 'node:fs';
 import { type AddressInfo, createServer, type OnReadOpts, Socket, type SocketConstructorOpts } from 'node:net';
 import { lentBytes, type Loan, NO_LOANS, piecesOf } from '../../wire/loans.js';
 import { bufferPool } from './buffer-pool.js';
+import { ChurnSet } from './churn.js';
 import { FrameReader } from './frame-reader.js';
 import { type Address, BadFrameError, type Link, type LinkHandler, type Listener, type Network } from './network.js';
 
@@ -31,7 +32,7 @@ export function listenForLinks(
   accept: (link: Link) => LinkHandler,
   linkOver: (accepted: Socket) => TcpLink,
 ): Promise<Listener> {
-  const links = new Set<TcpLink>();
+  const links = new ChurnSet<TcpLink>();
   const options = { pauseOnConnect: true, noDelay: true, keepAlive: true, keepAliveInitialDelay: KEEP_ALIVE_MS };
   const server = createServer(options, (accepted) => {
     const link = linkOver(accepted);

@@ -1,3 +1,4 @@
+import { ChurnMap } from '../../platform/churn.js';
 import { HostQueue } from '../../platform/host-queue.js';
 
 /** `bulk` adds bytes in flight, and waits for room for them. `urgent` keeps a group's members in it. */
@@ -15,7 +16,7 @@ export interface Contender {
 /** One tenant's waiting work. The lanes take turns, so a heartbeat waits for at most two other requests. */
 export class Lanes {
   private readonly queues = LANES.map(() => new HostQueue<Contender>());
-  private readonly places = new Map<Contender, { readonly lane: Lane; readonly sinceMs: number }>();
+  private readonly places = new ChurnMap<Contender, { readonly lane: Lane; readonly sinceMs: number }>();
   private nextIndex = 0;
 
   get size(): number {
