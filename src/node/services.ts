@@ -8,6 +8,7 @@ import { depart } from '../partition/departure.js';
 import { exportHotSpots } from '../partition/hot-spots.js';
 import { exportPartitionMetrics } from '../partition/partition-metrics.js';
 import { PartitionSet } from '../partition/partition-set.js';
+import { trimProducers } from '../partition/producer-budget.js';
 import { sweepRetention } from '../partition/retention-sweep.js';
 import { Steward } from '../partition/steward.js';
 import { honourTombstones } from '../partition/tombstones.js';
@@ -244,6 +245,7 @@ function tendPartitions(
       return replicas.borrow(assignment === undefined ? [] : holdersOf(assignment), log, offset, endOffset);
     }),
   );
+  every(parts, REVIEW_MS, () => trimProducers(() => partitions.values(), parts));
   every(parts, settings['log.retention.check.interval.ms'], () =>
     sweepRetention(partitions.values(), storage, clock, settings['producer.id.expiration.ms']),
   );

@@ -4,6 +4,8 @@ import { stampBatch } from '../../wire/batch.js';
 import { ErrorCode } from '../../wire/errors.js';
 import { encodeBatch } from '../../wire/records.js';
 import { systemClock } from '../platform/clock.js';
+import { silentLogger } from '../telemetry/logger.js';
+import { trimProducers } from './producer-budget.js';
 import { PRODUCERS_PER_PARTITION_MAX, ProducerState } from './producer-state.js';
 
 function batchOf(baseSequence, { producerId = 7, producerEpoch = 0, count = 1, offset = 0 } = {}) {
@@ -68,4 +70,21 @@ test('past the limit, the quietest producers are forgotten', () => {
     true,
     true,
   ]);
+});
+
+test("past a node's limit, only the tenant with most producers loses any, and keeps its latest", async () => {
+  let nowMs = 0;
+  const holder = (tenant: string, count: number) => {
+    const producers = new ProducerState({ ...systemClock, wallMs: () => nowMs++ });
+    for (let producerId = 0; producerId < count; producerId++) producers.append(batchOf(0, { producerId }), 0, 0);
+    return { info: { topic: { tenant } }, isInternal: false, producers };
+  };
+  const holders = [holder('modest', 150), holder('greedy', 100), holder('greedy', 100), holder('greedy', 1)];
+  const sizesUnder = async (countMax: number) => {
+    await trimProducers(() => holders, { clock: systemClock, logger: silentLogger }, countMax);
+    return holders.map(({ producers }) => producers.size);
+  };
+  expect(await sizesUnder(351)).toEqual([150, 100, 100, 1]);
+  expect(await sizesUnder(300)).toEqual([150, 60, 60, 1]);
+  expect([39, 40].map((producerId) => holders[1]!.producers.knows(producerId))).toEqual([false, true]);
 });

@@ -211,6 +211,26 @@ export class ProducerState implements DerivedState {
     }
   }
 
+  /** It sorts plain numbers and allocates nothing else, since every tenant on the node waits for it. */
+  forgetQuietest(count: number): void {
+    const { producers } = this;
+    const busy = this.transactions?.busyProducers();
+    const seenMs = new Float64Array(producers.size);
+    let idleCount = 0;
+    producers.forEach((rows, producerId) => {
+      if (!busy?.has(producerId)) seenMs[idleCount++] = rows[SEEN_MS]!;
+    });
+    const quietest = seenMs.subarray(0, idleCount).sort().subarray(0, count);
+    const lastMs = quietest.at(-1) ?? -Infinity;
+    let tieCount = quietest.length - quietest.indexOf(lastMs);
+    let leftCount = quietest.length;
+    for (const [producerId, rows] of producers) {
+      if (rows[SEEN_MS]! > lastMs || busy?.has(producerId) || (rows[SEEN_MS] === lastMs && tieCount-- <= 0)) continue;
+      this.forget(producerId);
+      if (--leftCount === 0) return;
+    }
+  }
+
   /**
    * Big-endian doubles: the version, then for each producer its id, when it was seen, a count and that many numbers.
    * The transactions follow, if there are any, as counted lists.
@@ -274,26 +294,6 @@ export class ProducerState implements DerivedState {
     const producer: Producer = [this.clock.wallMs(), FIRST_ROW];
     this.producers.set(producerId, producer);
     return producer;
-  }
-
-  /** It sorts plain numbers and allocates nothing else, since every tenant on the node waits for it. */
-  private forgetQuietest(count: number): void {
-    const { producers } = this;
-    const busy = this.transactions?.busyProducers();
-    const seenMs = new Float64Array(producers.size);
-    let idleCount = 0;
-    producers.forEach((rows, producerId) => {
-      if (!busy?.has(producerId)) seenMs[idleCount++] = rows[SEEN_MS]!;
-    });
-    const quietest = seenMs.subarray(0, idleCount).sort().subarray(0, count);
-    const lastMs = quietest.at(-1) ?? -Infinity;
-    let tieCount = quietest.length - quietest.indexOf(lastMs);
-    let leftCount = quietest.length;
-    for (const [producerId, rows] of producers) {
-      if (rows[SEEN_MS]! > lastMs || busy?.has(producerId) || (rows[SEEN_MS] === lastMs && tieCount-- <= 0)) continue;
-      this.forget(producerId);
-      if (--leftCount === 0) return;
-    }
   }
 
   private forget(producerId: number): void {
