@@ -1,10 +1,14 @@
 // How fast anything is belongs to the benchmark. This shows that what the scheduler holds back is all served, in order.
-import { expect, test } from 'vitest';
+import { once } from 'node:events';
+import { connect } from 'node:net';
+import { expect, onTestFinished, test } from 'vitest';
 import { waitFor } from '../scripts/cluster/index.js';
+import { encodeRequestFrame } from '../scripts/cluster/wire-client.js';
 import { batchBaseOffset } from '../wire/batch.js';
+import { Fetch } from '../wire/generated/fetch.js';
 import { STEADY_LEADERS, useDeployment } from './support/deployment.js';
 import { scrape } from './support/metrics.js';
-import { succeeded } from './support/probe.js';
+import { Probe, succeeded } from './support/probe.js';
 import { quotasAt, setQuotas } from './support/quotas.js';
 import { batchesIn, fetchFrom, produce } from './support/requests.js';
 import { createUser, probeAs } from './support/users.js';
@@ -47,4 +51,35 @@ test("beside a quiet tenant, a flood's writes and reads wait for their turns, an
     const series = await scrape(deployment.node(nodeId));
     return series.get('quorate_scheduler_delay_seconds_total{tenant="loud"}')! > 0;
   });
+});
+
+test('a tenant whose clients leave their replies unread gets no more records until they go, and others do', async () => {
+  const { nodes } = deployment;
+  const hoarder = new Probe(nodes.map((node) => node.address));
+  onTestFinished(() => hoarder.close());
+  const other = probeAs(nodes, await createUser(nodes, 'other', 'app'));
+  const [logs, notes] = [await hoarder.createTopic('hoard'), await other.createTopic('topic')];
+  for (const _ of range(14)) await hoarder.append(logs, bulkOf(500_000));
+  const { client, nodeId } = await hoarder.leader(logs);
+  const { hostname, port } = new URL(`tcp://${deployment.node(nodeId).address}`);
+  const topics = [{ topic: logs.topic, partitions: [{ partition: 0, fetchOffset: 0, partitionMaxBytes: 8e6 }] }];
+  const request = encodeRequestFrame(Fetch, 11, { replicaId: -1, maxBytes: 8e6, topics }, 0);
+  const deaf: ReturnType<typeof connect>[] = [];
+  const hangUp = () => deaf.splice(0).forEach((socket) => socket.destroy());
+  onTestFinished(hangUp);
+  const isServed = async () => batchesIn(succeeded(await fetchFrom(client, logs, 13))).length > 0;
+
+  // The kernel takes some of each connection's replies, and the node holds at most one more.
+  while (await isServed()) {
+    expect(deaf.length).toBeLessThan(1000);
+    const socket = connect(Number(port), hostname).on('error', () => {});
+    deaf.push(socket);
+    socket.write(Buffer.concat(range(8).map(() => request)));
+    await once(socket, 'readable');
+  }
+  expect(deaf.length).toBeGreaterThan(16);
+  await other.append(notes, batchOf(['note']));
+  expect(await other.readTexts(notes)).toEqual(['note']);
+  hangUp();
+  await waitFor('records to be served again', isServed);
 });

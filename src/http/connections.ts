@@ -7,6 +7,8 @@ import type { Principal } from '../tenancy/principal.js';
 import { addressOf } from './access.js';
 
 export const CONNECTIONS_MAX = 4096;
+/** So many connections whose callers are unknown always have room, or one tenant could keep all newcomers out. */
+export const STRANGERS_MIN = 128;
 
 export type Caller = Pick<Principal, 'tenant' | 'user'>;
 
@@ -31,6 +33,8 @@ class Connection implements CountedConnection {
 export class Connections implements Iterable<CountedConnection> {
   private readonly open = new Map<string, Connection>();
   private readonly strangers = new Strangers<string>();
+  /** The others, by the tenant that used them first. */
+  private readonly known = new Strangers<string>();
   private readonly drops: CounterFamily;
 
   constructor(counters: Pick<Metrics, 'counter'>) {
@@ -38,7 +42,7 @@ export class Connections implements Iterable<CountedConnection> {
     this.drops = counters.counter('quorate_http_dropped_connections_total', help, []);
   }
 
-  /** One whose caller is unknown gives way to the newcomer, or strangers could keep everybody out. */
+  /** One whose caller is unknown gives way to the newcomer, or else the oldest of the tenant that has most. */
   add(socket: Socket): void {
     const key = keyOf(socket);
     this.open.get(key)?.socket.destroy();
@@ -47,7 +51,7 @@ export class Connections implements Iterable<CountedConnection> {
     this.strangers.add(key, socket.remoteAddress ?? '', 0);
     socket.once('close', () => this.open.get(key)?.socket === socket && this.forget(key));
     if (this.open.size <= CONNECTIONS_MAX) return;
-    const expendable = this.strangers.mostExpendable()!;
+    const expendable = (this.strangers.size > STRANGERS_MIN ? this.strangers : this.known).mostExpendable()!;
     this.open.get(expendable)!.socket.destroy();
     this.forget(expendable);
     this.drops.cell().value++;
@@ -58,7 +62,7 @@ export class Connections implements Iterable<CountedConnection> {
     const key = keyOf(socket);
     const connection = this.open.get(key);
     if (connection === undefined) return;
-    this.strangers.delete(key);
+    if (this.strangers.delete(key)) this.known.add(key, caller?.tenant ?? '', 0);
     connection.requestCount++;
     connection.lastCaller = caller ?? connection.lastCaller;
   }
@@ -74,6 +78,7 @@ export class Connections implements Iterable<CountedConnection> {
   private forget(key: string): void {
     this.open.delete(key);
     this.strangers.delete(key);
+    this.known.delete(key);
   }
 }
 

@@ -20,6 +20,7 @@ import { type Answer, EncodedJson, type Route } from './route.js';
 import { ROUTES } from './routes.js';
 import { SentReplies } from './sent-replies.js';
 import { Tolls } from './tolls.js';
+import { UnreadReplies } from './unread-replies.js';
 
 export interface V1Options extends CallerParts {
   /** Undefined until the node has joined its cluster, and again once it is stopping. */
@@ -55,6 +56,7 @@ export function createV1(options: V1Options, connections: Connections): V1Listen
 class Door {
   private readonly callers: Callers;
   private readonly tolls = new Tolls();
+  private readonly unread = new UnreadReplies();
   private readonly bodies = new Bodies();
   private readonly sentReplies = new SentReplies();
   private readonly requests: CounterFamily;
@@ -108,7 +110,9 @@ class Door {
     if (isExempt) return this.call(exchange, route, services, principal, undefined);
     const meter = services.quotas.meterOf(principal);
     const share = services.scheduler.shareOf(principal.tenant);
-    return this.tolls.pass(meter, request.socket, route, () => this.call(exchange, route, services, principal, share));
+    const serve = (): Promise<Reply> =>
+      this.tolls.pass(meter, request.socket, route, () => this.call(exchange, route, services, principal, share));
+    return route.quota === 'fetch' ? this.unread.pass(share, env.outgoing, serve) : serve();
   }
 
   private async call(

@@ -72,6 +72,10 @@ export class Connection implements LinkHandler, Contender {
   share: Share | undefined;
   /** The scheduler has admitted the next request, which keeps that while it waits for a quota. */
   private hasTurn = false;
+  private hasPaidForLogin = false;
+  private isClosed = false;
+  /** Its part of the share's `replyBytes`. */
+  private unreadBytes = 0;
   sentBytes = 0;
   private requestCount = 0;
   /** Of the latest request. */
@@ -171,6 +175,7 @@ export class Connection implements LinkHandler, Contender {
   drained(): void {
     this.quietMs = 0;
     this.largeFrames?.onDrained?.();
+    this.countUnread();
     this.readOn();
   }
 
@@ -186,6 +191,8 @@ export class Connection implements LinkHandler, Contender {
     for (const turn of this.turns.splice(0)) turn.onAbandoned?.();
     this.fetchSessions.close();
     this.largeFrames?.close();
+    this.isClosed = true;
+    this.countUnread();
     this.gate?.close();
     this.share?.withdraw(this);
     this.host.closed(this);
@@ -193,6 +200,13 @@ export class Connection implements LinkHandler, Contender {
 
   turnChanged(): void {
     this.host.flushSoon(this);
+  }
+
+  countUnread(): void {
+    if (this.gate === undefined) return;
+    const unreadBytes = this.isClosed ? 0 : this.link.backlogBytes;
+    this.share!.replyBytes += unreadBytes - this.unreadBytes;
+    this.unreadBytes = unreadBytes;
   }
 
   /** Whether every earlier reply has been sent. */
@@ -221,6 +235,7 @@ export class Connection implements LinkHandler, Contender {
       this.quietMs = 0;
       this.order.answered(done[count - 1]!.streamPosition, link.receivedBytes);
       this.gate?.answered(turns.length);
+      this.countUnread();
       // One that logs in and then says nothing counts too.
       if (this.gate === undefined) this.joinTenant(this.host.services());
     }
@@ -238,12 +253,19 @@ export class Connection implements LinkHandler, Contender {
     if (services === undefined || this.login?.isStranger === true) return true;
     this.share?.withdraw(this);
     this.share = services.scheduler.shareOf(this.principal.tenant);
-    this.share.charge(COSTS_MS.connection);
+    if (!this.hasPaidForLogin) this.share.charge(COSTS_MS.connection);
     const meter = services.quotas.meterOf(this.principal);
     const refusal = meter.checkRoom('connections');
     if (refusal === undefined) this.gate = new QuotaGate(meter, this.link, this.host.clock);
     else this.host.overQuota(this, refusal);
     return refusal === undefined;
+  }
+
+  /** A login is answered in its tenant's turn, or a storm of connections that send nothing more would never be slowed. */
+  private payForLogin({ scheduler }: Services): Promise<void> {
+    const share = scheduler.shareOf(this.principal.tenant);
+    this.hasPaidForLogin = true;
+    return share.run('plain', () => share.charge(COSTS_MS.connection));
   }
 
   private dispatch(api: Api | DataApi | undefined, reader: Reader, services: Services): void {
@@ -294,7 +316,9 @@ export class Connection implements LinkHandler, Contender {
     const startMs = this.host.clock.monotonicMs();
     share?.depart(sizeBytes, startMs);
     try {
-      turn.reply(await api.handle(request, context));
+      const response = await api.handle(request, context);
+      if (this.gate === undefined && this.login?.isStranger === false) await this.payForLogin(context.services);
+      turn.reply(response);
     } catch (error) {
       this.host.logger.error({ err: error, api: api.codec.name, version: context.version }, 'a request failed');
       this.link.close('a request failed');
@@ -383,7 +407,10 @@ class Turn implements Exchange<unknown> {
     writer.patchInt32(0, sizeBytes - FRAME_PREFIX_BYTES);
     connection.sentBytes += sizeBytes;
     // The records that it refers to may be overwritten before the next flush.
-    if (loans.length > 0) return connection.link.send(writer.finish(), memory, loans);
+    if (loans.length > 0) {
+      connection.link.send(writer.finish(), memory, loans);
+      return connection.countUnread();
+    }
     this.encoded = writer.finish();
     this.memory = memory;
   }

@@ -106,6 +106,7 @@ async function openDoor(overrides: Partial<Settings> = {}) {
     port,
     quotas,
     produces,
+    scheduler,
     store,
     state,
     dial,
@@ -404,4 +405,19 @@ test('what a client sent with acks=0 before it left is appended if its turn come
   await quotas.clock.settle();
   await vi.waitFor(() => expect(meter.counts.connections).toBe(0), PATIENCE);
   expect(produces).toEqual(Array(3).fill('appended'));
+});
+
+test("a login is answered in its tenant's turn", async () => {
+  const { clock, scheduler, loggedIn } = await openDoor();
+  const share = scheduler.shareOf('acme');
+  await scheduler.shareOf('quiet').run('plain', () => {});
+  await share.run('plain', () => share.charge(100));
+  scheduler.strained({ tenant: 'quiet', pace: 0 }, false);
+  share.charge(100);
+  let isAnswered = false;
+  const login = loggedIn().then(() => (isAnswered = true));
+  await vi.waitFor(() => expect(share.lanes.size).toBe(1), PATIENCE);
+  expect(isAnswered).toBe(false);
+  await clock.advance(1000);
+  await login;
 });

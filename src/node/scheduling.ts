@@ -1,7 +1,6 @@
 import type { ClusterView } from '../control/view.js';
 import type { QuotaLedger } from '../tenancy/quotas/ledger.js';
-import { CUT_GAP_MS } from '../tenancy/scheduling/governor.js';
-import { Scheduler } from '../tenancy/scheduling/scheduler.js';
+import { Scheduler, type Strain } from '../tenancy/scheduling/scheduler.js';
 import type { Cluster } from './cluster.js';
 import type { NodeParts } from './parts.js';
 
@@ -17,8 +16,8 @@ export interface SchedulerWiring extends NodeParts {
 /** Gives the scheduler the tenants' weights, and a way to slow the floods that reach this node through its peers. */
 export function wireScheduler(parts: SchedulerWiring, { calls, replicas }: Cluster): Scheduler {
   const { view, ledger, settings, teardown } = parts;
-  const complain = calls.define('strain', (tenant: string) => {
-    scheduler.strained(tenant, true);
+  const complain = calls.define('slow-to', (strain: Strain) => {
+    scheduler.strained(strain, true);
     return Promise.resolve(true);
   });
   let before = { atMs: -Infinity, bytes: new Map<number, number>() };
@@ -28,12 +27,12 @@ export function wireScheduler(parts: SchedulerWiring, { calls, replicas }: Clust
     slackMs: settings['scheduler.slack.ms'],
     quotasOf: (tenant) => view.tenants.get(tenant)?.quotas,
     timed: (tenant, durationMs) => ledger.meterOf(tenant).take('request.time', durationMs),
-    late(tenant, nowMs) {
-      if (view.tenants.size === 1 || nowMs - before.atMs < CUT_GAP_MS) return;
+    late(strain, nowMs) {
+      if (view.tenants.size === 1) return;
       const bytes = replicas.receivedBytesByPeer();
       for (const [nodeId, total] of bytes) {
         const bytesPerMs = (total - (before.bytes.get(nodeId) ?? 0)) / (nowMs - before.atMs);
-        if (bytesPerMs >= SUSPECT_BYTES_PER_MS) void complain(nodeId, tenant, CALL_TIMEOUT_MS);
+        if (bytesPerMs >= SUSPECT_BYTES_PER_MS) void complain(nodeId, strain, CALL_TIMEOUT_MS);
       }
       before = { atMs: nowMs, bytes };
     },

@@ -22,6 +22,9 @@ const REPLY_BYTES_MAX = 7 * 1024 * 1024;
 /** A fetch that would be empty waits this long for the object store, even if its client asked for no wait. */
 const STORE_WAIT_MS = 500;
 
+/** How often a fetch looks whether its tenant's clients have read enough of their replies. */
+const CLOGGED_RETRY_MS = 50;
+
 export interface FetchParts extends DiskFetchParts {
   readonly access: Access;
   readonly locator: Locator;
@@ -69,6 +72,7 @@ class FetchOperation implements Contender {
   private readonly deadlineMs: number;
   private hasSettled = false;
   private isCancelled = false;
+  private isClogged = false;
   private reads: readonly Read[] = [];
   private timer: Timer | undefined;
 
@@ -102,7 +106,8 @@ class FetchOperation implements Contender {
     const grant = pacer === undefined ? Infinity : pacer.ask(this, fill.wantedBytes);
     if (grant === undefined || !share.admits(this, 'plain')) return;
     share.begin();
-    fill.limit(grant === 'withheld' ? grant : Math.min(grant, share.stepBytesMax));
+    this.isClogged = share.isClogged;
+    fill.limit(grant === 'withheld' || this.isClogged ? 'withheld' : Math.min(grant, share.stepBytesMax));
     this.reads = this.set.snapshot();
     const hasErrors = this.locate();
     if (hasErrors && !this.hasSettled) void this.settle();
@@ -168,8 +173,15 @@ class FetchOperation implements Contender {
     const wantedBytes = Math.min(fill.maxBytes, reads.length * READ_BYTES_ASSUMED_MIN);
     // A fetch that asks for nothing still reads a batch.
     const heldBytes = Math.max(wantedBytes, READ_BYTES_ASSUMED_MIN);
+    const askedBytes = Math.min(
+      fill.maxBytes,
+      reads.reduce((sum, { maxBytes }) => sum + Math.max(maxBytes, 0), 0),
+    );
+    const reservedBytes = Math.max(askedBytes, READ_BYTES_ASSUMED_MIN);
     share.depart(heldBytes, startMs);
+    share.replyBytes += reservedBytes;
     await disk.read(() => this.isCancelled);
+    share.replyBytes -= reservedBytes;
     share.arrive(heldBytes, startMs);
     share.begin();
     if (!this.isCancelled) {
@@ -188,6 +200,13 @@ class FetchOperation implements Contender {
     const { awaitsStore } = this.fill;
     const extraMs = awaitsStore ? Math.max(0, STORE_WAIT_MS - this.options.maxWaitMs) : 0;
     const remainingMs = this.deadlineMs + extraMs - clock.monotonicMs();
+    if (this.isClogged && this.fill.isFull && !mustReply && remainingMs >= 1) {
+      const delayMs = Math.min(remainingMs, CLOGGED_RETRY_MS);
+      pacer?.settle(0);
+      this.share.countDelay(delayMs);
+      this.timer = clock.after(delayMs, () => this.attempt());
+      return;
+    }
     if (mustReply || this.fill.isFull || (this.fill.recordBytes >= minBytes && !awaitsStore) || remainingMs < 1) {
       for (const { errorCode } of this.reads)
         if (errorCode !== ErrorCode.None) counters.refused(principal.tenant, 'fetch', errorCode);

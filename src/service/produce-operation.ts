@@ -101,6 +101,7 @@ export class ProduceOperation implements BagItem {
   private sizeBytes = 0;
   /** Whether its latency tells the scheduler how quiet tenants fare. */
   private isProbe = false;
+  private readonly usedMs: number;
   /** When the last batch was appended, if any then waited for its commit. */
   private appendedMs = NaN;
   private durableMs = -Infinity;
@@ -125,6 +126,7 @@ export class ProduceOperation implements BagItem {
     this.counters = service.parts.counters.of(options.principal.tenant);
     this.share = service.parts.scheduler.shareOf(options.principal.tenant);
     this.startMs = service.parts.clock.monotonicMs();
+    this.usedMs = this.share.usedMs;
   }
 
   /** Returns whether every batch has been dealt with. Either way, the caller may reuse their memory. */
@@ -426,7 +428,7 @@ export class ProduceOperation implements BagItem {
     service.waiting.delete(this);
     const nowMs = service.parts.clock.monotonicMs();
     this.share.arrive(this.sizeBytes, this.startMs);
-    if (this.isProbe) this.share.probed(nowMs - this.startMs, nowMs);
+    if (this.isProbe) this.share.probed(nowMs - this.startMs, nowMs, this.usedMs);
     service.latency.whole.observe((nowMs - this.startMs) / 1000);
     if (!this.isInDoubt && !Number.isNaN(this.appendedMs))
       service.latency.acknowledged(this.startMs, this.appendedMs, this.durableMs, nowMs);

@@ -152,11 +152,11 @@ test('late writes slow a flood to the least pace, and it speeds up once they are
 test("late writes slow nobody but another tenant, and a peer's complaint counts as one", () => {
   const { clock, scheduler, flood } = rig();
   const served = flood('loud', 10, 1);
-  const complaints = clock.every(20, () => scheduler.strained('loud', true));
+  const complaints = clock.every(20, () => scheduler.strained({ tenant: 'loud', pace: 0 }, true));
   clock.runFor(1000);
   expect([scheduler.governor.pace, served.waitedMs]).toEqual([1, 0]);
   complaints.cancel();
-  clock.every(20, () => scheduler.strained('quiet', true));
+  clock.every(20, () => scheduler.strained({ tenant: 'quiet', pace: 0 }, true));
   clock.runFor(1000);
   expect(scheduler.governor.pace).toBeCloseTo(0.2, 1);
   expect(served.waitedMs).toBeGreaterThan(0);
@@ -239,7 +239,7 @@ test('all work that is not withdrawn is done once, and its delay is counted for 
       });
       if (isWithdrawn && doneCounts[at] === 0) expected[at] = 0;
       if (isWithdrawn) share.withdraw(contender);
-      if (isStrained) scheduler.strained('far', true);
+      if (isStrained) scheduler.strained({ tenant: 'far', pace: 0.3 }, true);
       clock.runFor(pauseMs);
     }
     clock.runFor(30_000);
@@ -262,4 +262,54 @@ test('logins go on at full speed while busy tenants rest', () => {
   clock.runFor(1000);
   expect(loud.ms / 1000).toBeCloseTo(0.2, 1);
   expect(logins.ms).toBeGreaterThan(700);
+});
+
+/** Of the node, in the second half of two minutes beside a tenant that writes 100 times a second. */
+function floodShareBeside(latencyOf: (draw: number, pace: number, nowMs: number) => number): number {
+  const { clock, scheduler, flood, trickle } = rig();
+  const draws = fc.sample(fc.noBias(fc.nat(9999)), { seed: 4, numRuns: 12_500 });
+  const served = flood('loud', 4, 5);
+  trickle('quiet', 'bulk', () => latencyOf(draws.pop()! / 10_000, scheduler.governor.pace, clock.nowMs));
+  clock.runFor(60_000);
+  served.ms = 0;
+  clock.runFor(60_000);
+  return served.ms / 60_000;
+}
+
+test.each<[string, (draw: number) => number]>([
+  ['a disk that syncs in 5 to 10 ms, and is often in the midst of it', (draw) => 5 + 15 * draw],
+  ['partitions of which half commit in a distant zone', (draw) => (draw < 0.5 ? 1 : 60 + 10 * draw)],
+  ['a follower that stalls one write in twenty', (draw) => (draw < 0.05 ? 200 : 1)],
+  ['a disk with a long tail', (draw) => 2 - 4 * Math.log(1 - draw)],
+])('latency that slowing does not cure costs a busy tenant little: %s', (_cause, latencyOf) => {
+  expect(floodShareBeside(latencyOf)).toBeGreaterThan(0.85);
+});
+
+test('latency that slowing cures is never excused, and an excuse ends with its cause', () => {
+  const underLoad = (pace: number) => (pace > 0.4 ? 20 : 1);
+  expect(floodShareBeside((_draw, pace, nowMs) => (nowMs < 1000 ? 1 : underLoad(pace)))).toBeLessThan(0.45);
+  const recovering = (draw: number, pace: number, nowMs: number) =>
+    nowMs < 20_000 && draw < 0.5 ? 100 : nowMs < 50_000 ? 1 : underLoad(pace);
+  expect(floodShareBeside(recovering)).toBeLessThan(0.45);
+});
+
+test('the rare late writes of many peers do not add up', () => {
+  const { clock, scheduler, flood } = rig();
+  flood('loud', 10, 1);
+  clock.every(20, () => scheduler.strained({ tenant: 'quiet', pace: 0.7 }, true));
+  clock.runFor(1000);
+  expect(scheduler.governor.pace).toBeCloseTo(0.7, 1);
+});
+
+test("a write that its own tenant's work made late slows nobody", () => {
+  const { clock, scheduler, ask, flood } = rig();
+  const share = scheduler.shareOf('sly');
+  flood('loud', 10, 1);
+  share.probed(1, clock.nowMs);
+  clock.every(100, () => {
+    const { usedMs } = share;
+    ask('sly', 'plain', 8, () => share.probed(9, clock.nowMs, usedMs));
+  });
+  clock.runFor(2000);
+  expect(scheduler.governor.pace).toBe(1);
 });

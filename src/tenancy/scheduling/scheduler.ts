@@ -29,6 +29,12 @@ const LEAD_MS_MAX = 100;
 /** A tenant that pauses between requests keeps this much of its claim. */
 const LAG_MS_MAX = 5;
 
+/** Whose write was late, and the pace that its node asks for. */
+export interface Strain {
+  readonly tenant: string;
+  readonly pace: number;
+}
+
 export interface SchedulerParts extends GovernorRules {
   readonly clock: Clock;
   readonly metrics: Metrics;
@@ -36,7 +42,7 @@ export interface SchedulerParts extends GovernorRules {
   /** Charges the quota `request.time`. */
   readonly timed: (tenant: string, durationMs: number) => void;
   /** A quiet tenant's write was late, perhaps because of what other nodes replicate here. */
-  readonly late: (tenant: string, nowMs: number) => void;
+  readonly late: (strain: Strain, nowMs: number) => void;
 }
 
 /**
@@ -100,11 +106,11 @@ export class Scheduler implements ShareHost {
   }
 
   /** A tenant's write was late, here or on a node that this one replicates to. */
-  strained(tenant: string, isRemote: boolean): void {
+  strained({ tenant, pace }: Strain, isRemote: boolean): void {
     const nowMs = this.clock.monotonicMs();
     if (isRemote) this.remote = { tenant, untilMs: nowMs + PRESENCE_MS };
     for (const share of this.present)
-      if (share.isRival && share.tenant !== tenant && share.isBusyAt(nowMs)) return this.governor.cut(nowMs);
+      if (share.isRival && share.tenant !== tenant && share.isBusyAt(nowMs)) return this.governor.slowTo(pace);
   }
 
   close(): void {
@@ -148,8 +154,9 @@ export class Scheduler implements ShareHost {
 
   probed({ tenant }: Share, latencyMs: number, nowMs: number): void {
     if (!this.governor.judge(latencyMs, nowMs)) return;
-    this.strained(tenant, false);
-    this.parts.late(tenant, nowMs);
+    const strain = { tenant, pace: this.governor.wantedPace };
+    this.strained(strain, false);
+    this.parts.late(strain, nowMs);
   }
 
   stepBytesMax(share: Share): number {

@@ -17,6 +17,11 @@ export const COSTS_MS = {
 const BURST_MS = 20;
 /** A write that shares its way with more of its own tenant's bytes says nothing about the neighbours. */
 const PROBE_BYTES_MAX = 64 * 1024;
+/** Nor does one during which its tenant was charged more than this. */
+const PROBE_OWN_MS_MAX = 2;
+
+/** With this much of its replies in memory, a tenant is given no more records until its clients have read some. */
+export const REPLY_BYTES_HELD_MAX = 256 * 1024 * 1024;
 
 export interface ShareHost {
   readonly clock: Clock;
@@ -49,6 +54,8 @@ export class Share {
   readonly flight = new Flight();
   /** Pieces of work on other threads. */
   asideCount = 0;
+  /** Of replies that are being read from the disk, or that their clients have not taken. */
+  replyBytes = 0;
   /** These belong to the scheduler. The first is all that it has cost, over its weight. */
   virtualMs = 0;
   seenMs = -Infinity;
@@ -75,6 +82,15 @@ export class Share {
     return this.host.stepBytesMax(this);
   }
 
+  get isClogged(): boolean {
+    return this.replyBytes >= REPLY_BYTES_HELD_MAX;
+  }
+
+  /** All that it has been charged. */
+  get usedMs(): number {
+    return this.cells.usedSeconds.value * 1000;
+  }
+
   configure(quotas: Quotas | undefined): void {
     this.weight = quotas?.weight ?? DEFAULT_WEIGHT;
     this.priority = quotas?.priority ?? Priority.normal;
@@ -92,9 +108,12 @@ export class Share {
 
   withdraw(contender: Contender): void {
     const sinceMs = this.lanes.delete(contender);
-    if (sinceMs === undefined) return;
+    if (sinceMs !== undefined) this.countDelay(this.host.clock.monotonicMs() - sinceMs);
+  }
+
+  countDelay(delayMs: number): void {
     this.cells.delays.value++;
-    this.cells.delaySeconds.value += (this.host.clock.monotonicMs() - sinceMs) / 1000;
+    this.cells.delaySeconds.value += delayMs / 1000;
   }
 
   /** Does `work` in the tenant's turn, and times it until it returns. */
@@ -161,9 +180,10 @@ export class Share {
     if (this.lanes.size > 0) this.host.stir();
   }
 
-  /** For a write that `depart` picked, and that waited for nothing but its commit. */
-  probed(latencyMs: number, nowMs: number): void {
-    this.host.probed(this, latencyMs, nowMs);
+  /** For a write that `depart` picked, and that waited for nothing but its commit. `usedMs` is as it was when that began. */
+  probed(latencyMs: number, nowMs: number, usedMs = this.usedMs): void {
+    // The tenant's own work held the write up, perhaps on purpose.
+    if (this.usedMs - usedMs <= PROBE_OWN_MS_MAX) this.host.probed(this, latencyMs, nowMs);
   }
 
   private chargeTime(durationMs: number, nowMs: number): void {
