@@ -236,7 +236,10 @@ function tendPartitions(
   exportPartitionMetrics({ ...parts, partitions, view, membership: liveness });
   exportHotSpots({ ...parts, partitions });
 
-  every(parts, REVIEW_MS, () => steward.review());
+  every(parts, REVIEW_MS, () => {
+    trimProducers(() => partitions.values(), parts).catch(parts.fail);
+    return steward.review();
+  });
   const dropObjects = (topicIds: readonly string[]): Promise<boolean> => catalog.dropTopics(topicIds);
   every(parts, REVIEW_MS, () => honourTombstones({ nodeId, view, store, storage, dropObjects }));
   every(parts, REVIEW_MS, () =>
@@ -245,7 +248,6 @@ function tendPartitions(
       return replicas.borrow(assignment === undefined ? [] : holdersOf(assignment), log, offset, endOffset);
     }),
   );
-  every(parts, REVIEW_MS, () => trimProducers(() => partitions.values(), parts));
   every(parts, settings['log.retention.check.interval.ms'], () =>
     sweepRetention(partitions.values(), storage, clock, settings['producer.id.expiration.ms']),
   );
