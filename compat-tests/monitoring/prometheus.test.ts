@@ -11,6 +11,7 @@ import { ErrorCode } from '../../wire/errors.js';
 import { total } from '../chaos/rig/inspect.js';
 import { keyedBatch } from '../support/compaction.js';
 import { QUICK_GROUPS, STEADY_LEADERS, useDeployment } from '../support/deployment.js';
+import { call } from '../support/http.js';
 import { Member } from '../support/member.js';
 import { scrape } from '../support/metrics.js';
 import { setQuotas } from '../support/quotas.js';
@@ -61,6 +62,17 @@ async function roles() {
   return { client, leaderId: nodeId, followerIds: range(3).filter((id) => id !== nodeId) };
 }
 
+/** The series of retries exist only once a record has failed. */
+async function makeDeadLetter(): Promise<void> {
+  const node = deployment.node(0);
+  await waitFor('a dead letter', async () => {
+    const joining = { memberId: 'one', topics: [orders.topic], waitMs: 1000 };
+    await call(node, 'POST groups/billing/messages:fetch', joining);
+    const failure = { memberId: 'one', topic: orders.topic, partition: orders.partition, offset: 0, retriable: false };
+    return (await call<{ status: unknown }>(node, 'POST groups/billing/messages:fail', failure)).body.status === 'dead';
+  });
+}
+
 /** Waits for the first answer that holds a number, while one key keeps a partition busy. */
 function answerTo(expression: string) {
   const ask = async () => {
@@ -109,6 +121,8 @@ test('every query of the dashboard, and every series of an alert, gives somethin
     return total(await scrape(deployment.node(leaderId)), 'quorate_unknown_outcomes_total') > 0;
   });
 
+  await makeDeadLetter();
+
   const variables = DASHBOARD.templating.list.filter(({ type }) => type === 'query');
   const filledIn = (text: string) =>
     text
@@ -137,7 +151,7 @@ test('every query of the dashboard, and every series of an alert, gives somethin
     const names = Array.from(series.matchAll(/(\w+)="/g), ([, label]) => label!);
     expect(names.sort(), series).toEqual(labelNames.get(series.split('{')[0]!));
   }
-  const groups = await answerTo('quorate_group_members{tenant="default"}');
+  const groups = await answerTo('quorate_group_members{tenant="default",group!="billing"}');
   expect(groups.map(({ labels }) => labels['group'])).toEqual([GROUP]);
 });
 
