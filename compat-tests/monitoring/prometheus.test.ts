@@ -23,6 +23,8 @@ import { CASES, DASHBOARD, RULES, RULES_TEXT } from './shipped.js';
 const PATIENCE_MS = 120_000;
 /** It would end its label and its line, if it were not escaped. */
 const GROUP = 'odd "} 1\nquorate_forged{a="\\ \u0000\r 🙂';
+/** These series need an object store or a server error, so they are checked against their definitions. */
+const UNSEEN_HERE = /^quorate_(object|tier)_|status=~"5\.\."/;
 
 const keysDir = await makeScratchDir('keys');
 const { keystore } = await new Authority().writeStores(keysDir, 'node');
@@ -139,9 +141,16 @@ test('every query of the dashboard, and every series of an alert, gives somethin
     expect((await answerTo(selector!))[0]!.labels, query).toHaveProperty(label!);
   }
 
+  const definitions = await metricDefinitions();
   const labelNames = new Map<string, string[]>();
   for (const { expr } of RULES) {
     for (const [selector, name] of expr.matchAll(/\b(up|(?:quorate|process|nodejs)_\w+)\b(?:{[^}]*})?/g)) {
+      if (UNSEEN_HERE.test(selector)) {
+        const definition = definitions.find((each) => each.name === name);
+        expect(definition, selector).toBeDefined();
+        labelNames.set(name!, [...definition!.labelNames, 'instance', 'job'].sort());
+        continue;
+      }
       const { __name__, ...labels } = (await answerTo(selector))[0]!.labels;
       labelNames.set(name!, Object.keys(labels).sort());
     }
