@@ -24,6 +24,7 @@ const PART_NAMES = [
   'scrape',
   'tiers',
   'payloads',
+  'mirror',
   'soak',
 ] as const;
 export type PartName = (typeof PART_NAMES)[number];

@@ -251,6 +251,29 @@ groups:
         annotations:
           summary: 'Group {{ $labels.group }} of tenant {{ $labels.tenant }} keeps rebalancing.'
           runbook: docs/alerts.md#quorategrouprebalancing
+  - name: quorate-mirror-copying
+    rules:
+      - alert: QuorateMirrorBehind
+        expr: quorate_mirror_seconds_at_risk > 300
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: 'Losing the source of mirror {{ $labels.mirror }} of tenant {{ $labels.tenant }} would lose {{ $value | humanizeDuration }} of records.'
+          runbook: docs/alerts.md#quoratemirrorbehind
+      - alert: QuorateMirrorStopped
+        expr: quorate_mirror_stopped_partitions > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: '{{ $value }} partitions of mirror {{ $labels.mirror }} of tenant {{ $labels.tenant }} have stopped: {{ $labels.reason }}.'
+          runbook: docs/alerts.md#quoratemirrorstopped
+      - alert: QuorateMirrorTopicsNotFollowed
+        expr: quorate_mirror_topic_problems > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: 'Mirror {{ $labels.mirror }} of tenant {{ $labels.tenant }} cannot create or update some topics.'
+          runbook: docs/alerts.md#quoratemirrortopicsnotfollowed
   - name: quorate-retries
     rules:
       - alert: QuorateDeadLetters

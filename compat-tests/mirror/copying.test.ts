@@ -13,7 +13,6 @@ import { expectExactCopy, mirrorMetric, untilCopied } from '../support/copies.js
 import { STEADY_LEADERS, uniqueName, useDeployment } from '../support/deployment.js';
 import { asAdmin, call } from '../support/http.js';
 import { bootstrapOf, markPromoted, mirrorOf, putMirror, topicRecord } from '../support/mirror-records.js';
-import { useS3 } from '../support/object-store.js';
 import { bodyOf, logBytesOn } from '../support/payloads.js';
 import { Probe, succeeded } from '../support/probe.js';
 import { batchesIn, fetchFrom, recordsIn, type TopicPartition } from '../support/requests.js';
@@ -24,10 +23,8 @@ import { batchOf, bulkOf, first, range } from '../support/values.js';
 import { startScriptedSource } from './scripted-source.js';
 
 const { deployment: source, ann } = await useSecuredNode({ 'log.retention.ms': '30d' });
-const settings = { ...STEADY_LEADERS };
-useS3(settings);
-const copy = useDeployment(3, { settings });
 const scratch = await fileDir();
+const copy = useDeployment(3, { settings: { ...STEADY_LEADERS, 'object.store.url': `file://${scratch}/objects` } });
 
 /** It is named after its pattern, and lasts as long as the test. */
 async function mirror(name: string, rest: Partial<MirrorRecord> = {}, addresses = source.addresses) {

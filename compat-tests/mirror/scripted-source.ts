@@ -1,4 +1,4 @@
-// A broker as old as Kafka 1.0, with one partition whose bytes a test chooses.
+// A broker as old as Kafka 1.1, with one partition whose bytes a test chooses.
 import { LOOPBACK } from '../../scripts/cluster/ports.js';
 import { tcpNetwork } from '../../src/platform/tcp-network.js';
 import { batchEndOffset } from '../../wire/batch.js';

@@ -537,6 +537,48 @@ tests:
       - expr: 'count by (instance) (ALERTS{alertname="QuorateGroupRebalancing",alertstate="firing"})'
         eval_time: 20m
         exp_samples: [{ labels: '{instance="bad"}', value: 1 }]
+  - name: QuorateMirrorBehind
+    interval: 1m
+    input_series:
+      - series: 'quorate_mirror_seconds_at_risk{job="quorate",instance="bad",tenant="acme",mirror="east"}'
+        values: '400x60'
+      - series: 'quorate_mirror_seconds_at_risk{job="quorate",instance="good",tenant="acme",mirror="east"}'
+        values: '400 20x59'
+    promql_expr_test:
+      - expr: 'count by (instance) (ALERTS{alertname="QuorateMirrorBehind",alertstate="firing"})'
+        eval_time: 270s
+        exp_samples: []
+      - expr: 'count by (instance) (ALERTS{alertname="QuorateMirrorBehind",alertstate="firing"})'
+        eval_time: 20m
+        exp_samples: [{ labels: '{instance="bad"}', value: 1 }]
+  - name: QuorateMirrorStopped
+    interval: 1m
+    input_series:
+      - series: 'quorate_mirror_stopped_partitions{job="quorate",instance="bad",tenant="acme",mirror="east",reason="expired"}'
+        values: '1x60'
+      - series: 'quorate_mirror_stopped_partitions{job="quorate",instance="good",tenant="acme",mirror="east",reason="expired"}'
+        values: '0x60'
+    promql_expr_test:
+      - expr: 'count by (instance) (ALERTS{alertname="QuorateMirrorStopped",alertstate="firing"})'
+        eval_time: 30s
+        exp_samples: []
+      - expr: 'count by (instance) (ALERTS{alertname="QuorateMirrorStopped",alertstate="firing"})'
+        eval_time: 20m
+        exp_samples: [{ labels: '{instance="bad"}', value: 1 }]
+  - name: QuorateMirrorTopicsNotFollowed
+    interval: 1m
+    input_series:
+      - series: 'quorate_mirror_topic_problems{job="quorate",instance="bad",tenant="acme",mirror="east"}'
+        values: '1x60'
+      - series: 'quorate_mirror_topic_problems{job="quorate",instance="good",tenant="acme",mirror="east"}'
+        values: '1 0x59'
+    promql_expr_test:
+      - expr: 'count by (instance) (ALERTS{alertname="QuorateMirrorTopicsNotFollowed",alertstate="firing"})'
+        eval_time: 270s
+        exp_samples: []
+      - expr: 'count by (instance) (ALERTS{alertname="QuorateMirrorTopicsNotFollowed",alertstate="firing"})'
+        eval_time: 20m
+        exp_samples: [{ labels: '{instance="bad"}', value: 1 }]
   - name: QuorateDeadLetters
     interval: 1m
     input_series:

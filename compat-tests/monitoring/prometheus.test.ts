@@ -13,6 +13,7 @@ import { keyedBatch } from '../support/compaction.js';
 import { QUICK_GROUPS, STEADY_LEADERS, useDeployment } from '../support/deployment.js';
 import { call } from '../support/http.js';
 import { Member } from '../support/member.js';
+import { mirrorOf, putMirror } from '../support/mirror-records.js';
 import { scrape } from '../support/metrics.js';
 import { setQuotas } from '../support/quotas.js';
 import { produce, type TopicPartition } from '../support/requests.js';
@@ -112,6 +113,7 @@ test.each(['disk', 'quorum'] as const)('a wait for the %s is counted in that sta
 test('every query of the dashboard, and every series of an alert, gives something', async () => {
   const { probe } = deployment;
   await setQuotas(deployment.node(0), { partitions: 100 });
+  await putMirror(deployment.etcd!, 'idle', mirrorOf(deployment.addresses, 'no-such-topic'));
   await probe.append(orders, batchOf(['a', 'b']));
   const member = await (await Member.connect(probe, GROUP)).settleAlone();
   expect(await member.commit(orders, 1)).toBe(ErrorCode.None);

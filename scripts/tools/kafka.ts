@@ -9,7 +9,7 @@ import { ensureMaven } from './java.js';
 
 export const KAFKA_VERSION = '4.4.0';
 
-/** The newest release whose file connectors Maven offers. They do not load in a worker of 4.4. */
+/** The newest release whose file and mirror connectors Maven offers. They do not load in a worker of 4.4. */
 const CONNECT_VERSION = '4.3.1';
 
 /** The jars of `NAME.pom.xml`. Their folder's name follows the pom, so that a new dependency is downloaded. */
@@ -37,4 +37,9 @@ export async function ensureKafka(): Promise<string> {
 /** Resolves to the class path of a Connect worker that has the file connectors. */
 export async function ensureConnect(): Promise<string> {
   return join(await ensureJars('connect', CONNECT_VERSION), '*');
+}
+
+/** Resolves to the class path of MirrorMaker 2. */
+export async function ensureMirrorMaker(): Promise<string> {
+  return join(await ensureJars('mirror-maker', CONNECT_VERSION), '*');
 }
