@@ -19,6 +19,7 @@ const FINDINGS: Readonly<Record<keyof RestorePlan['findings'], string>> = {
   topicsDeletedSince: 'Topics deleted since the backup, which stay deleted',
   topicsWithoutName: 'Records of topics that no node could name',
   tenantsWithoutUsers: 'Tenants newer than the backup, whose users, ACLs and quotas must be made again',
+  mirrorsWithoutLogin: 'Mirrors newer than the backup, which need their login again if the source asks for one',
   partitionsWithoutMajority: 'Partitions that stay offline until their nodes return or an unclean election is held',
 };
 
@@ -45,7 +46,7 @@ interface RestoreFlags extends EtcdOptions {
 export function addMetadataCommands(group: Command): void {
   local(
     withEtcdFlags(withClientFlags(group.command('backup <file>')), 'read these etcd servers in place of a node')
-      .description("save the cluster's metadata, with the hashes of passwords; no records")
+      .description("save the cluster's metadata, with the hashes of passwords and mirrors' logins; no records")
       .addHelpText('after', examples('quorate cluster backup metadata.json')),
     async ([file]: [string], options: ClientOptions & EtcdOptions) => {
       const { clusterId, revision, entries } = await (options.etcd === undefined

@@ -37,10 +37,13 @@ export async function growIntoCluster(
 ): Promise<Grown> {
   const dataDir = settings['data.dir'];
   const first = await claim(dataDir, teardown);
-  const { clusterId, nodeId, store } = first.identity;
+  const { clusterId, nodeId, store, storeRevision } = first.identity;
   await etcd.sync();
   const isResumed = etcd.cluster?.clusterId === clusterId && etcd.cluster.filling === 'grow';
-  if (!isResumed && store === 'etcd') throw new Error(`${dataDir} belongs to a cluster node already`);
+  // The mark may be that of an attempt which was given up for another etcd. The node's own store is then out of date.
+  const hasRunInCluster = storeRevision >= REVISION_MARGIN;
+  if (store === 'etcd' && (!isResumed || hasRunInCluster))
+    throw new Error(`${dataDir} belongs to a cluster node already; start it with --etcd`);
   if (!isResumed && etcd.cluster !== undefined)
     throw new Error(`etcd holds cluster ${etcd.cluster.clusterId} already; choose another etcd or etcd.prefix`);
 

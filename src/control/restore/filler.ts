@@ -70,11 +70,14 @@ export class StoreFiller {
     return { clusterId: cluster.clusterId, revision, entries: stored.map(({ key, value }) => [key, value]) };
   }
 
-  /** Sets the mark, if the cluster's record is still the one that the caller has seen. An earlier filler then fails. */
+  /**
+   * Sets the mark, if the cluster's record is still the one that the caller has seen. An earlier filler then fails.
+   * The reports to that one go, because their nodes may have run on another etcd since.
+   */
   async begin(clusterId: string, filling: NonNullable<ClusterRecord['filling']>): Promise<void> {
     const record: ClusterRecord = { ...this.cluster, formatVersion: METADATA_FORMAT_VERSION, clusterId, filling };
     this.markRevision = this.entries.get(keys.cluster)?.revision ?? 0;
-    this.markRevision = await this.write([{ put: keys.cluster, value: JSON.stringify(record) }]);
+    this.markRevision = await this.mark(record);
     await this.sync();
   }
 
@@ -100,8 +103,11 @@ export class StoreFiller {
   }
 
   async finish(clusterId: string, revisionBase: number): Promise<void> {
-    const record: ClusterRecord = { formatVersion: METADATA_FORMAT_VERSION, clusterId, revisionBase };
-    await this.write([{ put: keys.cluster, value: JSON.stringify(record) }, { deletePrefix: REPORTS_PREFIX }]);
+    await this.mark({ formatVersion: METADATA_FORMAT_VERSION, clusterId, revisionBase });
+  }
+
+  private mark(record: ClusterRecord): Promise<number> {
+    return this.write([{ put: keys.cluster, value: JSON.stringify(record) }, { deletePrefix: REPORTS_PREFIX }]);
   }
 
   private async write(apply: readonly StoreOperation[]): Promise<number> {

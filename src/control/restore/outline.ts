@@ -5,7 +5,7 @@ import type { Disk } from '../../platform/disk.js';
 import { seal, unseal } from '../../storage/sealed-file.js';
 import { keys } from '../records.js';
 import type { ClusterView } from '../view.js';
-import { ENTRIES_PER_TURN, type Entry, isInOutline, type Snapshot } from './snapshot.js';
+import { ENTRIES_PER_TURN, type Entry, isInOutline, type Snapshot, withoutSecrets } from './snapshot.js';
 
 export const OUTLINE_PATH = 'outline';
 export const OUTLINE_EVERY_MS = 1000;
@@ -41,7 +41,10 @@ export class OutlineKeeper {
     const { view, saved } = this;
     const { revision } = view;
     if (revision === this.savedRevision) return;
-    const entries = [...[...view.texts].filter(([key]) => isInOutline(key)), ...movedPartitions(view)];
+    const entries = [
+      ...[...view.texts].filter(([key]) => isInOutline(key)).map(withoutSecrets),
+      ...movedPartitions(view),
+    ];
     const isSame = entries.length === saved.length && entries.every((entry, at) => isEqual(entry, saved[at]!));
     if (!isSame) {
       const body = [Buffer.from(JSON.stringify({ clusterId: view.cluster!.clusterId, revision }))];

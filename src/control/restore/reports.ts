@@ -37,7 +37,7 @@ export function readReport(nodeId: number, valueOf: (key: string) => string): No
   return JSON.parse(gunzipSync(Buffer.from(chunks.join(''), 'base64')).toString()) as NodeReport;
 }
 
-function headKey(nodeId: number): string {
+export function headKey(nodeId: number): string {
   return `${REPORTS_PREFIX}${nodeId}/head`;
 }
 

@@ -7,7 +7,7 @@ import { ClusterView } from '../view.js';
 import { readReport, reportingNodeIds, reportWrites } from './reports.js';
 import { expectedNodeIds, FOUND_TENANT, planRestore } from './restore-plan.js';
 import { restorePartition } from './restored-partition.js';
-import { type Copy, encodeSnapshot, type NodeReport, type Snapshot } from './snapshot.js';
+import { type Copy, encodeSnapshot, type NodeReport, type Snapshot, withoutSecrets } from './snapshot.js';
 
 function snapshot(revision: number, records: Record<string, object>): Snapshot {
   return {
@@ -193,4 +193,34 @@ test('a backup of many turns holds the view as it was when it began', async () =
   const encoding = encodeSnapshot(view, systemClock, {});
   view.change([{ key: 'partitions/id-big/4999', value: '{"epoch":2}', revision: 8 }]);
   expect(JSON.parse(Buffer.concat(await encoding).toString())).toEqual(stored);
+});
+
+test('a stable topic that only the disks know to have grown gets its cutovers recorded again', () => {
+  const backup = snapshot(10, topic('keys', 0, { config: { 'key.routing': 'stable' }, placement: [[0], [0]] }));
+  const copies = [0, 1, 2, 3].map((index) => copy('keys', index, index));
+  const { view } = restored(backup, copies);
+  expect(view.topic('default', 'keys')?.record.growths).toMatchObject([{ firstIndex: 2, cutovers: [null, null] }]);
+});
+
+test('mirrors are as they last were, with the logins that the backup has', () => {
+  const open = { bootstrap: [{ host: 'a', port: 1 }], tls: { ca: 'ca' } };
+  const source = { ...open, tls: { ca: 'ca', key: 'secret' }, sasl: { password: 'secret' } };
+  const mirror = (name: string, more = {}) => ({ [`tenants/default/mirrors/${name}`]: { id: name, source, ...more } });
+  const now = snapshot(20, { ...mirror('kept', { isHalted: true }), ...mirror('new') });
+  const outline = { ...now, entries: now.entries.map(withoutSecrets) };
+  expect(JSON.stringify(outline)).not.toContain('secret');
+  const { entries, findings } = restored(snapshot(10, { ...mirror('kept'), ...mirror('deleted') }), [], outline);
+  expect(entries.filter(([key]) => key.includes('/mirrors/')).map(([, text]) => JSON.parse(text) as object)).toEqual([
+    { id: 'kept', source, isHalted: true },
+    { id: 'new', source: open },
+  ]);
+  expect(findings.mirrorsWithoutLogin).toEqual(['default/new']);
+});
+
+test("a lost host's further cores are not waited for", () => {
+  const backup = snapshot(10, { 'nodes/0': {}, 'nodes/1': {}, 'nodes/8': { hostId: 0 }, 'nodes/9': { hostId: 1 } });
+  expect([expectedNodeIds(backup, [], [1]), expectedNodeIds(backup, [], [9])]).toEqual([
+    [0, 8],
+    [0, 1, 8],
+  ]);
 });

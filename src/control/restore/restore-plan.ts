@@ -1,10 +1,12 @@
 // Works out, from a backup and from what the nodes hold now, the metadata that loses nothing. No I/O.
+import { hasStableRouting } from '../../config/topic-config.js';
 import type { Assignment } from '../../replication/assignment.js';
+import type { MirrorRecord } from '../mirror-records.js';
 import { firstProducerIdOf } from '../producer-ids.js';
-import { type CounterRecord, type Growth, keys, logRunsOf, type TopicRecord } from '../records.js';
+import { type CounterRecord, type Growth, keys, logRunsOf, type NodeRecord, type TopicRecord } from '../records.js';
 import { type LoginRecord, tenantKeys, type TenantRecord } from '../tenant-records.js';
 import { type HeldCopy, restorePartition } from './restored-partition.js';
-import { type Entry, isInOutline, type NodeReport, type Snapshot } from './snapshot.js';
+import { type Entry, isInOutline, isMirror, type NodeReport, type Snapshot } from './snapshot.js';
 
 // Each is far more than a cluster uses up between a node's last note of it and a crash.
 const REVISION_MARGIN = 1e9;
@@ -27,15 +29,29 @@ export interface RestorePlan {
     readonly topicsWithoutName: string[];
     readonly partitionsWithoutMajority: string[];
     readonly tenantsWithoutUsers: string[];
+    readonly mirrorsWithoutLogin: string[];
   };
 }
 
 type Records = Map<string, string>;
 
-/** The nodes that a restore must hear from. Those that have reported may know of more than the backup does. */
-export function expectedNodeIds(backup: Snapshot, reports: readonly NodeReport[]): number[] {
-  const { entries } = newestOf(backup, reports);
-  return entries.flatMap(([key]) => (key.startsWith('nodes/') ? Number(key.split('/')[1]) : [])).sort((a, b) => a - b);
+/**
+ * The nodes that a restore must hear from. Those that have reported may know of more than the backup does. A lost host
+ * takes its further cores with it.
+ */
+export function expectedNodeIds(
+  backup: Snapshot,
+  reports: readonly NodeReport[],
+  lostIds: readonly number[] = [],
+): number[] {
+  return newestOf(backup, reports)
+    .entries.filter(([key]) => key.startsWith('nodes/'))
+    .flatMap(([key, text]) => {
+      const nodeId = Number(key.split('/')[1]);
+      const { hostId = nodeId } = JSON.parse(text) as NodeRecord;
+      return lostIds.includes(nodeId) || lostIds.includes(hostId) ? [] : nodeId;
+    })
+    .sort((a, b) => a - b);
 }
 
 export function planRestore(backup: Snapshot, reports: readonly NodeReport[], newId: () => string): RestorePlan {
@@ -45,6 +61,7 @@ export function planRestore(backup: Snapshot, reports: readonly NodeReport[], ne
     ...backup.entries.filter(([key]) => isFromBackup(key, old, current)),
     ...newest.entries.filter(([key]) => isInOutline(key)),
   ]);
+  const mirrorsWithoutLogin = restoreMirrorLogins(records, old);
   const copiesByTopic = copiesOf(reports);
   let nextLogId = counterIn(records, 'log-id');
   for (const { copies } of reports) for (const { logId } of copies) nextLogId = Math.max(nextLogId, logId + 1);
@@ -98,6 +115,7 @@ export function planRestore(backup: Snapshot, reports: readonly NodeReport[], ne
       topicsDeletedSince: missingFrom(namedTopics, oldTopics),
       topicsWithoutName: nameless.map(nameOf),
       partitionsWithoutMajority,
+      mirrorsWithoutLogin,
       tenantsWithoutUsers: [...current.keys()]
         .flatMap((key) => /^tenants\/([^/]+)\/tenant$/.exec(key)?.[1] ?? [])
         .filter((tenant) => !isSameTenant(tenant, old, current)),
@@ -117,6 +135,16 @@ function isFromBackup(key: string, old: Records, current: Records): boolean {
   if (key === keys.cluster || key.startsWith('partitions/') || isInOutline(key)) return false;
   const tenant = key.startsWith('logins/') ? read<LoginRecord>(old, key)!.tenant : /^tenants\/([^/]+)\//.exec(key)?.[1];
   return tenant === undefined || isSameTenant(tenant, old, current);
+}
+
+/** An outline has mirrors without their secrets. Returns those for which the backup has none either, as TENANT/MIRROR. */
+function restoreMirrorLogins(records: Records, old: Records): string[] {
+  return [...records.keys()].filter(isMirror).flatMap((key) => {
+    const [mirror, backedUp] = [read<MirrorRecord>(records, key)!, read<MirrorRecord>(old, key)];
+    if (backedUp?.id !== mirror.id) return key.replace(/^tenants\/([^/]+)\/mirrors/, '$1');
+    records.set(key, JSON.stringify({ ...mirror, source: backedUp.source } satisfies MirrorRecord));
+    return [];
+  });
 }
 
 /** Tenant `default` has no record at first, and then one with an empty id. */
@@ -140,7 +168,11 @@ function withAllPartitions(
     const held = copies.get(index);
     const logId = held?.[0]!.logId ?? newLogId();
     if (index === 0) firstLogId = logId;
-    else if (logId - 1 !== previousLogId) growths.push({ id: logId, firstIndex: index, firstLogId: logId });
+    else if (logId - 1 !== previousLogId) {
+      // The leaders then record where their logs end now, which is at or after the cutovers that were lost.
+      const open = hasStableRouting(topic.config) && { cutovers: placement.map(() => null) };
+      growths.push({ id: logId, firstIndex: index, firstLogId: logId, ...open });
+    }
     previousLogId = logId;
     placement.push((held ?? copies.get(count - 1)!).map(({ nodeId }) => nodeId));
   }

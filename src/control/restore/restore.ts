@@ -1,7 +1,7 @@
 import { type Clock, sleep } from '../../platform/clock.js';
 import { type Random, randomUuid } from '../../platform/random.js';
 import type { StoreFiller } from './filler.js';
-import { readReport, reportingNodeIds } from './reports.js';
+import { headKey, readReport, reportingNodeIds } from './reports.js';
 import { expectedNodeIds, planRestore, type RestorePlan } from './restore-plan.js';
 import type { NodeReport, Snapshot } from './snapshot.js';
 
@@ -33,7 +33,10 @@ export async function restore(
         'node with an empty directory was started before this command',
     );
   if (cluster !== undefined && cluster.filling !== 'restore' && !options.replaces)
-    throw new Error('etcd still holds this cluster; give --replace to overwrite it, which stops every node');
+    throw new Error(
+      'etcd holds this cluster already. If an earlier restore got that far, just start the nodes. ' +
+        'Otherwise give --replace to overwrite it, which stops every node',
+    );
   await filler.begin(clusterId, 'restore');
   const reports = await collectReports(filler, backup, options);
   const { entries, revisionBase, findings } = planRestore(backup, reports, () => randomUuid(options.random));
@@ -49,15 +52,17 @@ async function collectReports(
 ): Promise<NodeReport[]> {
   const deadlineMs = clock.monotonicMs() + timeoutMs;
   const reports = new Map<number, NodeReport>();
+  const heads = new Map<number, string>();
+  const valueOf = (key: string): string => filler.entries.get(key)!.value;
   for (;;) {
-    for (const nodeId of reportingNodeIds(filler.entries.keys()))
-      if (!reports.has(nodeId))
-        reports.set(
-          nodeId,
-          readReport(nodeId, (key) => filler.entries.get(key)!.value),
-        );
-    const awaited = expectedNodeIds(backup, [...reports.values()]).filter(
-      (nodeId) => !reports.has(nodeId) && !lostNodeIds.includes(nodeId),
+    for (const nodeId of reportingNodeIds(filler.entries.keys())) {
+      // A node may be started again on another directory, such as the right one.
+      const head = valueOf(headKey(nodeId));
+      if (heads.get(nodeId) !== head) reports.set(nodeId, readReport(nodeId, valueOf));
+      heads.set(nodeId, head);
+    }
+    const awaited = expectedNodeIds(backup, [...reports.values()], lostNodeIds).filter(
+      (nodeId) => !reports.has(nodeId),
     );
     if (awaited.length === 0 && reports.size > 0) return [...reports.values()];
     const whom = awaited.length === 0 ? 'any node' : `node ${awaited.join(', ')}`;

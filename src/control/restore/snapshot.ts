@@ -1,5 +1,6 @@
 import { type Clock, nextTurn } from '../../platform/clock.js';
 import type { Assignment } from '../../replication/assignment.js';
+import type { MirrorRecord } from '../mirror-records.js';
 import { keys } from '../records.js';
 import type { ClusterView } from '../view.js';
 
@@ -52,7 +53,22 @@ export async function encodeSnapshot(view: ClusterView, clock: Clock, more: obje
   return [...chunks, Buffer.from(']}')];
 }
 
-/** The records that say whose each replica is, where it belongs and how long its data is kept. None is a secret. */
+/** The records that say whose each replica is, where it belongs and how long its data is kept, and what is copied into it. */
 export function isInOutline(key: string): boolean {
-  return /^(?:nodes|drains|topics|tombstones|counters|configs)\/|^tenants\/[^/]+\/(?:tenant|pool)$/.test(key);
+  return (
+    /^(?:nodes|drains|topics|tombstones|counters|configs)\/|^tenants\/[^/]+\/(?:tenant|pool)$/.test(key) ||
+    isMirror(key)
+  );
+}
+
+export function isMirror(key: string): boolean {
+  return /^tenants\/[^/]+\/mirrors\//.test(key);
+}
+
+/** Of an outline's records, only a mirror's has any. */
+export function withoutSecrets([key, value]: Entry): Entry {
+  if (!isMirror(key)) return [key, value];
+  const mirror = JSON.parse(value) as MirrorRecord;
+  const { bootstrap, tls } = mirror.source;
+  return [key, JSON.stringify({ ...mirror, source: { bootstrap, tls: tls && { ca: tls.ca } } } satisfies MirrorRecord)];
 }

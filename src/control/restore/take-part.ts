@@ -48,13 +48,17 @@ export async function takePartInRestore(parts: ParticipantParts): Promise<void> 
     await sleep(clock, LOOK_AGAIN_MS);
     if (teardown.hasBegun) throw new StoreClosedError();
   };
-  for (const write of reportWrites(report, randomId(parts.random))) {
-    const decide = () => {
-      const expect = [{ key: keys.cluster, revision: view.revisionOf(keys.cluster) }];
-      return { outcome: true, transaction: isOver() ? undefined : { expect, apply: [write] } };
-    };
-    while ((await compareAndSwap(store, decide)) !== true) await rest();
+  const markRevision = (): number => view.revisionOf(keys.cluster);
+  // Each run of the command sets the mark anew, and drops the reports that it finds.
+  while (!isOver()) {
+    const revision = markRevision();
+    const isCurrent = (): boolean => markRevision() === revision;
+    for (const write of reportWrites(report, randomId(parts.random))) {
+      const transaction = { expect: [{ key: keys.cluster, revision }], apply: [write] };
+      const decide = () => ({ outcome: true, transaction: isCurrent() ? transaction : undefined });
+      while ((await compareAndSwap(store, decide)) !== true) await rest();
+    }
+    logger.warn({ replicas: logs.length }, 'waiting for "quorate cluster restore" to finish');
+    while (isCurrent()) await rest();
   }
-  logger.warn({ replicas: logs.length }, 'waiting for "quorate cluster restore" to finish');
-  while (!isOver()) await rest();
 }
