@@ -85,7 +85,7 @@ export class Canary {
     const { nodeId, exchangeIn } = this.parts;
     if (this.current?.topicId === topicId) return this.current.prober;
     const client = new CanaryClient({ nodeId, name, exchange: exchangeIn(tenant), timeoutMs: PROBE_TIMEOUT_MS });
-    this.current = { topicId, prober: new Prober(client, this.parts) };
+    this.current = { topicId, prober: new Prober(client, topicId, this.parts) };
     return this.current.prober;
   }
 

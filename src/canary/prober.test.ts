@@ -43,8 +43,8 @@ class Model {
       return this.logs[index].map(({ id }, offset) => ({ id, offset })).slice(from, last + 1);
     });
 
-  newProber() {
-    return new Prober(this, { clock: { wallMs: () => 1 }, random: systemRandom });
+  newProber(topicId = 'first') {
+    return new Prober(this, topicId, { clock: { wallMs: () => 1 }, random: systemRandom });
   }
 }
 
@@ -127,5 +127,15 @@ test('a probe that outlasts the retention of its own record is given up', async 
   model.faults = [undefined, undefined, undefined, undefined, 'after'];
   await expect(prober.attempt()).rejects.toThrow('no reply');
   model.startOffset = 1;
+  expect(await finish(prober, 2)).toEqual(NOTHING);
+});
+
+test('the commits of a deleted topic, from a coordinator that is behind, are no loss in the next', async () => {
+  const model = new Model();
+  await finish(model.newProber(), 3);
+  model.logs = [[], []];
+  const prober = model.newProber('second');
+  await expect(prober.attempt()).rejects.toBeInstanceOf(RequestFailure);
+  model.commits = [];
   expect(await finish(prober, 2)).toEqual(NOTHING);
 });

@@ -32,6 +32,7 @@ export class Prober {
 
   constructor(
     private readonly client: ProbeClient,
+    private readonly topicId: string,
     private readonly parts: { readonly clock: Pick<Clock, 'wallMs'>; readonly random: Random },
   ) {}
 
@@ -50,14 +51,18 @@ export class Prober {
   }
 
   private async begin(): Promise<Probe> {
-    const { client, parts } = this;
+    const { client, topicId, parts } = this;
     if (this.producerId === undefined) {
       this.producerId = await client.newProducerId();
       this.sequence = 0;
     }
     const { producerId, sequence } = this;
-    const id = `${randomId(parts.random)}-${sequence}`;
-    return { id, producerId, sequence, timestampMs: parts.clock.wallMs(), before: await client.committed(PARTITIONS) };
+    const before = await client.committed(PARTITIONS);
+    // A coordinator that has not heard of the topic yet answers for the deleted one of the same name.
+    if (before.some((mark) => mark?.id.includes(':') === true && !mark.id.startsWith(`${topicId}:`)))
+      throw new RequestFailure('OffsetFetch', ErrorCode.InconsistentTopicId);
+    const id = `${topicId}:${randomId(parts.random)}-${sequence}`;
+    return { id, producerId, sequence, timestampMs: parts.clock.wallMs(), before };
   }
 
   private async carryOut(probe: Probe): Promise<Findings> {

@@ -5,7 +5,7 @@ import { Load, placeTopic, type PlacementNode, seenFrom } from '../control/place
 import { Refusal } from '../control/refusal.js';
 import type { TopicCatalog } from '../control/topics.js';
 import type { ClusterView, TopicInfo } from '../control/view.js';
-import { canaryTenantOf } from '../tenancy/principal.js';
+import { canaryTenantOf, isCanaryTenant, poolOfCanaries } from '../tenancy/principal.js';
 import { PARTITIONS } from './prober.js';
 
 const STORE_TIMEOUT_MS = 2000;
@@ -30,9 +30,6 @@ export function canaryName(nodeId: number): string {
 }
 
 export class CanaryTopics {
-  /** A topic may outlast the last node of its pool. */
-  private readonly pools = new Set<string | undefined>([undefined]);
-
   constructor(
     private readonly parts: CanaryTopicsParts,
     private readonly replicaCount: number,
@@ -63,11 +60,12 @@ export class CanaryTopics {
   /** A canary's topic is never moved, since that could hold up a drain. It is deleted, and its node makes another. */
   async deleteMisplaced(): Promise<void> {
     const { view, catalog } = this.parts;
-    for (const { value } of view.nodes.values()) this.pools.add(value.pool);
-    const misplaced = [...this.pools].flatMap((pool) => {
+    // Not by the nodes' pools: a topic may outlast the last node of its own.
+    const misplaced = [...view.topicOwners()].filter(isCanaryTenant).flatMap((tenant) => {
+      const pool = poolOfCanaries(tenant);
       const isStaying = (nodeId: number): boolean =>
         view.nodes.has(nodeId) && view.nodes.get(nodeId)?.value.pool === pool && !view.drains.has(nodeId);
-      return [...view.topicsOf(canaryTenantOf(pool))].filter(({ name, partitions }) =>
+      return [...view.topicsOf(tenant)].filter(({ name, partitions }) =>
         partitions.some(({ assignment: { nodeIds } }) => canaryName(nodeIds[0]!) !== name || !nodeIds.every(isStaying)),
       );
     });

@@ -91,6 +91,11 @@ export class ClusterView implements StoreObserver {
     return this.topicsByTenant.get(tenant)?.values() ?? [];
   }
 
+  /** Every tenant that has topics, with or without a record of its own, and some that have had. */
+  topicOwners(): Iterable<string> {
+    return this.topicsByTenant.keys();
+  }
+
   allTopics(): Iterable<TopicInfo> {
     return this.topicsById.values();
   }
