@@ -70,7 +70,7 @@ groups:
           summary: '{{ $value }} partitions led by {{ $labels.instance }} have a replica that is behind.'
           runbook: docs/alerts.md#quorateunderreplicatedpartitions
       - alert: QuorateFrequentElections
-        expr: increase(quorate_elections_total[3m]) > 0
+        expr: increase(quorate_elections_repeated_total[3m]) > 0
         for: 15m
         labels: { severity: warning }
         annotations:

@@ -148,9 +148,9 @@ tests:
   - name: QuorateFrequentElections
     interval: 1m
     input_series:
-      - series: 'quorate_elections_total{job="quorate",instance="bad"}'
+      - series: 'quorate_elections_repeated_total{job="quorate",instance="bad"}'
         values: '0+1x60'
-      - series: 'quorate_elections_total{job="quorate",instance="good"}'
+      - series: 'quorate_elections_repeated_total{job="quorate",instance="good"}'
         values: '0x17 900x43'
     promql_expr_test:
       - expr: 'count by (instance) (ALERTS{alertname="QuorateFrequentElections",alertstate="firing"})'

@@ -3,12 +3,15 @@ import { randomBytes } from 'node:crypto';
 import { expect, test } from 'vitest';
 import { waitFor } from '../../scripts/cluster/index.js';
 import { Compression } from '../../wire/batch.js';
+import { writeAssignment } from '../../wire/consumer-protocol.js';
 import { ErrorCode } from '../../wire/errors.js';
 import { DeleteGroups } from '../../wire/generated/delete-groups.js';
 import { DeleteTopics } from '../../wire/generated/delete-topics.js';
+import { SyncGroup } from '../../wire/generated/sync-group.js';
 import { encodeBatch } from '../../wire/records.js';
 import { total } from '../chaos/rig/inspect.js';
 import { deleteRecords } from '../support/admin-requests.js';
+import { quorate } from '../support/cli.js';
 import { BRISK_CLEANER, EAGER, keyedBatch, untilEntriesAre } from '../support/compaction.js';
 import { QUICK_GROUPS, STEADY_LEADERS, uniqueName, useDeployment } from '../support/deployment.js';
 import { Member } from '../support/member.js';
@@ -190,6 +193,32 @@ test('the catch-up time follows from how fast the backlog shrinks', async () => 
   // It has shrunk by 20 between the two readings, so 80 take four times as long.
   expect(catchUpSeconds).toBeGreaterThanOrEqual((4 * (secondFromMs - firstToMs)) / 1000);
   expect(catchUpSeconds).toBeLessThanOrEqual((4 * (performance.now() - firstFromMs)) / 1000);
+});
+
+test('a member that is stuck before its first commit has lag, and never catches up once more has come', async () => {
+  const { to, groupId, inAll, inPartition } = await newGroup();
+  const { probe } = deployment;
+  const batches = timedBatches(3);
+  await probe.append(to, ...batches.slice(0, 2));
+  const member = await Member.connect(probe, groupId, { protocolType: 'consumer', sessionTimeoutMs: 300_000 });
+  const { memberId, generationId } = await member.join();
+  const assignments = [{ memberId, assignment: writeAssignment([{ topic: to.topic, partitions: [0, 0, 99] }]) }];
+  const { client } = await probe.coordinator(groupId);
+  succeeded(await client.send(SyncGroup, 3, { groupId, memberId, generationId, assignments }));
+  await expect.poll(inAll, PATIENTLY).toMatchObject({ records: 20, oldest: 0, catchUpSeconds: undefined, missed: 0 });
+  await probe.append(to, batches[2]!);
+  await expect
+    .poll(inPartition, PATIENTLY)
+    .toMatchObject({ committed: undefined, records: 30, catchUpSeconds: Infinity });
+  expect(await member.leave()).toBe(ErrorCode.None);
+  await expect.poll(inPartition, PATIENTLY).toMatchObject({ records: undefined });
+});
+
+test('the command gives a catch-up time at its first look', async () => {
+  const { to, groupId, commit } = await newGroup();
+  await deployment.probe.append(to, ...timedBatches(1));
+  await commit(0);
+  expect((await quorate(deployment.node(0), `group lag ${groupId} --sample 1100ms`)).stdout).toContain('never');
 });
 
 test('rebalances are counted by reason, and series go with their group and their topic', async () => {

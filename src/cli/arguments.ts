@@ -15,6 +15,14 @@ export function parsedList<Value>(type: ValueType<Value>, flag: string): (text: 
   return (text, earlier = []) => [...earlier, ...text.split(',').map(parsed(type, flag))];
 }
 
+/** A place in a partition. */
+export function parsePosition(text: string, flag: string): 'earliest' | 'latest' | number {
+  const word = text.trim().toLowerCase();
+  const position = word === 'earliest' || word === 'latest' ? word : integer(0, Number.MAX_SAFE_INTEGER).parse(word);
+  if (position !== undefined) return position;
+  throw new SettingError(`${flag} cannot be ${quote(text)}; allowed: earliest, latest or an offset`);
+}
+
 export function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }

@@ -1,13 +1,15 @@
+import { setTimeout } from 'node:timers/promises';
 import { type Command, Option } from 'commander';
-import { integer } from '../config/quantities.js';
-import { quote, SettingError } from '../config/setting-error.js';
+import { duration, MINUTE_MS } from '../config/quantities.js';
+import { SettingError } from '../config/setting-error.js';
 import type { ListedGroup } from '../service/group-listing.js';
 import type { ResetOutcome } from '../service/group-resets.js';
 import type { GroupLag, Lag } from '../service/lag.js';
 import { path } from './admin-client.js';
-import { ID, parsedList, parseTime } from './arguments.js';
+import { ID, parsed, parsedList, parsePosition, parseTime } from './arguments.js';
 import { counted, sizeText, timeText } from './format.js';
 import { type Cell, table } from './output.js';
+import { note } from './progress.js';
 import { examples, inTenant, remote, tenantCommand, type TenantOptions } from './remote.js';
 
 interface ResetOptions extends TenantOptions {
@@ -17,6 +19,9 @@ interface ResetOptions extends TenantOptions {
   readonly time?: string;
   readonly dryRun?: boolean;
 }
+
+/** Longer than the 5 s between most clients' commits. */
+const SAMPLE_MS = 6000;
 
 const RESET_HELP = `
 A missing group is created. HTTP consumers are fenced, and go on from the new
@@ -37,9 +42,23 @@ export function addGroupCommands(program: Command): void {
   });
 
   remote(
-    tenantCommand(group, 'lag <group>', 'show how far a group is behind in each partition'),
-    async (api, [groupId]: [string], options: TenantOptions) => {
-      const json = await api.call<GroupLag>('GET', inTenant(path`/v1/groups/${groupId}/lag`, options));
+    tenantCommand(group, 'lag <group>', 'show how far a group is behind in each partition').option(
+      '--sample <time>',
+      'how long to watch a group whose catch-up time is not known yet (default: 6s)',
+      parsed(duration(0, 5 * MINUTE_MS), '--sample'),
+    ),
+    async (api, [groupId]: [string], options: TenantOptions & { sample?: number }) => {
+      const look = () => api.call<GroupLag>('GET', inTenant(path`/v1/groups/${groupId}/lag`, options));
+      let json = await look();
+      const { sample: sampleMs = json.memberCount > 0 ? SAMPLE_MS : 0 } = options;
+      if (
+        sampleMs > 0 &&
+        json.partitions.some((each) => each.committedOffset !== null && each.lag?.catchUpSeconds === null)
+      ) {
+        note(`Watching for ${timeText(sampleMs / 1000)} to see how fast it catches up`);
+        await setTimeout(sampleMs);
+        json = await look();
+      }
       const { state, memberCount, partitions, total } = json;
       const rows = partitions.map((each) => [
         each.topic,
@@ -52,6 +71,9 @@ export function addGroupCommands(program: Command): void {
       const lines = [
         `Group ${groupId} is ${state}, with ${counted(memberCount, 'member')}.`,
         ...table([headings, ...rows, ['(total)', null, null, null, ...cellsOf(total)]]),
+        ...(partitions.some(({ committedOffset }) => committedOffset === null)
+          ? ['Where nothing is committed yet, all that the partition holds is counted.']
+          : []),
         ...(total.missedRecords > 0 ? [`${counted(total.missedRecords, 'record')} expired before it got there.`] : []),
       ];
       return { json, lines };
@@ -100,11 +122,7 @@ export function addGroupCommands(program: Command): void {
 function targetOf({ offset, time }: ResetOptions): object {
   if (time !== undefined) return { timestamp: parseTime(time, Date.now(), '--time') };
   if (offset === undefined) throw new SettingError('give --offset or --time');
-  const word = offset.trim().toLowerCase();
-  const target = word === 'earliest' || word === 'latest' ? word : integer(0, Number.MAX_SAFE_INTEGER).parse(word);
-  if (target === undefined)
-    throw new SettingError(`--offset cannot be ${quote(offset)}; allowed: an offset, earliest or latest`);
-  return { offset: target };
+  return { offset: parsePosition(offset, '--offset') };
 }
 
 function cellsOf(lag: Lag | null): Cell[] {

@@ -48,6 +48,7 @@ export class Controller {
   /** When each node's present process registered, as far as we saw. */
   private readonly registered = new Map<number, { processId: number; atMs: number }>();
   private readonly electionsWon: CounterCell;
+  private readonly reelectionsWon: CounterCell;
   private readonly timer: Timer;
   private readonly unsubscribe: () => void;
   private isActive = false;
@@ -58,6 +59,8 @@ export class Controller {
   constructor(private readonly parts: ControllerParts) {
     const help = 'Leaders that this node has proposed as the controller.';
     this.electionsWon = parts.metrics.counter('quorate_elections_total', help, []).cell();
+    const againHelp = 'Those of the elections that were not the first of a new partition.';
+    this.reelectionsWon = parts.metrics.counter('quorate_elections_repeated_total', againHelp, []).cell();
     parts.writer.onFinished = (partition) => this.schedule(partition);
     this.timer = parts.clock.every(TICK_MS, () => this.tick());
     this.unsubscribe = parts.view.subscribe(({ nodesChanged, partitions }) => {
@@ -185,6 +188,7 @@ export class Controller {
       return;
     if (liveness.isLeaderGone(decided)) return;
     this.electionsWon.value++;
+    if (!isFirst) this.reelectionsWon.value++;
     writer.propose(partition, decided);
   }
 }

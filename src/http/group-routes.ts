@@ -42,7 +42,7 @@ const lag = z.object({
 });
 const groupLag = group.extend({
   partitions: z.array(
-    z.object({ ...place, committedOffset: z.int(), endOffset: z.int().nullable(), lag: lag.nullable() }),
+    z.object({ ...place, committedOffset: z.int().nullable(), endOffset: z.int().nullable(), lag: lag.nullable() }),
   ),
   total: lag,
 });

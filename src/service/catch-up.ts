@@ -16,6 +16,14 @@ const SPAN_MS_MAX = 600_000;
 export class Trend {
   private older: Sighting | undefined;
   private newer: Sighting | undefined;
+  private firstEndOffset: number | undefined;
+
+  /** A member that has not committed may have begun at the end. So it is known to be behind only once more has come. */
+  seeUncommitted(endOffset: number, lagRecords: number): CatchUp {
+    this.firstEndOffset ??= endOffset;
+    if (lagRecords === 0) return 0;
+    return endOffset > this.firstEndOffset ? 'never' : null;
+  }
 
   /** When the backlog will be gone, if producers and the group keep their rates. */
   see(now: Sighting, lagRecords: number): CatchUp {

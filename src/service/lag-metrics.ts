@@ -10,7 +10,7 @@ import { isCanaryTenant } from '../tenancy/principal.js';
 import type { GroupRouter } from './group-router.js';
 import { type GroupLag, type Lag, type LagService, type PartitionLag } from './lag.js';
 
-/** Committed offsets that one scrape measures from. */
+/** Pairs of a group and a partition that one scrape measures. */
 const OFFSETS_MAX = 250_000;
 const READ_MS_MAX = 200;
 
@@ -102,7 +102,7 @@ export function exportLagMetrics(
   partitions.gauge(
     'quorate_group_partition_committed_offset',
     'The offset that the group has committed.',
-    ({ of }) => of.committedOffset,
+    ({ of }) => of.committedOffset ?? undefined,
   );
   partitions.gauge(
     'quorate_group_partition_lag_records',
@@ -140,8 +140,10 @@ export function exportLagMetrics(
   );
 }
 
-function offsetCountOf({ offsets }: GroupStanding): number {
-  let count = 0;
-  for (const { size } of offsets.values()) count += size;
-  return count;
+function offsetCountOf({ offsets, holdings }: GroupStanding): number {
+  let [committedCount, heldCount] = [0, 0];
+  for (const { size } of offsets.values()) committedCount += size;
+  for (const [, { size }] of holdings()) heldCount += size;
+  // They are mostly the same partitions.
+  return Math.max(committedCount, heldCount);
 }

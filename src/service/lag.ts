@@ -4,6 +4,7 @@ import { Refusal } from '../control/refusal.js';
 import type { ClusterView, PartitionInfo } from '../control/view.js';
 import type { GroupStanding } from '../coordinator/groups/describe.js';
 import type { GroupKey } from '../coordinator/groups/records.js';
+import { findTopic } from '../coordinator/groups/topics.js';
 import { type Backlog, type BacklogParts, type BacklogQuery, Backlogs } from '../partition/backlogs.js';
 import { Slices } from '../platform/slices.js';
 import type { PeerCalls, Procedure } from '../replication/calls.js';
@@ -28,14 +29,18 @@ export interface Lag {
   readonly catchUpSeconds: CatchUp;
   /** Offsets that retention or a deletion removed before the group had committed past them. */
   readonly missedRecords: number;
-  /** There was no time to read the log, so the records may be fewer, the age greater, and the bytes either. */
+  /**
+   * There was no time to read the log, so the records may be fewer, the age greater, and the bytes either. Or nothing is
+   * committed, and the member may have begun anywhere.
+   */
   readonly isEstimate: boolean;
 }
 
 export interface PartitionLag {
   readonly topic: string;
   readonly partition: number;
-  readonly committedOffset: number;
+  /** Null if a member holds the partition, and has yet to commit. Its lag is then all that the partition has. */
+  readonly committedOffset: number | null;
   /** These two are null while the partition's leader does not answer. */
   readonly endOffset: number | null;
   readonly lag: Lag | null;
@@ -45,7 +50,7 @@ export interface GroupLag {
   readonly groupId: string;
   readonly state: GroupStanding['state'];
   readonly memberCount: number;
-  /** Those in which the group has committed an offset. */
+  /** Those in which the group has committed an offset, or that a member holds. */
   readonly partitions: readonly PartitionLag[];
   /** Over the partitions that have a `lag`: sums of the amounts, and the greatest of the times. */
   readonly total: Lag;
@@ -61,7 +66,7 @@ export interface LagParts extends BacklogParts {
 
 interface Place {
   readonly info: PartitionInfo;
-  readonly committedOffset: number;
+  readonly committedOffset: number | null;
   backlog: Backlog | null;
 }
 
@@ -121,23 +126,30 @@ export class LagService {
     return typeof group === 'number' ? group : (await this.measure([group], COMMAND_READ_MS_MAX))[0]!;
   }
 
-  private placesOf({ key, offsets }: GroupStanding): Place[] {
-    const places: Place[] = [];
+  private placesOf({ key, offsets, holdings }: GroupStanding): Place[] {
+    const places = new Map<PartitionInfo, Place>();
     for (const [topicId, stored] of offsets) {
       const topic = this.parts.view.topicById(key.tenant, topicId);
       for (const [index, { offset }] of stored) {
         const info = topic?.partitions[index];
         // Committing -1 is how some clients say that they have no position.
-        if (info !== undefined && offset >= 0) places.push({ info, committedOffset: offset, backlog: null });
+        if (info !== undefined && offset >= 0) places.set(info, { info, committedOffset: offset, backlog: null });
       }
     }
-    return places;
+    for (const [ref, indexes] of holdings()) {
+      const topic = findTopic(this.parts.view, key.tenant, ref);
+      for (const index of indexes.keys()) {
+        const info = topic?.partitions[index];
+        if (info !== undefined && !places.has(info)) places.set(info, { info, committedOffset: null, backlog: null });
+      }
+    }
+    return [...places.values()];
   }
 
   private async fill(nodeId: number, all: readonly Place[], allReadMsMax: number): Promise<void> {
     for (let from = 0; from < all.length; from += PLACES_PER_CALL) {
       const page = all.slice(from, from + PLACES_PER_CALL);
-      const places = page.map(({ info, committedOffset }) => [info.logId, committedOffset] as const);
+      const places = page.map(({ info, committedOffset }) => [info.logId, committedOffset ?? 0] as const);
       const readMsMax = (allReadMsMax * page.length) / all.length;
       const backlogs = await this.askLeader(nodeId, { places, readMsMax }, readMsMax + LEADER_TIMEOUT_MS);
       if (backlogs === undefined) return;
@@ -156,10 +168,14 @@ export class LagService {
       const trend = known?.get(info.logId) ?? new Trend();
       trends.set(info.logId, trend);
       if (backlog === null) return { topic, partition: info.index, committedOffset, endOffset: null, lag: null };
-      const [startOffset, endOffset, records, bytes, timestampMs, isEstimate] = backlog;
+      const [startOffset, endOffset, records, bytes, timestampMs, isUnread] = backlog;
+      const isEstimate = isUnread || (committedOffset === null && records > 0);
       const ageSeconds = records === 0 ? 0 : timestampMs < 0 ? null : Math.max(0, wallMs - timestampMs) / 1000;
-      const catchUpSeconds = trend.see({ atMs, committedOffset, endOffset }, records);
-      const missedRecords = Math.max(0, startOffset - committedOffset);
+      const catchUpSeconds =
+        committedOffset === null
+          ? trend.seeUncommitted(endOffset, records)
+          : trend.see({ atMs, committedOffset, endOffset }, records);
+      const missedRecords = Math.max(0, startOffset - (committedOffset ?? startOffset));
       const lag = { records, bytes, ageSeconds, catchUpSeconds, missedRecords, isEstimate };
       return { topic, partition: info.index, committedOffset, endOffset, lag };
     });
@@ -171,15 +187,18 @@ function totalOf(partitions: readonly PartitionLag[]): Lag {
   let [records, bytes, missedRecords, isEstimate] = [0, 0, 0, false];
   let oldestSeconds = -1;
   let catchUpSeconds: CatchUp = 0;
-  for (const { lag } of partitions) {
+  for (const { committedOffset, lag } of partitions) {
     if (lag === null) continue;
     records += lag.records;
     bytes += lag.bytes;
     missedRecords += lag.missedRecords;
     isEstimate ||= lag.isEstimate;
     if (lag.records > 0) oldestSeconds = Math.max(oldestSeconds, lag.ageSeconds ?? -1);
-    catchUpSeconds = slower(catchUpSeconds, lag.catchUpSeconds);
+    // A partition that may have nothing to read must not hide a slow one.
+    if (committedOffset !== null || lag.catchUpSeconds !== null)
+      catchUpSeconds = slower(catchUpSeconds, lag.catchUpSeconds);
   }
+  if (catchUpSeconds === 0 && records > 0) catchUpSeconds = null;
   const ageSeconds = records === 0 ? 0 : oldestSeconds < 0 ? null : oldestSeconds;
   return { records, bytes, ageSeconds, catchUpSeconds, missedRecords, isEstimate };
 }

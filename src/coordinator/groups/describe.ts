@@ -3,6 +3,7 @@ import { ErrorCode } from '../../../wire/errors.js';
 import type { AnyGroup } from './any-group.js';
 import { Group } from './group.js';
 import type { MemberIdentity } from './messages.js';
+import type { Holdings } from './ownership.js';
 import type { GroupKey, GroupState, StoredOffset } from './records.js';
 
 export interface MemberDescription extends MemberIdentity {
@@ -39,6 +40,8 @@ export interface GroupStanding {
   readonly memberCount: number;
   /** By topic id, then by partition. Later commits show in it. */
   readonly offsets: ReadonlyMap<string, ReadonlyMap<number, StoredOffset>>;
+  /** The partitions that its members hold at the time of the call. */
+  readonly holdings: () => Iterable<Holdings>;
 }
 
 export function describeRefusal(errorCode: ErrorCode, groupId: string): GroupDescription {

@@ -44,6 +44,7 @@ import {
 } from './messages.js';
 import { admitCommit } from './offset-commit.js';
 import { fetchOffsets, type FetchReply, type TopicQuery } from './offset-fetch.js';
+import { holdingsOf } from './ownership.js';
 import type { OffsetRecord } from './pending-offsets.js';
 import type { GroupKey, GroupRecord } from './records.js';
 import { admitsReset, fenceMembers, type ResetReply } from './reset.js';
@@ -273,7 +274,13 @@ export class GroupMachine implements StateMachine<GroupRecord> {
     const group = this.groups.get(key);
     if (group === undefined) return undefined;
     const offsets = this.store.get(key)?.offsets ?? new Map();
-    return { key: group.key, state: group.state, memberCount: group.members.size, offsets };
+    return {
+      key: group.key,
+      state: group.state,
+      memberCount: group.members.size,
+      offsets,
+      holdings: () => holdingsOf(group),
+    };
   }
 
   /** Of every tenant. There are none while the log is being loaded. */

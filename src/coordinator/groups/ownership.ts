@@ -6,12 +6,19 @@ import type { AnyGroup } from './any-group.js';
 import { ConsumerGroup } from './consumer/group.js';
 import { admitConsumerCommit } from './consumer/offset-access.js';
 import { includes } from './consumer/partitions.js';
+import type { TopicRef } from './topics.js';
 
 export interface OwnerClaim {
   readonly memberId: string;
   /** Many Kafka clients do not tell it to their users. */
   readonly generation?: number | undefined;
 }
+
+/** One member's partitions of one topic. */
+export type Holdings = readonly [topic: TopicRef, indexes: { readonly size: number; keys(): Iterable<number> }];
+
+/** Holds all the partitions of the largest topic. A scrape does not decode larger assignments. */
+const LISTED_ASSIGNMENT_BYTES_MAX = 128 * 1024;
 
 const parsedAssignments = new WeakMap<Buffer, Map<string, Set<number>>>();
 
@@ -39,6 +46,18 @@ export function standingOf(
   if (group === undefined || member === undefined) return ErrorCode.UnknownMemberId;
   if (generation !== undefined && generation !== group.generationId) return ErrorCode.IllegalGeneration;
   return assignedIn(member.assignment).get(name)?.has(partitionIndex) ? 'owner' : 'member';
+}
+
+/** What the members have been assigned. A classic leader can name anything, and the same partition twice. */
+export function* holdingsOf(group: AnyGroup): Iterable<Holdings> {
+  if (group instanceof ConsumerGroup) {
+    for (const { holding } of group.members)
+      for (const [topicId, grants] of holding.assigned) yield [{ topicId }, grants];
+  } else if (group.protocolType === 'consumer') {
+    for (const { assignment } of group.members)
+      if (assignment.length <= LISTED_ASSIGNMENT_BYTES_MAX)
+        for (const [name, indexes] of assignedIn(assignment)) yield [{ name }, indexes];
+  }
 }
 
 function assignedIn(assignment: Buffer): Map<string, Set<number>> {
