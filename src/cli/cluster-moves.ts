@@ -15,6 +15,11 @@ import { examples, remote } from './remote.js';
 /** A node that has just started, or a majority that is being elected, makes a drain look stuck for a moment. */
 const STUCK_POLLS_MAX = 20;
 
+const REPLICATE_HELP = `
+This is the last step of growing a single node, whose topics all have one
+replica. So it also raises topics that were created with fewer on purpose.
+To raise one topic, use "quorate topic alter NAME --replicas 3".`;
+
 interface WaitOptions {
   /** False after --no-wait. */
   readonly wait: boolean;
@@ -85,7 +90,8 @@ export function addMoveCommands(group: Command): void {
       group.command('replicate').description('add replicas to every partition that has too few, internal ones too'),
     )
       .option('--replicas <count>', 'how many each should have', parsed(integer(1, 255), '--replicas'), 3)
-      .option('--dry-run', 'count the partitions, and change nothing'),
+      .option('--dry-run', 'count the partitions, and change nothing')
+      .addHelpText('after', REPLICATE_HELP),
     async (api, _: [], options: WaitOptions & { replicas: number }) => {
       const { replicas, dryRun = false } = options;
       const { partitions } = await api.call<{ partitions: number }>('POST', '/v1/cluster/replicate', {

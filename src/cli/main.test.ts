@@ -47,8 +47,21 @@ test.each([
   ['start --set num.partitions', '--set needs KEY=VALUE, as in --set num.partitions=6'],
   ['start --zone a --set broker.rack=b', 'broker.rack is given both by --set and by its own flag'],
   ['start --lisen a:1', "unknown option '--lisen' (Did you mean --listen?)"],
-  ["user create ann --pass=it's=secret", "unknown option '--pass'"],
-  ['user create ann -psecret', "unknown option '-p'"],
 ])('%s exits with 2 and one line', (line, message) => {
   expect(quorate(...line.split(' '))).toEqual({ status: 2, stdout: '', stderr: `quorate: ${message}\n` });
+});
+
+test.each([
+  ["user create ann --pass=it's=secret", /^unknown option '--pass'; there are .*--password-stdin/],
+  ['user create ann -psecret', /^unknown option '-p'; there are /],
+  ['topic create orders --replication-factor 3', /; there are .*--replicas <count>/],
+  ['--url http://a topic list', /; flags go after the whole command/],
+  ['group describe billing', /; there are list, lag, reset/],
+  ['topic produce orders hello', /; produce is to store each line of standard input/],
+  ['topic create orders --config sasl.password=secret', /^--config takes a node's YAML file; .* --set/],
+  ['topic consume orders --from beginning', /allowed: earliest, latest or an offset/],
+])('%s is answered in one line with what would work', (line, pattern) => {
+  const { status, stderr } = quorate(...line.split(' '));
+  expect([status, stderr.split('\n').length, stderr.includes('secret')]).toEqual([2, 2, false]);
+  expect(stderr.replace('quorate: ', '')).toMatch(pattern);
 });

@@ -80,3 +80,9 @@ test.each([
 ])('%s %s is refused', async (flag, value) => {
   await expect(planned(LOAD, flag, value)).rejects.toThrow(`${flag} cannot be "${value}"; allowed: `);
 });
+
+test('placeholders are named as such, until they are given', async () => {
+  expect(await printed(LOAD)).toContain('--broker-rate, --broker-disk: placeholders, not measurements');
+  expect(await printed(`${LOAD} --broker-rate 200MB/s --broker-disk 8TB`)).not.toContain('placeholders');
+  expect(await planned(LOAD, '--broker-disk', '1TB')).toMatchObject({ assumed: ['--broker-rate'] });
+});

@@ -54,6 +54,9 @@ const FLAGS: readonly (readonly [usage: string, help: string, type: ValueType<nu
   ['--headroom <percent>', 'spare capacity', PERCENT, '50%'],
 ];
 
+/** Their defaults are round numbers, which say nothing of anyone's hardware. */
+const UNMEASURED = ['--partition-rate', '--broker-rate', '--broker-disk'];
+
 type Flag = 'rate' | 'recordSize' | 'peak' | 'peakDuration' | 'retention' | 'replicas' | 'catchUp';
 type PlanOptions = Record<Flag | 'partitionRate' | 'brokerRate' | 'brokerDisk' | 'headroom', number> & {
   drainRate?: number;
@@ -76,24 +79,33 @@ export function addPlanCommand(program: Command): void {
       `\nKB, MB, GB and TB are powers of 1000; KiB and so on, of 1024.\n${examples(example)}`,
     ),
     (_: [], options: PlanOptions) =>
-      reportOn({
-        recordsPerSecond: options.rate,
-        recordBytes: options.recordSize,
-        peakFactor: options.peak,
-        peakSeconds: options.peakDuration / 1000,
-        retentionSeconds: options.retention / 1000,
-        replicas: options.replicas,
-        catchUp:
-          options.drainRate === undefined ? { seconds: options.catchUp / 1000 } : { bytesPerSecond: options.drainRate },
-        partitionBytesPerSecond: options.partitionRate,
-        brokerBytesPerSecond: options.brokerRate,
-        brokerDiskBytes: options.brokerDisk,
-        headroomPercent: options.headroom,
-      }),
+      reportOn(
+        UNMEASURED.filter((flag) => isDefault(command, flag)),
+        {
+          recordsPerSecond: options.rate,
+          recordBytes: options.recordSize,
+          peakFactor: options.peak,
+          peakSeconds: options.peakDuration / 1000,
+          retentionSeconds: options.retention / 1000,
+          replicas: options.replicas,
+          catchUp:
+            options.drainRate === undefined
+              ? { seconds: options.catchUp / 1000 }
+              : { bytesPerSecond: options.drainRate },
+          partitionBytesPerSecond: options.partitionRate,
+          brokerBytesPerSecond: options.brokerRate,
+          brokerDiskBytes: options.brokerDisk,
+          headroomPercent: options.headroom,
+        },
+      ),
   );
 }
 
-function reportOn(load: Workload): Report {
+function isDefault(command: Command, flag: string): boolean {
+  return command.getOptionValueSource(command.options.find(({ long }) => long === flag)!.attributeName()) === 'default';
+}
+
+function reportOn(assumed: readonly string[], load: Workload): Report {
   const plan = planCapacity(load);
   const { catchUpSeconds } = plan;
   const headroom = `${load.headroomPercent}% headroom`;
@@ -108,9 +120,10 @@ function reportOn(load: Workload): Report {
     'catch-up': `${catchUpSeconds === null ? 'never' : timeText(catchUpSeconds)} at ${rateText(plan.drainBytesPerSecond)}`,
     partitions: `${plan.partitions} at ${rateText(load.partitionBytesPerSecond)} each, and ${plan.partitionsWithHeadroom} with ${headroom}`,
     brokers: `${plan.brokers} (${plan.brokersForThroughput} for writes at ${rateText(load.brokerBytesPerSecond)} each, ${plan.brokersForDisk} for disk at ${sizeText(load.brokerDiskBytes)} each)`,
+    ...(assumed.length > 0 && { assumed: `${assumed.join(', ')}: placeholders, not measurements; give your own` }),
     ...(outlivesRetention && { warning: 'the backlog is more than retention keeps at the ordinary rate' }),
   });
-  return { json: { ...plan, workload: load }, lines };
+  return { json: { ...plan, workload: load, assumed }, lines };
 }
 
 function decimal(allowed: string, read: (text: string) => number, min: number, max: number): ValueType<number> {

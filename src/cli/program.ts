@@ -8,12 +8,12 @@ import { addAclCommands } from './acl.js';
 import { collect, splitAssignment } from './arguments.js';
 import { addClusterCommands } from './cluster.js';
 import { addGroupCommands } from './group.js';
-import { printable } from './output.js';
 import { addPlanCommand } from './plan.js';
 import { addDlqCommands } from './dlq.js';
 import { addQuotaCommands } from './quota.js';
 import { addTenantCommands } from './tenant.js';
 import { addTopicCommands } from './topic.js';
+import { explainUsageErrors } from './usage-errors.js';
 import { addUserCommands } from './user.js';
 
 export interface StartArguments {
@@ -61,11 +61,7 @@ Exit status: 0 after a clean stop, 1 after a failure, 2 for a bad flag or settin
 
 /** Usage errors, help and the version end parsing with a CommanderError instead of an exit. */
 export function createProgram(start: (startArguments: StartArguments) => Promise<void>): Command {
-  const program = new Command('quorate')
-    .description(manifest.description)
-    .version(manifest.version)
-    .configureOutput({ outputError: (text, write) => write(usageError(text)) })
-    .exitOverride();
+  const program = new Command('quorate').description(manifest.description).version(manifest.version).exitOverride();
 
   const command = program
     .command('start')
@@ -98,14 +94,6 @@ export function createProgram(start: (startArguments: StartArguments) => Promise
   addAclCommands(program);
   addQuotaCommands(program);
   addDlqCommands(program);
+  explainUsageErrors(program);
   return program;
-}
-
-function usageError(commanderText: string): string {
-  const text = commanderText
-    .trim()
-    .replace(/^error: /, '')
-    // What is joined to an unknown flag may be a secret, as in --password=X or -pX.
-    .replace(/^(unknown option '(?:--[^=']*(?==)|-[^-'])).*'/s, "$1'");
-  return `quorate: ${printable(text.replaceAll('\n', ' '))}\n`;
 }

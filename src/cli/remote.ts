@@ -1,7 +1,9 @@
 // The frame of every command but `start`: shared flags, and output for people or for scripts.
+import { existsSync } from 'node:fs';
 import type { Command } from 'commander';
 import { formatAddress } from '../config/address.js';
 import { SCHEMA } from '../config/schema.js';
+import { SettingError } from '../config/setting-error.js';
 import { DEFAULT_TENANT } from '../tenancy/principal.js';
 import { AdminClient, type ClientOptions } from './admin-client.js';
 import { printLines } from './output.js';
@@ -57,8 +59,14 @@ export function withClientFlags(command: Command): Command {
   return command
     .option('--url <url>', `any node's HTTP address (default: ${url})`)
     .option('--data-dir <dir>', `where admin.token is (default: ${SCHEMA['data.dir'].fallback})`)
-    .option('--config <file>', "take those two, and the token, from a node's YAML file")
+    .option('--config <file>', "take those two, and the token, from a node's YAML file", configPath)
     .addHelpText('after', TOKEN_HELP);
+}
+
+/** Kafka's tools take a topic's configs under this flag. */
+function configPath(text: string): string {
+  if (!text.includes('=') || existsSync(text)) return text;
+  throw new SettingError("--config takes a node's YAML file; give a topic's config with --set KEY=VALUE");
 }
 
 export interface TenantOptions {

@@ -1,10 +1,9 @@
 import type { Command } from 'commander';
-import { integer, LONG_MAX } from '../config/quantities.js';
 import { SettingError } from '../config/setting-error.js';
 import { download, type PayloadLink, persist } from '../kafkajs/payloads-transfer.js';
 import type { TopicReadReply } from '../service/topic-reads.js';
 import { AdminClient, type ClientOptions, path } from './admin-client.js';
-import { COUNT, ID, parsed } from './arguments.js';
+import { COUNT, ID, parsed, parsePosition } from './arguments.js';
 import { print, printable } from './output.js';
 import { examples, inTenant, tenantCommand, type TenantOptions, withClientFlags } from './remote.js';
 
@@ -31,8 +30,7 @@ interface Message {
 }
 
 export function addConsumeCommand(group: Command): void {
-  const parseStart = (text: string) =>
-    text === 'earliest' || text === 'latest' ? text : parsed(integer(0, LONG_MAX), '--from')(text);
+  const parseStart = (text: string) => parsePosition(text, '--from');
   const command = tenantCommand(group, 'consume <name>', "print a topic's records, without a group")
     .option('--from <start>', 'earliest, latest, or with --partition an offset', parseStart, 'earliest')
     .option('--partition <index>', 'read only this partition', parsed(ID, '--partition'))

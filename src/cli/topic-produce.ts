@@ -19,7 +19,7 @@ interface ProduceOptions extends TenantOptions {
 }
 
 export function addProduceCommand(group: Command): void {
-  const command = tenantCommand(group, 'produce <name>', 'store each line of the input as a record')
+  const command = tenantCommand(group, 'produce <name>', 'store each line of standard input as a record')
     .option('--key <text>', 'give every record this key')
     .option('--key-separator <text>', 'take what comes before this in each line as its key')
     .option('--header <name=value>', 'give every record this header; repeatable', collect)
