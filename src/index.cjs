@@ -3,6 +3,9 @@
 'use strict';
 const { runInThisContext } = require('node:vm');
 
+if (!process.features.require_module)
+  throw new Error(`require('quorate') needs Node.js 20.19 or 22.12; on ${process.version}, use import('quorate')`);
+
 const { createRequire } = runInThisContext('process').getBuiltinModule('node:module');
 
 module.exports = { ...createRequire(__filename)('./index.js') };
