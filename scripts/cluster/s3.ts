@@ -102,6 +102,7 @@ export class S3Server extends Server {
       `-ip=${LOOPBACK}`,
       `-ip.bind=${LOOPBACK}`,
       '-master.telemetry=false',
+      ...(process.env.XF?.split(' ') ?? []),
       '-volume.max=32',
       '-volume.minFreeSpace=0',
       '-s3',

@@ -1,5 +1,6 @@
 // What must hold of tiered partitions and of the object store.
 import type { PartitionInfo } from '../../src/control/view.js';
+import { isMarkKey } from '../../src/objects/marked-store.js';
 import type { Partition } from '../../src/partition/partition.js';
 import { batchBaseOffset, batchEndOffset, batchSizeBytes } from '../../wire/batch.js';
 import { splitBatches } from '../../wire/records.js';
@@ -61,7 +62,7 @@ function findStray(cluster: Cluster, tiered: readonly PartitionInfo[]): string |
   }
   const { objects } = cluster.objects;
   const dangling = [...listed].find((key) => !objects.has(key));
-  const orphan = [...objects.keys()].find((key) => !listed.has(key));
+  const orphan = [...objects.keys()].find((key) => !listed.has(key) && !isMarkKey(key));
   return (dangling && `${dangling} is listed, and not stored`) ?? (orphan && `${orphan} is stored, and not listed`);
 }
 

@@ -1,3 +1,5 @@
+import { agreeOnMark, MARK_OWNER } from '../coordinator/objects/mark-rule.js';
+import { withMark } from '../objects/marked-store.js';
 import { ObjectMetrics } from '../objects/object-metrics.js';
 import type { ObjectStore } from '../objects/store.js';
 import { ObjectCatalog, type ObjectCatalogParts } from '../service/object-catalog.js';
@@ -14,9 +16,13 @@ export interface Objects {
 }
 
 /** The catalog of objects, and its collector. */
-export function wireObjects(parts: NodeParts & ObjectCatalogParts): Objects {
-  const { objectStore: store, settings, metrics, clock, teardown } = parts;
+export function wireObjects(parts: NodeParts & ObjectCatalogParts, clusterId: string): Objects {
+  const { objectStore, settings, metrics, clock, teardown } = parts;
   const catalog = new ObjectCatalog(parts);
+  const askForMark = catalog.define('mark', agreeOnMark);
+  const agree = (proposal: string | null) => askForMark(MARK_OWNER, proposal);
+  const mayMark = settings['object.store.url'] !== undefined;
+  const store = objectStore && withMark(objectStore, { clusterId, agree, mayMark, clock, random: parts.random });
   const objectMetrics = new ObjectMetrics(parts);
   teardown.add(() => store?.close());
   teardown.add(() => catalog.runtime.close());

@@ -104,7 +104,7 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     partitionOf: (logId) => partitions.byLogId.get(logId),
   });
   teardown.add(() => transactions.runtime.close());
-  const objects = wireObjects({ ...shared, calls: cluster.calls, topics });
+  const objects = wireObjects({ ...shared, calls: cluster.calls, topics }, foundation.identity.clusterId);
   const partitions: PartitionSet = new PartitionSet({
     ...shared,
     replicas,

@@ -219,7 +219,8 @@ class FetchOperation implements Contender {
     pacer?.settle(0);
     for (const read of this.reads) read.watch(read.partition);
     this.set.onChange = (newBytes) => this.changed(newBytes);
-    this.timer = clock.after(remainingMs, () => {
+    // Nothing announces that the store is back, or that the cache has room.
+    this.timer = clock.after(awaitsStore ? Math.min(remainingMs, STORE_WAIT_MS) : remainingMs, () => {
       this.stopWaiting();
       this.attempt();
     });

@@ -1,5 +1,6 @@
 // At the end of a run: nothing refers to an object that is gone, and nothing is stored that the catalog does not need.
 import { waitFor } from '../../../scripts/cluster/index.js';
+import { isMarkKey } from '../../../src/objects/marked-store.js';
 import { scrape } from '../../support/metrics.js';
 import { SpecialTime } from '../../support/requests.js';
 import { total } from '../rig/inspect.js';
@@ -28,6 +29,7 @@ export async function checkObjects({ nodes, objects, archive, gallery }: Stage):
       samples.reduce((all, each) => all + total(each, name, labels), 0);
     let [count, bytes, payloadCount] = [0, 0, 0];
     for await (const { key, sizeBytes } of objects.store.list('')) {
+      if (isMarkKey(key)) continue;
       [count, bytes] = [count + 1, bytes + sizeBytes];
       if (key.endsWith('.payload')) payloadCount++;
     }

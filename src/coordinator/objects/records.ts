@@ -37,6 +37,8 @@ export interface Fence {
   readonly reading: number;
   /** Of the remote segments. */
   readonly compaction?: CompactionProgress;
+  /** Only on the shelf of `MARK_OWNER`. */
+  readonly markKey?: string;
 }
 
 export type CatalogRecord =

@@ -1,6 +1,6 @@
 import type { Settings } from '../../config/settings.js';
 import type { ObjectMetrics } from '../../objects/object-metrics.js';
-import { objectKey, type ObjectStore, ObjectStoreError, readWhole } from '../../objects/store.js';
+import { objectKey, type ObjectStore, ObjectStoreError } from '../../objects/store.js';
 import { bufferPool } from '../../platform/buffer-pool.js';
 import type { Clock } from '../../platform/clock.js';
 import type { Random } from '../../platform/random.js';
@@ -199,8 +199,6 @@ export class Tier {
       if (endOffset <= state.startOffset || baseOffset >= offset) continue;
       if ((await this.lookUp(key)) === sizeBytes) continue;
       this.source.readFailed(key, new ObjectStoreError('missing', `the object ${key} is gone, or has changed`));
-      // A bucket that is gone answers in the same way, and must not cost the objects that follow.
-      await this.reachStore();
       const cutOffset = Math.max(baseOffset, state.startOffset);
       while (await this.cut(cutOffset));
       return;
@@ -291,18 +289,9 @@ export class Tier {
     if (!(await this.leader.confirm())) throw new InterruptedError();
   }
 
-  /** Asks for an object that never exists. A reply to GET, unlike one to HEAD, tells that from a missing bucket. */
+  /** Asks for an object that never exists, which only the cluster's own store may call absent. */
   private async reachStore(): Promise<void> {
-    const key = `${this.parts.clusterId}/probe`;
-    try {
-      await readWhole(this.parts.store.get(key));
-    } catch (error) {
-      if (!(error instanceof ObjectStoreError)) throw error;
-      if (error.reason !== 'missing') {
-        this.source.readFailed(key, error);
-        throw error;
-      }
-    }
+    await this.lookUp(`${this.parts.clusterId}/probe`);
     this.doubtsStore = false;
   }
 
