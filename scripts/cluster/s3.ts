@@ -74,9 +74,7 @@ export class S3Server extends Server {
       const limit = { abortSignal: AbortSignal.timeout(40_000) };
       // It fails once the bucket exists.
       await client.send(new CreateBucketCommand({ Bucket: BUCKET }), limit).catch(() => {});
-      // SeaweedFS takes one write at once, and then none until it has run for 15 s.
-      for (const Body of [randomBytes(8192), randomBytes(8192)])
-        await client.send(new PutObjectCommand({ ...object, Body }), limit);
+      await client.send(new PutObjectCommand({ ...object, Body: randomBytes(8192) }), limit);
       await client.send(new DeleteObjectCommand(object), limit);
       return true;
     });
@@ -102,7 +100,8 @@ export class S3Server extends Server {
       `-ip=${LOOPBACK}`,
       `-ip.bind=${LOOPBACK}`,
       '-master.telemetry=false',
-      ...(process.env.XF?.split(' ') ?? []),
+      // Otherwise a lone master waits half a minute for an election.
+      '-master.peers=none',
       '-volume.max=32',
       '-volume.minFreeSpace=0',
       '-s3',
@@ -133,9 +132,6 @@ export async function startS3(): Promise<S3Server> {
 
 /** SeaweedFS makes these in /tmp whatever its flags say, and leaves them when it is killed. */
 function removeSockets(firstPort: number): void {
-  for (const [at, part] of PARTS.entries()) {
-    const port = firstPort + 2 * at;
-    for (const name of [`${part}-${port}`, `${part}-grpc-${port + 1}`])
-      rmSync(`/tmp/seaweedfs-${name}.sock`, { force: true });
-  }
+  for (const [at, part] of PARTS.entries())
+    rmSync(`/tmp/seaweedfs-${part}-${firstPort + 2 * at}.sock`, { force: true });
 }
