@@ -2,7 +2,7 @@ import { ObjectStoreError } from '../../objects/store.js';
 import { bufferPool } from '../../platform/buffer-pool.js';
 import type { Clock } from '../../platform/clock.js';
 import type { Block, RemoteIndex, RemoteSegment } from './remote-segment.js';
-import { fetchBlocks, fetchIndex, type SegmentStore } from './transfers.js';
+import { fetchBlocks, fetchIndex, fetchWhole, type SegmentSource, type SegmentStore } from './transfers.js';
 
 /** A block that its reader has not finished with is kept for this long after the last look. */
 const CLAIM_MS = 5000;
@@ -81,16 +81,39 @@ export class BlockCache {
   index(source: SegmentStore, segment: RemoteSegment, urgency: Urgency): Slot<RemoteIndex> | undefined {
     const known = this.find<RemoteIndex>(segment.key);
     if (known !== undefined) return known;
-    const sizeBytes = INDEX_GROWTH * (segment.sizeBytes - segment.dataBytes);
-    // Otherwise the indexes of many waiting consumers could leave no room for any of their blocks.
-    const isInShare = (): boolean => this.indexBytes === 0 || this.indexBytes + sizeBytes <= this.bytesMax / 4;
-    if (!this.displace(source.tenant, sizeBytes, urgency, isInShare, isIndex)) return undefined;
-    if (!this.makeRoom(source.tenant, sizeBytes, urgency)) return undefined;
-    const slot = this.add<RemoteIndex>(segment.key, source.tenant, sizeBytes);
+    const slot = this.addIndex(source.tenant, segment, 0, urgency);
+    if (slot === undefined) return undefined;
     fetchIndex(source, segment).then(
       (index) => this.fill(slot, index),
       (error: unknown) => this.refuse(slot, error),
     );
+    return slot;
+  }
+
+  /** As `index` for reading ahead, but an object that is new to the cache comes with all its blocks, in one request. */
+  whole(source: SegmentStore, segment: RemoteSegment): Slot<RemoteIndex> | undefined {
+    const { key, dataBytes } = segment;
+    const known = this.find<RemoteIndex>(key);
+    if (known !== undefined) return known;
+    const slot = this.addIndex(source.tenant, segment, dataBytes, 'ahead');
+    if (slot === undefined) return undefined;
+    const reserve = (bytes: number): void => this.account(`${key}#`, source.tenant, bytes);
+    const fillAll = async (): Promise<void> => {
+      let copy: SegmentSource;
+      let index: RemoteIndex;
+      reserve(dataBytes);
+      try {
+        copy = await fetchWhole(source, segment);
+        index = await fetchIndex(copy, segment);
+      } finally {
+        reserve(-dataBytes);
+      }
+      // Blocks can outlast their index.
+      if (index.blocks.every((block) => this.block(key, block) === undefined))
+        this.load(copy, key, index.blocks, 'ahead');
+      this.fill(slot, index);
+    };
+    fillAll().catch((error: unknown) => this.refuse(slot, error));
     return slot;
   }
 
@@ -99,7 +122,7 @@ export class BlockCache {
   }
 
   /** For consecutive blocks of which none is held. Returns false if there is no room for now. */
-  load(source: SegmentStore, key: string, blocks: readonly Block[], urgency: Urgency): boolean {
+  load(source: SegmentSource, key: string, blocks: readonly Block[], urgency: Urgency): boolean {
     const totalBytes = blocks.reduce((sum, { sizeBytes }) => sum + sizeBytes, 0);
     if (!this.makeRoom(source.tenant, totalBytes, urgency)) return false;
     const slots = blocks.map((block) => this.add<Buffer>(`${key}#${block.position}`, source.tenant, block.sizeBytes));
@@ -118,6 +141,19 @@ export class BlockCache {
       for (const [at, slot] of slots.entries()) this.refuse(slot, at === 0 ? error : untried);
     });
     return true;
+  }
+
+  private addIndex(
+    tenant: string,
+    segment: RemoteSegment,
+    moreBytes: number,
+    urgency: Urgency,
+  ): Slot<RemoteIndex> | undefined {
+    const sizeBytes = INDEX_GROWTH * (segment.sizeBytes - segment.dataBytes);
+    // Otherwise the indexes of many waiting consumers could leave no room for any of their blocks.
+    const isInShare = (): boolean => this.indexBytes === 0 || this.indexBytes + sizeBytes <= this.bytesMax / 4;
+    if (!this.displace(tenant, sizeBytes, urgency, isInShare, isIndex)) return undefined;
+    return this.makeRoom(tenant, sizeBytes + moreBytes, urgency) ? this.add(segment.key, tenant, sizeBytes) : undefined;
   }
 
   private find<Value>(name: string): Slot<Value> | undefined {
@@ -158,7 +194,11 @@ export class BlockCache {
   private makeRoom(tenant: string, sizeBytes: number, urgency: Urgency): boolean {
     // A batch that is too large for the budget is let in once half of that is free.
     const neededBytes = urgency === 'ahead' ? sizeBytes : Math.min(sizeBytes, this.bytesMax / 2);
-    return this.displace(tenant, sizeBytes, urgency, () => this.heldBytes + neededBytes <= this.bytesMax);
+    const fits = (): boolean => this.heldBytes + neededBytes <= this.bytesMax;
+    // An index that is in use frees next to nothing, and its consumer would stand still until it is back.
+    const isIdle = (name: string, slot: Slot): boolean => !isIndex(name) || this.isStale(slot);
+    if (this.displace(tenant, sizeBytes, 'ahead', fits, isIdle)) return true;
+    return urgency !== 'ahead' && this.displace(tenant, sizeBytes, urgency, fits);
   }
 
   /** Displacing what a consumer is about to take would have many consumers load the same blocks for ever. */
@@ -167,23 +207,26 @@ export class BlockCache {
     sizeBytes: number,
     urgency: Urgency,
     fits: () => boolean,
-    helps = (_name: string): boolean => true,
+    helps = (_name: string, _slot: Slot): boolean => true,
   ): boolean {
-    const nowMs = this.clock.monotonicMs();
     const bytesOf = (holder: string): number => this.bytesByTenant.get(holder) ?? 0;
     const sweep = (mayGo: (slot: Slot) => boolean): boolean => {
       for (const [name, slot] of this.slots) {
         if (fits()) break;
-        if (!slot.isLoading && helps(name) && mayGo(slot)) this.remove(name, slot);
+        if (!slot.isLoading && helps(name, slot) && mayGo(slot)) this.remove(name, slot);
       }
       return fits();
     };
-    if (sweep((slot) => slot.use === 'spent' || nowMs - slot.touchedMs > CLAIM_MS)) return true;
+    if (sweep((slot) => slot.use === 'spent' || this.isStale(slot))) return true;
     if (urgency === 'ahead') return false;
     return (
       sweep((slot) => slot.use === 'ahead') ||
       sweep((slot) => urgency === 'seek' || bytesOf(slot.tenant) - slot.sizeBytes > bytesOf(tenant) + sizeBytes)
     );
+  }
+
+  private isStale({ touchedMs }: Slot): boolean {
+    return this.clock.monotonicMs() - touchedMs > CLAIM_MS;
   }
 
   private remove(name: string, slot: Slot): void {

@@ -117,6 +117,15 @@ test('a replay reads each byte once, in long ranges, and a look at one record re
   expect(looking.log.requests).toHaveLength(2);
 });
 
+test('replays of small objects that fill the cache take about one request for each', async () => {
+  const sizes = Array.from({ length: 40 }, () => [900, 900, 900, 900]);
+  const cache = new BlockCache(64_000, clock);
+  const consumers = Array.from({ length: 8 }, (_, at) => new Consumer(storedLog(`small-${at}`, sizes), cache));
+  for (; !consumers.every(({ isDone }) => isDone); await nextTurn())
+    for (const consumer of consumers) consumer.fetch(BLOCK_BYTES);
+  expect(consumers.flatMap(({ log }) => log.requests).length / 8 / sizes.length).toBeLessThan(1.3);
+});
+
 test('a damaged block is an error, and a hole between segments is a gap', async () => {
   const consumer = new Consumer(storedLog('holed', [[10], [10, 10], [10], [10]]), new BlockCache(64_000, clock));
   consumer.log.objects.get('holed-3')![70]! ^= 1;

@@ -121,7 +121,9 @@ export class RemoteReader {
       at++
     ) {
       const segment = segments[at]!;
-      const blocks = cache.index(source, segment, 'ahead')?.value?.blocks;
+      // Requests are dear, so a small object gets one for its index and its blocks together.
+      const isSmall = segment.sizeBytes <= Math.min(2 * aheadBytes, RUN_BYTES_MAX);
+      const blocks = (isSmall ? cache.whole(source, segment) : cache.index(source, segment, 'ahead'))?.value?.blocks;
       if (blocks === undefined) reachBytes += Math.max(segment.dataBytes, aheadBytes / CURSORS_MAX);
       for (
         let next = at === firstSegment ? firstBlock : 0;

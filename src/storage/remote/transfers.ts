@@ -1,6 +1,6 @@
 // Moving remote segments to and from the store. Nothing is handed on before its checksum has matched.
 import { crc32c } from '../../../wire/crc.js';
-import { type ObjectStore, ObjectStoreError, readWhole } from '../../objects/store.js';
+import { type ByteRange, type ObjectStore, ObjectStoreError, readWhole } from '../../objects/store.js';
 import type { CounterCell } from '../../telemetry/metrics.js';
 import { InterruptedError } from '../compaction/pass.js';
 import { type Block, decodeIndex, type RemoteIndex, type RemoteSegment, type SegmentPlan } from './remote-segment.js';
@@ -13,7 +13,27 @@ export interface SegmentStore {
   readFailed(key: string, error: ObjectStoreError): void;
 }
 
-export async function fetchIndex(source: SegmentStore, segment: RemoteSegment): Promise<RemoteIndex> {
+/** As much of that as reading needs. */
+export type SegmentSource = Omit<SegmentStore, 'store'> & {
+  readonly store: { get(key: string, range: ByteRange): AsyncIterable<Buffer> };
+};
+
+/** Reads an object with one request. The result stands in for the store, and gives its index and blocks from memory. */
+export async function fetchWhole(source: SegmentSource, { key, sizeBytes }: RemoteSegment): Promise<SegmentSource> {
+  const chunks: Buffer[] = [];
+  try {
+    for await (const chunk of source.store.get(key, { start: 0, end: sizeBytes })) chunks.push(chunk);
+  } catch (error) {
+    throw counted(source, key, error);
+  }
+  async function* get(_key: string, { start, end }: ByteRange): AsyncGenerator<Buffer> {
+    for (let at = 0, next = 0; at < end; at += chunks[next++]!.length)
+      if (at + chunks[next]!.length > start) yield chunks[next]!.subarray(Math.max(start - at, 0), end - at);
+  }
+  return { ...source, store: { get } };
+}
+
+export async function fetchIndex(source: SegmentSource, segment: RemoteSegment): Promise<RemoteIndex> {
   try {
     const bytes = await readWhole(source.store.get(segment.key, { start: segment.dataBytes, end: segment.sizeBytes }));
     source.readBytes.value += bytes.length;
@@ -25,7 +45,7 @@ export async function fetchIndex(source: SegmentStore, segment: RemoteSegment): 
 
 /** Reads consecutive blocks with one request, and gives each, in memory of its own, as soon as it has arrived. */
 export async function* fetchBlocks(
-  source: SegmentStore,
+  source: SegmentSource,
   key: string,
   blocks: readonly Block[],
   allocate = (sizeBytes: number): Buffer => Buffer.allocUnsafeSlow(sizeBytes),
@@ -90,7 +110,7 @@ export async function storeSegment(
     throw new ObjectStoreError('damaged', `the object ${key} was read back different from how it was sent`);
 }
 
-function counted(source: SegmentStore, key: string, error: unknown): unknown {
+function counted(source: SegmentSource, key: string, error: unknown): unknown {
   if (error instanceof ObjectStoreError) source.readFailed(key, error);
   return error;
 }
