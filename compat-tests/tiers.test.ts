@@ -1,8 +1,9 @@
 // Tiered topics as clients see them: on three nodes over S3 with faults, and on one node over its own directory.
 import { join } from 'node:path';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { type BrokerNode, removeDir, waitFor } from '../scripts/cluster/index.js';
 import { SLOW_DOWN } from '../scripts/cluster/s3-proxy.js';
+import { CORE_ID_STEP } from '../src/config/cores.js';
 import { DirectoryStore } from '../src/objects/directory-store.js';
 import { ErrorCode } from '../wire/errors.js';
 import { CreateTopics } from '../wire/generated/create-topics.js';
@@ -21,7 +22,8 @@ import { startLibrdkafkaConsumer } from './support/clients/librdkafka.js';
 import { BRISK_CLEANER, EAGER, entryOf, keyedBatch, untilEntriesAre } from './support/compaction.js';
 import { type Deployment, QUICK_GROUPS, STEADY_LEADERS, uniqueName, useDeployment } from './support/deployment.js';
 import { keysIn, useS3 } from './support/object-store.js';
-import { type Probe, succeeded } from './support/probe.js';
+import { Probe, succeeded } from './support/probe.js';
+import { quotasAt, setQuotas } from './support/quotas.js';
 import { batchesIn, fetchFrom, listOffset, SpecialTime, textsIn, type TopicPartition } from './support/requests.js';
 import { committedTextsIn, Transactor } from './support/transactor.js';
 import { createUser, probeAs } from './support/users.js';
@@ -176,6 +178,27 @@ describe('three nodes over S3', () => {
     expect(await probe.readTexts(to)).toEqual(['old', 'new', 'newer']);
   });
 
+  test('real clients wait out an outage where they stand', async () => {
+    const { probe, addresses } = deployment;
+    const to = await remoteTopic(probe, ['old']);
+    const consumers = [];
+    let refusedCount = 0;
+    s3.proxy.fault = ({ key, headers }) => (key.includes(to.topicId) && headers.range && refusedCount++, SLOW_DOWN);
+    await probe.append(to, batchOf(['new']));
+    for (const start of [startLibrdkafkaConsumer, startKafkajs]) {
+      const wantedCount = refusedCount + 4;
+      const consumer = await start({ addresses, topic: to.topic, groupId: uniqueName('patient') });
+      await waitFor('fetches to come back empty', () => refusedCount >= wantedCount);
+      expect(consumer.messages).toEqual([]);
+      consumers.push(consumer);
+    }
+    s3.proxy.heal();
+    for (const consumer of consumers) {
+      await waitFor('both records', () => consumer.messages.length >= 2);
+      expect(consumer.messages.map(({ value }) => String(value))).toEqual(['old', 'new']);
+    }
+  });
+
   test('a damaged read is an error that clients retry, and an upload that reads back wrong is not used', async () => {
     const { probe } = deployment;
     const to = await remoteTopic(probe, ['old']);
@@ -216,6 +239,21 @@ describe('three nodes over S3', () => {
     await untilAllRemote(probe, to);
     expect(lostKey).toBeDefined();
     expect(await probe.readTexts(to)).toEqual(['kept']);
+  });
+
+  test('a store without the mark is refused, and costs no local record', async () => {
+    const { probe } = deployment;
+    const to = await remoteTopic(probe, ['old']);
+    const leader = await leaderNode(deployment, to);
+    const refusals = (kind: string) => metric(leader, `quorate_object_${kind}_failures_total`, { reason: 'denied' });
+    // As a node sees the bucket under a mistyped prefix.
+    s3.proxy.fault = ({ method }) => (method === 'HEAD' ? { status: 404, code: 'NotFound' } : undefined);
+    await probe.append(to, batchOf(['new']));
+    await waitFor('the store to be refused', async () => (await refusals('read')) + (await refusals('write')) > 0);
+    expect((await offsetOf(probe, to, SpecialTime.EarliestLocal)).offset).toBe(1);
+    s3.proxy.heal();
+    await untilAllRemote(probe, to);
+    expect(await probe.readTexts(to)).toEqual(['old', 'new']);
   });
 
   test('deleting a topic or a tenant deletes its objects', async () => {
@@ -282,6 +320,48 @@ describe('one node over its own directory', () => {
     await waitFor('both objects to go', async () => (await keysOf(to.topicId)).length === 0);
   });
 
+  test('a payload that the disks have compacted away stays until the store has too', async () => {
+    const { probe } = deployment;
+    const to = await probe.createTopic(uniqueName('photos'), 1, { ...EAGER, 'remote.storage.enable': 'true' });
+    const { topicId } = await probe.describeTopic(to.topic);
+    const payloadsOf = async (id: string) => (await keysOf(id)).filter((key) => key.endsWith('.payload'));
+    const [stale, kept] = ['a', 'b'].map((key) => `${key}=${key.repeat(2_000_000)}`) as [string, string];
+    for (const text of [stale, kept]) await probe.append(to, keyedBatch([text]));
+    await waitFor('an upload', async () => (await offsetOf(probe, to, SpecialTime.LatestTiered)).offset === 1);
+    succeeded(await configure(probe, to, { 'remote.log.copy.disable': 'true' }));
+    await probe.append(to, keyedBatch(['a=new']));
+    await untilEntriesAre(probe, to, [kept, 'a=new']);
+
+    // The payloads of a plain topic show when reviews and the collector have had their turns.
+    const plain = await probe.createTopic(uniqueName('plain'), 1, EAGER);
+    for (const text of [stale, 'a=new']) await probe.append(plain, keyedBatch([text]));
+    const plainId = (await probe.describeTopic(plain.topic)).topicId;
+    await waitFor('the plain payload to go', async () => (await payloadsOf(plainId)).length === 0);
+    expect(await payloadsOf(topicId)).toHaveLength(2);
+
+    succeeded(await configure(probe, to, { 'remote.log.copy.disable': 'false', 'local.retention.ms': '1' }));
+    await untilAllRemote(probe, to);
+    await waitFor('the stale payload to go', async () => (await payloadsOf(topicId)).length === 1);
+    await untilEntriesAre(probe, to, [kept, 'a=new']);
+  });
+
+  test('records in the store count towards the storage quota', async () => {
+    const { probe } = deployment;
+    const node = deployment.node(0);
+    const usedBytes = async () => (await quotasAt(node)).usage['storage.bytes'] ?? 0;
+    await setQuotas(node, { 'storage.bytes': '1GB' });
+    onTestFinished(() => setQuotas(node, null));
+    const to = await remoteTopic(
+      probe,
+      range(50).map(() => 'x'.repeat(200_000)),
+    );
+    await deployment.node(0).terminate();
+    await deployment.node(0).restart();
+    await waitFor('the remote bytes to be counted', async () => (await usedBytes()) >= 10_000_000);
+    await deleteRecords((await probe.leader(to)).client, to, 50);
+    await waitFor('them to be given back', async () => (await usedBytes()) < 10_000_000);
+  });
+
   test('DeleteRecords and retention reach into the store', async () => {
     const { probe } = deployment;
     const to = await remoteTopic(probe, ['a']);
@@ -325,5 +405,28 @@ describe('one node over its own directory', () => {
     succeeded(await configure(probe, to, { 'remote.storage.enable': 'false', 'remote.log.delete.on.disable': 'true' }));
     await waitFor('the objects to go', async () => (await keysOf(to.topicId)).length === 0);
     expect((await offsetOf(probe, to, SpecialTime.Earliest)).offset).toBe(1);
+  });
+});
+
+describe('two cores over a directory', () => {
+  const deployment = useDeployment(1, { settings: BRISK, args: ['--cores', '2'] });
+
+  test('both tier their partitions, and collect their objects', async () => {
+    const node = deployment.node(0);
+    const addresses = [node.address];
+    addresses[CORE_ID_STEP] = node.address.replace(/\d+$/, (port) => String(Number(port) + 1));
+    const probe = new Probe(addresses);
+    onTestFinished(() => probe.close());
+    const { topic } = await probe.createTopic(uniqueName('spread'), 2, TIERED);
+    const partitions = range(2).map((partition) => ({ topic, partition }));
+    for (const to of partitions) await probe.append(to, batchOf([`to ${to.partition}`]));
+    for (const to of partitions) await untilAllRemote(probe, to);
+    await node.terminate();
+    await node.restart();
+    expect(await Promise.all(partitions.map((to) => probe.readTexts(to)))).toEqual([['to 0'], ['to 1']]);
+    const store = new DirectoryStore(join(node.dataDir, 'objects'));
+    expect(await keysIn(store)).toHaveLength(2);
+    await (await probe.anyClient()).send(DeleteTopics, 5, { topicNames: [topic], timeoutMs: 30_000 });
+    await waitFor('the objects to go', async () => (await keysIn(store)).length === 0);
   });
 });

@@ -39,7 +39,9 @@ export function wireLedger(parts: LedgerWiring, { calls, liveness, isolation }: 
       for (const topic of view.topicsOf(tenant)) {
         for (const { logId, assignment } of topic.partitions) {
           const partition = assignment.leader?.nodeId === nodeId ? partitions.get(logId) : undefined;
-          if (partition !== undefined) sizeBytes += retainedBytes(partition.log);
+          if (partition === undefined) continue;
+          const remoteBytes = partition.remote?.stretchFrom(partition.firstOffset).bytes ?? 0;
+          sizeBytes += retainedBytes(partition.log) + remoteBytes;
         }
       }
       return sizeBytes;

@@ -4,7 +4,7 @@ import type { Markers } from '../../storage/epochs.js';
 import type { BlockCache, Slot } from '../../storage/remote/block-cache.js';
 import { RemoteReader, type RemoteSlice } from '../../storage/remote/remote-reader.js';
 import { RemoteSeek } from '../../storage/remote/remote-seek.js';
-import type { SegmentStore } from '../../storage/remote/transfers.js';
+import { fetchBlocks, fetchIndex, type SegmentStore } from '../../storage/remote/transfers.js';
 import { seekLatestTime, seekTime, type TimedOffset } from '../../storage/seek.js';
 import type { Slice } from '../../storage/tail.js';
 import { abortedBetween, NONE_ABORTED } from '../aborted-reads.js';
@@ -104,6 +104,21 @@ export class RemoteLog {
     } catch (error) {
       if (error === NOT_HERE_YET) return undefined;
       throw error;
+    }
+  }
+
+  /** The blocks that the store now has for these ranges, each once. They bypass the cache. Call after `load`. */
+  async *blocksAt(ranges: readonly { fromOffset: number; toOffset: number }[]): AsyncGenerator<Buffer> {
+    for (const segment of this.manifest?.segments ?? []) {
+      const { baseOffset, endOffset } = segment;
+      const own = ranges.filter(({ fromOffset, toOffset }) => fromOffset < endOffset && toOffset > baseOffset);
+      if (own.length === 0) continue;
+      const { blocks } = await fetchIndex(this.source, segment);
+      for (const [at, block] of blocks.entries()) {
+        const nextOffset = blocks[at + 1]?.baseOffset ?? endOffset;
+        if (own.some(({ fromOffset, toOffset }) => fromOffset < nextOffset && toOffset > block.baseOffset))
+          yield* fetchBlocks(this.source, segment.key, [block]);
+      }
     }
   }
 

@@ -15,6 +15,7 @@ import { keysInUse, type SearchParts, settleClaims } from './log-search.js';
 import { eachInLanes } from './patience.js';
 import type { Registry } from './registry.js';
 import { type KeyedClaim, type KeyedSpan, type ReviewCalls, reviewShelf } from './review.js';
+import { keysInStore } from './store-search.js';
 
 /** A search after a failover reads all that was appended during the upload. */
 const CALL_TIMEOUT_MS = 120_000;
@@ -40,6 +41,7 @@ export class PayloadKeeper {
     { outlook: Outlook; settlements: Settlement[] } | null
   >;
   private readonly askCopy: Procedure<{ logId: number; spans: readonly KeyedSpan[] }, string[] | null>;
+  private readonly askStore: Procedure<{ logId: number; spans: readonly KeyedSpan[] }, string[] | null>;
   private readonly askToDelete: Procedure<{ logId: number; offset: number }, boolean>;
 
   constructor(private readonly parts: KeeperParts) {
@@ -52,6 +54,10 @@ export class PayloadKeeper {
     this.askCopy = calls.define('payloads.inUse', async ({ logId, spans }) => {
       const partition = partitionOf(logId);
       return partition === undefined ? null : keysInUse(parts, partition, spans);
+    });
+    this.askStore = calls.define('payloads.inStore', async ({ logId, spans }) => {
+      const partition = partitionOf(logId);
+      return (partition && (await keysInStore(parts, partition, spans))) ?? null;
     });
     this.askToDelete = calls.define('payloads.trim', async ({ logId, offset }) => {
       const partition = partitionOf(logId);
@@ -95,7 +101,12 @@ export class PayloadKeeper {
         const answers = await Promise.all(asked);
         // A copy that was added meanwhile may have been filled from one that had the reference still.
         const isComplete = infoNow()?.assignment === assignment && answers.every((keys) => Array.isArray(keys));
-        return isComplete ? (answers as string[][]) : undefined;
+        if (!isComplete) return undefined;
+        const onDisks = new Set(answers.flat());
+        const others = spans.filter(({ key }) => !onDisks.has(key));
+        const stored = others.length === 0 ? [] : await onLeader(this.askStore, { spans: others });
+        // Every copy shares the remote tier.
+        return stored ? (answers as string[][]).map((keys) => [...keys, ...stored]) : undefined;
       },
       settle: (settlements) => registry.settle(owner, settlements),
       retire: (keys) => registry.retire(owner, keys),
@@ -106,13 +117,13 @@ export class PayloadKeeper {
   }
 }
 
-function outlookOf({ log, config, firstOffset }: Partition): Outlook {
+function outlookOf({ log, config, firstOffset, remote }: Partition): Outlook {
   const { endOffset, compaction } = log.state;
   const { retentionBytes } = config;
   return {
     firstOffset,
     endOffset,
-    cleanOffset: compaction.cleanOffset,
+    cleanOffset: config.isTiered ? (remote?.cleanOffset ?? 0) : compaction.cleanOffset,
     retentionBytes,
     inlineBytes: retainedBytes(log),
   };

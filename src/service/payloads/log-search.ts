@@ -55,7 +55,7 @@ export async function settleClaims(
   });
 }
 
-/** For any copy: those of the keys that it refers to, or cannot rule out. */
+/** For any copy: those of the keys that its local log refers to, or cannot rule out. */
 export async function keysInUse(
   parts: SearchParts,
   partition: Searchable,
@@ -64,9 +64,13 @@ export async function keysInUse(
   const { state } = partition.log;
   const readable = spans.filter(({ toOffset }) => toOffset > partition.firstOffset);
   const found = await search(parts, partition, readable);
-  const isOutOfSight = ({ fromOffset, toOffset }: Span): boolean =>
-    toOffset > state.endOffset || Math.max(fromOffset, partition.firstOffset) < state.startOffset;
-  return readable.filter((span) => (found?.has(span.key) ?? true) || isOutOfSight(span)).map(({ key }) => key);
+  return readable
+    .filter(({ key, toOffset }) => (found?.has(key) ?? true) || toOffset > state.endOffset)
+    .map(({ key }) => key);
+}
+
+export function referencesIn(batches: Buffer): { readonly reference: Reference; readonly offset: number }[] {
+  return splitBatches(batches).flatMap((batch) => (batchHasReferences(batch, 0) ? [...referringRecords(batch)] : []));
 }
 
 /** The offsets of the spans' keys in the local log. Undefined if it could not be read, or was rewritten meanwhile. */
@@ -85,11 +89,8 @@ async function search(
       if (log.deleted || offset >= Math.min(toOffset, state.endOffset)) break;
       const slice = await log.read(offset, state.endOffset, READ_BYTES).catch(() => undefined);
       if (slice === undefined || log.revision !== revision) return undefined;
-      for (const batch of slice.chunks.flatMap((chunk) => splitBatches(chunk))) {
-        if (!batchHasReferences(batch, 0)) continue;
-        for (const record of referringRecords(batch))
-          if (wanted.has(keyOf(record.reference))) found.set(keyOf(record.reference), record.offset);
-      }
+      for (const record of slice.chunks.flatMap(referencesIn))
+        if (wanted.has(keyOf(record.reference))) found.set(keyOf(record.reference), record.offset);
       if (slice.pooled !== undefined) bufferPool.give(slice.pooled);
       offset = slice.endOffset;
       await nextTurn(clock);
