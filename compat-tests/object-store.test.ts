@@ -80,8 +80,9 @@ describe.each(['a directory', 'S3'])('%s', (kind) => {
   test('lists what has a prefix, over several pages', async () => {
     const keys = range(8).map((index) => `listed/topic-${index % 2}/${index}.segment`);
     for (const key of [...keys, 'listed-not/0.segment']) await written(store, randomBytes(3), key);
-    expect(await keysIn(store, '', 'listed/topic-0/')).toEqual(keys.filter((key) => key.includes('topic-0')));
-    // SeaweedFS repeats keys when a page ends in a folder below the prefix.
+    const unpaged = kind === 'S3' ? s3.server.openStore({ prefix: 'some/prefix/' }) : new DirectoryStore(directory);
+    expect(await keysIn(unpaged, '', 'listed/').finally(() => unpaged.close())).toEqual(keys.toSorted());
+    // SeaweedFS 4.09 repeats keys from one page to the next.
     expect(new Set(await keysIn(store, '', 'listed/'))).toEqual(new Set(keys));
     expect(await keysIn(store, '', 'listed/topic-1/3')).toEqual([keys[3]]);
     expect(await keysIn(store, '', 'unused/')).toEqual([]);
