@@ -358,7 +358,7 @@ describe('one node over its own directory', () => {
     await deployment.node(0).terminate();
     await deployment.node(0).restart();
     await waitFor('the remote bytes to be counted', async () => (await usedBytes()) >= 10_000_000);
-    await deleteRecords((await probe.leader(to)).client, to, 50);
+    expect(await deleteRecords((await probe.leader(to)).client, to, 50)).toMatchObject({ errorCode: 0 });
     await waitFor('them to be given back', async () => (await usedBytes()) < 10_000_000);
   });
 
