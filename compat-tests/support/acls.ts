@@ -1,5 +1,5 @@
 import type { WireClient } from '../../scripts/cluster/wire-client.js';
-import { ANY, numbered } from '../../src/kafka/acl-codes.js';
+import { ANY, numbered } from '../../src/service/acl-codes.js';
 import { type Acl, CLUSTER_NAME, type Operation, type ResourceType } from '../../src/tenancy/acl.js';
 import { CreateAcls } from '../../wire/generated/create-acls.js';
 import { DeleteAcls } from '../../wire/generated/delete-acls.js';

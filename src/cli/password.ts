@@ -1,16 +1,14 @@
 import { SettingError } from '../config/setting-error.js';
 import { PASSWORD_BYTES_MAX } from '../tenancy/names.js';
 
-/** Enough for the longest password in UTF-16. The broker checks the password itself. */
-const INPUT_BYTES_MAX = 4 * PASSWORD_BYTES_MAX;
-
 /** Leaves out what `echo` and editors add: a byte order mark, and line ends at the end. Spaces are kept. */
-export async function readPassword(input: AsyncIterable<Buffer> & { isTTY?: boolean }): Promise<string> {
+export async function readPassword(input: AsyncIterable<Buffer> & { isTTY?: boolean }, bytesMax = PASSWORD_BYTES_MAX): Promise<string> {
   if (input.isTTY) throw new SettingError('a terminal would show the password; pipe it in, or redirect a file');
   let bytes = Buffer.alloc(0);
   for await (const chunk of input) {
     bytes = Buffer.concat([bytes, chunk]);
-    if (bytes.length > INPUT_BYTES_MAX) throw new SettingError(`a password takes at most ${PASSWORD_BYTES_MAX} bytes`);
+    // Enough for the longest in UTF-16. The broker checks the password itself.
+    if (bytes.length > 4 * bytesMax) throw new SettingError(`a password takes at most ${bytesMax} bytes`);
   }
   // Windows PowerShell writes its files in UTF-16.
   const encoding = bytes[0] === 0xff && bytes[1] === 0xfe ? 'utf-16le' : 'utf-8';

@@ -8,6 +8,7 @@ import { addAclCommands } from './acl.js';
 import { collect, splitAssignment } from './arguments.js';
 import { addClusterCommands } from './cluster.js';
 import { addGroupCommands } from './group.js';
+import { addMirrorCommands } from './mirror.js';
 import { addPlanCommand } from './plan.js';
 import { addDlqCommands } from './dlq.js';
 import { addQuotaCommands } from './quota.js';
@@ -94,6 +95,7 @@ export function createProgram(start: (startArguments: StartArguments) => Promise
   addAclCommands(program);
   addQuotaCommands(program);
   addDlqCommands(program);
+  addMirrorCommands(program);
   explainUsageErrors(program);
   return program;
 }

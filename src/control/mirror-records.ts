@@ -50,6 +50,42 @@ export interface MirrorRecord {
   readonly bytesPerSecond?: number | undefined;
   /** No records, topics, partitions or settings are taken from the source any more. */
   readonly isHalted?: boolean | undefined;
+  /** Unix time. */
+  readonly createdMs?: number | undefined;
+  readonly copiesAcls?: boolean | undefined;
+  /** Digests of the ACLs that the mirror has made, which are the only ones that it may delete. */
+  readonly copiedAcls?: readonly string[] | undefined;
+  readonly promotion?: Promotion | undefined;
+}
+
+export interface Promotion {
+  /** It can be cancelled before `opening`. */
+  readonly stage: 'waiting' | 'halted' | 'opening' | 'done';
+  readonly isForced: boolean;
+  /** How long nothing may have changed at the source. */
+  readonly quietMs: number;
+  /** From `opening` on. */
+  readonly outcome?: PromotionOutcome | undefined;
+}
+
+export interface PromotionOutcome {
+  readonly atMs: number;
+  readonly isSourceFenced: boolean;
+  /** False if the groups have only the positions that were copied before the source was lost. */
+  readonly hasFinalOffsets: boolean;
+  readonly abortedTransactions: number;
+  /** Offsets that the source is known to have had beyond the copy. */
+  readonly missingRecords: number;
+  /** The longest time since a partition held all that the source had. */
+  readonly secondsAtRisk: number;
+  /** The first of the partitions that lack records, have stopped, or have not heard where the source ends. */
+  readonly missing: readonly {
+    readonly topic: string;
+    readonly partition: number;
+    readonly endOffset: number;
+    readonly sourceEndOffset: number | null;
+  }[];
+  readonly notes: readonly string[];
 }
 
 /** The source has cut its log, has made the topic anew, or has removed what was not yet copied. */
@@ -66,6 +102,8 @@ export interface MirrorLink {
   readonly epochFloor: number;
   /** The topic takes writes, and nothing more is copied into it. */
   readonly isPromoted?: boolean | undefined;
+  /** Where each partition's copied records end, once it is promoted. */
+  readonly promotedAt?: readonly number[] | undefined;
   /** The partitions that copy no more. */
   readonly stopped?: Readonly<Partial<Record<StopReason, readonly number[]>>> | undefined;
 }

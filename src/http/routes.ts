@@ -1,6 +1,7 @@
 import { aclRoutes } from './acl-routes.js';
 import { clusterRoutes } from './cluster-routes.js';
 import { groupRoutes } from './group-routes.js';
+import { mirrorRoutes } from './mirror-routes.js';
 import { operationRoutes } from './operation-routes.js';
 import { deadLetterRoutes } from './dead-letter-routes.js';
 import { deliveryRoutes } from './delivery-routes.js';
@@ -34,4 +35,5 @@ export const ROUTES: readonly Route[] = [
   ...quotaRoutes,
   ...retryRoutes,
   ...deadLetterRoutes,
+  ...mirrorRoutes,
 ];

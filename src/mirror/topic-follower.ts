@@ -17,7 +17,7 @@ const STORE_TIMEOUT_MS = 5000;
 /** Leaves room for the epochs of a copy within 31 bits. */
 const SOURCE_EPOCH_MAX = 2_000_000_000;
 /** Without these, the copy would get this cluster's defaults, and could delete what the source keeps. */
-const REQUIRED_CONFIGS = ['retention.ms', 'cleanup.policy'];
+export const REQUIRED_CONFIGS = ['retention.ms', 'cleanup.policy'];
 
 export interface TopicFollowerParts extends Pick<CopierParts, 'view' | 'catalog' | 'settings' | 'logger'> {
   readonly nodeId: number;

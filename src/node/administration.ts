@@ -15,6 +15,7 @@ export function wireAdministration(parts: AdministrationParts) {
   const bounds = new LogBoundsFinder(parts);
   const clusterAdmin = new ClusterAdmin(parts);
   return {
+    bounds,
     clusterAdmin,
     topicAdmin: new TopicAdmin({ ...parts, bounds, clusterAdmin }),
     groupListing: new GroupListing(parts),

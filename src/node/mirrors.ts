@@ -1,14 +1,14 @@
-import type { MirrorParts, Mirrors } from '../mirror/mirrors.js';
+import type { MirrorService, MirrorServiceParts } from '../mirror/service.js';
 import type { NodeParts } from './parts.js';
 
 /** The code is loaded once the cluster has a mirror, or the result is called. */
-export function wireMirrors(parts: NodeParts & MirrorParts): () => Promise<Mirrors> {
+export function wireMirrors(parts: NodeParts & MirrorServiceParts): () => Promise<MirrorService> {
   const { view, teardown, fail } = parts;
-  let loading: Promise<Mirrors> | undefined;
-  let mirrors: Mirrors | undefined;
-  const load = (): Promise<Mirrors> =>
-    (loading ??= import('../mirror/mirrors.js').then(({ Mirrors }) => {
-      mirrors = new Mirrors(parts);
+  let loading: Promise<MirrorService> | undefined;
+  let mirrors: MirrorService | undefined;
+  const load = (): Promise<MirrorService> =>
+    (loading ??= import('../mirror/service.js').then(({ MirrorService }) => {
+      mirrors = new MirrorService(parts);
       if (teardown.hasBegun) mirrors.close();
       return mirrors;
     }));

@@ -186,7 +186,18 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     transactionOffsets,
     transactionAdmin: new TransactionAdminService({ ...dataPath, markers, transactions }),
   };
-  wireMirrors({ ...dataPath, catalog, payloads, calls: cluster.calls, partitions: partitions.byLogId });
+  const mirrors = wireMirrors({
+    ...dataPath,
+    catalog,
+    payloads,
+    markers,
+    bounds: direct.bounds,
+    fetch: direct.fetch,
+    router: groups.router,
+    calls: cluster.calls,
+    bulk: cluster.bulk,
+    partitions: partitions.byLogId,
+  });
   const messaging = wireMessaging({
     ...dataPath,
     ...direct,
@@ -196,7 +207,7 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     bulk: cluster.bulk,
     partitions: partitions.byLogId,
   });
-  const services: Services = { ...direct, ...messaging };
+  const services: Services = { ...direct, ...messaging, mirrors };
   every(parts, REVIEW_MS, () => {
     services.cluster.review();
     const pressure = foundation.storage.takePressure();

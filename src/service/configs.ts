@@ -30,6 +30,7 @@ import {
   toEdits,
   unlessInvalid,
 } from './config-requests.js';
+import { fenceOrderIn } from './mirror-terms.js';
 import { checkTopicName } from './topic-requests.js';
 
 /** The requests carry no timeout, and clients give up after 30 s. */
@@ -97,8 +98,38 @@ export class ConfigService {
     return resources.map((resource) => ({ resource, outcome: this.refusals.count(principal, configsOf(resource)) }));
   }
 
+  /** How a topic that the caller may describe is tied to another cluster. */
+  linkageOf({ tenant }: Principal, { resourceType, resourceName }: ConfigResource): TopicRecord | undefined {
+    return resourceType === ConfigResourceType.Topic ? this.parts.view.topic(tenant, resourceName)?.record : undefined;
+  }
+
   /** One answer for each resource, in order. With `replaces`, the configs that a resource does not name are deleted. */
   async alter(
+    principal: Principal,
+    resources: readonly ConfigAlteration[],
+    options: { validateOnly: boolean; replaces: boolean },
+  ): Promise<(Refusal | undefined)[]> {
+    const orders = resources.map(fenceOrderIn);
+    if (orders.includes(undefined) || resources.length > RESOURCES_PER_REQUEST_MAX)
+      return this.reconfigure(principal, resources, options);
+    const { view, catalog, audit, syncView } = this.parts;
+    await syncView();
+    const fence = async (resource: ConfigResource, isFenced: boolean): Promise<Refusal | undefined> => {
+      const { resourceName: name } = resource;
+      const topic =
+        this.authorize(principal, 'AlterConfigs', resource) ?? view.topic(principal.tenant, name) ?? unknownTopic(name);
+      if (topic instanceof Refusal) return topic;
+      if (options.validateOnly) return undefined;
+      const revise = ({ mirror }: TopicRecord) => ({ mirror, isFenced: isFenced || undefined });
+      const [outcome] = await catalog.relink([topic], revise, ALTER_TIMEOUT_MS);
+      if (outcome instanceof Refusal) return outcome;
+      audit.record(principal, isFenced ? 'topic fenced' : 'topic unfenced', { topic: name });
+      return undefined;
+    };
+    return Promise.all(resources.map(async (each, at) => this.refusals.count(principal, await fence(each, orders[at]!))));
+  }
+
+  private async reconfigure(
     principal: Principal,
     resources: readonly ConfigAlteration[],
     { validateOnly, replaces }: { validateOnly: boolean; replaces: boolean },

@@ -13,6 +13,7 @@ import type { GroupService } from './groups.js';
 import type { LagService } from './lag.js';
 import type { KeyRoutingService } from './key-routing.js';
 import type { LogDirService } from './log-dirs.js';
+import type { MirrorOperations } from './mirror-operations.js';
 import type { MoveService } from './moves.js';
 import type { NodeService } from './nodes.js';
 import type { OffsetService } from './offsets.js';
@@ -52,6 +53,8 @@ export interface Services {
   readonly configs: ConfigService;
   readonly logDirs: LogDirService;
   readonly recordDeletion: RecordDeletionService;
+  /** Loads their code on first use. */
+  readonly mirrors: () => Promise<MirrorOperations>;
   readonly moves: MoveService;
   readonly nodes: NodeService;
   readonly pools: PoolService;

@@ -1,6 +1,6 @@
 import { ErrorCode } from '../../../wire/errors.js';
 import type { ClusterView } from '../../control/view.js';
-import type { StoredOffset } from './records.js';
+import { COPIED_EPOCH, type StoredOffset } from './records.js';
 import type { StoredGroup } from './store.js';
 import { fateOfTopic, findTopic, type TopicRef } from './topics.js';
 
@@ -87,5 +87,6 @@ function fetchNamed(
 
 function fetched(partitionIndex: number, { offset, leaderEpoch, metadata }: StoredOffset): FetchedOffset {
   const errorCode = ErrorCode.None;
-  return { partitionIndex, committedOffset: offset, committedLeaderEpoch: leaderEpoch, metadata, errorCode };
+  const committedLeaderEpoch = leaderEpoch === COPIED_EPOCH ? -1 : leaderEpoch;
+  return { partitionIndex, committedOffset: offset, committedLeaderEpoch, metadata, errorCode };
 }

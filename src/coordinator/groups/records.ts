@@ -38,6 +38,9 @@ export interface MemberProfile {
   readonly protocols: readonly Protocol[];
 }
 
+/** As a stored leader epoch, marks an offset that a mirror has copied. Clients see it as no epoch. */
+export const COPIED_EPOCH = -0x7fff_ffff;
+
 export interface StoredOffset {
   readonly offset: number;
   readonly leaderEpoch: number;

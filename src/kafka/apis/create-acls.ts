@@ -1,5 +1,5 @@
 import { CreateAcls } from '../../../wire/generated/create-acls.js';
-import { aclOf } from '../acl-codes.js';
+import { aclOf } from '../../service/acl-codes.js';
 import { defineApi } from '../api.js';
 import { errorFields } from '../partition-answers.js';
 

@@ -1,6 +1,6 @@
 import { DeleteAcls } from '../../../wire/generated/delete-acls.js';
 import { Refusal } from '../../control/refusal.js';
-import { filterOf, numbered } from '../acl-codes.js';
+import { filterOf, numbered } from '../../service/acl-codes.js';
 import { defineApi } from '../api.js';
 import { errorFields } from '../partition-answers.js';
 

@@ -1,5 +1,6 @@
 import { DescribeConfigs } from '../../../wire/generated/describe-configs.js';
 import { Refusal } from '../../control/refusal.js';
+import { describeLinkage, FENCED } from '../../service/mirror-terms.js';
 import { defineApi } from '../api.js';
 import { CONFIG_SOURCE_CODES, CONFIG_TYPE_CODES } from '../config-codes.js';
 
@@ -25,8 +26,10 @@ export const describeConfigs = defineApi(DescribeConfigs, async (request, { prin
         configType: CONFIG_TYPE_CODES[config.type],
         documentation: request.includeDocumentation ? config.documentation : null,
       }));
+    const record = keys.has(FENCED) ? services.configs.linkageOf(principal, { resourceType, resourceName }) : undefined;
+    const linkage = record === undefined ? [] : describeLinkage(record);
     // sarama takes any message for a failure.
-    return { resourceType, resourceName, errorMessage: null, configs };
+    return { resourceType, resourceName, errorMessage: null, configs: [...configs, ...linkage] };
   });
   return { results };
 });

@@ -26,12 +26,13 @@ export async function listOffsets(
   nodeId: number,
   partitions: readonly SourcePartition[],
   timestamp: number,
+  isolationLevel = 0,
 ): Promise<(number | undefined)[]> {
   const topics = byTopic(partitions).map(([name, items]) => ({
     name,
     partitions: items.map(({ index }) => ({ partitionIndex: index, timestamp })),
   }));
-  const reply = await client.send(nodeId, ListOffsets, { replicaId: -1, topics, timeoutMs: 10_000 });
+  const reply = await client.send(nodeId, ListOffsets, { replicaId: -1, isolationLevel, topics, timeoutMs: 10_000 });
   const found = new Map<string, number>();
   for (const { name, partitions: answers } of reply.topics) {
     for (const { partitionIndex, errorCode, offset } of answers) {

@@ -9,9 +9,13 @@ export const TOPICS_PER_REQUEST = 200;
 
 export type NamedTopic = SourceTopic & { readonly name: string };
 
+export function wholeNames(pattern: string): RegExp {
+  return new RegExp(`^(?:${new RegExp(pattern).source})$`);
+}
+
 /** Throws SyntaxError for a pattern that is none. Internal topics never match, whether the source marks them or not. */
 export function selectTopics(topics: readonly SourceTopic[], pattern: string): NamedTopic[] {
-  const whole = new RegExp(`^(?:${new RegExp(pattern).source})$`);
+  const whole = wholeNames(pattern);
   return topics.filter(
     (topic): topic is NamedTopic =>
       topic.name !== null && !topic.isInternal && !topic.name.startsWith('__') && whole.test(topic.name),

@@ -2,7 +2,7 @@
 import type { CreateAclsRequest } from '../../wire/generated/create-acls.js';
 import type { DescribeAclsRequest } from '../../wire/generated/describe-acls.js';
 import type { Refusal } from '../control/refusal.js';
-import { invalidRequest } from '../service/config-requests.js';
+import { invalidRequest } from './config-requests.js';
 import {
   type Acl,
   type AclFilter,
