@@ -146,7 +146,7 @@ export class Overseer {
       ['tenant', 'mirror'],
       (emit) => {
         for (const { known, tenant, name } of this.watches.values())
-          if (known.stranded !== null) emit(countStranded(known.stranded), tenant, name);
+          emit(countStranded(known.stranded ?? []), tenant, name);
       },
     );
     metrics.gauge(
@@ -155,7 +155,7 @@ export class Overseer {
       ['tenant', 'mirror'],
       (emit) => {
         for (const [id, { known, tenant, name }] of this.watches)
-          if (copiesOf(parts.view, tenant, id).length > 0) emit(known.problems.length, tenant, name);
+          emit(copiesOf(parts.view, tenant, id).length > 0 ? known.problems.length : 0, tenant, name);
       },
     );
   }

@@ -1,0 +1,130 @@
+import { writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { Authority } from '../../scripts/cluster/certificates.js';
+import { makeScratchDir, removeDir, waitFor } from '../../scripts/cluster/index.js';
+import type { CheckReport } from '../../src/mirror/cutover/check.js';
+import type { MirrorStatus } from '../../src/mirror/cutover/views.js';
+import { ErrorCode } from '../../wire/errors.js';
+import { quorate, quorateJson } from '../support/cli.js';
+import { untilCopied } from '../support/copies.js';
+import { QUICK_GROUPS, useDeployment } from '../support/deployment.js';
+import { Member } from '../support/member.js';
+import { setOffset, untilOffset, untilStatus, verify, waitsFor } from '../support/mirrors.js';
+import { createUser, probeAs } from '../support/users.js';
+import { batchOf } from '../support/values.js';
+
+const settings: Record<string, string | number> = { ...QUICK_GROUPS };
+let directory: string;
+let authorityFile: string;
+beforeAll(async () => {
+  directory = await makeScratchDir('mirror');
+  const { keystore, truststore } = await new Authority().writeStores(directory, 'source');
+  settings['ssl.keystore.location'] = keystore;
+  authorityFile = truststore;
+});
+afterAll(() => removeDir(directory));
+const source = useDeployment(1, { settings, moreListeners: ['sasl_ssl', 'sasl_plaintext'] });
+const target = useDeployment(1, { settings: QUICK_GROUPS });
+
+const run = (command: string, input = '') => quorate(target.node(0), command, { input });
+const create = (name: string) => quorateJson(target.node(0), `mirror create ${name} --from ${source.addresses.join()} --topics ${name}`);
+async function expectRefusal(command: string, status: number, text: string, input?: string): Promise<void> {
+  expect(await run(command, input)).toMatchObject({ status, stderr: expect.stringContaining(text) as string });
+}
+
+test('a mirror logs in over TLS, brings ACLs into a tenant, and shows its secret nowhere', async () => {
+  const node = target.node(0);
+  const user = await createUser(source.nodes, 'acme', 'mirror', { admin: true, password: 'hush-hush' });
+  await probeAs(source.nodes, user).createTopic('orders');
+  await quorateJson(node, 'tenant create moved');
+  const grant = (name: string, topic: string) => `--user ${name} --topic ${topic} --operation read`;
+  for (const acl of [grant('ann', 'orders'), grant('bob', 'orders'), grant('cid', 'other')])
+    await quorateJson(source.node(0), `acl add --tenant acme ${acl}`);
+  await quorateJson(node, `acl add --tenant moved ${grant('own', 'orders')}`);
+  const secretFile = join(directory, 'secret');
+  await writeFile(secretFile, 'hush-hush\n');
+  const from = `--tenant moved --from ${source.node(0).addressOf('sasl_ssl')} --tls-ca ${authorityFile}`;
+  const login = `${from} --sasl SCRAM-SHA-512 --username acme/mirror`;
+
+  await expectRefusal(`mirror create m ${login} --topics .* --secret-stdin`, 1, 'refused the login', 'hush-wrong');
+  const checked = await quorateJson<CheckReport>(node, `mirror check ${login} --topics orders --acls --secret-file ${secretFile}`);
+  expect(checked).toMatchObject({ topics: 1, canFence: true });
+  expect(JSON.stringify(checked.findings)).toMatch(/users that the tenant lacks: (ann, bob|bob, ann)\./);
+  const created = await run(`mirror create m ${login} --topics orders --acls --rate 1MB/s --secret-stdin`, 'hush-hush');
+  expect(created).toMatchObject({ status: 0 });
+  const untilAcls = (...users: string[]) =>
+    waitFor(`ACLs for ${users.join()}`, async () => {
+      const { acls } = await quorateJson<{ acls: { principal: string }[] }>(node, 'acl list --tenant moved');
+      return acls.map(({ principal }) => principal.slice(5)).sort().join() === users.join();
+    });
+  await untilAcls('ann', 'bob', 'own');
+  await quorateJson(source.node(0), 'acl delete --tenant acme --user bob');
+  await untilAcls('ann', 'own');
+
+  const altered = await run(`mirror alter m ${login} --secret-file ${secretFile} --rate unlimited --json`);
+  expect(JSON.parse(altered.stdout)).toMatchObject({ bytesPerSecond: null, acls: true, tls: true });
+  const shown = await Promise.all(['list', 'list --json', 'status m', 'status m --json'].map((each) => run(`mirror ${each} --tenant moved`)));
+  expect(shown[0]!.stdout).toMatch(/^m +copying +127\.0\.0\.1:\d+ +orders/m);
+  await node.waitForLog('mirror altered');
+  expect(node.logs.join('\n')).toMatch(/"audit":true.*mirror created/);
+  expect(JSON.stringify([created, altered, shown, node.logs])).not.toContain('hush');
+});
+
+test('bad input is refused with its cause, and check finds a name that is taken', async () => {
+  const from = `--from ${source.addresses.join()}`;
+  await expectRefusal(`mirror create m ${from} --topics *`, 2, 'not a regular expression');
+  await expectRefusal(`mirror create a/b ${from} --topics x`, 2, 'body.name');
+  await expectRefusal('mirror create m --from nowhere --topics x', 2, '--from');
+  await expectRefusal(`mirror create m ${from} --topics x --sasl PLAIN --username u`, 2, '--secret-file');
+  await expectRefusal(`mirror create m ${from} --topics x --reverse`, 1, 'promoted from one here');
+  await expectRefusal('mirror promote absent', 1, 'no mirror');
+  for (const { probe } of [source, target]) await probe.createTopic('taken');
+  const { status, stdout } = await run(`mirror check ${from} --topics taken`);
+  expect([status, stdout]).toEqual([3, expect.stringMatching(/^blocker +topic taken .*exists/m)]);
+});
+
+test("a group's position follows both ways, until the group commits here", async () => {
+  const to = await source.probe.createTopic('positions');
+  await source.probe.append(to, batchOf(['a', 'b', 'c', 'd', 'e']));
+  await create('positions');
+  const follow = async (offset: number) => {
+    await setOffset(source.probe, 'clock', to, offset);
+    await untilOffset(target.probe, 'clock', to, offset);
+  };
+  await setOffset(source.probe, 'early', to, 1);
+  await follow(4);
+  await untilOffset(target.probe, 'early', to, 1);
+  const member = await (await Member.connect(target.probe, 'early')).settleAlone();
+  expect(await member.commit(to, 3)).toBe(ErrorCode.None);
+  await setOffset(target.probe, 'stopped', to, 3);
+  await setOffset(source.probe, 'stopped', to, 2);
+  await setOffset(source.probe, 'early', to, 5);
+  await follow(2);
+  const { promotion } = await quorateJson<MirrorStatus>(target.node(0), 'mirror promote positions --quiet 100ms');
+  expect(promotion?.outcome?.hasFinalOffsets).toBe(true);
+  for (const groupId of ['early', 'stopped']) expect(await target.probe.committedOffset(groupId, to)).toBe(3);
+  expect(await verify(target.node(0), 'positions')).toMatchObject({ records: 5, positions: 1, movedPositions: 2 });
+  await expectRefusal('mirror promote positions --cancel', 1, 'cannot be undone');
+
+  await quorateJson(target.node(0), 'mirror delete positions');
+  await target.probe.append(to, batchOf(['f']));
+  await quorateJson(source.node(0), 'topic alter positions --set quorate.fenced=false');
+  await source.probe.append(to, batchOf(['f']));
+});
+
+test('a cancelled promotion lifts the fence and copies on, and copies are deleted only on request', async () => {
+  const to = await source.probe.createTopic('undone');
+  await create('undone');
+  await quorateJson(target.node(0), 'mirror promote undone --quiet 1h --no-wait');
+  await untilStatus(target.node(0), 'undone', waitsFor('quiet'));
+  const write = async () => (await source.probe.produce(to, batchOf(['x']))).errorCode;
+  await waitFor('the fence', async () => (await write()) === ErrorCode.PolicyViolation);
+  await expectRefusal('mirror delete undone --delete-topics', 1, 'being promoted');
+  await quorateJson(target.node(0), 'mirror promote undone --cancel');
+  expect(await write()).toBe(ErrorCode.None);
+  await untilCopied(source.probe, target.probe, to);
+  await expectRefusal('mirror delete undone', 1, 'would stay read-only: undone');
+  await quorateJson(target.node(0), 'mirror delete undone --delete-topics');
+  expect((await run('topic describe undone')).status).toBe(1);
+});
