@@ -64,7 +64,8 @@ function startLoad() {
   let producer: Transactor | undefined;
   const write = async (to: TopicPartition, batch: Buffer) => succeeded(await source.produce(to, batch));
   const steps: ((count: number) => Promise<unknown>)[] = [
-    (count) => write(at('plain', count % 2), batchOf([`plain-${count}`, 'more'], { compression: count % 3 === 2 ? 1 : 0 })),
+    (count) =>
+      write(at('plain', count % 2), batchOf([`plain-${count}`, 'more'], { compression: count % 3 === 2 ? 1 : 0 })),
     (count) => write(at('compacted'), keyedBatch([`k${count % 7}=${count}`, `once${count}=x`, `k${(count * 3) % 11}`])),
     (count) => write(at('trimmed'), batchOf([`trimmed-${count}`])),
     async (count) => {
@@ -79,7 +80,10 @@ function startLoad() {
   const running = steps.map(async (step, index) => {
     // It ends on a success, which leaves no transaction open.
     for (let hasFailed = false; !isStopping || (hasFailed && kafka.nodes[0]!.isRunning); await sleep(PACE_MS))
-      hasFailed = await step(counts[index]!).then(() => !++counts[index]!, () => true);
+      hasFailed = await step(counts[index]!).then(
+        () => !++counts[index]!,
+        () => true,
+      );
   });
   onTestFinished(() => void (isStopping = true));
   return {
@@ -129,96 +133,112 @@ function startGroups(addresses: readonly string[]): Promise<GroupConsumer[]> {
   );
 }
 
-test('groups move from Kafka under load and through kills, and miss and repeat nothing', { timeout: 480_000 }, async () => {
-  const node = target.node(2);
-  for (const topic of NAMES) await source.createTopic(topic, TOPICS[topic], topic === 'compacted' ? COMPACTED : {});
-  await source.createTopic('left-behind');
-  await source.append(at('plain'), batchOf(['plain-first']));
-  const load = startLoad();
-  await load.progress();
-  const trim = async (offset: number) =>
-    succeeded(await deleteRecords((await source.leader(at('trimmed'))).client, at('trimmed'), offset));
-  await trim(3);
+test(
+  'groups move from Kafka under load and through kills, and miss and repeat nothing',
+  { timeout: 480_000 },
+  async () => {
+    const node = target.node(2);
+    for (const topic of NAMES) await source.createTopic(topic, TOPICS[topic], topic === 'compacted' ? COMPACTED : {});
+    await source.createTopic('left-behind');
+    await source.append(at('plain'), batchOf(['plain-first']));
+    const load = startLoad();
+    await load.progress();
+    const trim = async (offset: number) =>
+      succeeded(await deleteRecords((await source.leader(at('trimmed'))).client, at('trimmed'), offset));
+    await trim(3);
 
-  const terms = `--from ${kafka.addresses.join()} --topics ${NAMES.join('|')}`;
-  const checked = await quorateJson<CheckReport>(node, `mirror check ${terms}`);
-  expect(checked).toMatchObject({ topics: 4, partitions: 5, canFence: false });
-  const warnings = checked.findings.map(({ message }) => message).join('\n');
-  expect(warnings).toMatch(/Not selected: left-behind.*cannot be fenced.*must restart: load/s);
-  await quorateJson(node, `mirror create move ${terms}`);
-  await untilStatus(node, 'move', ({ partitions }) => partitions.filter(({ endOffset }) => endOffset > 0).length === 5);
-  expect((await target.probe.produce(at('plain'), batchOf(['early']))).errorCode).toBe(ErrorCode.PolicyViolation);
+    const terms = `--from ${kafka.addresses.join()} --topics ${NAMES.join('|')}`;
+    const checked = await quorateJson<CheckReport>(node, `mirror check ${terms}`);
+    expect(checked).toMatchObject({ topics: 4, partitions: 5, canFence: false });
+    const warnings = checked.findings.map(({ message }) => message).join('\n');
+    expect(warnings).toMatch(/Not selected: left-behind.*cannot be fenced.*must restart: load/s);
+    await quorateJson(node, `mirror create move ${terms}`);
+    await untilStatus(
+      node,
+      'move',
+      ({ partitions }) => partitions.filter(({ endOffset }) => endOffset > 0).length === 5,
+    );
+    expect((await target.probe.produce(at('plain'), batchOf(['early']))).errorCode).toBe(ErrorCode.PolicyViolation);
 
-  // Node 0 is the controller.
-  await Promise.all([target.node(0).kill(), kafka.nodes[0]!.kill()]);
-  await Promise.all([target.node(0).restart(), kafka.nodes[0]!.restart()]);
-  await load.progress();
-  await target.node(1).kill();
-  await load.progress();
-  await target.node(1).restart();
-  // Kafka may have forgotten the first deletion.
-  await trim(5);
+    // Node 0 is the controller.
+    await Promise.all([target.node(0).kill(), kafka.nodes[0]!.kill()]);
+    await Promise.all([target.node(0).restart(), kafka.nodes[0]!.restart()]);
+    await load.progress();
+    await target.node(1).kill();
+    await load.progress();
+    await target.node(1).restart();
+    // Kafka may have forgotten the first deletion.
+    await trim(5);
 
-  const before = await startGroups(kafka.addresses);
-  await waitFor('every group to read', () => before.every(({ messages }) => messages.length > 0), 120_000);
-  const live = await verify(node, 'move');
-  expect(live).toMatchObject({ discrepancies: [], partitions: 5 });
-  expect(live.records).toBeGreaterThan(50);
-  await Promise.all(before.map((member) => member.stop()));
-  await load.progress();
+    const before = await startGroups(kafka.addresses);
+    await waitFor('every group to read', () => before.every(({ messages }) => messages.length > 0), 120_000);
+    const live = await verify(node, 'move');
+    expect(live).toMatchObject({ discrepancies: [], partitions: 5 });
+    expect(live.records).toBeGreaterThan(50);
+    await Promise.all(before.map((member) => member.stop()));
+    await load.progress();
 
-  await setOffset(source, 'idle', at('plain'), 1);
-  await untilOffset(target.probe, 'idle', at('plain'), 1);
-  await setOffset(target.probe, 'idle', at('plain'), 2);
-  await flipLetter();
-  expect((await verify(node, 'move')).discrepancies).toMatchObject([
-    { kind: 'different', topic: 'plain', partition: 0, offset: 0, group: null },
-    { kind: 'different', topic: 'plain', partition: 0, offset: 1, group: 'idle' },
-  ]);
-  await flipLetter();
+    await setOffset(source, 'idle', at('plain'), 1);
+    await untilOffset(target.probe, 'idle', at('plain'), 1);
+    await setOffset(target.probe, 'idle', at('plain'), 2);
+    await flipLetter();
+    expect((await verify(node, 'move')).discrepancies).toMatchObject([
+      { kind: 'different', topic: 'plain', partition: 0, offset: 0, group: null },
+      { kind: 'different', topic: 'plain', partition: 0, offset: 1, group: 'idle' },
+    ]);
+    await flipLetter();
 
-  const straggler = await Transactor.start(source, 1, 'straggler');
-  await straggler.write(at('transactional'), 'last');
-  await load.stop();
-  await quorateJson(node, 'mirror promote move --quiet 1s --no-wait');
-  await untilStatus(node, 'move', waitsFor('Open transactions: transactional/0'));
-  succeeded({ errorCode: await straggler.end(true) });
-  const { promotion } = await quorateJson<MirrorStatus>(target.node(1), 'mirror promote move --quiet 1s');
-  expect(promotion?.outcome).toMatchObject({ missingRecords: 0, abortedTransactions: 0, hasFinalOffsets: true, notes: [] });
-  expect(await verify(node, 'move')).toMatchObject({ discrepancies: [], positions: 10, movedPositions: 1 });
+    const straggler = await Transactor.start(source, 1, 'straggler');
+    await straggler.write(at('transactional'), 'last');
+    await load.stop();
+    await quorateJson(node, 'mirror promote move --quiet 1s --no-wait');
+    await untilStatus(node, 'move', waitsFor('Open transactions: transactional/0'));
+    succeeded({ errorCode: await straggler.end(true) });
+    const { promotion } = await quorateJson<MirrorStatus>(target.node(1), 'mirror promote move --quiet 1s');
+    expect(promotion?.outcome).toMatchObject({
+      missingRecords: 0,
+      abortedTransactions: 0,
+      hasFinalOffsets: true,
+      notes: [],
+    });
+    expect(await verify(node, 'move')).toMatchObject({ discrepancies: [], positions: 10, movedPositions: 1 });
 
-  const expected = new Map<string, string[]>();
-  for (const of of NAMES.flatMap(partitionsOf)) {
-    await untilCopied(source, target.probe, of);
-    const endOffset = await source.endOffset(of);
-    expect(await target.probe.produce(of, keyedBatch(['end=here']))).toMatchObject({ errorCode: 0, baseOffset: endOffset });
-    expected.set(`${of.topic}/${of.partition}`, [...(await committedIn(source, of)), `${endOffset} here`]);
-  }
-  const after = await startGroups(target.addresses);
-  for (const [index, member] of after.entries()) {
-    const topic = NAMES[index >> 1]!;
-    const ends = () => member.messages.filter(({ key }) => key === 'end').length;
-    await waitFor(`member ${index} to reach the end`, () => ends() === TOPICS[topic], 120_000);
-    expect(member.messages.length).toBeGreaterThan(TOPICS[topic]);
-    for (const { partition } of partitionsOf(topic)) {
-      const read = [...before[index]!.messages, ...member.messages].filter((each) => each.partition === partition);
-      const texts = read.map(({ offset, value }) => `${offset} ${String(value)}`);
-      const kept = expected.get(`${topic}/${partition}`)!;
-      expect(read.filter(({ offset }, place) => offset <= (read[place - 1]?.offset ?? -1))).toEqual([]);
-      if (topic !== 'compacted') expect(texts).toEqual(kept);
-      else {
-        // Either side may have removed any record but the last of its key.
-        const lasting = (text: string) => /(x|here)$/.test(text);
-        expect(texts.filter(lasting)).toEqual(kept.filter(lasting));
+    const expected = new Map<string, string[]>();
+    for (const of of NAMES.flatMap(partitionsOf)) {
+      await untilCopied(source, target.probe, of);
+      const endOffset = await source.endOffset(of);
+      expect(await target.probe.produce(of, keyedBatch(['end=here']))).toMatchObject({
+        errorCode: 0,
+        baseOffset: endOffset,
+      });
+      expected.set(`${of.topic}/${of.partition}`, [...(await committedIn(source, of)), `${endOffset} here`]);
+    }
+    const after = await startGroups(target.addresses);
+    for (const [index, member] of after.entries()) {
+      const topic = NAMES[index >> 1]!;
+      const ends = () => member.messages.filter(({ key }) => key === 'end').length;
+      await waitFor(`member ${index} to reach the end`, () => ends() === TOPICS[topic], 120_000);
+      expect(member.messages.length).toBeGreaterThan(TOPICS[topic]);
+      for (const { partition } of partitionsOf(topic)) {
+        const read = [...before[index]!.messages, ...member.messages].filter((each) => each.partition === partition);
+        const texts = read.map(({ offset, value }) => `${offset} ${String(value)}`);
+        const kept = expected.get(`${topic}/${partition}`)!;
+        expect(read.filter(({ offset }, place) => offset <= (read[place - 1]?.offset ?? -1))).toEqual([]);
+        if (topic !== 'compacted') expect(texts).toEqual(kept);
+        else {
+          // Either side may have removed any record but the last of its key.
+          const lasting = (text: string) => /(x|here)$/.test(text);
+          expect(texts.filter(lasting)).toEqual(kept.filter(lasting));
+        }
       }
     }
-  }
 
-  await source.append(at('trimmed'), batchOf(['late', 'later']));
-  await untilStatus(node, 'move', ({ strandedRecords }) => strandedRecords === 2);
-  await waitFor('the metric', async () => (await mirrorMetric(target.nodes, 'stranded_records', 'move')) === 2);
-  expect(await quorate(node, 'mirror status move')).toMatchObject({
-    status: 3,
-    stdout: expect.stringContaining('The source has 2 records that this cluster lacks') as string,
-  });
-});
+    await source.append(at('trimmed'), batchOf(['late', 'later']));
+    await untilStatus(node, 'move', ({ strandedRecords }) => strandedRecords === 2);
+    await waitFor('the metric', async () => (await mirrorMetric(target.nodes, 'stranded_records', 'move')) === 2);
+    expect(await quorate(node, 'mirror status move')).toMatchObject({
+      status: 3,
+      stdout: expect.stringContaining('The source has 2 records that this cluster lacks') as string,
+    });
+  },
+);

@@ -28,7 +28,8 @@ const source = useDeployment(1, { settings, moreListeners: ['sasl_ssl', 'sasl_pl
 const target = useDeployment(1, { settings: QUICK_GROUPS });
 
 const run = (command: string, input = '') => quorate(target.node(0), command, { input });
-const create = (name: string) => quorateJson(target.node(0), `mirror create ${name} --from ${source.addresses.join()} --topics ${name}`);
+const create = (name: string) =>
+  quorateJson(target.node(0), `mirror create ${name} --from ${source.addresses.join()} --topics ${name}`);
 async function expectRefusal(command: string, status: number, text: string, input?: string): Promise<void> {
   expect(await run(command, input)).toMatchObject({ status, stderr: expect.stringContaining(text) as string });
 }
@@ -48,7 +49,10 @@ test('a mirror logs in over TLS, brings ACLs into a tenant, and shows its secret
   const login = `${from} --sasl SCRAM-SHA-512 --username acme/mirror`;
 
   await expectRefusal(`mirror create m ${login} --topics .* --secret-stdin`, 1, 'refused the login', 'hush-wrong');
-  const checked = await quorateJson<CheckReport>(node, `mirror check ${login} --topics orders --acls --secret-file ${secretFile}`);
+  const checked = await quorateJson<CheckReport>(
+    node,
+    `mirror check ${login} --topics orders --acls --secret-file ${secretFile}`,
+  );
   expect(checked).toMatchObject({ topics: 1, canFence: true });
   expect(JSON.stringify(checked.findings)).toMatch(/users that the tenant lacks: (ann, bob|bob, ann)\./);
   const created = await run(`mirror create m ${login} --topics orders --acls --rate 1MB/s --secret-stdin`, 'hush-hush');
@@ -56,7 +60,12 @@ test('a mirror logs in over TLS, brings ACLs into a tenant, and shows its secret
   const untilAcls = (...users: string[]) =>
     waitFor(`ACLs for ${users.join()}`, async () => {
       const { acls } = await quorateJson<{ acls: { principal: string }[] }>(node, 'acl list --tenant moved');
-      return acls.map(({ principal }) => principal.slice(5)).sort().join() === users.join();
+      return (
+        acls
+          .map(({ principal }) => principal.slice(5))
+          .sort()
+          .join() === users.join()
+      );
     });
   await untilAcls('ann', 'bob', 'own');
   await quorateJson(source.node(0), 'acl delete --tenant acme --user bob');
@@ -64,7 +73,9 @@ test('a mirror logs in over TLS, brings ACLs into a tenant, and shows its secret
 
   const altered = await run(`mirror alter m ${login} --secret-file ${secretFile} --rate unlimited --json`);
   expect(JSON.parse(altered.stdout)).toMatchObject({ bytesPerSecond: null, acls: true, tls: true });
-  const shown = await Promise.all(['list', 'list --json', 'status m', 'status m --json'].map((each) => run(`mirror ${each} --tenant moved`)));
+  const shown = await Promise.all(
+    ['list', 'list --json', 'status m', 'status m --json'].map((each) => run(`mirror ${each} --tenant moved`)),
+  );
   expect(shown[0]!.stdout).toMatch(/^m +copying +127\.0\.0\.1:\d+ +orders/m);
   await node.waitForLog('mirror altered');
   expect(node.logs.join('\n')).toMatch(/"audit":true.*mirror created/);

@@ -26,11 +26,18 @@ const promote = async (on: Deployment, flags: string) =>
 /** A client retries what a new leader or the store could not take just then. */
 const write = ({ probe }: Deployment, to: TopicPartition, value: string | Buffer) =>
   waitFor('a write', async () => (await probe.produce(to, batchOf([value]))).errorCode === ErrorCode.None);
-const refusalOf = async ({ probe }: Deployment, to: TopicPartition) => (await probe.produce(to, batchOf(['no']))).errorCode;
+const refusalOf = async ({ probe }: Deployment, to: TopicPartition) =>
+  (await probe.produce(to, batchOf(['no']))).errorCode;
 
 test('a planned failover fences the old side, and the direction turns twice without a new copy', async () => {
   const orders = await east.probe.createTopic('orders');
-  const values = [Buffer.from('east 1'), bodyOf(12_000_000), Buffer.from('west 1'), bodyOf(3_000_000), Buffer.from('east 2')];
+  const values = [
+    Buffer.from('east 1'),
+    bodyOf(12_000_000),
+    Buffer.from('west 1'),
+    bodyOf(3_000_000),
+    Buffer.from('east 2'),
+  ];
   const { topicId } = await east.probe.describeTopic('orders');
   for (const value of values.slice(0, 2)) await write(east, orders, value);
   await setOffset(east.probe, 'billing', orders, 1);
@@ -51,7 +58,10 @@ test('a planned failover fences the old side, and the direction turns twice with
   for (const value of values.slice(2, 4)) await write(west, orders, value);
   await setOffset(west.probe, 'billing', orders, 4);
 
-  expect(await quorate(nodeOf(east), creating('back', west, 'orders'))).toMatchObject({ status: 1, stderr: expect.stringContaining('exist here') as string });
+  expect(await quorate(nodeOf(east), creating('back', west, 'orders'))).toMatchObject({
+    status: 1,
+    stderr: expect.stringContaining('exist here') as string,
+  });
   const back = await quorateJson<Created>(nodeOf(east), `${creating('back', west, 'orders')} --reverse`);
   expect(back).toMatchObject({ reversed: ['orders'], discarded: [] });
   expect(await promote(east, 'back')).toMatchObject({ isSourceFenced: true, missing: [] });
@@ -64,7 +74,10 @@ test('a planned failover fences the old side, and the direction turns twice with
   await quorateJson(nodeOf(west), `${creating('again', east, 'orders')} --reverse`);
   await untilCopied(east.probe, west.probe, orders);
   for (const { probe } of [east, west]) expect(await hashesIn(probe, orders)).toEqual(values.map(sha256));
-  for (const [side, name] of [[west, 'standby'], [east, 'back']] as const)
+  for (const [side, name] of [
+    [west, 'standby'],
+    [east, 'back'],
+  ] as const)
     await untilStatus(nodeOf(side), name, ({ strandedRecords }) => strandedRecords === 0);
   // No mirror that is left over has fenced the side that is now in use.
   expect(await refusalOf(east, orders)).toBe(ErrorCode.None);

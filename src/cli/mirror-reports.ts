@@ -15,7 +15,10 @@ function tableIfAny(headings: readonly string[], rows: readonly Cell[][]): strin
 export function checkLines({ topics, partitions, groups, findings }: CheckReport): string[] {
   const blockers = findings.filter(({ severity }) => severity === 'blocker').length;
   return [
-    ...tableIfAny(['SEVERITY', 'SUBJECT', 'FINDING'], findings.map(({ severity, subject, message }) => [severity, subject, message])),
+    ...tableIfAny(
+      ['SEVERITY', 'SUBJECT', 'FINDING'],
+      findings.map(({ severity, subject, message }) => [severity, subject, message]),
+    ),
     `${counted(topics, 'topic')}, ${counted(partitions, 'partition')} and ${counted(groups, 'group')}: ` +
       `${counted(blockers, 'blocker')}, ${counted(findings.length - blockers, 'warning')}.`,
   ];
@@ -84,11 +87,20 @@ export function statusLines(status: MirrorStatus, byPartition: boolean): string[
 
 export function verificationLines(report: VerificationReport): string[] {
   const { state, records, partitions, positions, movedPositions, discrepancies, discrepancyCount } = report;
-  const rows = discrepancies.map((each) => [each.kind, each.topic, each.partition, each.offset, each.group, each.message]);
+  const rows = discrepancies.map((each) => [
+    each.kind,
+    each.topic,
+    each.partition,
+    each.offset,
+    each.group,
+    each.message,
+  ]);
   const compared = `${counted(records, 'record')} in ${counted(partitions, 'partition')}, and ${counted(positions, 'group position')}`;
   return [
     ...tableIfAny(['RESULT', 'TOPIC', 'PARTITION', 'OFFSET', 'GROUP', 'DETAIL'], rows),
     ...(movedPositions > 0 ? [`Groups have read on here from ${counted(movedPositions, 'position')}.`] : []),
-    state === 'passed' ? `Both sides agree on ${compared}.` : `Failed, with ${counted(discrepancyCount, 'finding')}. Compared ${compared}.`,
+    state === 'passed'
+      ? `Both sides agree on ${compared}.`
+      : `Failed, with ${counted(discrepancyCount, 'finding')}. Compared ${compared}.`,
   ];
 }

@@ -39,7 +39,9 @@ export function withSourceFlags(command: Command, isRequired: boolean): Command 
     .option('--username <name>', 'the login, or with --token-url the client id')
     .option('--token-url <url>', 'where to get OAUTHBEARER tokens for the client id and its secret')
     .option('--scope <scope>', 'the scope to ask for there')
-    .addOption(new Option('--secret-file <file>', 'holds the password, token or client secret').conflicts('secretStdin'))
+    .addOption(
+      new Option('--secret-file <file>', 'holds the password, token or client secret').conflicts('secretStdin'),
+    )
     .option('--secret-stdin', 'read that from standard input');
 }
 

@@ -51,11 +51,17 @@ async function termsOf(options: TermOptions): Promise<object> {
 }
 
 export function addMirrorCommands(program: Command): void {
-  const mirror = program.command('mirror').description('copy topics from another cluster at the same offsets, and cut over');
-  const routeOf = (name: string, options: TenantOptions, rest = '') => inTenant(path`/v1/mirrors/${name}` + rest, options);
+  const mirror = program
+    .command('mirror')
+    .description('copy topics from another cluster at the same offsets, and cut over');
+  const routeOf = (name: string, options: TenantOptions, rest = '') =>
+    inTenant(path`/v1/mirrors/${name}` + rest, options);
 
   remote(
-    withTerms(tenantCommand(mirror, 'check', 'list what a mirror would not carry over; exits with 3 for a blocker'), true),
+    withTerms(
+      tenantCommand(mirror, 'check', 'list what a mirror would not carry over; exits with 3 for a blocker'),
+      true,
+    ),
     async (api, _: [], options: TermOptions) => {
       const json = await api.call<CheckReport>('POST', inTenant('/v1/mirrors:check', options), await termsOf(options));
       const isBlocked = json.findings.some(({ severity }) => severity === 'blocker');
@@ -64,7 +70,9 @@ export function addMirrorCommands(program: Command): void {
   );
 
   remote(
-    withRate(withTerms(tenantCommand(mirror, 'create <name>', 'start copying topics, their settings and group offsets'), true))
+    withRate(
+      withTerms(tenantCommand(mirror, 'create <name>', 'start copying topics, their settings and group offsets'), true),
+    )
       .option('--reverse', "copy back into the topics that the source's were promoted from")
       .option('--discard-diverged', 'with --reverse: delete those that hold records which the source never got')
       .addHelpText(
@@ -76,7 +84,12 @@ export function addMirrorCommands(program: Command): void {
         ),
       ),
     async (api, [name]: [string], options: TermOptions & { reverse?: boolean; discardDiverged?: boolean }) => {
-      const body = { name, ...(await termsOf(options)), reverse: options.reverse, discardDiverged: options.discardDiverged };
+      const body = {
+        name,
+        ...(await termsOf(options)),
+        reverse: options.reverse,
+        discardDiverged: options.discardDiverged,
+      };
       const json = await api.call<Created>('POST', inTenant('/v1/mirrors', options), body);
       const lines = [
         ...(json.discarded.length > 0 ? ['Discarded:', ...rangeLines(json.discarded)] : []),
@@ -87,10 +100,9 @@ export function addMirrorCommands(program: Command): void {
   );
 
   remote(
-    withRate(withTerms(tenantCommand(mirror, 'alter <name>', "change a mirror's login, pattern or rate"), false)).option(
-      '--no-acls',
-      'stop copying ACLs, and keep the copies',
-    ),
+    withRate(
+      withTerms(tenantCommand(mirror, 'alter <name>', "change a mirror's login, pattern or rate"), false),
+    ).option('--no-acls', 'stop copying ACLs, and keep the copies'),
     async (api, [name]: [string], options: TermOptions) => {
       const json = await api.call<MirrorSummary>('PATCH', routeOf(name, options), await termsOf(options));
       return { json, lines: [`Altered mirror ${name}.`] };
@@ -124,7 +136,8 @@ export function addMirrorCommands(program: Command): void {
       while (json.state === 'running') {
         await sleep(POLL_MS);
         json = await api.persist('GET', routeOf(name, options, path`/verifications/${json.id}`), undefined);
-        if (json.state === 'running') show(`${json.partitionsDone} of ${json.partitions} partitions, ${json.records} records`);
+        if (json.state === 'running')
+          show(`${json.partitionsDone} of ${json.partitions} partitions, ${json.records} records`);
       }
       return { json, lines: verificationLines(json), exitCode: json.state === 'passed' ? 0 : BAD_NEWS };
     },
@@ -133,11 +146,20 @@ export function addMirrorCommands(program: Command): void {
   remote(
     tenantCommand(mirror, 'promote <name>', 'wait until the copy is complete, then make its topics writable')
       .option('--force', 'for a lost source: do not wait, abort open transactions, and report what is missing')
-      .option('--quiet <time>', 'how long the source must stand still (default: 5s)', parsed(duration(100, HOUR_MS), '--quiet'))
-      .option('--timeout <time>', 'cancel the promotion if it still waits then', parsed(duration(1, DAY_MS), '--timeout'))
+      .option(
+        '--quiet <time>',
+        'how long the source must stand still (default: 5s)',
+        parsed(duration(100, HOUR_MS), '--quiet'),
+      )
+      .option(
+        '--timeout <time>',
+        'cancel the promotion if it still waits then',
+        parsed(duration(1, DAY_MS), '--timeout'),
+      )
       .option('--no-wait', 'return at once; the promotion goes on')
       .addOption(new Option('--cancel', 'go back to copying, and lift the fence').conflicts('force')),
-    (api, [name]: [string], options: PromoteOptions) => promote(api, name, options, (rest) => routeOf(name, options, rest)),
+    (api, [name]: [string], options: PromoteOptions) =>
+      promote(api, name, options, (rest) => routeOf(name, options, rest)),
   );
 
   remote(

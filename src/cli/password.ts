@@ -2,7 +2,10 @@ import { SettingError } from '../config/setting-error.js';
 import { PASSWORD_BYTES_MAX } from '../tenancy/names.js';
 
 /** Leaves out what `echo` and editors add: a byte order mark, and line ends at the end. Spaces are kept. */
-export async function readPassword(input: AsyncIterable<Buffer> & { isTTY?: boolean }, bytesMax = PASSWORD_BYTES_MAX): Promise<string> {
+export async function readPassword(
+  input: AsyncIterable<Buffer> & { isTTY?: boolean },
+  bytesMax = PASSWORD_BYTES_MAX,
+): Promise<string> {
   if (input.isTTY) throw new SettingError('a terminal would show the password; pipe it in, or redirect a file');
   let bytes = Buffer.alloc(0);
   for await (const chunk of input) {

@@ -4,7 +4,11 @@ import { route } from './route.js';
 
 const PEM_LENGTH_MAX = 256 * 1024;
 
-const text = z.string().min(1).max(16_384).regex(/^[^\p{Cc}]*$/u, 'expected one line of text');
+const text = z
+  .string()
+  .min(1)
+  .max(16_384)
+  .regex(/^[^\p{Cc}]*$/u, 'expected one line of text');
 const pem = z.string().max(PEM_LENGTH_MAX).includes('-----BEGIN ', { error: 'expected PEM' }).optional();
 const broker = z.string().transform((given, context) => {
   const parsed = address.parse(given);
@@ -20,7 +24,11 @@ const source = z.strictObject({
     .optional(),
   sasl: z
     .union([
-      z.strictObject({ mechanism: z.enum(['PLAIN', 'SCRAM-SHA-256', 'SCRAM-SHA-512']), username: text, password: text }),
+      z.strictObject({
+        mechanism: z.enum(['PLAIN', 'SCRAM-SHA-256', 'SCRAM-SHA-512']),
+        username: text,
+        password: text,
+      }),
       z.strictObject({ mechanism: z.literal('OAUTHBEARER'), token: text }),
       z.strictObject({
         mechanism: z.literal('OAUTHBEARER'),
@@ -80,12 +88,25 @@ const status = summary.extend({
   healthy: z.boolean(),
   ...risk,
   partitions: z.array(
-    z.looseObject({ topic: z.string(), index: z.int(), state: z.string(), problem: z.string().nullable(), ...ends, ...risk }),
+    z.looseObject({
+      topic: z.string(),
+      index: z.int(),
+      state: z.string(),
+      problem: z.string().nullable(),
+      ...ends,
+      ...risk,
+    }),
   ),
   groups: z.object({ copied: z.int(), moved: z.int(), atMs: z.number() }).nullable(),
   problems: strings,
   promotion: z
-    .object({ stage: z.string(), isForced: z.boolean(), quietMs: z.int(), waitingFor: strings, outcome: outcome.optional() })
+    .object({
+      stage: z.string(),
+      isForced: z.boolean(),
+      quietMs: z.int(),
+      waitingFor: strings,
+      outcome: outcome.optional(),
+    })
     .nullable(),
   strandedRecords: z.int().nullable(),
   stranded: ranges,
@@ -168,7 +189,8 @@ export const mirrorRoutes = [
     'GET',
     '/v1/mirrors/:mirror/verifications/:id',
     { summary: 'Tell what a comparison has found', reply: verification },
-    async ({ services, principal, params }) => (await services.mirrors()).verification(principal, params.mirror, params.id),
+    async ({ services, principal, params }) =>
+      (await services.mirrors()).verification(principal, params.mirror, params.id),
   ),
   route(
     'PUT',

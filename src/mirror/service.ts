@@ -52,7 +52,10 @@ export class MirrorService implements MirrorOperations {
 
   async check({ tenant }: Principal, terms: MirrorTerms): Promise<CheckReport | Refusal> {
     await this.parts.syncView();
-    return checkPattern(terms.topics) ?? this.withSource(terms, (client) => new Check(this.parts, tenant, terms, client).run());
+    return (
+      checkPattern(terms.topics) ??
+      this.withSource(terms, (client) => new Check(this.parts, tenant, terms, client).run())
+    );
   }
 
   async create(principal: Principal, creation: MirrorCreation): Promise<Created | Refusal> {
@@ -76,7 +79,8 @@ export class MirrorService implements MirrorOperations {
       const id = known instanceof Refusal ? randomUuid(parts.random) : known.id;
       const sourceClusterId = metadata.clusterId ?? undefined;
       const record = await reviseMirror(parts, tenant, name, (before) => {
-        if (before !== undefined) return before.id === id && before.sourceClusterId === sourceClusterId ? before : exists;
+        if (before !== undefined)
+          return before.id === id && before.sourceClusterId === sourceClusterId ? before : exists;
         if (parts.view.tenants.get(tenant)!.mirrors.size >= MIRRORS_PER_TENANT_MAX)
           return conflict(`A tenant can have at most ${MIRRORS_PER_TENANT_MAX} mirrors.`);
         return withChange({ id, source, topics, sourceClusterId, createdMs: parts.clock.wallMs() }, creation);
@@ -85,7 +89,11 @@ export class MirrorService implements MirrorOperations {
       const subject = { tenant, name, record: record!, client };
       const reversed = reversals.filter(({ tails }) => tails.length === 0).map(({ topic }) => topic.name);
       const discarded = reversals.flatMap(({ tails }) => tails);
-      parts.audit.record(principal, 'mirror created', { mirror: this.summary(tenant, name, record!), reversed, discarded });
+      parts.audit.record(principal, 'mirror created', {
+        mirror: this.summary(tenant, name, record!),
+        reversed,
+        discarded,
+      });
       const refusal = await reverse(parts, subject, reversals);
       return refusal ?? { ...this.summary(tenant, name, record!), matchedTopics: sources.length, reversed, discarded };
     };
@@ -107,7 +115,9 @@ export class MirrorService implements MirrorOperations {
   async list({ tenant }: Principal): Promise<{ mirrors: MirrorSummary[] }> {
     const { view, syncView } = this.parts;
     await syncView();
-    const mirrors = Array.from(view.tenants.get(tenant)?.mirrors ?? [], ([name, { value }]) => this.summary(tenant, name, value));
+    const mirrors = Array.from(view.tenants.get(tenant)?.mirrors ?? [], ([name, { value }]) =>
+      this.summary(tenant, name, value),
+    );
     return { mirrors: mirrors.sort((a, b) => a.name.localeCompare(b.name)) };
   }
 
@@ -115,14 +125,22 @@ export class MirrorService implements MirrorOperations {
     const { tenant } = principal;
     const record = await this.find(principal, name);
     if (record instanceof Refusal) return record;
-    const [report, oversight] = await Promise.all([this.mirrors.report(tenant, name), this.overseer.oversightOf(record)]);
+    const [report, oversight] = await Promise.all([
+      this.mirrors.report(tenant, name),
+      this.overseer.oversightOf(record),
+    ]);
     return statusOf(name, record, topicsOf(this.parts.view, { tenant, record }), report, oversight);
   }
 
   async startVerification(principal: Principal, name: string): Promise<VerificationReport | Refusal> {
     const record = await this.find(principal, name);
     if (record instanceof Refusal) return record;
-    return this.verifier.start({ tenant: principal.tenant, name, record, client: new SourceClient(this.parts, record) });
+    return this.verifier.start({
+      tenant: principal.tenant,
+      name,
+      record,
+      client: new SourceClient(this.parts, record),
+    });
   }
 
   async verification(principal: Principal, name: string, id: string): Promise<VerificationReport | Refusal> {
@@ -161,8 +179,15 @@ export class MirrorService implements MirrorOperations {
     const failure = await this.withSource(record, async (client) => {
       const copies = new Set(copiesOf(this.parts.view, tenant, record.id).map((topic) => topic.name));
       const names = selectTopics((await client.metadata(null)).topics, '.*').map((topic) => topic.name);
-      const linkages = await readLinkages(client, names.filter((each) => copies.has(each)));
-      await setFences(client, [...linkages].filter(([, { isFenced }]) => isFenced).map(([topic]) => topic), false);
+      const linkages = await readLinkages(
+        client,
+        names.filter((each) => copies.has(each)),
+      );
+      await setFences(
+        client,
+        [...linkages].filter(([, { isFenced }]) => isFenced).map(([topic]) => topic),
+        false,
+      );
     });
     if (failure instanceof Refusal)
       return conflict(`The promotion is cancelled, but a fence may remain, so cancel again. ${failure.message}`);
@@ -177,7 +202,9 @@ export class MirrorService implements MirrorOperations {
       if (before.promotion !== undefined && before.promotion.stage !== 'done')
         return conflict('The mirror is being promoted. Wait for that, or cancel it.');
       if (namesOf(before).length > 0 && !deletesTopics)
-        return conflict(`These copies would stay read-only: ${some(namesOf(before))}. Promote the mirror, or delete its topics with it.`);
+        return conflict(
+          `These copies would stay read-only: ${some(namesOf(before))}. Promote the mirror, or delete its topics with it.`,
+        );
       return { ...before, isHalted: true };
     });
     if (record instanceof Refusal) return record;
@@ -234,7 +261,9 @@ export class MirrorService implements MirrorOperations {
     this.parts.audit.record(principal, 'topic fenced', { topics: ancestors.map(({ topic }) => topic.name) });
     const tails = reversals instanceof Refusal ? [] : reversals.flatMap((reversal) => reversal.tails);
     if (tails.length === 0 || discardDiverged) return reversals;
-    const ranges = tails.map((tail) => `${tail.topic}/${tail.partition} from offset ${tail.fromOffset} to ${tail.endOffset}`);
+    const ranges = tails.map(
+      (tail) => `${tail.topic}/${tail.partition} from offset ${tail.fromOffset} to ${tail.endOffset}`,
+    );
     return conflict(
       `This side has records that the promoted side never got: ${some(ranges)}. The topics are fenced and can be read. Save those records, then repeat this with --discard-diverged, which deletes these topics here and copies them anew.`,
     );

@@ -126,7 +126,9 @@ export class ConfigService {
       audit.record(principal, isFenced ? 'topic fenced' : 'topic unfenced', { topic: name });
       return undefined;
     };
-    return Promise.all(resources.map(async (each, at) => this.refusals.count(principal, await fence(each, orders[at]!))));
+    return Promise.all(
+      resources.map(async (each, at) => this.refusals.count(principal, await fence(each, orders[at]!))),
+    );
   }
 
   private async reconfigure(

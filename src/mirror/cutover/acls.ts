@@ -24,7 +24,10 @@ const EVERY_ACL = {
 };
 
 /** Without those that name one topic outside the pattern. `faults` say why others cannot be stored here. */
-export async function readSourceAcls(client: SourceClient, pattern: string): Promise<{ acls: Acl[]; faults: string[] }> {
+export async function readSourceAcls(
+  client: SourceClient,
+  pattern: string,
+): Promise<{ acls: Acl[]; faults: string[] }> {
   const reply = await client.sendToAny(DescribeAcls, EVERY_ACL);
   const found = { acls: [] as Acl[], faults: [] as string[] };
   if (reply.errorCode === ErrorCode.SecurityDisabled) return found;
@@ -68,10 +71,14 @@ export async function followAcls(parts: CutoverParts, subject: Subject): Promise
     return outcome instanceof Refusal ? outcome : undefined;
   };
   const apply = async (change: AclChange, permission: Acl['permission']): Promise<Refusal | undefined> => {
-    const due = change === 'add' ? added.map((each) => wanted.get(each)) : Array.from(gone, (each) => present.get(each));
+    const due =
+      change === 'add' ? added.map((each) => wanted.get(each)) : Array.from(gone, (each) => present.get(each));
     const chosen = due.filter((acl): acl is Acl => acl?.permission === permission);
     const refusals = await changeAcls(parts, { tenant, change, acls: chosen }, (made) =>
-      audit.record(operatorIn(tenant), change === 'add' ? 'ACLs created' : 'ACLs deleted', { acls: made, mirror: name }),
+      audit.record(operatorIn(tenant), change === 'add' ? 'ACLs created' : 'ACLs deleted', {
+        acls: made,
+        mirror: name,
+      }),
     );
     return refusals.values().next().value;
   };

@@ -65,7 +65,11 @@ export class Check {
     const left = listed.flatMap(({ name, isInternal }) => (name === null || isInternal || names.has(name) ? [] : name));
     if (left.length > 0) this.add('warning', 'topics', `Not selected: ${some(left.sort())}.`);
     const { tls, sasl, bootstrap } = terms.source;
-    if (tls === undefined && sasl?.mechanism.startsWith('SCRAM') === false && !bootstrap.every(({ host }) => isLoopback(host)))
+    if (
+      tls === undefined &&
+      sasl?.mechanism.startsWith('SCRAM') === false &&
+      !bootstrap.every(({ host }) => isLoopback(host))
+    )
       this.add('warning', 'login', 'Without TLS, the secret crosses the network in the clear.');
     await this.attempt('blocker', 'topics', () => this.checkTopics(topics));
     await this.attempt('blocker', 'records', () => this.checkRecords(topics));
@@ -94,7 +98,10 @@ export class Check {
   private async checkTopics(topics: readonly NamedTopic[]): Promise<void> {
     const { parts, tenant, client } = this;
     const settings = settingsInForce(parts.view, parts.settings);
-    const described = await describeSourceConfigs(client, topics.map(({ name }) => name));
+    const described = await describeSourceConfigs(
+      client,
+      topics.map(({ name }) => name),
+    );
     const ancestors = new Set((await findAncestors(parts, tenant, client, topics)).map(({ topic }) => topic.name));
     const specs: TopicSpec[] = [];
     for (const { name, partitions } of topics) {
@@ -109,7 +116,8 @@ export class Check {
       for (const required of REQUIRED_CONFIGS.filter((each) => config[each] === undefined))
         this.add('blocker', subject, `The source gives no ${required} that can be used here.`);
       const spec = toSpec(tenant, { ...withDefaults(name), numPartitions: partitions.length }, settings);
-      if (ancestors.has(name)) this.add('warning', subject, 'It was promoted from the topic here, so the mirror must be a reverse one.');
+      if (ancestors.has(name))
+        this.add('warning', subject, 'It was promoted from the topic here, so the mirror must be a reverse one.');
       else if (spec instanceof Refusal) this.add('blocker', subject, spec.message);
       else specs.push({ ...spec, config });
     }
@@ -127,7 +135,11 @@ export class Check {
         return this.add('warning', 'records', `There was no time to sample the last ${topics.length - at} topics.`);
       const silent = partitions.filter(({ partitionIndex: index }) => !starts.has(placeOf({ topic, index })));
       if (silent.length > 0 || partitions.length === 0) {
-        this.add('blocker', `topic ${topic}`, `${silent.length} partitions have no leader that can be reached from here.`);
+        this.add(
+          'blocker',
+          `topic ${topic}`,
+          `${silent.length} partitions have no leader that can be reached from here.`,
+        );
         continue;
       }
       const { leaderId, partitionIndex: index } = partitions[0]!;
@@ -151,7 +163,8 @@ export class Check {
       if (own.length === 0) continue;
       count++;
       const others = [...new Set(positions.map(({ topic }) => topic))].filter((topic) => !names.has(topic));
-      if (others.length > 0) this.add('warning', subject, `It also reads topics that are not selected: ${some(others)}.`);
+      if (others.length > 0)
+        this.add('warning', subject, `It also reads topics that are not selected: ${some(others)}.`);
       if (!fitsIdLimit(groupId)) this.add('blocker', subject, 'Its id is too long.');
       if (own.some(({ metadata }) => metadata.length > metadataMax))
         this.add('blocker', subject, `An offset's metadata is longer than offset.metadata.max.bytes, ${metadataMax}.`);
@@ -163,12 +176,16 @@ export class Check {
     const { client, terms, tenant, parts } = this;
     const { acls, faults } = await readSourceAcls(client, terms.topics);
     if (terms.acls !== true) {
-      if (acls.length > 0) this.add('warning', 'ACLs', `The source has ${acls.length}. They are copied only on request.`);
+      if (acls.length > 0)
+        this.add('warning', 'ACLs', `The source has ${acls.length}. They are copied only on request.`);
       return;
     }
     for (const fault of new Set(faults)) this.add('blocker', 'ACLs', fault);
-    for (const pitfall of new Set(acls.flatMap((acl) => pitfallOfAcl(acl, tenant) ?? []))) this.add('warning', 'ACLs', pitfall);
-    const users = acls.flatMap(({ principal }) => (principal.startsWith(USER_PREFIX) ? principal.slice(USER_PREFIX.length) : []));
+    for (const pitfall of new Set(acls.flatMap((acl) => pitfallOfAcl(acl, tenant) ?? [])))
+      this.add('warning', 'ACLs', pitfall);
+    const users = acls.flatMap(({ principal }) =>
+      principal.startsWith(USER_PREFIX) ? principal.slice(USER_PREFIX.length) : [],
+    );
     const known = parts.view.tenants.get(tenant)?.users;
     const unknown = [...new Set(users)].filter((user) => user !== WILDCARD && !known?.has(user));
     if (unknown.length > 0) this.add('warning', 'ACLs', `They name users that the tenant lacks: ${some(unknown)}.`);
@@ -202,6 +219,10 @@ export class Check {
     const ids = replies.flatMap((reply) => checked(ListTransactions.name, reply).transactionStates);
     if (ids.length === 0) return;
     const names = some(ids.map(({ transactionalId }) => transactionalId));
-    this.add('warning', 'transactions', `Transactional ids start anew here, so their producers must restart: ${names}.`);
+    this.add(
+      'warning',
+      'transactions',
+      `Transactional ids start anew here, so their producers must restart: ${names}.`,
+    );
   }
 }

@@ -25,7 +25,11 @@ export class Opener {
     await Promise.all(
       membership.liveNodes().map(async ({ nodeId }) => {
         const led = all.filter((partition) => membership.leaderOf(partition)?.nodeId === nodeId);
-        const answers = await this.askLeader(nodeId, led.map(({ logId }) => logId), CALL_TIMEOUT_MS);
+        const answers = await this.askLeader(
+          nodeId,
+          led.map(({ logId }) => logId),
+          CALL_TIMEOUT_MS,
+        );
         for (const [at, partition] of led.entries()) if (answers?.[at] === true) closed.delete(partition);
       }),
     );

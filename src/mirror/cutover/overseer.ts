@@ -56,7 +56,8 @@ class Watch {
     const before = this.record;
     this.record = record;
     if (before.promotion?.stage !== record.promotion?.stage) this.dueMs = 0;
-    if (before.promotion !== undefined && record.promotion === undefined) this.promoter = new Promoter(parts, this.tools);
+    if (before.promotion !== undefined && record.promotion === undefined)
+      this.promoter = new Promoter(parts, this.tools);
     // Force must not wait for a call to a source that has gone silent.
     const isNewlyForced = record.promotion?.isForced === true && before.promotion?.isForced !== true;
     if (isNewlyForced || (before !== record && !isDeepStrictEqual(before.source, record.source))) this.reconnect();
@@ -109,7 +110,9 @@ class Watch {
     this.known.groups = { copied, moved: moved.length, atMs: parts.clock.wallMs() };
     return [
       ...(failed.length > 0 ? [`Cannot copy the offsets of groups: ${some(failed)}.`] : []),
-      ...(aclProblem === undefined ? [] : [`ACLs: ${typeof aclProblem === 'string' ? aclProblem : aclProblem.message}`]),
+      ...(aclProblem === undefined
+        ? []
+        : [`ACLs: ${typeof aclProblem === 'string' ? aclProblem : aclProblem.message}`]),
     ];
   }
 
@@ -117,7 +120,10 @@ class Watch {
     const { parts, known, tenant, name: mirror } = this;
     const { stranded, problems } = await findStranded(parts, subject, known.stranded ?? []);
     if (stranded.length > 0 && !known.stranded?.length)
-      parts.logger.error({ tenant, mirror, records: countStranded(stranded) }, 'the source has records that its promoted copy lacks');
+      parts.logger.error(
+        { tenant, mirror, records: countStranded(stranded) },
+        'the source has records that its promoted copy lacks',
+      );
     known.stranded = stranded;
     return problems;
   }

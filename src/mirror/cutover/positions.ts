@@ -110,7 +110,11 @@ export class Positions {
     const { router, nodeId } = this.parts;
     const home = router.locate(order.key);
     // Any node can say why a group has no coordinator.
-    return procedure((typeof home === 'number' ? undefined : router.leaderOf(home)?.nodeId) ?? nodeId, order, CALL_TIMEOUT_MS);
+    return procedure(
+      (typeof home === 'number' ? undefined : router.leaderOf(home)?.nodeId) ?? nodeId,
+      order,
+      CALL_TIMEOUT_MS,
+    );
   }
 
   private holdingOf({ key, positions, sinceMs }: Order, standing: GroupStanding | undefined): Holding {
@@ -154,6 +158,11 @@ export class Positions {
   }
 }
 
-function orderFor({ tenant, record }: Subject, groupId: string, positions: readonly Position[], renews: boolean): Order {
+function orderFor(
+  { tenant, record }: Subject,
+  groupId: string,
+  positions: readonly Position[],
+  renews: boolean,
+): Order {
   return { key: { tenant, groupId }, mirrorId: record.id, sinceMs: record.createdMs ?? 0, positions, renews };
 }

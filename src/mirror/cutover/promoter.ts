@@ -90,7 +90,8 @@ export class Promoter {
     if (!isForced) {
       if (isLost || problems.length > 0) return problems;
       // The source may have moved on before the copy halted. A new controller has not seen it quiet.
-      const isQuiet = this.quiet !== undefined && changesBetween(this.quiet.activity, activityIn(sighting)).length === 0;
+      const isQuiet =
+        this.quiet !== undefined && changesBetween(this.quiet.activity, activityIn(sighting)).length === 0;
       if (obstacles.length > 0 || !isQuiet) return this.advance(subject, { ...promotion, stage: 'waiting' });
     }
 
@@ -161,7 +162,9 @@ export class Promoter {
     const topics = selectTopics(listed, '.*').filter(({ name }) => names.has(name));
     const groups = await readSourceGroups(client, true);
     return {
-      sourcePlaces: topics.flatMap(({ name: topic, partitions }) => partitions.map((_, index) => placeOf({ topic, index }))),
+      sourcePlaces: topics.flatMap(({ name: topic, partitions }) =>
+        partitions.map((_, index) => placeOf({ topic, index })),
+      ),
       sourceEnds: await surveyOffsets(client, topics, Landmark.Latest),
       groups: groups.map((group) => ({ ...group, positions: group.positions.filter(({ topic }) => names.has(topic)) })),
       places: this.placesOf(subject),
@@ -172,7 +175,10 @@ export class Promoter {
   private async fence(subject: Subject): Promise<'now' | 'already' | 'impossible'> {
     const { view } = this.parts;
     const { client, tenant, name } = subject;
-    const linkages = await readLinkages(client, topicsOf(view, subject).map((topic) => topic.name));
+    const linkages = await readLinkages(
+      client,
+      topicsOf(view, subject).map((topic) => topic.name),
+    );
     if (linkages.size === 0) return 'impossible';
     const open = [...linkages].filter(([, { isFenced }]) => !isFenced).map(([topic]) => topic);
     if (open.length === 0) return 'already';

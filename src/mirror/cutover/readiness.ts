@@ -69,7 +69,8 @@ export function lossesOf(
     losses.missingRecords += Math.max(0, (sourceEndOffset ?? 0) - endOffset);
     if (sourceEnds.get(placeOf(copy)) !== endOffset)
       losses.secondsAtRisk = Math.max(losses.secondsAtRisk, copy.secondsAtRisk);
-    if (sourceEndOffset !== endOffset || state === 'stopped') missing.push({ topic, partition, endOffset, sourceEndOffset });
+    if (sourceEndOffset !== endOffset || state === 'stopped')
+      missing.push({ topic, partition, endOffset, sourceEndOffset });
   }
   return { ...losses, missing: missing.slice(0, MISSING_LISTED_MAX) };
 }

@@ -30,7 +30,10 @@ export async function findAncestors(
   sources: readonly NamedTopic[],
 ): Promise<Ancestor[]> {
   const shared = sources.filter(({ name, errorCode }) => errorCode === ErrorCode.None && view.topic(tenant, name));
-  const linkages = await readLinkages(client, shared.map(({ name }) => name));
+  const linkages = await readLinkages(
+    client,
+    shared.map(({ name }) => name),
+  );
   return shared.flatMap((source) => {
     const topic = view.topic(tenant, source.name);
     const linkage = linkages.get(source.name);
@@ -54,12 +57,20 @@ export async function planReversal(parts: CutoverParts, ancestors: readonly Ance
     if (found.size < topic.partitions.length)
       return new Refusal(ErrorCode.LeaderNotAvailable, `A partition of ${topic.name} has no leader. Try again.`);
     const tails = [...found]
-      .map(([partition, { endOffset }]) => ({ topic: topic.name, partition, fromOffset: promotedAt[partition] ?? 0, endOffset }))
+      .map(([partition, { endOffset }]) => ({
+        topic: topic.name,
+        partition,
+        fromOffset: promotedAt[partition] ?? 0,
+        endOffset,
+      }))
       .filter(({ partition, fromOffset, endOffset }) => endOffset !== fromOffset || partition >= promotedAt.length)
       .sort((a, b) => a.partition - b.partition);
     // Its marker would become a tail.
     if (tails.length === 0 && [...found.values()].some(({ stableOffset, endOffset }) => stableOffset < endOffset))
-      return new Refusal(ErrorCode.PolicyViolation, `${topic.name} has an open transaction. Try again once it has ended.`);
+      return new Refusal(
+        ErrorCode.PolicyViolation,
+        `${topic.name} has an open transaction. Try again once it has ended.`,
+      );
     reversals.push({ ...ancestor, tails });
   }
   return reversals;

@@ -35,7 +35,10 @@ export async function findStranded(
   const listed = selectTopics((await client.metadata(null)).topics, '.*').filter(({ name }) => promoted.has(name));
   const ends = await surveyOffsets(client, listed, Landmark.Latest);
   // After the ends, so that what a reversed mirror has copied back is never taken for a stray write.
-  const linkages = await readLinkages(client, listed.map(({ name }) => name));
+  const linkages = await readLinkages(
+    client,
+    listed.map(({ name }) => name),
+  );
   const sources = listed.filter(({ name }) => !descendsFrom(linkages.get(name), promoted.get(name)!));
   const known = new Map(before.map((each) => [placeOf({ topic: each.topic, index: each.partition }), each.endOffset]));
   const unfenced: string[] = [];

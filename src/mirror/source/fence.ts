@@ -15,7 +15,10 @@ function* resourcesOf(names: readonly string[]) {
 }
 
 /** By topic, of topics that exist. Empty for any other kind of source. */
-export async function readLinkages(client: SourceClient, names: readonly string[]): Promise<Map<string, RemoteLinkage>> {
+export async function readLinkages(
+  client: SourceClient,
+  names: readonly string[],
+): Promise<Map<string, RemoteLinkage>> {
   const found = new Map<string, RemoteLinkage>();
   for (const some of resourcesOf(names)) {
     const resources = some.map((each) => ({ ...each, configurationKeys: [FENCED] }));

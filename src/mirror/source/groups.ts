@@ -48,7 +48,10 @@ async function groupsOn(client: SourceClient, nodeId: number, requireStable: boo
     if (isBatched) {
       const reply = await connection.send(OffsetFetch, { groups: queries, requireStable }, BATCHED);
       for (const { groupId } of some) replies.push(reply.groups.find((each) => each.groupId === groupId)!);
-    } else replies.push(...(await Promise.all(queries.map((each) => connection.send(OffsetFetch, each, { min: 2, max: 7 })))));
+    } else
+      replies.push(
+        ...(await Promise.all(queries.map((each) => connection.send(OffsetFetch, each, { min: 2, max: 7 })))),
+      );
     for (const [place, { groupId, protocolType, groupState }] of some.entries()) {
       const reply = replies[place];
       const isDenied = reply?.errorCode === ErrorCode.GroupAuthorizationFailed;

@@ -25,5 +25,9 @@ export async function fetchOne(
   const request = { maxWaitMs: 0, minBytes: 1, maxBytes, isolationLevel: READ_COMMITTED, topics };
   const reply = checked(Fetch.name, await client.send(nodeId, Fetch, request, BY_NAME)).responses[0]?.partitions[0];
   if (reply === undefined) throw new SourceError('Fetch: no answer');
-  return { errorCode: reply.errorCode, records: reply.records ?? EMPTY_BYTES, aborted: reply.abortedTransactions ?? [] };
+  return {
+    errorCode: reply.errorCode,
+    records: reply.records ?? EMPTY_BYTES,
+    aborted: reply.abortedTransactions ?? [],
+  };
 }

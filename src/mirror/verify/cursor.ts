@@ -3,7 +3,6 @@ import { createHash } from 'node:crypto';
 import {
   batchBaseOffset,
   batchBaseSequence,
-  batchCompression,
   batchCrcMatches,
   batchEndOffset,
   BatchField,
@@ -24,6 +23,7 @@ import type { Fetched } from '../source/records.js';
 import type { Entry } from './comparison.js';
 
 const CHECKSUMS_PER_PAUSE = 500;
+const HASHED_BYTES_PER_PAUSE = 1024 * 1024;
 
 export interface Bounds {
   readonly startOffset: number;
@@ -117,11 +117,13 @@ export class Cursor {
     }
     if (errorCode !== ErrorCode.None) throw new SourceError(`Fetch: ${errorName(errorCode)}`);
     const { batches, endOffset, flaw } = findRun(records, this.nextOffset);
-    if (endOffset === undefined) throw new SourceError(`offset ${this.nextOffset} cannot be read: ${flaw ?? 'nothing came'}`);
+    if (endOffset === undefined)
+      throw new SourceError(`offset ${this.nextOffset} cannot be read: ${flaw ?? 'nothing came'}`);
     const waiting = aborted.toSorted((a, b) => b.firstOffset - a.firstOffset);
     const aborting = new Set<number>();
     for (const bytes of splitBatches(batches)) {
-      while ((waiting.at(-1)?.firstOffset ?? Infinity) < batchEndOffset(bytes, 0)) aborting.add(waiting.pop()!.producerId);
+      while ((waiting.at(-1)?.firstOffset ?? Infinity) < batchEndOffset(bytes, 0))
+        aborting.add(waiting.pop()!.producerId);
       const producerId = batchProducerId(bytes, 0);
       if (batchIsControl(bytes, 0)) aborting.delete(producerId);
       const isAborted = batchIsTransactional(bytes, 0) && aborting.has(producerId);
@@ -141,20 +143,32 @@ export class Cursor {
       const checksum = `${marker === undefined ? 'malformed' : marker.isCommit ? 'commit' : 'abort'} of ${producer}`;
       return [{ offset, checksum, key: undefined, isDispensable: true, isMarker: true }];
     }
-    const context = `${producer} ${batchBaseSequence(bytes, 0)} ${batchCompression(bytes, 0)} ${isAborted}`;
+    const context = `${producer} ${batchBaseSequence(bytes, 0)} ${isAborted}`;
     const entries: Entry[] = [];
     for (const record of await decodeBatch(bytes)) {
       const { key, value, reference } = record;
-      const valueDigest = reference ? await this.host.persist(() => this.side.digestOf(reference)) : value && sha256(value);
+      const valueDigest = reference
+        ? await this.host.persist(() => this.side.digestOf(reference))
+        : value && (await this.digest(value));
       entries.push({
         offset: record.offset,
         checksum: checksumOf(record, valueDigest, context),
-        key: key === null || isAborted ? undefined : createHash('sha256').update(key).digest().toString('latin1', 0, 12),
+        key:
+          key === null || isAborted ? undefined : createHash('sha256').update(key).digest().toString('latin1', 0, 12),
         isDispensable: isAborted || value === null,
       });
       if (entries.length % CHECKSUMS_PER_PAUSE === 0) await this.host.breathe();
     }
     return entries;
+  }
+
+  private async digest(value: Buffer): Promise<string> {
+    const hash = createHash('sha256');
+    for (let at = 0; at < value.length; at += HASHED_BYTES_PER_PAUSE) {
+      if (at > 0) await this.host.breathe();
+      hash.update(value.subarray(at, at + HASHED_BYTES_PER_PAUSE));
+    }
+    return hash.digest('hex');
   }
 }
 
@@ -165,11 +179,8 @@ export function areIdentical(a: Batch | undefined, b: Batch | undefined): boolea
   return a.bytes.subarray(BatchField.Crc).equals(b.bytes.subarray(BatchField.Crc)) && batchCrcMatches(a.bytes, 0);
 }
 
-function sha256(bytes: Buffer | string): string {
-  return createHash('sha256').update(bytes).digest('hex');
-}
-
 function checksumOf({ timestampMs, key, headers }: DecodedRecord, valueDigest: string | null, context: string): string {
   const named = headers.map((header) => [header.key, header.value?.toString('base64')]);
-  return sha256(JSON.stringify([context, timestampMs, key?.toString('base64'), valueDigest, named])).slice(0, 24);
+  const text = JSON.stringify([context, timestampMs, key?.toString('base64'), valueDigest, named]);
+  return createHash('sha256').update(text).digest('hex').slice(0, 24);
 }

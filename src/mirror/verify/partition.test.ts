@@ -77,7 +77,10 @@ test('sides that were compacted apart agree, and one that lacks or changes a lat
       const victim = lasting[pick % lasting.length];
       if (victim === undefined) return;
       for (const instead of [[], [{ ...victim, value: 'other' }], [{ ...victim, isAborted: true }]]) {
-        const planted = sideOf(ours.flatMap((item) => (item === victim ? instead : item)), end);
+        const planted = sideOf(
+          ours.flatMap((item) => (item === victim ? instead : item)),
+          end,
+        );
         expect(await offsetsThatDiffer(sideOf(theirs, end), planted, true)).toContain(victim.offset);
         expect(await offsetsThatDiffer(planted, sideOf(theirs, end), true)).toContain(victim.offset);
       }

@@ -26,7 +26,8 @@ export async function verifyPartition(task: PartitionTask): Promise<Difference[]
     comparison.differ(promotedAt, `The source goes on to ${theirs.endOffset}, beyond the promotion.`);
   const copiedEnd = promotedAt ?? ours.endOffset;
   // A new leader's high watermark may lag for a moment.
-  if (copiedEnd > theirs.endOffset) await reach(source, 'endOffset', copiedEnd, host, 'the source ends before the copy');
+  if (copiedEnd > theirs.endOffset)
+    await reach(source, 'endOffset', copiedEnd, host, 'the source ends before the copy');
 
   const fromOffset = Math.max(ours.startOffset, theirs.startOffset);
   const endOffset = Math.min(theirs.stableOffset, promotedAt ?? Infinity);
@@ -60,7 +61,10 @@ export async function verifyPartition(task: PartitionTask): Promise<Difference[]
 
   // What made one side drop a record may have been written since the comparison began.
   let startOffset = 0;
-  for (const [side, cursor] of [[copy, b], [source, a]] as const) {
+  for (const [side, cursor] of [
+    [copy, b],
+    [source, a],
+  ] as const) {
     if (!comparison.hasDoubts) break;
     const bounds = await host.persist(() => side.bounds());
     startOffset = Math.max(startOffset, bounds.startOffset);

@@ -91,7 +91,9 @@ export class CopySides {
         try {
           for await (const chunk of vault.store.get(vault.keyOf(reference))) hash.update(chunk);
         } catch (error) {
-          throw error instanceof ObjectStoreError ? new SourceError(`a payload cannot be read: ${error.message}`) : error;
+          throw error instanceof ObjectStoreError
+            ? new SourceError(`a payload cannot be read: ${error.message}`)
+            : error;
         }
         return hash.digest('hex');
       },
@@ -107,7 +109,10 @@ export class CopySides {
     const limits = { maxWaitMs: 0, minBytes: 1, maxBytes: FETCH_BYTES, pacer: undefined };
     return new Promise((resolve) => {
       this.parts.fetch.start(set, { principal: operatorIn(tenant), zone: '', readsCommitted: true, ...limits }, () => {
-        resolve({ value: { errorCode: read.errorCode, aborted: [...read.aborted] }, chunks: [Buffer.concat(read.records)] });
+        resolve({
+          value: { errorCode: read.errorCode, aborted: [...read.aborted] },
+          chunks: [Buffer.concat(read.records)],
+        });
         set.remove(read);
       });
     });

@@ -119,7 +119,8 @@ export class Verification implements CursorHost {
     const sources = new Map(selectTopics(listed, '.*').map((topic) => [topic.name, topic]));
     const topics = topicsOf(parts.view, subject);
     const names = new Set(topics.map(({ name }) => name));
-    const differ = (topic: string, message: string): void => this.add({ ...NOWHERE, kind: 'different', topic, message });
+    const differ = (topic: string, message: string): void =>
+      this.add({ ...NOWHERE, kind: 'different', topic, message });
     for (const { name } of selectTopics(listed, subject.record.topics))
       if (!names.has(name)) differ(name, 'The topic is not mirrored.');
     const pairs = topics.flatMap((topic): [TopicInfo, NamedTopic][] => {
@@ -143,7 +144,8 @@ export class Verification implements CursorHost {
     );
     report.partitions = queue.length;
     const work = async (): Promise<void> => {
-      for (let next; (next = queue.pop()); report.partitionsDone++) await this.comparePartition(next.partition, next.leaderId);
+      for (let next; (next = queue.pop()); report.partitionsDone++)
+        await this.comparePartition(next.partition, next.leaderId);
     };
     await Promise.all(Array.from({ length: PARTITIONS_AT_ONCE }, work));
     await this.compareGroups(pairs.map(([, source]) => source));
@@ -182,7 +184,8 @@ export class Verification implements CursorHost {
       const ends = await surveyOffsets(subject.client, sources, Landmark.Latest);
       const seen = new Set<string>();
       for (const { groupId: group, positions: all, isDenied } of groups) {
-        if (isDenied && isFirst) this.add({ ...NOWHERE, kind: 'unverified', group, message: 'The login may not read it.' });
+        if (isDenied && isFirst)
+          this.add({ ...NOWHERE, kind: 'unverified', group, message: 'The login may not read it.' });
         const keyOf = (position: (typeof all)[number]): string => `${placeOf(position)}/${group}`;
         const positions = all.filter((each) => (isFirst ? names.has(each.topic) : spans.has(keyOf(each))));
         const { hasMembers, held } = await this.persist(async () => {
@@ -204,7 +207,8 @@ export class Verification implements CursorHost {
           } else if (verdict === 'equal') report.positions++;
           else if (verdict === 'moved') report.movedPositions++;
           else {
-            const here = held[at]?.offset === offset ? 'has other metadata' : `is at ${held[at]?.offset ?? 'no offset'}`;
+            const here =
+              held[at]?.offset === offset ? 'has other metadata' : `is at ${held[at]?.offset ?? 'no offset'}`;
             const message = `The group is at ${offset} at the source, and ${here} here.`;
             this.add({ kind: 'different', topic, partition, offset, group, message });
           }

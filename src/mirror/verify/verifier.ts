@@ -37,7 +37,10 @@ export class Verifier {
     const { parts, runs, positions, sides } = this;
     for (const [id, run] of runs) if (run.isAbandoned && !run.isRunning) runs.delete(id);
     if ([...runs.values()].filter(({ isRunning }) => isRunning).length >= RUNNING_MAX)
-      return new Refusal(ErrorCode.ThrottlingQuotaExceeded, `A node runs at most ${RUNNING_MAX} verifications at once.`);
+      return new Refusal(
+        ErrorCode.ThrottlingQuotaExceeded,
+        `A node runs at most ${RUNNING_MAX} verifications at once.`,
+      );
     const id = `${parts.nodeId}.${randomUuid(parts.random).replaceAll(/\W/g, '')}`;
     const run = new Verification(parts, { positions, sides }, subject, id);
     runs.set(id, run);
