@@ -171,7 +171,9 @@ test(
     await trim(5);
 
     const before = await startGroups(kafka.addresses);
-    await waitFor('every group to read', () => before.every(({ messages }) => messages.length > 0), 120_000);
+    const hasReadEverywhere = ({ messages }: GroupConsumer, index: number) =>
+      new Set(messages.map(({ partition }) => partition)).size === TOPICS[NAMES[index >> 1]!];
+    await waitFor('every group to read', () => before.every(hasReadEverywhere), 120_000);
     const live = await verify(node, 'move');
     expect(live).toMatchObject({ discrepancies: [], partitions: 5 });
     expect(live.records).toBeGreaterThan(50);
@@ -188,7 +190,7 @@ test(
     ]);
     await flipLetter();
 
-    const straggler = await Transactor.start(source, 1, 'straggler');
+    const straggler = await Transactor.start(source, 1, 'straggler', 600_000);
     await straggler.write(at('transactional'), 'last');
     await load.stop();
     await quorateJson(node, 'mirror promote move --quiet 1s --no-wait');

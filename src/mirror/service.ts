@@ -214,7 +214,11 @@ export class MirrorService implements MirrorOperations {
     const outcome =
       deleted.find((each) => each instanceof Refusal) ??
       (await reviseMirror(parts, tenant, name, (before) => (before?.id === record.id ? undefined : before)));
-    if (outcome instanceof Refusal) return outcome;
+    if (outcome instanceof Refusal) {
+      // A mirror that stays must go on copying.
+      await this.revise(principal, name, (before) => (before.promotion ? before : { ...before, isHalted: undefined }));
+      return outcome;
+    }
     parts.audit.record(principal, 'mirror deleted', { mirror: name, topics });
     return undefined;
   }

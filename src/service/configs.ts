@@ -47,6 +47,7 @@ export interface ConfigServiceParts {
   readonly view: ClusterView;
   readonly catalog: TopicCatalog;
   readonly syncView: () => Promise<void>;
+  readonly syncPeers: () => Promise<void>;
   readonly settings: Settings;
   readonly access: Access;
   readonly metrics: Metrics;
@@ -126,9 +127,12 @@ export class ConfigService {
       audit.record(principal, isFenced ? 'topic fenced' : 'topic unfenced', { topic: name });
       return undefined;
     };
-    return Promise.all(
+    const outcomes = await Promise.all(
       resources.map(async (each, at) => this.refusals.count(principal, await fence(each, orders[at]!))),
     );
+    // Every leader must know of a fence before the other cluster takes the log's end as final.
+    await this.parts.syncPeers();
+    return outcomes;
   }
 
   private async reconfigure(

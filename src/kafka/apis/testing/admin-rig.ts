@@ -64,7 +64,7 @@ export class AdminRig extends MetadataRig {
       moves: new MoveService({ ...parts, writer, requestHandover: this.electSoon, isStopped: () => false }),
       nodes: new NodeService(parts),
       topics: new TopicService({ ...parts, catalog }),
-      configs: new ConfigService({ ...parts, catalog }),
+      configs: new ConfigService({ ...parts, catalog, syncPeers: () => Promise.resolve() }),
       cluster: new ClusterService(parts),
       producers: new ProducerService(parts),
     };
