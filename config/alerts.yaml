@@ -274,6 +274,21 @@ groups:
         annotations:
           summary: 'Mirror {{ $labels.mirror }} of tenant {{ $labels.tenant }} cannot create or update some topics.'
           runbook: docs/alerts.md#quoratemirrortopicsnotfollowed
+  - name: quorate-mirror-cutover
+    rules:
+      - alert: QuorateMirrorStrandedRecords
+        expr: quorate_mirror_stranded_records > 0
+        labels: { severity: critical }
+        annotations:
+          summary: 'The source of promoted mirror {{ $labels.mirror }} of tenant {{ $labels.tenant }} has {{ $value }} records that this cluster lacks.'
+          runbook: docs/alerts.md#quoratemirrorstrandedrecords
+      - alert: QuorateMirrorGroupsNotFollowed
+        expr: quorate_mirror_group_problems > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: 'Mirror {{ $labels.mirror }} of tenant {{ $labels.tenant }} cannot copy some group offsets or ACLs.'
+          runbook: docs/alerts.md#quoratemirrorgroupsnotfollowed
   - name: quorate-retries
     rules:
       - alert: QuorateDeadLetters

@@ -579,6 +579,34 @@ tests:
       - expr: 'count by (instance) (ALERTS{alertname="QuorateMirrorTopicsNotFollowed",alertstate="firing"})'
         eval_time: 20m
         exp_samples: [{ labels: '{instance="bad"}', value: 1 }]
+  - name: QuorateMirrorStrandedRecords
+    interval: 1m
+    input_series:
+      - series: 'quorate_mirror_stranded_records{job="quorate",instance="bad",tenant="acme",mirror="move"}'
+        values: '0x18 1x41'
+      - series: 'quorate_mirror_stranded_records{job="quorate",instance="good",tenant="acme",mirror="move"}'
+        values: '0x60'
+    promql_expr_test:
+      - expr: 'count by (instance) (ALERTS{alertname="QuorateMirrorStrandedRecords",alertstate="firing"})'
+        eval_time: 15m
+        exp_samples: []
+      - expr: 'count by (instance) (ALERTS{alertname="QuorateMirrorStrandedRecords",alertstate="firing"})'
+        eval_time: 20m
+        exp_samples: [{ labels: '{instance="bad"}', value: 1 }]
+  - name: QuorateMirrorGroupsNotFollowed
+    interval: 1m
+    input_series:
+      - series: 'quorate_mirror_group_problems{job="quorate",instance="bad",tenant="acme",mirror="move"}'
+        values: '1x60'
+      - series: 'quorate_mirror_group_problems{job="quorate",instance="good",tenant="acme",mirror="move"}'
+        values: '0x17 1x43'
+    promql_expr_test:
+      - expr: 'count by (instance) (ALERTS{alertname="QuorateMirrorGroupsNotFollowed",alertstate="firing"})'
+        eval_time: 570s
+        exp_samples: []
+      - expr: 'count by (instance) (ALERTS{alertname="QuorateMirrorGroupsNotFollowed",alertstate="firing"})'
+        eval_time: 20m
+        exp_samples: [{ labels: '{instance="bad"}', value: 1 }]
   - name: QuorateDeadLetters
     interval: 1m
     input_series:
