@@ -51,13 +51,11 @@ test("compaction's holes and tombstones arrive, and the broker's times", async (
   const to = await source.createTopic('compacted', 1, { ...config, 'message.timestamp.type': 'LogAppendTime' });
   const keyed = (keys: string, value: string | null, compression: Compression = Compression.None) =>
     encodeBatch(
-      keys
-        .split('')
-        .map((key) => ({
-          key: Buffer.from(key),
-          value: value === null ? null : Buffer.from(value),
-          timestampMs: Date.now() + 1000,
-        })),
+      keys.split('').map((key) => ({
+        key: Buffer.from(key),
+        value: value === null ? null : Buffer.from(value),
+        timestampMs: Date.now() + 1000,
+      })),
       { compression },
     );
   await source.append(to, keyed('abc', 'old', Compression.Lz4), keyed('de', 'old'), keyed('fgh', 'old'));

@@ -144,7 +144,9 @@ export class Overseer {
     this.askController = calls.define('mirrorOversight', (id: string) =>
       Promise.resolve(this.watches.get(id)?.known ?? UNKNOWN),
     );
-    this.awaitPass = calls.define('mirrorIdle', async (id: string) => void (await this.watches.get(id)?.running));
+    this.awaitPass = calls.define('mirrorIdle', async (id: string) => {
+      await this.watches.get(id)?.running;
+    });
     this.chore = new Chore(clock, TICK_MS, () => this.tick(), fail);
     metrics.gauge(
       'quorate_mirror_stranded_records',
