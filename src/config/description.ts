@@ -1,6 +1,14 @@
 import { DYNAMIC_SCHEMA, type DynamicConfigs, NOTHING_DYNAMIC, type Overrides } from './dynamic.js';
 import { HOUR_MS, INT_MAX } from './quantities.js';
-import { defaultsFor, formatSetting, SCHEMA, SETTING_NAMES, type SettingName, type Settings } from './schema.js';
+import {
+  defaultsFor,
+  formatSetting,
+  isLimitSet,
+  SCHEMA,
+  SETTING_NAMES,
+  type SettingName,
+  type Settings,
+} from './schema.js';
 import { BROKER_NAMES, TOPIC_SCHEMA } from './topic-schema.js';
 import { type ConfigType, parseValue, type ValueType } from './values.js';
 
@@ -44,14 +52,15 @@ const LONG_IN_KAFKA: ReadonlySet<string> = new Set([
   'replica.lag.time.max.ms',
 ]);
 
-/** A setting counts as static where it differs from its default. */
+/** A setting counts as static where it differs from its default, or where setting it at all changes what it means. */
 export function describeSetting(name: SettingName, settings: Settings, dynamic: DynamicConfigs): ConfigDescription {
   const { type, description } = SCHEMA[name];
   const sensitive = type.configType === 'password';
   const value = formatSetting(name, settings);
   const defaultValue = formatSetting(name, defaultsFor(settings));
   const synonyms = dynamicSynonyms(name, type, dynamic);
-  if (value !== defaultValue) synonyms.push({ name, value: sensitive ? null : value, source: 'static' });
+  if (value !== defaultValue || isLimitSet(settings, name))
+    synonyms.push({ name, value: sensitive ? null : value, source: 'static' });
   if (defaultValue !== null) synonyms.push({ name, value: defaultValue, source: 'default' });
   return { ...entry(name, LONG_IN_KAFKA.has(name) ? 'long' : type.configType, description, synonyms), sensitive };
 }

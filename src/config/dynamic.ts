@@ -2,7 +2,7 @@
 import { checkBatchLimit } from './cross-checks.js';
 import { IGNORED_TUNING, MISPLACED } from './dynamic-ignored.js';
 import { byteRate, LONG_MAX } from './quantities.js';
-import { define, SCHEMA, type Definition, type Settings } from './schema.js';
+import { define, SCHEMA, type Definition, type Settings, withGiven } from './schema.js';
 import { bare, SettingError } from './setting-error.js';
 import { HONOURED } from './topic-schema.js';
 import { parseConfig, parseValue } from './values.js';
@@ -55,12 +55,12 @@ export function checkBrokerOverrides(overrides: Overrides, settings: Settings): 
 
 /** The settings in force. The overrides have passed `checkBrokerOverrides`, on this node or another. */
 export function withDynamic(settings: Settings, { broker, cluster }: DynamicConfigs): Settings {
-  const inForce: Record<string, unknown> = { ...settings };
+  const given: Record<string, unknown> = {};
   for (const [name, text] of Object.entries({ ...cluster, ...broker })) {
     const definition = DYNAMIC_SCHEMA.get(name);
-    if (definition !== undefined && name in SCHEMA) inForce[name] = parseValue(definition.type, text, name);
+    if (definition !== undefined && name in SCHEMA) given[name] = parseValue(definition.type, text, name);
     if (name !== MOVE_RATE) continue;
-    inForce['replica.move.bytes.per.second'] = Math.max(parseValue(rate, text, name), MOVE_RATE_MIN);
+    given['replica.move.bytes.per.second'] = Math.max(parseValue(rate, text, name), MOVE_RATE_MIN);
   }
-  return inForce as Settings;
+  return withGiven(settings, given);
 }

@@ -502,7 +502,23 @@ export const SCHEMA = {
 
 export type SettingName = keyof typeof SCHEMA;
 
-export type Settings = { readonly [Name in SettingName]: (typeof SCHEMA)[Name]['fallback'] };
+export type Settings = { readonly [Name in SettingName]: (typeof SCHEMA)[Name]['fallback'] } & {
+  readonly givenLimits?: readonly SizeLimit[];
+};
+
+/** These hold for large payloads only if someone has set them, even to the value of their default. */
+const SIZE_LIMITS = ['message.max.bytes', 'socket.request.max.bytes'] as const;
+type SizeLimit = (typeof SIZE_LIMITS)[number];
+
+/** `given` on top of `base`, remembering which size limits it names. */
+export function withGiven(base: Settings, given: Partial<Settings>): Settings {
+  const limits = SIZE_LIMITS.filter((name) => given[name] !== undefined || isLimitSet(base, name));
+  return { ...base, ...given, ...(limits.length > 0 && { givenLimits: limits }) };
+}
+
+export function isLimitSet(settings: Settings, name: SettingName): boolean {
+  return settings.givenLimits?.includes(name as SizeLimit) === true;
+}
 
 export const SETTING_NAMES = Object.keys(SCHEMA) as readonly SettingName[];
 

@@ -1,7 +1,7 @@
 import { withContainerDefaults } from './container.js';
 import { checkTogether } from './cross-checks.js';
 import type { ConfigFile } from './file.js';
-import { defaultsFor, type Settings } from './schema.js';
+import { defaultsFor, type Settings, withGiven } from './schema.js';
 import { parseEnvironment, parseSource, type Environment, type GivenValues } from './sources.js';
 
 export type { Address, Listener } from './address.js';
@@ -36,5 +36,5 @@ export function givenSettings({ flags = {}, environment = {}, file }: SettingSou
 
 /** The defaults with `overrides` on top. Nothing is checked. */
 export function defaultSettings(overrides: Partial<Settings> = {}): Settings {
-  return { ...defaultsFor(overrides), ...overrides };
+  return withGiven(defaultsFor(overrides), overrides);
 }

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
-import { defaultSettings, SettingError } from './settings.js';
+import { withDynamic } from './dynamic.js';
+import { defaultSettings, resolveSettings, SettingError } from './settings.js';
 import { checkTopicOverrides, describeTopicConfig, resolveTopicConfig } from './topic-config.js';
 
 const settings = defaultSettings({ 'log.retention.bytes': 500 });
@@ -153,4 +154,22 @@ test('tiering needs a shared store, and local limits within the whole ones', () 
     ['local.retention.bytes', '501'],
   ])
     expect(() => checkTopicOverrides({ ...TIERED, [name!]: value! }, settings)).toThrow(`${name} cannot be`);
+});
+
+test('a message.max.bytes with the value of its default is set, wherever it was given', () => {
+  const limit = { 'message.max.bytes': '1048588' };
+  const other = { 'log.retention.ms': '5' };
+  const unset = [defaultSettings(), withDynamic(settings, { broker: other, cluster: {} })];
+  const set = [
+    resolveSettings({ flags: limit }),
+    resolveSettings({ environment: { QUORATE_MESSAGE_MAX_BYTES: '1048588' } }),
+    withDynamic(resolveSettings({ flags: limit }), { broker: other, cluster: {} }),
+    withDynamic(settings, { broker: limit, cluster: {} }),
+    withDynamic(settings, { broker: {}, cluster: limit }),
+  ];
+  for (const each of [...unset, ...set]) {
+    expect(resolveTopicConfig({}, each).isMessageLimitSet).toBe(set.includes(each));
+    const { source } = describeTopicConfig({}, each).find(({ name }) => name === 'max.message.bytes')!;
+    expect(source !== 'default').toBe(set.includes(each));
+  }
 });

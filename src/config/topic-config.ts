@@ -3,7 +3,7 @@ import { describeSetting, type ConfigDescription, type ConfigSynonym, synonymsIn
 import { NOTHING_DYNAMIC, type Overrides, withDynamic } from './dynamic.js';
 import { nearestName } from './nearest.js';
 import { hasObjectStore } from './object-store.js';
-import { SCHEMA, type Definition, type Settings } from './schema.js';
+import { isLimitSet, SCHEMA, type Definition, type Settings } from './schema.js';
 import { bare, SettingError } from './setting-error.js';
 import { BROKER_NAMES, HONOURED, KEY_ROUTING, TIERING, TOPIC_SCHEMA } from './topic-schema.js';
 import { parseConfig, parseValue } from './values.js';
@@ -86,9 +86,7 @@ export function resolveTopicConfig(overrides: TopicOverrides, settings: Settings
     segmentMs: valueOf('segment.ms', overrides, settings),
     // The node that checked the override may have had a larger budget than this one has now.
     maxMessageBytes: Math.min(valueOf('max.message.bytes', overrides, settings), batchBytesCeiling(settings)),
-    isMessageLimitSet:
-      overrides['max.message.bytes'] !== undefined ||
-      settings['message.max.bytes'] !== SCHEMA['message.max.bytes'].fallback,
+    isMessageLimitSet: overrides['max.message.bytes'] !== undefined || isLimitSet(settings, 'message.max.bytes'),
     minInsyncReplicas: valueOf('min.insync.replicas', overrides, settings),
     timestampType: valueOf('message.timestamp.type', overrides, settings),
     timestampBeforeMaxMs: valueOf('message.timestamp.before.max.ms', overrides, settings),

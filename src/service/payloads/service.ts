@@ -2,7 +2,7 @@ import type { BatchRefusal } from '../../../wire/batch-rules.js';
 import { ErrorCode } from '../../../wire/errors.js';
 import { INLINE_VALUE_BYTES_MAX } from '../../../wire/payload-terms.js';
 import { batchBytesCeiling } from '../../config/cross-checks.js';
-import { SCHEMA } from '../../config/schema.js';
+import { isLimitSet } from '../../config/schema.js';
 import type { Read } from '../read-set.js';
 import type { TrafficCounters } from '../traffic-counters.js';
 import { BodyFetch } from './bodies.js';
@@ -25,8 +25,9 @@ export class PayloadService {
   readonly requestBytesMax: number;
 
   constructor(readonly parts: PayloadParts) {
-    const limitBytes = parts.settings['socket.request.max.bytes'];
-    this.requestBytesMax = limitBytes === SCHEMA['socket.request.max.bytes'].fallback ? REQUEST_BYTES_MAX : limitBytes;
+    const { settings } = parts;
+    const isSet = isLimitSet(settings, 'socket.request.max.bytes');
+    this.requestBytesMax = isSet ? settings['socket.request.max.bytes'] : REQUEST_BYTES_MAX;
   }
 
   /** A batch with a larger value is not appended as it is. A small one is looked at only for what may not be stored at all. */
