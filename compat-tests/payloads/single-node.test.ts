@@ -166,6 +166,27 @@ describe('what holds for small records', () => {
     },
   );
 
+  test.each([300_000, 900_000])('batches of %d bytes that upload together are each judged alone', async (sizeBytes) => {
+    const { probe } = deployment;
+    await warmUp();
+    const { topic } = await newTopic({}, 12);
+    const producer = { ...(await probe.newProducer()), baseSequence: 0 };
+    const values = range(12).map(() => bodyOf(sizeBytes));
+    const partitionData = values.map((value, index) => ({ index, records: batchOf([value], producer) }));
+    await probe.append({ topic, partition: 2 }, partitionData[2]!.records);
+    partitionData[3]!.records[1000]! ^= 1;
+    // Its upload begins before its twin has been appended, so only then does it turn out to be a duplicate.
+    partitionData.splice(6, 0, partitionData[5]!);
+    const topicData = [{ name: topic, partitionData }];
+    const { responses } = await (await probe.connect()).send(Produce, 9, { acks: -1, timeoutMs: 120_000, topicData });
+    const refused = first(responses).partitionResponses.filter(({ errorCode }) => errorCode !== ErrorCode.None);
+    expect(refused).toMatchObject([{ index: 3, errorCode: ErrorCode.CorruptMessage }]);
+    for (const [partition, value] of values.entries())
+      expect(await hashesIn(probe, { topic, partition })).toEqual(partition === 3 ? [] : [sha256(value)]);
+    // On a slow machine, a batch may have stayed in the log.
+    await waitFor('spare objects to go', async () => (await keysOf({ topic, partition: 0 })).length <= 11);
+  });
+
   test('a request with acks=0 is stored although its client leaves at once', async () => {
     const to = await newTopic();
     const value = bodyOf(9 * MB);

@@ -1,8 +1,10 @@
 import {
   BATCH_HEADER_BYTES,
+  batchCompression,
   batchMaxTimestamp,
   batchProducerId,
   batchRecordCount,
+  Compression,
   stampLogAppendTime,
 } from '../../wire/batch.js';
 import { type BatchRefusal, type BatchRules, checkBatch } from '../../wire/batch-check.js';
@@ -10,6 +12,7 @@ import { RECORD_ERRORS_MAX } from '../../wire/batch-rules.js';
 import { EMPTY_BYTES } from '../../wire/codec.js';
 import { ErrorCode } from '../../wire/errors.js';
 import { stableSeedOf } from '../../wire/key-routing.js';
+import { INLINE_VALUE_BYTES_MAX } from '../../wire/payload-terms.js';
 import { awaitsCutovers } from '../control/cutovers.js';
 import type { IssuerView } from '../control/producer-ids.js';
 import type { TopicInfo } from '../control/view.js';
@@ -41,6 +44,9 @@ import type { Write } from './write.js';
 
 /** What one batch may inflate to. */
 const UNCOMPRESSED_BYTES_MAX = 128 * 1024 * 1024;
+/** Of one request, that upload their values together. */
+const BATCHES_AT_ONCE = 8;
+const AHEAD_BYTES_MAX = 2 * 1024 * 1024;
 const MAY_NOT_WRITE = {
   errorCode: ErrorCode.TopicAuthorizationFailed,
   message: 'The user is not allowed to write to the topic',
@@ -281,6 +287,7 @@ export class ProduceOperation implements BagItem {
       const outcome = write.large.outcomeOn(partition);
       if (outcome === undefined) {
         void write.large.prepare(partition, this.rulesFor(partition, wallMs, routing, 0)).then(() => this.resume());
+        this.prepareAhead(wallMs);
         return false;
       }
       if (Buffer.isBuffer(outcome)) write.batch = outcome;
@@ -299,6 +306,33 @@ export class ProduceOperation implements BagItem {
     if (verdict.kind === 'refused') return this.refuseIfLeading(write, partition, verdict);
     this.append(write, partition, verdict, wallMs);
     return true;
+  }
+
+  /**
+   * Begins the uploads of the next batches, since a small one mostly waits for the catalog and for syncs. It decides
+   * nothing: each batch is still judged and appended in its turn, and one that is refused then gives up its objects.
+   */
+  private prepareAhead(wallMs: number): void {
+    const { principal, publishedFor } = this.options;
+    for (const write of this.writes.slice(this.next + 1, this.next + BATCHES_AT_ONCE)) {
+      const { batch } = write;
+      const sizeBytes = write.large?.sizeBytes ?? batch.length;
+      if (write.errorCode !== ErrorCode.None || sizeBytes <= INLINE_VALUE_BYTES_MAX || sizeBytes > AHEAD_BYTES_MAX)
+        continue;
+      // A compressed batch needs so much memory that it could hold up the one whose turn it is.
+      if (batchCompression(batch, 0) !== Compression.None) continue;
+      if (this.isRestricted && this.denialOf(write) !== undefined) continue;
+      const partition = this.service.parts.locator.find(principal.tenant, write);
+      if (typeof partition === 'number' || !partition.isWritable || partition.config.hasStableRouting) continue;
+      if (partition.info.topic.record.mirror !== undefined) continue;
+      if (!write.isChecked && write.large === undefined) {
+        const outcome = checkBatch(batch, this.rulesFor(partition, wallMs, undefined, sizeBytes));
+        if (outcome === undefined) write.isChecked = true;
+        else if (!(outcome instanceof Promise)) this.goesByReference(write, outcome);
+      }
+      if (write.large !== undefined && partition.producers.judge(batch, publishedFor !== undefined).kind === 'next')
+        void write.large.prepare(partition, this.rulesFor(partition, wallMs, undefined, 0));
+    }
   }
 
   /** The rule for the batch's keys. If the topic grew while the batch waited, it is checked again. */

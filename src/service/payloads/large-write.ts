@@ -81,6 +81,7 @@ export class LargeWrite {
   private claimed: { readonly owner: Owner; readonly objects: Claim['objects'] } | undefined;
   /** Under `key.routing=stable`, the partition count for which the keys were checked. */
   private routedFor: number | undefined;
+  private preparing: Promise<void> | undefined;
   private uploading: Promise<unknown> | undefined;
 
   /** A spooled batch is only its header in `write`. */
@@ -102,8 +103,12 @@ export class LargeWrite {
     return { errorCode: ErrorCode.NotLeaderOrFollower, message: 'The leader changed during the upload' };
   }
 
-  /** Never rejects. */
-  async prepare(partition: Partition, rules: BatchRules): Promise<void> {
+  /** Never rejects. Only the first call begins the work. */
+  prepare(partition: Partition, rules: BatchRules): Promise<void> {
+    return (this.preparing ??= this.run(partition, rules));
+  }
+
+  private async run(partition: Partition, rules: BatchRules): Promise<void> {
     this.routedFor = rules.routing?.partitionCount;
     // By then the operation has moved the batch out of its connection's memory.
     await nextTurn(this.tools.clock);
