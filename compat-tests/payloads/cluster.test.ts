@@ -9,6 +9,7 @@ import { useS3 } from '../support/object-store.js';
 import * as payloads from '../support/payloads.js';
 import { fetchFrom, produce, type TopicPartition } from '../support/requests.js';
 import { batchOf } from '../support/values.js';
+import { testDirectPath } from './direct-cases.js';
 
 const { bodyOf, hashesIn, sha256 } = payloads;
 const MB = 1_000_000;
@@ -16,12 +17,16 @@ const MB = 1_000_000;
 describe('three nodes with an S3 store', () => {
   const settings = { ...payloads.BRISK_COLLECTION, ...QUICK_GROUPS, ...STEADY_LEADERS };
   const s3 = useS3(settings);
-  const deployment = useDeployment(3, { settings });
+  const deployment = useDeployment(3, { settings, moreListeners: ['sasl_plaintext'] });
   const newTopic = () => deployment.probe.createTopic(uniqueName('large'));
   const keysOf = ({ topic }: TopicPartition) => payloads.payloadKeysOf(s3.store, deployment.probe, topic);
   /** A client retries what the store or the catalog could not take just then. */
   const append = (to: TopicPartition, value: Buffer) =>
     waitFor('a value to be taken', async () => (await deployment.probe.produce(to, batchOf([value]))).errorCode === 0);
+
+  describe('the direct path', () => {
+    testDirectPath(deployment, () => s3.store);
+  });
 
   test("100 MB go from kafkajs to librdkafka and back, and each replica's log grows by less than 10 KB", async () => {
     const { probe, addresses } = deployment;
