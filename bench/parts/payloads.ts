@@ -1,23 +1,21 @@
 // Ten transfers of 100 MB at a time, half of them in and half out, beside a producer of small records on the same leader.
+import { fork } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { connect } from 'node:net';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Probe, succeeded } from '../../compat-tests/support/probe.js';
 import { produce, type TopicPartition } from '../../compat-tests/support/requests.js';
-import { batchOf, range } from '../../compat-tests/support/values.js';
+import { batchOf } from '../../compat-tests/support/values.js';
 import { type BrokerNode, type NodeOptions, startCluster, startNode, waitFor } from '../../scripts/cluster/index.js';
 import { startS3 } from '../../scripts/cluster/s3.js';
-import { decodeResponseFrame, encodeRequestFrame } from '../../scripts/cluster/wire-client.js';
 import { SCHEMA } from '../../src/config/schema.js';
-import { Fetch } from '../../wire/generated/fetch.js';
-import { Produce } from '../../wire/generated/produce.js';
 import type { Part, PartContext, Row } from '../part.js';
+import type { Load } from '../payload-load.js';
+import { lowerPriority } from '../priority.js';
 import { residentBytes } from '../usage.js';
 
 const VALUE_BYTES = 100_000_000;
-const TRANSFERS_EACH_WAY = 5;
 const RUN_MS = { full: 30_000, quick: 8000 };
 const SMALL_RECORDS_PER_SECOND = 200;
 const MB = 1e6;
@@ -41,6 +39,7 @@ export const run: Part = async (context, onProgress) => {
 
   const server = await startS3();
   try {
+    lowerPriority(server.child.pid);
     const cluster = await startCluster({ ...shared, settings: { ...SETTINGS, ...server.settings() } });
     const name = `three nodes, ${server.tool.kind}`;
     return [...rows, ...(await measure(context, name, cluster.nodes).finally(() => cluster.stop()))];
@@ -73,27 +72,22 @@ async function measure({ options }: PartContext, name: string, nodes: readonly B
   const restingBytes = residentBytes(pids);
   succeeded(await produce(await probe.connect(leader.nodeId), read, batch, { timeoutMs: 120_000 }));
 
-  const topicData = [{ name: written.topic, partitionData: [{ index: written.partition, records: batch }] }];
-  const upload = encodeRequestFrame(Produce, 9, { acks: -1, timeoutMs: 120_000, topicData }, 1);
-  const topics = [
-    { topic: read.topic, partitions: [{ partition: read.partition, fetchOffset: 0, partitionMaxBytes: MB }] },
-  ];
-  const download = encodeRequestFrame(Fetch, 12, { replicaId: -1, maxBytes: MB, topics }, 1);
-  const isStored = (start: Buffer): boolean =>
-    decodeResponseFrame(Produce, 9, start).responses[0]!.partitionResponses[0]!.errorCode === 0;
-  const stop = new AbortController();
+  const load: Load = { host: leader.host, port: leader.port, valueBytes: VALUE_BYTES, written, read };
+  const mover = fork(new URL('../payload-load.ts', import.meta.url), [JSON.stringify(load)]);
+  const ended = once(mover, 'exit').then(() => Promise.reject(new Error('the large transfers failed')));
+  const nextMessage = async (): Promise<unknown> => (await Promise.race([once(mover, 'message'), ended]))[0];
+  await nextMessage();
+  lowerPriority(mover.pid!);
   const startMs = performance.now();
-  const transfers = Promise.all(
-    range(TRANSFERS_EACH_WAY).flatMap(() => [
-      repeat(leader, upload, isStored, stop.signal),
-      repeat(leader, download, (_, sizeBytes) => sizeBytes > VALUE_BYTES, stop.signal),
-    ]),
-  );
+  mover.send('start');
   let peakBytes = 0;
   const watch = setInterval(() => (peakBytes = Math.max(peakBytes, residentBytes(pids))), 50);
-  const busy = latenciesOf(sendSmall, RUN_MS[options.isQuick ? 'quick' : 'full']).finally(() => stop.abort());
-  const [busyMs, counts] = await Promise.all([busy, transfers]).finally(() => clearInterval(watch));
-  const movedBytes = counts.reduce((sum, count) => sum + count, 0) * VALUE_BYTES;
+  const busy = latenciesOf(sendSmall, RUN_MS[options.isQuick ? 'quick' : 'full']).finally(() => mover.send('stop'));
+  const [busyMs, count] = await Promise.all([busy, nextMessage()]).finally(() => {
+    clearInterval(watch);
+    mover.kill();
+  });
+  const movedBytes = Number(count) * VALUE_BYTES;
   const elapsedMs = performance.now() - startMs;
   probe.close();
   const rows: [string, string, number][] = [
@@ -120,33 +114,6 @@ async function latenciesOf(send: () => Promise<void>, durationMs: number): Promi
     sent.push(latency);
   }
   return Promise.all(sent);
-}
-
-/** Sends one request again and again, and keeps only the start of each reply. Resolves to how many there were. */
-async function repeat(
-  { host, port }: BrokerNode,
-  request: Buffer,
-  isGood: (start: Buffer, sizeBytes: number) => boolean,
-  signal: AbortSignal,
-): Promise<number> {
-  const buffer = Buffer.allocUnsafeSlow(256 * 1024);
-  let [count, leftBytes] = [0, 0];
-  const callback = (length: number): boolean => {
-    if (leftBytes === 0) {
-      leftBytes = 4 + buffer.readInt32BE(0);
-      if (!isGood(buffer.subarray(4, length), leftBytes)) socket.destroy(new Error('a transfer was refused'));
-    }
-    if ((leftBytes -= length) > 0) return true;
-    count++;
-    if (signal.aborted) socket.destroy();
-    else socket.write(request);
-    return true;
-  };
-  const socket = connect({ host, port, onread: { buffer, callback } });
-  socket.write(request);
-  await once(socket, 'close');
-  if (!signal.aborted || leftBytes > 0) throw new Error('the node closed the connection of a transfer');
-  return count;
 }
 
 function quantile(values: readonly number[], share: number): number {
