@@ -101,17 +101,20 @@ export class BlockCache {
     const fillAll = async (): Promise<void> => {
       let copy: SegmentSource;
       let index: RemoteIndex;
+      const memory = bufferPool.take(segment.sizeBytes);
       reserve(dataBytes);
       try {
-        copy = await fetchWhole(source, segment);
+        copy = await fetchWhole(source, segment, memory);
         index = await fetchIndex(copy, segment);
       } finally {
         reserve(-dataBytes);
       }
       // Blocks can outlast their index.
-      if (index.blocks.every((block) => this.block(key, block) === undefined))
-        this.load(copy, key, index.blocks, 'ahead');
+      const isNew = index.blocks.length > 0 && index.blocks.every((block) => this.block(key, block) === undefined);
+      const last = isNew && this.load(copy, key, index.blocks, 'ahead') && this.block(key, index.blocks.at(-1)!);
       this.fill(slot, index);
+      if (last) await last.settled;
+      bufferPool.give(memory);
     };
     fillAll().catch((error: unknown) => this.refuse(slot, error));
     return slot;

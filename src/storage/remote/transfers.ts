@@ -1,6 +1,7 @@
 // Moving remote segments to and from the store. Nothing is handed on before its checksum has matched.
 import { crc32c } from '../../../wire/crc.js';
 import { type ByteRange, type ObjectStore, ObjectStoreError, readWhole } from '../../objects/store.js';
+import { discard } from '../../platform/discard.js';
 import type { CounterCell } from '../../telemetry/metrics.js';
 import { InterruptedError } from '../compaction/pass.js';
 import { type Block, decodeIndex, type RemoteIndex, type RemoteSegment, type SegmentPlan } from './remote-segment.js';
@@ -18,17 +19,23 @@ export type SegmentSource = Omit<SegmentStore, 'store'> & {
   readonly store: { get(key: string, range: ByteRange): AsyncIterable<Buffer> };
 };
 
-/** Reads an object with one request. The result stands in for the store, and gives its index and blocks from memory. */
-export async function fetchWhole(source: SegmentSource, { key, sizeBytes }: RemoteSegment): Promise<SegmentSource> {
-  const chunks: Buffer[] = [];
+/** Reads an object into `memory` with one request. The result stands in for the store, and gives its index and blocks. */
+export async function fetchWhole(
+  source: SegmentSource,
+  { key, sizeBytes }: RemoteSegment,
+  memory: Buffer,
+): Promise<SegmentSource> {
+  let filled = 0;
   try {
-    for await (const chunk of source.store.get(key, { start: 0, end: sizeBytes })) chunks.push(chunk);
+    for await (const chunk of source.store.get(key, { start: 0, end: sizeBytes })) {
+      filled += chunk.copy(memory, filled);
+      discard(chunk);
+    }
   } catch (error) {
     throw counted(source, key, error);
   }
   async function* get(_key: string, { start, end }: ByteRange): AsyncGenerator<Buffer> {
-    for (let at = 0, next = 0; at < end; at += chunks[next++]!.length)
-      if (at + chunks[next]!.length > start) yield chunks[next]!.subarray(Math.max(start - at, 0), end - at);
+    yield memory.subarray(start, end);
   }
   return { ...source, store: { get } };
 }
@@ -72,6 +79,7 @@ export async function* fetchBlocks(
         [target, filled] = [undefined, 0];
         next++;
       }
+      discard(chunk);
     }
   } catch (error) {
     throw counted(source, key, error);
@@ -104,6 +112,7 @@ export async function storeSegment(
   for await (const chunk of source.store.get(key)) {
     storedBytes += chunk.length;
     crc = crc32c(chunk, crc);
+    discard(chunk);
   }
   source.readBytes.value += storedBytes;
   if (storedBytes !== sizeBytes || crc !== crc32c(index, plan.crc))
