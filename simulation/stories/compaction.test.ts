@@ -204,7 +204,7 @@ test('retention spares a topic that becomes compacted while the sweep waits for 
     const copy = stage.copyOn(a)!;
     await stage.write(a);
     const { config, log } = copy;
-    copy.configure({ ...config, retentionBytes: 0 });
+    copy.configure({ ...config, retentionBytes: 0, localRetention: { ...config.localRetention, retentionBytes: 0 } });
     const flush = () => (log['host'] as Storage).flush(log).then(() => copy.configure(config));
     await sweepRetention([copy], { flush }, a.process!, Infinity);
     expect(log.state).toMatchObject({ startOffset: 0, flushedOffset: 1 });

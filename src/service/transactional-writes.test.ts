@@ -25,7 +25,7 @@ function leading() {
     state.applyBatch(batch, 0, state.endOffset);
   };
   const partition = {
-    info: { logId: LOG_ID },
+    info: { logId: LOG_ID, topic: { record: {} } },
     log: { state },
     producers: state.derived,
     leader: {},
