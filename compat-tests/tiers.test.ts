@@ -145,14 +145,13 @@ describe('three nodes over S3', () => {
       timeoutMs: 30_000,
     };
     succeeded(first((await (await probe.anyClient()).send(CreateTopics, 7, creation)).topics));
-    let refusedCount = 0;
-    s3.proxy.fault = ({ key }) => (key.includes(to.topicId) && refusedCount++, SLOW_DOWN);
+    // It may be refused at the look for the store's mark, and so never name the topic.
+    const failures = () => metric(leader, 'quorate_object_write_failures_total');
+    const failuresBefore = await failures();
+    s3.proxy.fault = () => SLOW_DOWN;
 
     await probe.append(to, batchOf(['new']));
-    await waitFor(
-      'an upload to fail',
-      async () => refusedCount > 0 && (await metric(leader, 'quorate_object_write_failures_total')) > 0,
-    );
+    await waitFor('an upload to fail', async () => (await failures()) > failuresBefore);
     await probe.append(to, batchOf(['newer']));
     const { client } = await probe.leader(to);
     expect(await textsIn(batchesIn(await fetchFrom(client, to, 1)))).toContain('new');
