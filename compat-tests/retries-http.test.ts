@@ -2,7 +2,7 @@
 import { expect, test } from 'vitest';
 import { waitFor } from '../scripts/cluster/index.js';
 import { quorate } from './support/cli.js';
-import { STEADY_LEADERS, uniqueName, useDeployment } from './support/deployment.js';
+import { STURDY_LEADERS, uniqueName, useDeployment } from './support/deployment.js';
 import { call } from './support/http.js';
 
 interface Message {
@@ -13,7 +13,7 @@ interface Message {
   version?: number;
 }
 
-const deployment = useDeployment(3, { settings: STEADY_LEADERS });
+const deployment = useDeployment(3, { settings: STURDY_LEADERS });
 let turn = 0;
 
 /** Repeats a call that finds no coordinator or leader. */

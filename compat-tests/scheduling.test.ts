@@ -6,7 +6,7 @@ import { waitFor } from '../scripts/cluster/index.js';
 import { encodeRequestFrame } from '../scripts/cluster/wire-client.js';
 import { batchBaseOffset } from '../wire/batch.js';
 import { Fetch } from '../wire/generated/fetch.js';
-import { STEADY_LEADERS, useDeployment } from './support/deployment.js';
+import { STURDY_LEADERS, useDeployment } from './support/deployment.js';
 import { scrape } from './support/metrics.js';
 import { Probe, succeeded } from './support/probe.js';
 import { quotasAt, setQuotas } from './support/quotas.js';
@@ -17,7 +17,7 @@ import { batchOf, bulkOf, first, range } from './support/values.js';
 const BATCH_COUNT = 100;
 const deployment = useDeployment(3, {
   moreListeners: ['sasl_plaintext'],
-  settings: { ...STEADY_LEADERS, 'memory.budget.bytes': '8MiB' },
+  settings: { ...STURDY_LEADERS, 'memory.budget.bytes': '8MiB' },
 });
 
 test("beside a quiet tenant, a flood's writes and reads wait for their turns, and keep their order", async () => {

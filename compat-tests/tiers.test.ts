@@ -20,7 +20,7 @@ import type { Subscription } from './support/clients/client.js';
 import { BRISK_KAFKAJS, startKafkajsConsumer } from './support/clients/kafkajs.js';
 import { startLibrdkafkaConsumer } from './support/clients/librdkafka.js';
 import { BRISK_CLEANER, EAGER, entryOf, keyedBatch, untilEntriesAre } from './support/compaction.js';
-import { type Deployment, QUICK_GROUPS, STEADY_LEADERS, uniqueName, useDeployment } from './support/deployment.js';
+import { type Deployment, QUICK_GROUPS, STURDY_LEADERS, uniqueName, useDeployment } from './support/deployment.js';
 import { keysIn, useS3 } from './support/object-store.js';
 import { Probe, succeeded } from './support/probe.js';
 import { quotasAt, setQuotas } from './support/quotas.js';
@@ -31,7 +31,7 @@ import { batchOf, first, range } from './support/values.js';
 
 const BRISK = {
   ...QUICK_GROUPS,
-  ...STEADY_LEADERS,
+  ...STURDY_LEADERS,
   ...BRISK_CLEANER,
   'log.retention.check.interval.ms': 50,
   'remote.log.manager.task.interval.ms': 50,

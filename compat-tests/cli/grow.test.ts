@@ -4,6 +4,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { removeDir, startEtcd, waitFor } from '../../scripts/cluster/index.js';
 import type { ClusterStatus } from '../../src/service/cluster-admin.js';
 import { quorate, quorateAlone, quorateJson } from '../support/cli.js';
+import { STURDY_LEADERS } from '../support/deployment.js';
 import { listOffset, SpecialTime } from '../support/requests.js';
 import { createUser, probeAs } from '../support/users.js';
 import { batchOf, range } from '../support/values.js';
@@ -12,7 +13,7 @@ import { directoryFor, nodeOf, probeOf } from './rig.js';
 const shared = {
   settings: {
     'offsets.topic.num.partitions': 3,
-    'auto.leader.rebalance.enable': false,
+    ...STURDY_LEADERS,
     'auto.replica.rebalance.enable': false,
   },
   moreListeners: ['sasl_plaintext'],

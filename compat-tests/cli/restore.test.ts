@@ -7,6 +7,7 @@ import type { TopicDetails } from '../../src/service/topic-admin.js';
 import { AlterPartitionReassignments } from '../../wire/generated/alter-partition-reassignments.js';
 import { CreateTopics } from '../../wire/generated/create-topics.js';
 import { quorateAlone, quorateJson } from '../support/cli.js';
+import { STURDY_LEADERS } from '../support/deployment.js';
 import { createUser, probeAs } from '../support/users.js';
 import { batchOf, range } from '../support/values.js';
 import { directoryFor, nodeOf, probeOf } from './rig.js';
@@ -14,7 +15,7 @@ import { directoryFor, nodeOf, probeOf } from './rig.js';
 const shared = {
   settings: {
     'offsets.topic.num.partitions': 2,
-    'auto.leader.rebalance.enable': false,
+    ...STURDY_LEADERS,
     'auto.replica.rebalance.enable': false,
     'super.users': 'User:ANONYMOUS',
   },

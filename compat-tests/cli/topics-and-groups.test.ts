@@ -9,7 +9,7 @@ import { encodeBatch } from '../../wire/records.js';
 import { deleteRecords } from '../support/admin-requests.js';
 import { administer } from '../support/administer.js';
 import { quorate, quorateJson } from '../support/cli.js';
-import { QUICK_GROUPS, STEADY_LEADERS, uniqueName, useDeployment } from '../support/deployment.js';
+import { QUICK_GROUPS, STURDY_LEADERS, uniqueName, useDeployment } from '../support/deployment.js';
 import { Member } from '../support/member.js';
 import { Transactor } from '../support/transactor.js';
 import { createUser, probeAs } from '../support/users.js';
@@ -18,7 +18,7 @@ import { batchOf } from '../support/values.js';
 const deployment = useDeployment(3, {
   settings: {
     ...QUICK_GROUPS,
-    ...STEADY_LEADERS,
+    ...STURDY_LEADERS,
     'offsets.topic.num.partitions': 3,
     'transaction.state.log.num.partitions': 1,
   },

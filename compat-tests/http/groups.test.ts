@@ -6,14 +6,14 @@ import type { Survey } from '../../src/service/connection-survey.js';
 import { administer } from '../support/administer.js';
 import { quorate, quorateJson } from '../support/cli.js';
 import { startLibrdkafkaConsumer } from '../support/clients/librdkafka.js';
-import { QUICK_GROUPS, STEADY_LEADERS, uniqueName, useDeployment } from '../support/deployment.js';
+import { QUICK_GROUPS, STURDY_LEADERS, uniqueName, useDeployment } from '../support/deployment.js';
 import { basic, call } from '../support/http.js';
 import { type Delivered, type FetchReply, HttpMember, persist, publish, succeeded } from '../support/http-messages.js';
 import { createUser, probeAs } from '../support/users.js';
 import { range } from '../support/values.js';
 
 const deployment = useDeployment(3, {
-  settings: { ...QUICK_GROUPS, ...STEADY_LEADERS },
+  settings: { ...QUICK_GROUPS, ...STURDY_LEADERS },
   moreListeners: ['sasl_plaintext'],
 });
 

@@ -6,14 +6,14 @@ import { CODECS, type Message } from '../support/clients/client.js';
 import { registerKafkajsCodecs } from '../support/clients/kafkajs-codecs.js';
 import { kafkajsAdmin, kafkajsProducer, produceWithKafkajs } from '../support/clients/kafkajs.js';
 import { produceWithLibrdkafka, startLibrdkafkaConsumer } from '../support/clients/librdkafka.js';
-import { QUICK_GROUPS, STEADY_LEADERS, uniqueName, useDeployment } from '../support/deployment.js';
+import { QUICK_GROUPS, STURDY_LEADERS, uniqueName, useDeployment } from '../support/deployment.js';
 import { asAdmin, basic, call } from '../support/http.js';
 import { persist, publish, readAll, type ReadReply, type Result } from '../support/http-messages.js';
 import { createUser, probeAs } from '../support/users.js';
 import { range } from '../support/values.js';
 
 const deployment = useDeployment(3, {
-  settings: { ...QUICK_GROUPS, ...STEADY_LEADERS },
+  settings: { ...QUICK_GROUPS, ...STURDY_LEADERS },
   moreListeners: ['sasl_plaintext'],
 });
 

@@ -2,12 +2,12 @@ import { expect, test } from 'vitest';
 import { waitFor } from '../../scripts/cluster/index.js';
 import { stablePartitionOf, stableSeedOf } from '../../wire/key-routing.js';
 import { kafkajsProducer } from '../support/clients/kafkajs.js';
-import { STEADY_LEADERS, uniqueName, useDeployment } from '../support/deployment.js';
+import { STURDY_LEADERS, uniqueName, useDeployment } from '../support/deployment.js';
 import { call } from '../support/http.js';
 import { type Delivered, HttpMember, persist, publish, succeeded } from '../support/http-messages.js';
 import { range } from '../support/values.js';
 
-const deployment = useDeployment(3, { settings: STEADY_LEADERS });
+const deployment = useDeployment(3, { settings: STURDY_LEADERS });
 
 interface Routing {
   epoch: number;

@@ -13,7 +13,7 @@ import { total } from '../chaos/rig/inspect.js';
 import { deleteRecords } from '../support/admin-requests.js';
 import { quorate } from '../support/cli.js';
 import { BRISK_CLEANER, EAGER, keyedBatch, untilEntriesAre } from '../support/compaction.js';
-import { QUICK_GROUPS, STEADY_LEADERS, uniqueName, useDeployment } from '../support/deployment.js';
+import { QUICK_GROUPS, STURDY_LEADERS, uniqueName, useDeployment } from '../support/deployment.js';
 import { Member } from '../support/member.js';
 import { scrape } from '../support/metrics.js';
 import { succeeded } from '../support/probe.js';
@@ -30,7 +30,7 @@ const PATIENTLY = { timeout: 60_000, interval: 50 };
 const deployment = useDeployment(3, {
   settings: {
     ...QUICK_GROUPS,
-    ...STEADY_LEADERS,
+    ...STURDY_LEADERS,
     ...BRISK_CLEANER,
     'memory.budget.bytes': 8 * MiB,
     'log.retention.ms': -1,

@@ -10,7 +10,7 @@ import { metricDefinitions } from '../../src/telemetry/testing/definitions.js';
 import { ErrorCode } from '../../wire/errors.js';
 import { total } from '../chaos/rig/inspect.js';
 import { keyedBatch } from '../support/compaction.js';
-import { QUICK_GROUPS, STEADY_LEADERS, useDeployment } from '../support/deployment.js';
+import { QUICK_GROUPS, STURDY_LEADERS, useDeployment } from '../support/deployment.js';
 import { call } from '../support/http.js';
 import { Member } from '../support/member.js';
 import { mirrorOf, putMirror } from '../support/mirror-records.js';
@@ -33,7 +33,7 @@ const gates = await Promise.all(range(3).map(createWriteGate));
 const deployment = useDeployment(3, {
   settings: {
     ...QUICK_GROUPS,
-    ...STEADY_LEADERS,
+    ...STURDY_LEADERS,
     'canary.enable': true,
     'canary.interval.ms': 500,
     'offsets.topic.num.partitions': 3,

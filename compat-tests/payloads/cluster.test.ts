@@ -4,7 +4,7 @@ import { SLOW_DOWN } from '../../scripts/cluster/s3-proxy.js';
 import { Latch } from '../../src/platform/latch.js';
 import { ErrorCode } from '../../wire/errors.js';
 import { BRISK_KAFKAJS, kafkajsProducer, startKafkajsConsumer } from '../support/clients/kafkajs.js';
-import { QUICK_GROUPS, STEADY_LEADERS, uniqueName, useDeployment } from '../support/deployment.js';
+import { QUICK_GROUPS, STURDY_LEADERS, uniqueName, useDeployment } from '../support/deployment.js';
 import { useS3 } from '../support/object-store.js';
 import * as payloads from '../support/payloads.js';
 import { fetchFrom, produce, type TopicPartition } from '../support/requests.js';
@@ -15,7 +15,7 @@ const { bodyOf, hashesIn, sha256 } = payloads;
 const MB = 1_000_000;
 
 describe('three nodes with an S3 store', () => {
-  const settings = { ...payloads.BRISK_COLLECTION, ...QUICK_GROUPS, ...STEADY_LEADERS };
+  const settings = { ...payloads.BRISK_COLLECTION, ...QUICK_GROUPS, ...STURDY_LEADERS };
   const s3 = useS3(settings);
   const deployment = useDeployment(3, { settings, moreListeners: ['sasl_plaintext'] });
   const newTopic = () => deployment.probe.createTopic(uniqueName('large'));

@@ -35,6 +35,9 @@ export const QUICK_GROUPS = { 'group.initial.rebalance.delay.ms': 0, 'group.min.
 /** For tests that hold on to a leader: it then changes only when they cause a fault. */
 export const STEADY_LEADERS = { 'auto.leader.rebalance.enable': false };
 
+/** They also outlast a stall of a busy machine. A kill is still seen at once, but a frozen node is not. */
+export const STURDY_LEADERS = { ...STEADY_LEADERS, 'peer.timeout.ms': 30_000 };
+
 /** Every test begins with all nodes running and in touch, and one that fails prints what the nodes last logged. */
 export function useDeployment(nodeCount: 1 | 3, options: ClusterOptions = {}): Deployment {
   let stop: (() => Promise<void>) | undefined;
