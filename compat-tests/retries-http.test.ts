@@ -30,16 +30,24 @@ async function start(keys: string, config: Record<string, string>) {
   const topic = uniqueName('orders');
   await ask('POST topics', { name: topic, partitions: 1, config });
   await deployment.probe.waitUntilInSync(topic);
+  let sequence = 0;
+  // Numbered, so that asking again after a 503 stores nothing twice.
   const publish = (letters: string) =>
     ask(`POST topics/${topic}/messages:publish`, {
       messages: Array.from(letters, (key) => ({ key, value: `of ${key}` })),
+      producerId: topic,
+      sequence: sequence++,
     });
   await publish(keys);
   let claim = {};
+  // Without receipts, a reply comes twice if its node takes a second to say that it was sent.
+  let receipt: string | undefined;
   const post = <Body>(verb: string, body: object) => ask<Body>(`POST groups/${topic}/${verb}`, { ...claim, ...body });
   const fetch = async (waitMs = 0): Promise<Message[]> => {
-    type Reply = { memberId: string; generation: number; messages: Message[] };
-    const { body } = await post<Reply>('messages:fetch', { topics: [topic], waitMs, sessionTimeoutMs: 120_000 });
+    type Reply = { memberId: string; generation: number; receipt: string; messages: Message[] };
+    const request = { topics: [topic], waitMs, sessionTimeoutMs: 120_000, receipt };
+    const { body } = await post<Reply>('messages:fetch', request);
+    receipt = body.receipt;
     claim = { memberId: body.memberId, generation: body.generation };
     return body.messages;
   };
