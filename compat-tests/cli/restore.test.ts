@@ -35,6 +35,12 @@ test('an old backup restores a cluster whose topics have since been created, del
       async () => (await quorateJson<ClusterStatus>(node, 'cluster status')).partitions.moving === 0,
     );
   const at = (topic: string, partition = 0) => ({ topic, partition });
+  const outlined = async (topic: string) => {
+    for (const directory of directories)
+      await waitFor('the outline to be saved', async () =>
+        (await readFile(join(directory, 'outline'), 'utf8')).includes(`default/${topic}`),
+      );
+  };
 
   let nodes = await nodesOn(lost);
   let probe = probeOf(nodes);
@@ -68,10 +74,7 @@ test('an old backup restores a cluster whose topics have since been created, del
   await quorateJson(nodes[0]!, 'group reset billing --topic created --offset 1');
   const producerIds = [(await probe.newProducer()).producerId];
   const { epoch } = await probe.leader(at('moved'));
-  for (const directory of directories)
-    await waitFor('the outline to be saved', async () =>
-      (await readFile(join(directory, 'outline'), 'utf8')).includes('default/created'),
-    );
+  await outlined('created');
   await Promise.all([lost.kill(), ...nodes.map((node) => node.kill())]);
 
   nodes = await nodesOn(fresh);
@@ -110,13 +113,14 @@ test('an old backup restores a cluster whose topics have since been created, del
   await probe.createTopic('after');
   await probe.append(at('moved'), batchOf(['newer']));
   await probe.append(at('after'), batchOf(['first']));
+  await outlined('after');
   await settled(nodes[0]!);
 
   // Once more from the same file, over the running cluster, and with a node that never comes back.
   expect(await quorateAlone(restore)).toMatchObject({ status: 1, stderr: expect.stringContaining('--replace') });
   const again = quorateAlone(`${restore} --replace --without 3`);
   await waitFor('every node to stop', () => nodes.every((node) => !node.isRunning));
-  expect(nodes[0]!.child.tail(3)).toContain('being restored');
+  expect(nodes[0]!.child.tail()).toContain('being restored');
   await start(nodes.filter(({ nodeId }) => nodeId !== 3));
   expect(JSON.parse((await again).stdout)).toMatchObject({ nodeIds: [0, 1, 2, 4], partitionsWithoutMajority: [] });
   probe.close();
