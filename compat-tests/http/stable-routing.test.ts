@@ -27,6 +27,8 @@ const routingOf = async (topic: string, query = '') =>
 /** Resolves to the cutovers. */
 async function grow(topic: string, partitions: number): Promise<(number | null)[]> {
   succeeded(await persist(deployment.node(1), `PATCH topics/${topic}`, { partitions }));
+  // A node catches up with the metadata before it describes a routing.
+  for (const node of deployment.nodes) succeeded(await persist(node, `GET topics/${topic}/routing`));
   return waitFor('the cutovers', async () => {
     const cutovers = (await routingOf(topic)).growths.at(-1)!.cutovers;
     return !cutovers.includes(null) && cutovers;
