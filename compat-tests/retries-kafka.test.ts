@@ -207,6 +207,7 @@ test('dead letters are listed, shown, copied to a topic, shadowed, and redriven 
   const shadow = await deployment.probe.createTopic(uniqueName('shadow'));
   expect((await dlq(`redrive ${topic} --shadow ${shadow.topic}`)).stdout).toContain('is done: 2 of 2 copied');
   for (const copies of [shadow, { topic: `__dlq.${topic}`, partition: 0 }]) {
+    await waitFor('the copies', async () => (await deployment.probe.endOffset(copies)) >= 2);
     const records = (await Promise.all((await deployment.probe.readBatches(copies)).map(decodeBatch))).flat();
     const ids = records.map(({ headers }) => String(headers.find(({ key }) => key === 'message-id')!.value));
     expect(ids).toEqual([`${topic}:0:0`, `${topic}:0:3`]);
