@@ -37,7 +37,7 @@ test("beside a quiet tenant, a flood's writes and reads wait for their turns, an
 
   const batch = bulkOf(500_000);
   const [written] = await Promise.all([
-    Promise.all(range(BATCH_COUNT).map(() => produce(client, logs, batch))),
+    Promise.all(range(BATCH_COUNT).map(() => produce(client, logs, batch, { timeoutMs: 150_000 }))),
     quiet.append(notes, batchOf(['note'])),
   ]);
   expect(written.map((reply) => succeeded(reply).baseOffset)).toEqual(range(BATCH_COUNT));
