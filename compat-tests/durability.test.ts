@@ -13,7 +13,7 @@ import {
   produce,
   SpecialTime,
 } from './support/requests.js';
-import { batchOf, first, range, settlesWithin } from './support/values.js';
+import { batchOf, bulkOf, first, range, settlesWithin } from './support/values.js';
 import { createWriteGate, type Store, type WriteGate } from './support/write-gate/gate.js';
 
 /** Hundreds of times what an acknowledgement takes once the disks allow it. */
@@ -71,15 +71,14 @@ async function produceWithDisksHeld(rig: Rig, roles: Roles, write: Write, preten
   await probe.append(to, batchOf(['first']));
   const { nodeId } = await probe.leader(to);
   const connect = () => probe.connect(nodeId);
-  const value = Buffer.alloc(write.sizeBytes, 'v');
-  const idempotent = batchOf([value], { ...(await probe.newProducer()), baseSequence: 0 });
+  const idempotent = bulkOf(write.sizeBytes, { ...(await probe.newProducer()), baseSequence: 0 });
 
   const disks = await holdDisks(rig, nodeId, roles, write.hold, pretend);
   const fetched = fetchFrom(await connect(), to, 1, { maxWaitMs: 30_000 });
   const replies = [
     produce(await connect(), to, idempotent),
     produce(await connect(), to, idempotent),
-    produce(await connect(), to, batchOf([value]), { acks: 1 }),
+    produce(await connect(), to, bulkOf(write.sizeBytes), { acks: 1 }),
   ];
   return {
     disks,

@@ -94,7 +94,7 @@ const DEFINITIONS = {
   'object.storage.bytes': { ...bytes(0, '100GB'), summary: 'Stored bytes of large payloads and open uploads' },
   partitions: { ...count(0), summary: 'Partitions of all topics' },
   groups: { ...count(0), summary: 'Consumer groups, empty ones included' },
-  connections: { ...count(0), summary: 'Kafka connections' },
+  connections: { ...count(0), summary: 'Connections' },
   'requests.in.flight': { ...count(1), summary: 'Requests that have started and are not answered yet' },
   'producer.ids': { ...count(0, 100_000), summary: 'Producer ids that wrote in the last 15 minutes' },
   burst: { ...duration(BURST_MS_MIN, MINUTE_MS), summary: 'How much of each rate can be saved up (default: 1s)' },
