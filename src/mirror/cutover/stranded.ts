@@ -39,7 +39,11 @@ export async function findStranded(
     client,
     listed.map(({ name }) => name),
   );
-  const sources = listed.filter(({ name }) => !descendsFrom(linkages.get(name), promoted.get(name)!));
+  const sources = listed.filter(({ name }) => {
+    const topic = promoted.get(name)!;
+    // A reversal may have made it another mirror's copy meanwhile. Its source is then the side in use.
+    return topic.record.mirror?.mirrorId === subject.record.id && !descendsFrom(linkages.get(name), topic);
+  });
   const known = new Map(before.map((each) => [placeOf({ topic: each.topic, index: each.partition }), each.endOffset]));
   const unfenced: string[] = [];
   const stranded = sources.flatMap(({ name: topic, topicId, partitions }) => {
