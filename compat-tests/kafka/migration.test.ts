@@ -73,7 +73,8 @@ function startLoad() {
       producer = undefined;
       await own.write(at('transactional'), `transactional-${count}`);
       succeeded({ errorCode: await own.end(count % 3 !== 0) });
-      await own.untilComplete();
+      // `untilComplete` would poll a connection that a kill has closed until its time ran out.
+      while (!succeeded(await own.describe()).transactionState.startsWith('Complete')) await sleep(10);
       producer = own;
     },
   ];
@@ -170,6 +171,8 @@ test(
     // Kafka may have forgotten the first deletion.
     await trim(5);
 
+    // Kafka makes its offsets topic on demand, and kafkajs looks for a coordinator only a few times.
+    await source.coordinator('idle');
     const before = await startGroups(kafka.addresses);
     const hasReadEverywhere = ({ messages }: GroupConsumer, index: number) =>
       new Set(messages.map(({ partition }) => partition)).size === TOPICS[NAMES[index >> 1]!];
