@@ -106,7 +106,7 @@ test("a group's position follows both ways, until the group commits here", async
   await setOffset(source.probe, 'early', to, 1);
   await follow(4);
   await untilOffset(target.probe, 'early', to, 1);
-  const member = await (await Member.connect(target.probe, 'early')).settleAlone();
+  const member = await (await Member.connect(target.probe, 'early', { sessionTimeoutMs: 300_000 })).settleAlone();
   expect(await member.commit(to, 3)).toBe(ErrorCode.None);
   await setOffset(target.probe, 'stopped', to, 3);
   await setOffset(source.probe, 'stopped', to, 2);

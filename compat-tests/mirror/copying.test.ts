@@ -65,7 +65,7 @@ test('batches, a later start, transactions and large values arrive as they are, 
   await mirror(to.topic);
   await expectExactCopy(source.probe, copy.probe, to);
 
-  const producer = await Transactor.start(source.probe, 2);
+  const producer = await Transactor.start(source.probe, 2, uniqueName('txn'), 600_000);
   for (const round of range(4)) {
     await producer.write(to, `round ${round}`);
     succeeded({ errorCode: await producer.end(round % 2 === 0) });

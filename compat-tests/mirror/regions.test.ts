@@ -55,6 +55,7 @@ test('a planned failover fences the old side, and the direction turns twice with
   expect(await west.probe.committedOffset('billing', orders)).toBe(2);
   expect(await refusalOf(east, orders)).toBe(ErrorCode.PolicyViolation);
   await west.node(0).restart();
+  await west.probe.waitUntilInSync('orders');
   for (const value of values.slice(2, 4)) await write(west, orders, value);
   await setOffset(west.probe, 'billing', orders, 4);
 
@@ -109,7 +110,9 @@ test('after a lost region, force aborts what is open, and the old tail is never 
   expect(await readCommitted(west.probe, ledger)).toEqual(['copied', 'west']);
 
   await nodeOf(east).restart();
-  const { stranded } = await untilStatus(nodeOf(west), 'rescue', ({ strandedRecords }) => strandedRecords === 2);
+  // A fence that could not be set yet is a problem.
+  const isSettled = ({ strandedRecords, problems }: MirrorStatus) => strandedRecords === 2 && problems.length === 0;
+  const { stranded } = await untilStatus(nodeOf(west), 'rescue', isSettled);
   expect(stranded).toEqual([{ topic: 'ledger', partition: 0, fromOffset: 2, endOffset: 4 }]);
   expect(await refusalOf(east, ledger)).toBe(ErrorCode.PolicyViolation);
   const reversing = `${creating('return', west, 'ledger|intact')} --reverse`;
