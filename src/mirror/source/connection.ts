@@ -110,7 +110,13 @@ export class SourceConnection implements LinkHandler {
     if (version === undefined)
       throw new SourceError(`the source has no usable version of ${codec.name}`, ErrorCode.UnsupportedVersion);
     const body = typeof request === 'function' ? (request as (version: number) => Request)(version) : request;
-    return this.exchange(codec, version, body);
+    try {
+      return await this.exchange(codec, version, body);
+    } catch (error) {
+      // Requests repeat the source's names, and one that is not UTF-8 can grow too long to encode.
+      if (error instanceof RangeError) throw new SourceError(`${codec.name}: ${error.message}`);
+      throw error;
+    }
   }
 
   /** Closes once the requests that are under way have their replies. */
