@@ -41,7 +41,6 @@ beforeAll(async () => {
     'offsets.topic.num.partitions': '2',
     'transaction.state.log.num.partitions': '1',
     'group.initial.rebalance.delay.ms': '0',
-    'broker.session.timeout.ms': '4000',
     'broker.heartbeat.interval.ms': '500',
   };
   kafka = await startKafka({ nodeCount: 1, overrides, directory, jvmFlags: ['-Xmx512m', ...QUICK_START_FLAGS] });

@@ -24,7 +24,6 @@ beforeAll(async () => {
   const overrides = {
     'log.cleaner.backoff.ms': '100',
     'transaction.state.log.num.partitions': '1',
-    'broker.session.timeout.ms': '4000',
     'broker.heartbeat.interval.ms': '500',
   };
   kafka = await startKafka({ nodeCount: 1, overrides, jvmFlags: ['-Xmx512m', ...QUICK_START_FLAGS] });
