@@ -137,7 +137,7 @@ export const SCHEMA = {
   ),
   'scheduler.pace.min.percent': define(
     integer(1, 100),
-    10,
+    4,
     "Least part of a core's time that busy tenants keep while they delay quiet ones. With 100 they never rest.",
   ),
   'scheduler.slack.ms': define(

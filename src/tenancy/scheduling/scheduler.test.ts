@@ -293,6 +293,12 @@ test('latency that slowing cures is never excused, and an excuse ends with its c
   expect(floodShareBeside(recovering)).toBeLessThan(0.45);
 });
 
+test('a slow start does not excuse the flood that follows it', () => {
+  const latencyOf = (draw: number, pace: number, nowMs: number) =>
+    nowMs > 1000 && nowMs < 8000 ? 1 + 40 * draw : pace > 0.4 && nowMs > 1000 ? 10 : 1;
+  expect(floodShareBeside(latencyOf)).toBeLessThan(0.45);
+});
+
 test('the rare late writes of many peers do not add up', () => {
   const { clock, scheduler, flood } = rig();
   flood('loud', 10, 1);
