@@ -37,7 +37,8 @@ export const run: Part = async (context, onProgress) => {
   const rows = await measure(context, 'one node, directory', [alone]).finally(() => alone.terminate());
   onProgress(rows);
 
-  const server = await startS3();
+  // A real store does not write to the brokers' disk, where the kernel's flushes of its files would hold up their syncs.
+  const server = await startS3('/dev/shm');
   try {
     lowerPriority(server.child.pid);
     const cluster = await startCluster({ ...shared, settings: { ...SETTINGS, ...server.settings() } });
