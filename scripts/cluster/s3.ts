@@ -116,7 +116,11 @@ export class S3Server extends Server {
 }
 
 export async function startS3(parentDir?: string): Promise<S3Server> {
-  const server = new S3Server(await ensureS3Server(), await makeScratchDir('s3', parentDir), await freePort(2 * PARTS.length));
+  const server = new S3Server(
+    await ensureS3Server(),
+    await makeScratchDir('s3', parentDir),
+    await freePort(2 * PARTS.length),
+  );
   const { accessKeyId: accessKey, secretAccessKey: secretKey } = server.credentials;
   const identities = [{ name: 'quorate', credentials: [{ accessKey, secretKey }], actions: ['Admin'] }];
   if (server.tool.kind === 'seaweedfs') process.once('exit', () => removeSockets(server.port));
