@@ -43,7 +43,7 @@ export class FakeObjectStore implements ObjectStore {
       chunks.push(chunk);
     }
     if (objects.has(key)) world.violate('objects are written once', key);
-    objects.set(key, this.transferred(Buffer.concat(chunks)));
+    objects.set(key, this.transferred(Buffer.concat(chunks), 'up'));
     world.trace?.(`objects: put ${key}`);
     world.reach('an object was stored');
     await this.travel();
@@ -54,7 +54,7 @@ export class FakeObjectStore implements ObjectStore {
     await this.travel();
     const object = objects.get(key);
     if (object === undefined) throw new ObjectStoreError('missing', `there is no object ${key}`);
-    const bytes = this.transferred(Buffer.from(object.subarray(range?.start, range?.end)));
+    const bytes = this.transferred(Buffer.from(object.subarray(range?.start, range?.end)), 'down');
     const half = world.dice.integer(0, bytes.length);
     yield bytes.subarray(0, half);
     await this.travel();
@@ -96,9 +96,10 @@ export class FakeObjectStore implements ObjectStore {
       throw new ObjectStoreError('unavailable', 'the object store does not answer');
   }
 
-  private transferred(bytes: Buffer): Buffer {
+  /** Each way flips a bit of its own. A read that undid the damage of its write would fool any broker. */
+  private transferred(bytes: Buffer, way: 'up' | 'down'): Buffer {
     const { world, corruptionChance } = this.server;
-    if (world.dice.chance(corruptionChance)) bytes[world.dice.integer(0, bytes.length - 1)]! ^= 1;
+    if (world.dice.chance(corruptionChance)) bytes[world.dice.integer(0, bytes.length - 1)]! ^= way === 'up' ? 1 : 2;
     return bytes;
   }
 }
