@@ -1,11 +1,12 @@
 // One contract for both stores, and what the S3 store makes of a service's faults.
 import { randomBytes } from 'node:crypto';
+import { buffer } from 'node:stream/consumers';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { makeScratchDir, removeDir } from '../scripts/cluster/index.js';
 import { type S3Fault, type S3Request, SLOW_DOWN } from '../scripts/cluster/s3-proxy.js';
 import { DirectoryStore } from '../src/objects/directory-store.js';
 import type { S3Options, S3Store } from '../src/objects/s3-store.js';
-import { type ObjectStore, ObjectStoreError, readWhole } from '../src/objects/store.js';
+import { type ObjectStore, ObjectStoreError } from '../src/objects/store.js';
 import { uniqueName } from './support/deployment.js';
 import { keysIn, useS3 } from './support/object-store.js';
 import { range } from './support/values.js';
@@ -35,7 +36,7 @@ describe.each(['a directory', 'S3'])('%s', (kind) => {
   test.each([0, 1, 6 * MIB + 1])('gives back an object of %i bytes', async (sizeBytes) => {
     const bytes = randomBytes(sizeBytes);
     const key = await written(store, bytes);
-    expect((await readWhole(store.get(key))).equals(bytes)).toBe(true);
+    expect((await buffer(store.get(key))).equals(bytes)).toBe(true);
     expect(await store.stat(key)).toEqual({ key, sizeBytes });
   });
 
@@ -49,9 +50,9 @@ describe.each(['a directory', 'S3'])('%s', (kind) => {
       [0, 5000],
       [7, 7],
     ] as const)
-      expect(await readWhole(store.get(key, { start, end }))).toEqual(bytes.subarray(start, end));
+      expect(await buffer(store.get(key, { start, end }))).toEqual(bytes.subarray(start, end));
     for (const start of [4000, 5000])
-      await expect(readWhole(store.get(key, { start, end: 5001 }))).rejects.toMatchObject({ reason: 'damaged' });
+      await expect(buffer(store.get(key, { start, end: 5001 }))).rejects.toMatchObject({ reason: 'damaged' });
   });
 
   test('deletes an object, however often it is told to', async () => {
@@ -59,7 +60,7 @@ describe.each(['a directory', 'S3'])('%s', (kind) => {
     await store.delete(key);
     await store.delete(key);
     expect(await store.stat(key)).toBeUndefined();
-    await expect(readWhole(store.get(key))).rejects.toMatchObject({ reason: 'missing' });
+    await expect(buffer(store.get(key))).rejects.toMatchObject({ reason: 'missing' });
     await expect(store.copy(key, newKey())).rejects.toThrow(ObjectStoreError);
   });
 
@@ -93,12 +94,12 @@ describe.each(['a directory', 'S3'])('%s', (kind) => {
     const [from, to] = [await written(store, bytes), newKey()];
     await store.copy(from, to);
     await store.delete(from);
-    expect((await readWhole(store.get(to))).equals(bytes)).toBe(true);
+    expect((await buffer(store.get(to))).equals(bytes)).toBe(true);
   });
 
   test.each(['../up', 'a/../../up', '/root', 'a//b', 'a?b', ''])('refuses the key "%s"', async (key) => {
     await expect(store.put(key, [], 0)).rejects.toThrow('not made of ids');
-    await expect(readWhole(store.get(key))).rejects.toThrow('not made of ids');
+    await expect(buffer(store.get(key))).rejects.toThrow('not made of ids');
     await expect(store.delete(key)).rejects.toThrow('not made of ids');
   });
 });
@@ -117,7 +118,7 @@ describe('S3 behind faults', () => {
       const key = await written(s3.store, bytes);
       const faults = [fault, fault];
       s3.proxy.fault = () => faults.pop();
-      expect((await readWhole(proxied().get(key))).equals(bytes)).toBe(true);
+      expect((await buffer(proxied().get(key))).equals(bytes)).toBe(true);
       expect(faults).toEqual([]);
     },
   );
@@ -125,7 +126,7 @@ describe('S3 behind faults', () => {
   test('gives up after three attempts, and sends a body only once', async () => {
     const methods: string[] = [];
     s3.proxy.fault = ({ method }) => (methods.push(method), SLOW_DOWN);
-    await expect(readWhole(proxied().get(newKey()))).rejects.toThrow('SlowDown (HTTP 503)');
+    await expect(buffer(proxied().get(newKey()))).rejects.toThrow('SlowDown (HTTP 503)');
     await expect(written(proxied(), bytes)).rejects.toMatchObject({ reason: 'unavailable' });
     expect(methods).toEqual(['GET', 'GET', 'GET', 'PUT']);
   });
@@ -133,7 +134,7 @@ describe('S3 behind faults', () => {
   test.each<S3Fault>(['cut reply', 'stall reply'])('fails a read on a %s', async (fault) => {
     const key = await written(s3.store, bytes);
     s3.proxy.fault = () => fault;
-    await expect(readWhole(proxied({ timeoutMs: 300 }).get(key))).rejects.toMatchObject({ reason: 'unavailable' });
+    await expect(buffer(proxied({ timeoutMs: 300 }).get(key))).rejects.toMatchObject({ reason: 'unavailable' });
   });
 
   test('gives up on a silent service', async () => {
@@ -145,14 +146,14 @@ describe('S3 behind faults', () => {
 
   test("repeats nothing of a refusal's text, which can hold the key", async () => {
     s3.proxy.fault = () => ({ status: 403, code: 'InvalidAccessKeyId', message: s3.server.credentials.accessKeyId });
-    await expect(readWhole(proxied().get(newKey()))).rejects.toMatchObject({
+    await expect(buffer(proxied().get(newKey()))).rejects.toMatchObject({
       reason: 'denied',
       message: 'cannot read an object: InvalidAccessKeyId (HTTP 403)',
     });
   });
 
   test('does not take a missing bucket for a missing object', async () => {
-    const reading = readWhole(proxied({ bucket: 'no-such-bucket' }).get(newKey()));
+    const reading = buffer(proxied({ bucket: 'no-such-bucket' }).get(newKey()));
     await expect(reading).rejects.toMatchObject({ reason: 'unavailable' });
   });
 

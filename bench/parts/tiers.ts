@@ -1,13 +1,14 @@
 // A topic ten times its local retention, replayed whole, beside plain reads of the same objects from the same store.
 import { cpus } from 'node:os';
 import { join } from 'node:path';
+import { GetObjectCommand } from '@aws-sdk/client-s3';
 import { call } from '../../compat-tests/chaos/rig/call.js';
 import { Probe, succeeded } from '../../compat-tests/support/probe.js';
 import { listOffset, produce, SpecialTime } from '../../compat-tests/support/requests.js';
 import { range } from '../../compat-tests/support/values.js';
 import { type BrokerNode, startNode, waitFor } from '../../scripts/cluster/index.js';
-import { startS3 } from '../../scripts/cluster/s3.js';
-import type { ObjectFacts, ObjectStore } from '../../src/objects/store.js';
+import { BUCKET, type S3Server, startS3 } from '../../scripts/cluster/s3.js';
+import type { ObjectFacts } from '../../src/objects/store.js';
 import { Compression } from '../../wire/batch.js';
 import { Admin } from '../driver/admin.js';
 import { ReadyBatch } from '../driver/ready-batch.js';
@@ -21,8 +22,8 @@ const MIB = 1024 * 1024;
 const LOCAL_BYTES = { full: 128 * MIB, quick: 32 * MIB };
 const TIMES_LOCAL = 10;
 const PARTITION_COUNTS = [1, 8];
-/** The faster of the two is what the store can do. */
-const STREAM_COUNTS = [1, 4];
+/** One alone is no faster. */
+const STREAM_COUNT = 4;
 const SHAPE = {
   recordsPerBatch: 250,
   keyBytes: 0,
@@ -33,7 +34,6 @@ const SHAPE = {
 
 export const run: Part = async (context, onProgress) => {
   const server = await startS3();
-  const store = server.openStore();
   const args = context.options.settings.flatMap((setting) => ['--set', setting]);
   const { profileDir } = context.options;
   const node = await startNode({
@@ -46,12 +46,11 @@ export const run: Part = async (context, onProgress) => {
   const rows: Row[] = [];
   try {
     for (const partitionCount of PARTITION_COUNTS) {
-      rows.push(...(await measure(context, node, store, partitionCount, server.tool.kind)));
+      rows.push(...(await measure(context, node, server, partitionCount)));
       onProgress(rows);
     }
     return rows;
   } finally {
-    store.close();
     await node.terminate();
     await server.stop();
   }
@@ -60,9 +59,8 @@ export const run: Part = async (context, onProgress) => {
 async function measure(
   { options }: PartContext,
   node: BrokerNode,
-  store: ObjectStore,
+  server: S3Server,
   partitionCount: number,
-  kind: string,
 ): Promise<Row[]> {
   const localBytes = LOCAL_BYTES[options.isQuick ? 'quick' : 'full'] / partitionCount;
   const admin = new Admin([node.address], 1);
@@ -94,6 +92,8 @@ async function measure(
   }
   const { topicId } = await probe.describeTopic(topic.name);
   probe.close();
+  const store = server.openStore();
+  const sdk = server.openClient();
   const objects: ObjectFacts[] = [];
   for await (const object of store.list('')) if (object.key.includes(topicId)) objects.push(object);
 
@@ -107,7 +107,9 @@ async function measure(
     verifier.finish(acknowledged);
     return batchCount * partitionCount * batch.bytes.length;
   };
-  const readers = [replay, ...STREAM_COUNTS.map((count) => () => readPlainly(store, objects, count))];
+  const getWithSdk = async (Key: string) =>
+    (await sdk.send(new GetObjectCommand({ Bucket: BUCKET, Key }))).Body as AsyncIterable<Buffer>;
+  const readers = [replay, () => readPlainly(objects, getWithSdk), () => readPlainly(objects, (key) => store.get(key))];
   const speeds = readers.map((): number[] => []);
   const busyShares: number[] = [];
   // In turns, so that the machine's moods touch both alike. The first round only warms up.
@@ -121,28 +123,31 @@ async function measure(
       if (round > 0) speeds[at]!.push(bytes / 1000 / (performance.now() - startMs));
     }
   }
-  const [replayed = 0, ...plain] = speeds.map(median);
+  store.close();
+  sdk.destroy();
+  const [replayed = 0, plain = 0, tuned = 0] = speeds.map(median);
   const name = `${partitionCount} ${partitionCount === 1 ? 'partition' : 'partitions'}`;
   return [
-    ...plain.map((quorate, at) => ({
-      name: `${name}: plain reads from ${kind}, ${STREAM_COUNTS[at]} at once`,
-      unit: 'MB/s',
-      quorate,
-    })),
+    { name: `${name}: plain reads from ${server.tool.kind}`, unit: 'MB/s', quorate: plain },
+    { name: `${name}: the same over a node's tuned connections`, unit: 'MB/s', quorate: tuned },
     { name: `${name}: replay`, unit: 'MB/s', quorate: replayed },
     { name: `${name}: replay, the machine's CPU`, unit: '%', quorate: 100 * median(busyShares) },
-    { name: `${name}: replay, of the faster plain read`, unit: '%', quorate: (100 * replayed) / Math.max(...plain) },
+    { name: `${name}: replay, of plain reads`, unit: '%', quorate: (100 * replayed) / plain },
+    { name: `${name}: replay, of tuned reads`, unit: '%', quorate: (100 * replayed) / tuned },
   ];
 }
 
-async function readPlainly(store: ObjectStore, objects: readonly ObjectFacts[], streamCount: number): Promise<number> {
+async function readPlainly(
+  objects: readonly ObjectFacts[],
+  get: (key: string) => AsyncIterable<Buffer> | Promise<AsyncIterable<Buffer>>,
+): Promise<number> {
   const left = [...objects];
   let bytes = 0;
   const stream = async () => {
     for (let object; (object = left.pop()) !== undefined;)
-      for await (const chunk of store.get(object.key)) bytes += chunk.length;
+      for await (const chunk of await get(object.key)) bytes += chunk.length;
   };
-  await Promise.all(range(streamCount).map(stream));
+  await Promise.all(range(STREAM_COUNT).map(stream));
   return bytes;
 }
 

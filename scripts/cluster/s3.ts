@@ -13,7 +13,7 @@ import { Server } from './server.js';
 process.env.AWS_EC2_METADATA_DISABLED = 'true';
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
 
-const BUCKET = 'quorate';
+export const BUCKET = 'quorate';
 const REGION = 'us-east-1';
 /** SeaweedFS's. Each takes a port for HTTP and one for gRPC. */
 const PARTS = ['s3', 'master', 'volume', 'filer'];
@@ -59,16 +59,21 @@ export class S3Server extends Server {
     });
   }
 
-  /** Ready means that an object can be written. */
-  async ready(): Promise<void> {
+  /** The SDK as it comes. The caller destroys it. */
+  openClient(): S3Client {
     const { endpoint, credentials } = this;
-    const client = new S3Client({
+    return new S3Client({
       endpoint,
       credentials: { ...credentials },
       region: REGION,
       forcePathStyle: true,
       maxAttempts: 1,
     });
+  }
+
+  /** Ready means that an object can be written. */
+  async ready(): Promise<void> {
+    const client = this.openClient();
     const object = { Bucket: BUCKET, Key: 'ready' };
     await this.child.waitUntil(`${this.tool.kind} to take an object`, async () => {
       const limit = { abortSignal: AbortSignal.timeout(40_000) };

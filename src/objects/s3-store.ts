@@ -1,7 +1,6 @@
-import { Agent as HttpAgent } from 'node:http';
-import { Agent as HttpsAgent } from 'node:https';
 import { Readable } from 'node:stream';
 import type * as S3 from '@aws-sdk/client-s3';
+import { createAgents } from './s3-agents.js';
 import { Attempt, translate } from './s3-attempt.js';
 import {
   type ByteRange,
@@ -13,7 +12,6 @@ import {
   type SignedRequest,
 } from './store.js';
 
-const SOCKETS_MAX = 256;
 /** The SDK retries 5xx, throttling and broken connections, with backoff. It cannot send a streamed body again. */
 const ATTEMPTS_MAX = 3;
 /** S3 answers a copy only when it is done, so silence says nothing about it. */
@@ -51,10 +49,7 @@ const quiet = (): void => {};
 export class S3Store implements ObjectStore {
   private connecting: Promise<Connection> | undefined;
   private readonly attempts = new Set<Attempt>();
-  private readonly agents = {
-    httpAgent: new HttpAgent({ keepAlive: true, maxSockets: SOCKETS_MAX }),
-    httpsAgent: new HttpsAgent({ keepAlive: true, maxSockets: SOCKETS_MAX }),
-  };
+  private readonly agents = createAgents();
   private isClosed = false;
 
   constructor(private readonly options: S3Options) {}

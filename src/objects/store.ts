@@ -88,10 +88,3 @@ export async function* exactly(
   if (seenBytes < sizeBytes) throw new RangeError(`the body has ${seenBytes} of its stated ${sizeBytes} bytes`);
   if (last !== undefined) yield last;
 }
-
-/** For what is known to be small. */
-export async function readWhole(chunks: AsyncIterable<Buffer>): Promise<Buffer> {
-  const parts: Buffer[] = [];
-  for await (const chunk of chunks) parts.push(chunk);
-  return Buffer.concat(parts);
-}

@@ -2,7 +2,8 @@ import { ObjectStoreError } from '../../objects/store.js';
 import { bufferPool } from '../../platform/buffer-pool.js';
 import type { Clock } from '../../platform/clock.js';
 import type { Block, RemoteIndex, RemoteSegment } from './remote-segment.js';
-import { fetchBlocks, fetchIndex, fetchWhole, type SegmentSource, type SegmentStore } from './transfers.js';
+import { StagedObject } from './staged-object.js';
+import { type Chunks, download, fetchBlocks, fetchIndex, type SegmentStore } from './transfers.js';
 
 /** A block that its reader has not finished with is kept for this long after the last look. */
 const CLAIM_MS = 5000;
@@ -99,22 +100,23 @@ export class BlockCache {
     if (slot === undefined) return undefined;
     const reserve = (bytes: number): void => this.account(`${key}#`, source.tenant, bytes);
     const fillAll = async (): Promise<void> => {
-      let copy: SegmentSource;
       let index: RemoteIndex;
-      const memory = bufferPool.take(segment.sizeBytes);
+      const staged = new StagedObject(segment.sizeBytes);
+      const chunks: Chunks = (range) => staged.chunks(range);
       reserve(dataBytes);
       try {
-        copy = await fetchWhole(source, segment, memory);
-        index = await fetchIndex(copy, segment);
+        for await (const chunk of download(source, key)({ start: 0, end: segment.sizeBytes })) staged.append(chunk);
+        index = await fetchIndex(source, segment, chunks);
       } finally {
         reserve(-dataBytes);
       }
       // Blocks can outlast their index.
       const isNew = index.blocks.length > 0 && index.blocks.every((block) => this.block(key, block) === undefined);
-      const last = isNew && this.load(copy, key, index.blocks, 'ahead') && this.block(key, index.blocks.at(-1)!);
+      const last =
+        isNew && this.load(source, key, index.blocks, 'ahead', chunks) && this.block(key, index.blocks.at(-1)!);
       this.fill(slot, index);
       if (last) await last.settled;
-      bufferPool.give(memory);
+      staged.release();
     };
     fillAll().catch((error: unknown) => this.refuse(slot, error));
     return slot;
@@ -125,18 +127,16 @@ export class BlockCache {
   }
 
   /** For consecutive blocks of which none is held. Returns false if there is no room for now. */
-  load(source: SegmentSource, key: string, blocks: readonly Block[], urgency: Urgency): boolean {
+  load(source: SegmentStore, key: string, blocks: readonly Block[], urgency: Urgency, chunks?: Chunks): boolean {
     const totalBytes = blocks.reduce((sum, { sizeBytes }) => sum + sizeBytes, 0);
     if (!this.makeRoom(source.tenant, totalBytes, urgency)) return false;
     const slots = blocks.map((block) => this.add<Buffer>(`${key}#${block.position}`, source.tenant, block.sizeBytes));
-    // Fresh memory for each block costs a replay more than its checksums do.
-    const allocate = (sizeBytes: number): Buffer => {
-      const isSnug = sizeBytes >= POOLED_BYTES_MIN && sizeBytes >= 0.7 * 2 ** Math.ceil(Math.log2(sizeBytes));
-      if (!isSnug) return Buffer.allocUnsafeSlow(sizeBytes);
-      return (slots[0]!.pooled = bufferPool.take(sizeBytes)).subarray(0, sizeBytes);
-    };
+    // Taken now, while the pool still has what was displaced. Fresh memory costs a replay more than its checksums do.
+    for (const slot of slots) if (suitsPool(slot.sizeBytes)) slot.pooled = bufferPool.take(slot.sizeBytes);
+    const allocate = (sizeBytes: number): Buffer =>
+      slots[0]!.pooled?.subarray(0, sizeBytes) ?? Buffer.allocUnsafeSlow(sizeBytes);
     const fillAll = async (): Promise<void> => {
-      for await (const bytes of fetchBlocks(source, key, blocks, allocate)) this.fill(slots.shift()!, bytes);
+      for await (const bytes of fetchBlocks(source, key, blocks, allocate, chunks)) this.fill(slots.shift()!, bytes);
     };
     fillAll().catch((error: unknown) => {
       // Damage to one block says nothing about those after it.
@@ -245,6 +245,11 @@ export class BlockCache {
     if (total === 0) this.bytesByTenant.delete(tenant);
     else this.bytesByTenant.set(tenant, total);
   }
+}
+
+/** The pool rounds up to a power of two, and the budget does not count what that wastes. */
+function suitsPool(sizeBytes: number): boolean {
+  return sizeBytes >= POOLED_BYTES_MIN && sizeBytes >= 0.7 * 2 ** Math.ceil(Math.log2(sizeBytes));
 }
 
 function isIndex(name: string): boolean {

@@ -1,6 +1,6 @@
 // Moving remote segments to and from the store. Nothing is handed on before its checksum has matched.
 import { crc32c } from '../../../wire/crc.js';
-import { type ByteRange, type ObjectStore, ObjectStoreError, readWhole } from '../../objects/store.js';
+import { type ByteRange, type ObjectStore, ObjectStoreError } from '../../objects/store.js';
 import { discard } from '../../platform/discard.js';
 import type { CounterCell } from '../../telemetry/metrics.js';
 import { InterruptedError } from '../compaction/pass.js';
@@ -14,37 +14,34 @@ export interface SegmentStore {
   readFailed(key: string, error: ObjectStoreError): void;
 }
 
-/** As much of that as reading needs. */
-export type SegmentSource = Omit<SegmentStore, 'store'> & {
-  readonly store: { get(key: string, range: ByteRange): AsyncIterable<Buffer> };
-};
+/** Each chunk is good only until the next one is asked for. */
+export type Chunks = (range: ByteRange) => AsyncIterable<Buffer> | Iterable<Buffer>;
 
-/** Reads an object into `memory` with one request. The result stands in for the store, and gives its index and blocks. */
-export async function fetchWhole(
-  source: SegmentSource,
-  { key, sizeBytes }: RemoteSegment,
-  memory: Buffer,
-): Promise<SegmentSource> {
-  let filled = 0;
-  try {
-    for await (const chunk of source.store.get(key, { start: 0, end: sizeBytes })) {
-      filled += chunk.copy(memory, filled);
-      discard(chunk);
+export function download(source: SegmentStore, key: string): Chunks {
+  return async function* (range) {
+    try {
+      for await (const chunk of source.store.get(key, range)) {
+        source.readBytes.value += chunk.length;
+        yield chunk;
+        discard(chunk);
+      }
+    } catch (error) {
+      throw counted(source, key, error);
     }
-  } catch (error) {
-    throw counted(source, key, error);
-  }
-  async function* get(_key: string, { start, end }: ByteRange): AsyncGenerator<Buffer> {
-    yield memory.subarray(start, end);
-  }
-  return { ...source, store: { get } };
+  };
 }
 
-export async function fetchIndex(source: SegmentSource, segment: RemoteSegment): Promise<RemoteIndex> {
+export async function fetchIndex(
+  source: SegmentStore,
+  segment: RemoteSegment,
+  chunks = download(source, segment.key),
+): Promise<RemoteIndex> {
+  const bytes = Buffer.allocUnsafe(segment.sizeBytes - segment.dataBytes);
+  let filled = 0;
+  for await (const chunk of chunks({ start: segment.dataBytes, end: segment.sizeBytes }))
+    filled += chunk.copy(bytes, filled);
   try {
-    const bytes = await readWhole(source.store.get(segment.key, { start: segment.dataBytes, end: segment.sizeBytes }));
-    source.readBytes.value += bytes.length;
-    return decodeIndex(bytes, segment);
+    return decodeIndex(bytes.subarray(0, filled), segment);
   } catch (error) {
     throw counted(source, segment.key, error);
   }
@@ -52,37 +49,31 @@ export async function fetchIndex(source: SegmentSource, segment: RemoteSegment):
 
 /** Reads consecutive blocks with one request, and gives each, in memory of its own, as soon as it has arrived. */
 export async function* fetchBlocks(
-  source: SegmentSource,
+  source: SegmentStore,
   key: string,
   blocks: readonly Block[],
   allocate = (sizeBytes: number): Buffer => Buffer.allocUnsafeSlow(sizeBytes),
+  chunks = download(source, key),
 ): AsyncGenerator<Buffer> {
   const last = blocks.at(-1)!;
   let next = 0;
   let target: Buffer | undefined;
   let filled = 0;
-  try {
-    for await (const chunk of source.store.get(key, {
-      start: blocks[0]!.position,
-      end: last.position + last.sizeBytes,
-    })) {
-      source.readBytes.value += chunk.length;
-      for (let at = 0; at < chunk.length;) {
-        const { sizeBytes, crc, baseOffset } = blocks[next]!;
-        target ??= allocate(sizeBytes);
-        const copied = chunk.copy(target, filled, at);
-        at += copied;
-        if ((filled += copied) < sizeBytes) break;
-        if (crc32c(target) !== crc)
-          throw new ObjectStoreError('damaged', `the block at offset ${baseOffset} of ${key} fails its checksum`);
-        yield target;
-        [target, filled] = [undefined, 0];
-        next++;
+  for await (const chunk of chunks({ start: blocks[0]!.position, end: last.position + last.sizeBytes })) {
+    for (let at = 0; at < chunk.length;) {
+      const { sizeBytes, crc, baseOffset } = blocks[next]!;
+      target ??= allocate(sizeBytes);
+      const copied = chunk.copy(target, filled, at);
+      at += copied;
+      if ((filled += copied) < sizeBytes) break;
+      if (crc32c(target) !== crc) {
+        const error = new ObjectStoreError('damaged', `the block at offset ${baseOffset} of ${key} fails its checksum`);
+        throw counted(source, key, error);
       }
-      discard(chunk);
+      yield target;
+      [target, filled] = [undefined, 0];
+      next++;
     }
-  } catch (error) {
-    throw counted(source, key, error);
   }
 }
 
@@ -119,7 +110,7 @@ export async function storeSegment(
     throw new ObjectStoreError('damaged', `the object ${key} was read back different from how it was sent`);
 }
 
-function counted(source: SegmentSource, key: string, error: unknown): unknown {
+function counted(source: SegmentStore, key: string, error: unknown): unknown {
   if (error instanceof ObjectStoreError) source.readFailed(key, error);
   return error;
 }
