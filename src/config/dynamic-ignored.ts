@@ -1,7 +1,8 @@
 // Broker configs that Kafka lets a client change and that mean nothing here. Tools and scripts that set them go on
 // working. None may promise anything about security, durability or limits: those are refused.
+import { define, type Definition } from './definition.js';
 import { duration, INT_MAX, integer, LONG_MAX, MINUTE_MS, ratio } from './quantities.js';
-import { define, type Definition, SCHEMA } from './schema.js';
+import { SCHEMA } from './schema.js';
 import { BROKER_NAMES, TOPIC_SCHEMA, WITHOUT_EFFECT } from './topic-schema.js';
 
 const threads = (count: number) => define(integer(1, INT_MAX), count, 'No effect: a node is one event loop.');

@@ -1,8 +1,9 @@
 // Broker configs that are set while the cluster runs, for one node or as the default of all.
 import { checkBatchLimit } from './cross-checks.js';
+import { define, type Definition } from './definition.js';
 import { IGNORED_TUNING, MISPLACED } from './dynamic-ignored.js';
 import { byteRate, LONG_MAX } from './quantities.js';
-import { define, SCHEMA, type Definition, type Settings, withGiven } from './schema.js';
+import { SCHEMA, type Settings, withGiven } from './schema.js';
 import { bare, SettingError } from './setting-error.js';
 import { HONOURED } from './topic-schema.js';
 import { parseConfig, parseValue } from './values.js';

@@ -1,6 +1,7 @@
+import type { Definition } from './definition.js';
 import { type ConfigDescription, describeSetting, synonymsIn } from './description.js';
 import { NOTHING_DYNAMIC, type Overrides } from './dynamic.js';
-import { type Definition, SCHEMA, type SettingName, type Settings } from './schema.js';
+import { SCHEMA, type SettingName, type Settings } from './schema.js';
 import { bare, SettingError } from './setting-error.js';
 import { parseConfig } from './values.js';
 

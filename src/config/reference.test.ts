@@ -2,10 +2,11 @@ import { readFile } from 'node:fs/promises';
 import { fileURLToPath } from 'node:url';
 import { format } from 'prettier';
 import { expect, test } from 'vitest';
+import type { Definition } from './definition.js';
 import { THROTTLES } from './dynamic.js';
 import { IGNORED_TUNING } from './dynamic-ignored.js';
 import type { Quantity } from './quantities.js';
-import { SCHEMA, type Definition } from './schema.js';
+import { SCHEMA } from './schema.js';
 import { FIXED, HONOURED, KEY_ROUTING, TIERING, WITHOUT_EFFECT } from './topic-schema.js';
 
 const PAGE = fileURLToPath(new URL('../../docs/configuration.md', import.meta.url));

@@ -1,5 +1,6 @@
+import type { Definition } from './definition.js';
 import { nearestName } from './nearest.js';
-import { ALIASES, SCHEMA, SETTING_NAMES, type Definition, type SettingName, type Settings } from './schema.js';
+import { ALIASES, SCHEMA, SETTING_NAMES, type SettingName, type Settings } from './schema.js';
 import { quote, SettingError } from './setting-error.js';
 import { parseValue } from './values.js';
 

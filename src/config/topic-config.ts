@@ -1,9 +1,10 @@
 import { batchBytesCeiling, checkBatchLimit } from './cross-checks.js';
+import type { Definition } from './definition.js';
 import { describeSetting, type ConfigDescription, type ConfigSynonym, synonymsIn } from './description.js';
 import { NOTHING_DYNAMIC, type Overrides, withDynamic } from './dynamic.js';
 import { nearestName } from './nearest.js';
 import { hasObjectStore } from './object-store.js';
-import { isLimitSet, SCHEMA, type Definition, type Settings } from './schema.js';
+import { isLimitSet, SCHEMA, type Settings } from './schema.js';
 import { bare, SettingError } from './setting-error.js';
 import { BROKER_NAMES, HONOURED, KEY_ROUTING, TIERING, TOPIC_SCHEMA } from './topic-schema.js';
 import { parseConfig, parseValue } from './values.js';

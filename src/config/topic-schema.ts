@@ -1,5 +1,6 @@
+import { define, type Definition } from './definition.js';
 import { duration, INT_MAX, integer, LONG_MAX, MiB, MINUTE_MS, size } from './quantities.js';
-import { define, SCHEMA, type Definition, type SettingName } from './schema.js';
+import { SCHEMA, type SettingName } from './schema.js';
 import { boolean, listOf, matching, oneOf, restricted, type ValueType } from './values.js';
 
 /** The topic configs that take effect, each with the setting that gives it its type and default. */
