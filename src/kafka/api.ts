@@ -1,7 +1,7 @@
 import type { ApiCodec } from '../../wire/codec.js';
 import type { StreamedRecords } from '../service/payloads/bodies.js';
 import type { SpooledBatch } from '../service/payloads/large-write.js';
-import type { ProduceOrder } from '../service/produce-order.js';
+import type { ProduceOrder } from '../service/produce/order.js';
 import type { Services } from '../service/services.js';
 import type { Principal } from '../tenancy/principal.js';
 import type { FetchSessionSlot } from './fetch-session.js';

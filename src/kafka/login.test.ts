@@ -18,7 +18,7 @@ import { systemRandom } from '../platform/random.js';
 import { tcpNetwork } from '../platform/tcp-network.js';
 import { ManualClock } from '../platform/testing/manual-clock.js';
 import { Authenticator } from '../service/authentication.js';
-import type { ProduceListener } from '../service/produce-operation.js';
+import type { ProduceListener } from '../service/produce/terms.js';
 import type { Services } from '../service/services.js';
 import { silentLogger } from '../telemetry/logger.js';
 import { Metrics } from '../telemetry/metrics.js';

@@ -3,14 +3,9 @@ import { Bag } from '../platform/bag.js';
 import type { Timer } from '../platform/clock.js';
 import type { Logger } from '../telemetry/logger.js';
 import type { Metrics } from '../telemetry/metrics.js';
-import { ProduceLatency } from './produce-latency.js';
-import {
-  type ProduceHost,
-  type ProduceListener,
-  ProduceOperation,
-  type ProduceOptions,
-  type ProduceTools,
-} from './produce-operation.js';
+import { ProduceLatency } from './produce/latency.js';
+import { type ProduceHost, ProduceOperation } from './produce/operation.js';
+import type { ProduceListener, ProduceOptions, ProduceTools } from './produce/terms.js';
 import type { Write } from './write.js';
 
 const TIMEOUT_SWEEP_MS = 100;

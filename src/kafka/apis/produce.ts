@@ -1,7 +1,7 @@
 import { EMPTY_BYTES } from '../../../wire/codec.js';
 import { ErrorCode, errorName } from '../../../wire/errors.js';
 import { Produce, type ProduceRequest, type ProduceResponseInput } from '../../../wire/generated/produce.js';
-import type { ProduceListener } from '../../service/produce-operation.js';
+import type { ProduceListener } from '../../service/produce/terms.js';
 import { Write } from '../../service/write.js';
 import type { DataApi, Exchange, RequestContext } from '../api.js';
 import { hintedEndpoints } from '../leader-hints.js';

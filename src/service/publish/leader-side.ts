@@ -5,7 +5,7 @@ import type { Locator } from '../locator.js';
 import type { Origin } from '../payloads/originals.js';
 import { NO_STORE_ADVICE, type PayloadService } from '../payloads/service.js';
 import type { ProduceService } from '../produce.js';
-import { ProduceOrder } from '../produce-order.js';
+import { ProduceOrder } from '../produce/order.js';
 import type { QuotaService } from '../quotas.js';
 import { Write } from '../write.js';
 import type { BatchNumbers } from './batching.js';

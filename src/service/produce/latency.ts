@@ -1,4 +1,4 @@
-import { type Histogram, LATENCY_BUCKETS_SECONDS, type Metrics } from '../telemetry/metrics.js';
+import { type Histogram, LATENCY_BUCKETS_SECONDS, type Metrics } from '../../telemetry/metrics.js';
 
 /** How long produce requests take, and where the acknowledged ones spend that time. */
 export class ProduceLatency {

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { ZERO_UUID } from '../../wire/codec.js';
-import { ErrorCode } from '../../wire/errors.js';
-import { encodeBatch } from '../../wire/records.js';
-import { ProduceOrder } from './produce-order.js';
+import { ZERO_UUID } from '../../../wire/codec.js';
+import { ErrorCode } from '../../../wire/errors.js';
+import { encodeBatch } from '../../../wire/records.js';
+import { ProduceOrder } from './order.js';
 
 const name = { topicName: 't', topicId: ZERO_UUID, index: 0 };
 const batchOf = (options = {}) => encodeBatch([{ key: null, value: null, timestampMs: 0 }], options);

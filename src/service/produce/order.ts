@@ -1,8 +1,8 @@
-import { batchBaseSequence, batchProducerEpoch, batchProducerId, BATCH_HEADER_BYTES } from '../../wire/batch.js';
-import type { ErrorCode } from '../../wire/errors.js';
-import type { Partition } from '../partition/partition.js';
-import type { PartitionName } from './locator.js';
-import { TOPIC_NAME_LENGTH_MAX } from './topic-requests.js';
+import { batchBaseSequence, batchProducerEpoch, batchProducerId, BATCH_HEADER_BYTES } from '../../../wire/batch.js';
+import type { ErrorCode } from '../../../wire/errors.js';
+import type { Partition } from '../../partition/partition.js';
+import type { PartitionName } from '../locator.js';
+import { TOPIC_NAME_LENGTH_MAX } from '../topic-requests.js';
 
 /** Beyond this many partitions, a connection's oldest refusal is forgotten. */
 const REFUSALS_MAX = 20_000;
