@@ -1,30 +1,25 @@
 import type { ApiCodec } from '../../wire/codec.js';
 import { ApiVersions } from '../../wire/generated/api-versions.js';
-import { readRequestHeader, writeResponseHeader } from '../../wire/headers.js';
-import { lentBytes, type Loan } from '../../wire/loans.js';
+import { readRequestHeader } from '../../wire/headers.js';
 import { MalformedMessageError, Reader } from '../../wire/reader.js';
-import { Writer } from '../../wire/writer.js';
 import { clientLabel } from '../coordinator/groups/limits.js';
-import { bufferPool } from '../platform/buffer-pool.js';
 import type { Clock } from '../platform/clock.js';
-import { BadFrameError, type BulkFrame, FRAME_PREFIX_BYTES, type Link, type LinkHandler } from '../platform/network.js';
+import { BadFrameError, type BulkFrame, type Link, type LinkHandler } from '../platform/network.js';
 import type { CountedConnection } from '../service/connection-survey.js';
-import type { StreamedRecords } from '../service/payloads/bodies.js';
-import type { SpooledBatch } from '../service/payloads/large-write.js';
-import { ProduceOrder } from '../service/produce-order.js';
+import { ProduceOrder } from '../service/produce/order.js';
 import type { Services } from '../service/services.js';
 import type { Logger } from '../telemetry/logger.js';
 import { ANONYMOUS, type Principal } from '../tenancy/principal.js';
-import type { Contender } from '../tenancy/scheduling/lanes.js';
-import { COSTS_MS, type Share } from '../tenancy/scheduling/share.js';
-import type { Api, DataApi, Exchange, RequestContext } from './api.js';
+import type { Api, DataApi, RequestContext } from './api.js';
 import { TOO_NEW_REPLY } from './apis/api-versions.js';
 import { FetchSessionSlot } from './fetch-session.js';
 import { LargeFrames } from './large-frames.js';
 import type { Login } from './login.js';
-import { QuotaGate, startsWithOneWayProduce } from './quota-gate.js';
-import { BULK_REQUEST_BYTES, laneOf } from './request-kinds.js';
+import { startsWithOneWayProduce } from './quota-gate.js';
+import { BULK_REQUEST_BYTES } from './request-kinds.js';
+import { Seat } from './seat.js';
 import { ROUTING_API_KEYS, SERVED_APIS } from './served-apis.js';
+import { sendReplies, Turn } from './turn.js';
 
 /** Requests that may wait for their replies at once. */
 const PIPELINE_MAX = 1024;
@@ -32,7 +27,6 @@ const PIPELINE_MAX = 1024;
 const BACKLOG_BYTES_MAX = 256 * 1024;
 /** Above the partitions of a cluster. A request is handled in one turn, which must stay well below a peer's timeout. */
 const REQUEST_ELEMENTS_MAX = 250_000;
-const REPLY_BYTES_GUESS = 1024;
 
 export interface ConnectionHost {
   /** Undefined until the node is ready. Requests wait until then. */
@@ -54,11 +48,12 @@ export interface ConnectionHost {
 }
 
 /** One client. Its requests take effect in the order in which they arrive, and are answered in that order. */
-export class Connection implements LinkHandler, Contender {
+export class Connection implements LinkHandler {
   /** Set once, when a login succeeds. Until then no request reaches a service. */
   principal: Principal;
   /** Undefined on a plaintext listener. */
   login: Login | undefined;
+  readonly seat: Seat;
   readonly order = new ProduceOrder();
   readonly fetchSessions = new FetchSessionSlot();
   /** The request that must finish with the connection's input before the next is read. */
@@ -68,14 +63,6 @@ export class Connection implements LinkHandler, Contender {
   quietMs = 0;
   /** Since the client left, if its requests have outlasted it. */
   lingeringMs: number | undefined;
-  /** That of the strangers until the tenant is known. */
-  share: Share | undefined;
-  /** The scheduler has admitted the next request, which keeps that while it waits for a quota. */
-  private hasTurn = false;
-  private hasPaidForLogin = false;
-  private isClosed = false;
-  /** Its part of the share's `replyBytes`. */
-  private unreadBytes = 0;
   sentBytes = 0;
   private requestCount = 0;
   /** Of the latest request. */
@@ -83,23 +70,18 @@ export class Connection implements LinkHandler, Contender {
   /** Made for the first request or reply that is too large to hold. */
   largeFrames: LargeFrames | undefined;
   private readonly turns: Turn[] = [];
-  /** Set once the tenant is known. */
-  private gate: QuotaGate | undefined;
 
   constructor(
     readonly link: Link,
     private readonly host: ConnectionHost,
   ) {
     this.principal = { ...ANONYMOUS, host: link.remoteHost };
+    this.seat = new Seat(link, host.clock);
   }
 
   /** Whether it is the client's turn: to send a request, or to take its replies. */
   get awaitsClient(): boolean {
-    return this.turns.length === 0 && this.gate?.isHolding !== true;
-  }
-
-  get remoteHost(): string {
-    return this.link.remoteHost;
+    return this.turns.length === 0 && this.seat.gate?.isHolding !== true;
   }
 
   get caller(): CountedConnection['caller'] {
@@ -111,13 +93,8 @@ export class Connection implements LinkHandler, Contender {
     return [this.requestCount, this.link.receivedBytes, this.sentBytes];
   }
 
-  /** Undefined for a tenant without quotas. */
-  get quotas(): QuotaGate | undefined {
-    return this.gate?.meter.isLimited === true ? this.gate : undefined;
-  }
-
   frame(buffer: Buffer, start: number, end: number): boolean {
-    const { link, turns, login } = this;
+    const { link, turns, login, seat } = this;
     const services = this.host.services();
     const isBusy =
       this.blockedBy !== undefined || turns.length >= PIPELINE_MAX || link.backlogBytes >= BACKLOG_BYTES_MAX;
@@ -129,13 +106,10 @@ export class Connection implements LinkHandler, Contender {
     const api = end - start >= 2 ? SERVED_APIS.get(buffer.readInt16BE(start)) : undefined;
     if (turns.length > 0 && !(api !== undefined && 'start' in api && api.isPipelined)) return false;
     this.quietMs = 0;
-    if (this.gate === undefined && !this.joinTenant(services)) return true;
-    const { quotas } = this;
-    const share = (this.share ??= services.scheduler.shareOf(''));
-    const apiKey = api?.codec.key ?? -1;
-    this.hasTurn ||= share.admits(this, laneOf(apiKey, end - start));
-    if (!this.hasTurn || quotas?.admits(apiKey, buffer, start, end) === false) return false;
-    this.hasTurn = false;
+    if (!seat.hasJoined && !this.joinTenant(services)) return true;
+    if (!seat.admits(services, api?.codec.key ?? -1, buffer, start, end)) return false;
+    const { quotas } = seat;
+    const share = seat.share!;
     share.begin();
     try {
       // Only the data path is written to let go of the frame's memory at once.
@@ -149,10 +123,6 @@ export class Connection implements LinkHandler, Contender {
     share.end();
     quotas?.handled(turns.length);
     return true;
-  }
-
-  granted(): void {
-    this.link.resume();
   }
 
   lingers(): boolean {
@@ -175,7 +145,7 @@ export class Connection implements LinkHandler, Contender {
   drained(): void {
     this.quietMs = 0;
     this.largeFrames?.onDrained?.();
-    this.countUnread();
+    this.seat.countUnread();
     this.readOn();
   }
 
@@ -191,10 +161,7 @@ export class Connection implements LinkHandler, Contender {
     for (const turn of this.turns.splice(0)) turn.onAbandoned?.();
     this.fetchSessions.close();
     this.largeFrames?.close();
-    this.isClosed = true;
-    this.countUnread();
-    this.gate?.close();
-    this.share?.withdraw(this);
+    this.seat.close();
     this.host.closed(this);
   }
 
@@ -202,42 +169,25 @@ export class Connection implements LinkHandler, Contender {
     this.host.flushSoon(this);
   }
 
-  countUnread(): void {
-    if (this.gate === undefined) return;
-    const unreadBytes = this.isClosed ? 0 : this.link.backlogBytes;
-    this.share!.replyBytes += unreadBytes - this.unreadBytes;
-    this.unreadBytes = unreadBytes;
-  }
-
   /** Whether every earlier reply has been sent. */
   isNext(turn: Turn): boolean {
     return this.turns[0] === turn;
   }
 
-  /** Sends the replies that are next in order, with one write if they are small, and reads on. */
+  /** Sends the replies that are next in order, and reads on. */
   flush(): void {
-    const { turns, link } = this;
+    const { turns, link, seat } = this;
     let count = 0;
-    let sizeBytes = 0;
-    for (; count < turns.length && turns[count]!.isDone; count++) sizeBytes += turns[count]!.encoded?.length ?? 0;
-    const done = turns.splice(0, count);
-    if (sizeBytes > 0 && count === 1) link.send(done[0]!.encoded!, done[0]!.memory);
-    else if (sizeBytes > 0) {
-      const memory = bufferPool.take(sizeBytes);
-      let at = 0;
-      for (const turn of done) {
-        at += turn.encoded?.copy(memory, at) ?? 0;
-        if (turn.memory !== undefined) bufferPool.give(turn.memory);
-      }
-      link.send(memory.subarray(0, at), memory);
-    }
+    while (count < turns.length && turns[count]!.isDone) count++;
     if (count > 0) {
+      const done = turns.splice(0, count);
+      sendReplies(link, done);
       this.quietMs = 0;
       this.order.answered(done[count - 1]!.streamPosition, link.receivedBytes);
-      this.gate?.answered(turns.length);
-      this.countUnread();
+      seat.gate?.answered(turns.length);
+      seat.countUnread();
       // One that logs in and then says nothing counts too.
-      if (this.gate === undefined) this.joinTenant(this.host.services());
+      if (!seat.hasJoined) this.joinTenant(this.host.services());
     }
     this.readOn();
   }
@@ -251,21 +201,9 @@ export class Connection implements LinkHandler, Contender {
   /** Counts the connection for its tenant, if that is known by now. Returns false if it had to be closed. */
   private joinTenant(services: Services | undefined): boolean {
     if (services === undefined || this.login?.isStranger === true) return true;
-    this.share?.withdraw(this);
-    this.share = services.scheduler.shareOf(this.principal.tenant);
-    if (!this.hasPaidForLogin) this.share.charge(COSTS_MS.connection);
-    const meter = services.quotas.meterOf(this.principal);
-    const refusal = meter.checkRoom('connections');
-    if (refusal === undefined) this.gate = new QuotaGate(meter, this.link, this.host.clock);
-    else this.host.overQuota(this, refusal);
+    const refusal = this.seat.join(services, this.principal);
+    if (refusal !== undefined) this.host.overQuota(this, refusal);
     return refusal === undefined;
-  }
-
-  /** A login is answered in its tenant's turn, or a storm of connections that send nothing more would never be slowed. */
-  private payForLogin({ scheduler }: Services): Promise<void> {
-    const share = scheduler.shareOf(this.principal.tenant);
-    this.hasPaidForLogin = true;
-    return share.run('plain', () => share.charge(COSTS_MS.connection));
   }
 
   private dispatch(api: Api | DataApi | undefined, reader: Reader, services: Services): void {
@@ -312,106 +250,18 @@ export class Connection implements LinkHandler, Contender {
     turn: Turn,
     sizeBytes: number,
   ): Promise<void> {
-    const share = sizeBytes >= BULK_REQUEST_BYTES ? this.share : undefined;
+    const share = sizeBytes >= BULK_REQUEST_BYTES ? this.seat.share : undefined;
     const startMs = this.host.clock.monotonicMs();
     share?.depart(sizeBytes, startMs);
     try {
       const response = await api.handle(request, context);
-      if (this.gate === undefined && this.login?.isStranger === false) await this.payForLogin(context.services);
+      if (!this.seat.hasJoined && this.login?.isStranger === false)
+        await this.seat.payForLogin(context.services, this.principal);
       turn.reply(response);
     } catch (error) {
       this.host.logger.error({ err: error, api: api.codec.name, version: context.version }, 'a request failed');
       this.link.close('a request failed');
     }
     share?.arrive(sizeBytes, startMs);
-  }
-}
-
-class Turn implements Exchange<unknown> {
-  onAbandoned: (() => void) | undefined;
-  isDone = false;
-  encoded: Buffer | undefined;
-  /** From the pool. A reply that outgrew it has moved, and it is free either way once the reply is sent. */
-  memory: Buffer | undefined;
-
-  constructor(
-    private readonly connection: Connection,
-    private readonly codec: ApiCodec<unknown, unknown>,
-    private readonly version: number,
-    private readonly correlationId: number,
-    readonly streamPosition: number,
-  ) {}
-
-  get order(): ProduceOrder {
-    return this.connection.order;
-  }
-
-  get fetchSessions(): FetchSessionSlot {
-    return this.connection.fetchSessions;
-  }
-
-  get quotas(): QuotaGate | undefined {
-    return this.connection.quotas;
-  }
-
-  get spooled(): Map<number, SpooledBatch> | undefined {
-    return this.connection.largeFrames?.spooled;
-  }
-
-  proceed(): void {
-    const { connection } = this;
-    if (connection.blockedBy !== this) return;
-    connection.blockedBy = undefined;
-    connection.turnChanged();
-  }
-
-  reply(response: unknown, sizeHintBytes = 0): void {
-    const { quotas } = this;
-    const share = this.connection.share!;
-    share.begin();
-    try {
-      if (response !== undefined) this.encode(quotas?.throttled(this.codec.key, response) ?? response, sizeHintBytes);
-    } finally {
-      share.end();
-    }
-    this.isDone = true;
-    this.proceed();
-    this.connection.turnChanged();
-  }
-
-  replyStreaming(response: unknown, streamed: StreamedRecords): void {
-    this.connection.sentBytes += streamed.sizeBytes;
-    const encode = (writer: Writer): void => {
-      writeResponseHeader(writer, this.codec, this.version, this.correlationId);
-      this.codec.encodeResponse(writer, this.quotas?.throttled(this.codec.key, response) ?? response, this.version);
-    };
-    void this.connection
-      .forLargeFrames()
-      .send(encode, streamed)
-      .then(() => this.reply(undefined));
-  }
-
-  closeConnection(reason: string): void {
-    this.connection.badFrame(reason);
-  }
-
-  private encode(response: unknown, sizeHintBytes: number): void {
-    const { connection } = this;
-    const memory = bufferPool.take(sizeHintBytes + REPLY_BYTES_GUESS);
-    const loans: Loan[] = [];
-    const writer = new Writer(memory, connection.isNext(this) ? loans : undefined);
-    writer.int32(0);
-    writeResponseHeader(writer, this.codec, this.version, this.correlationId);
-    this.codec.encodeResponse(writer, response, this.version);
-    const sizeBytes = writer.position + lentBytes(loans);
-    writer.patchInt32(0, sizeBytes - FRAME_PREFIX_BYTES);
-    connection.sentBytes += sizeBytes;
-    // The records that it refers to may be overwritten before the next flush.
-    if (loans.length > 0) {
-      connection.link.send(writer.finish(), memory, loans);
-      return connection.countUnread();
-    }
-    this.encoded = writer.finish();
-    this.memory = memory;
   }
 }

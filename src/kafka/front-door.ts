@@ -144,7 +144,7 @@ export class FrontDoor {
     this.gatekeeper.sweep();
     for (const connection of this.connections) {
       connection.quietMs += SWEEP_MS;
-      connection.quotas?.review();
+      connection.seat.quotas?.review();
       if (connection.lingeringMs !== undefined && (connection.lingeringMs += SWEEP_MS) > LINGER_MS_MAX) {
         this.drop(
           connection,
