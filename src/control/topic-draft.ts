@@ -3,7 +3,6 @@ import { SYSTEM_TENANT } from '../tenancy/principal.js';
 import { PartitionQuotas, PARTITIONS_PER_CLUSTER_MAX } from './partition-quota.js';
 import {
   checkPlacement,
-  checkReplicas,
   isInPool,
   Load,
   type Placement,
@@ -17,25 +16,17 @@ import type { MirrorLink } from './mirror-records.js';
 import { Refusal } from './refusal.js';
 import { type StoreOperation, type StoreTransaction, TRANSACTION_OPERATIONS_MAX } from './store/store.js';
 import { collisionKey, type TopicIndex } from './topic-index.js';
+import { checkAdded, checkConfigSize, checkGrowth, type GrowthSpec, PARTITIONS_PER_TOPIC_MAX, REPLICAS_PER_TOPIC_MAX, TOO_MANY_REPLICAS } from './topic-limits.js';
 import type { Stored } from './stored.js';
 import type { ClusterView, TopicInfo } from './view.js';
 
-export const PARTITIONS_PER_TOPIC_MAX = 25_000;
-export const REPLICAS_PER_TOPIC_MAX = 75_000;
-export const TOPIC_CONFIG_BYTES_MAX = 32 * 1024;
-export const GROWTHS_PER_TOPIC_MAX = 1000;
 const CONFIG_RECORDS_MAX = 100_000;
 const LOG_ID_LIMIT = 2 ** 32;
 
-/** The limits above keep a topic's record under 1 MiB, so one more always fits into a transaction of this size. */
+/** A topic's limits keep its record under 1 MiB, so one more always fits into a transaction of this size. */
 const DRAFT_BYTES_MAX = 256 * 1024;
 /** A deletion's three operations, and the counter. */
 const SPARE_OPERATIONS = 4;
-
-const TOO_MANY_REPLICAS = new Refusal(
-  ErrorCode.InvalidPartitions,
-  `A topic can have at most ${REPLICAS_PER_TOPIC_MAX} replicas in all.`,
-);
 
 /** A topic, or the key of a record of dynamic configs. */
 export type Subject = { readonly tenant: string; readonly name: string } | string;
@@ -53,14 +44,6 @@ export interface TopicSpec {
 
 /** What ties a topic to another cluster. */
 export type Linkage = Pick<TopicRecord, 'mirror' | 'isFenced'>;
-
-export interface GrowthSpec {
-  readonly topic: TopicInfo;
-  /** The new total. */
-  readonly partitionCount: number;
-  /** Of the added partitions, if the client chose their nodes. */
-  readonly placement: Placement | undefined;
-}
 
 /**
  * Changes to topics and configs, decided against the view and gathered into one transaction. Every new partition moves the
@@ -299,47 +282,6 @@ function reservingLogIds({ value, revision }: Stored<number>, count: number): St
   const key = keys.counter('log-id');
   const counter: CounterRecord = { next: value + count };
   return { expect: [{ key, revision }], apply: [{ put: key, value: JSON.stringify(counter) }] };
-}
-
-function checkConfigSize(config: ConfigRecord): Refusal | undefined {
-  if (Buffer.byteLength(JSON.stringify(config)) <= TOPIC_CONFIG_BYTES_MAX) return undefined;
-  return new Refusal(ErrorCode.InvalidConfig, `A resource's configs can take at most ${TOPIC_CONFIG_BYTES_MAX} bytes.`);
-}
-
-function checkAdded(
-  nodes: readonly PlacementNode[],
-  placement: Placement,
-  firstIndex: number,
-  replicaCount: number,
-): Refusal | undefined {
-  for (const [at, nodeIds] of placement.entries()) {
-    const refusal = checkReplicas(nodes, firstIndex + at, nodeIds);
-    if (refusal !== undefined) return refusal;
-    if (nodeIds.length === replicaCount) continue;
-    return new Refusal(
-      ErrorCode.InvalidReplicaAssignment,
-      `The assignment of partition ${firstIndex + at} has ${nodeIds.length} replica(s), but partition 0 has ${replicaCount}.`,
-    );
-  }
-  return undefined;
-}
-
-function checkGrowth({ topic, partitionCount, placement }: GrowthSpec): Refusal | undefined {
-  const invalid = (message: string): Refusal => new Refusal(ErrorCode.InvalidPartitions, message);
-  const { length } = topic.partitions;
-  if (partitionCount === length) return invalid(`Topic already has ${length} partition(s).`);
-  if (partitionCount < length) {
-    return invalid(
-      `The topic ${topic.name} currently has ${length} partition(s); ${partitionCount} would not be an increase.`,
-    );
-  }
-  if ((topic.record.growths?.length ?? 0) >= GROWTHS_PER_TOPIC_MAX)
-    return invalid(`Partitions can be added to a topic at most ${GROWTHS_PER_TOPIC_MAX} times.`);
-  if (placement === undefined || placement.length === partitionCount - length) return undefined;
-  return new Refusal(
-    ErrorCode.InvalidReplicaAssignment,
-    `Attempted to add ${partitionCount - length} additional partition(s), but only ${placement.length} assignment(s) were specified.`,
-  );
 }
 
 export function alreadyExists(name: string): Refusal {

@@ -7,7 +7,8 @@ import { keys } from './records.js';
 import { Refusal } from './refusal.js';
 import { put } from './store/testing/recorder.js';
 import { MetadataRig } from './testing/metadata-rig.js';
-import { PARTITIONS_PER_TOPIC_MAX, TOPIC_CONFIG_BYTES_MAX, type TopicSpec } from './topic-draft.js';
+import type { TopicSpec } from './topic-draft.js';
+import { PARTITIONS_PER_TOPIC_MAX, TOPIC_CONFIG_BYTES_MAX } from './topic-limits.js';
 import { TopicCatalog } from './topics.js';
 
 function spec(name: string, partitionCount = 1, replicaCount = 3): TopicSpec {

@@ -9,7 +9,8 @@ import { Refusal } from './refusal.js';
 import { Signal } from './signal.js';
 import { type MetadataStore, StoreClosedError, StoreUnavailableError } from './store/store.js';
 import { beingDeleted } from './tenant-writer.js';
-import { type GrowthSpec, type Linkage, type Subject, TopicDraft, type TopicSpec } from './topic-draft.js';
+import { type Linkage, type Subject, TopicDraft, type TopicSpec } from './topic-draft.js';
+import type { GrowthSpec } from './topic-limits.js';
 import { TopicIndex } from './topic-index.js';
 import type { ClusterView, TopicInfo } from './view.js';
 

@@ -6,8 +6,9 @@ import type { ClusterAdmin } from './cluster-admin.js';
 import { ConfigResourceType } from './config-requests.js';
 import type { ConfigService } from './configs.js';
 import type { LogBoundsFinder } from './log-bounds.js';
+import type { PartitionState } from './topic-directory.js';
 import { byName, UNKNOWN_NAME } from './topic-requests.js';
-import type { PartitionState, TopicService } from './topics.js';
+import type { TopicService } from './topics.js';
 
 const CHANGE_TIMEOUT_MS = 15_000;
 /** A description is wanted most while partitions have no leader, so it does not wait long for one. */
@@ -63,7 +64,7 @@ export class TopicAdmin {
   constructor(private readonly parts: TopicAdminParts) {}
 
   async list(principal: Principal): Promise<TopicSummary[]> {
-    const answers = await this.parts.topics.describe(principal, null, false);
+    const answers = await this.parts.topics.directory.describe(principal, null, false);
     return answers
       .flatMap(({ name, outcome }) =>
         outcome instanceof Refusal ? [] : (this.summarize(principal, name!, outcome) ?? []),
@@ -170,7 +171,7 @@ export class TopicAdmin {
 
   private async statesOf(principal: Principal, name: string): Promise<PartitionState[] | Refusal> {
     await this.parts.syncView();
-    return (await this.parts.topics.describe(principal, [byName(name)], false))[0]!.outcome;
+    return (await this.parts.topics.directory.describe(principal, [byName(name)], false))[0]!.outcome;
   }
 
   private summarize(principal: Principal, name: string, states: readonly PartitionState[]): TopicSummary | undefined {

@@ -54,6 +54,10 @@ export interface TopicReference {
   readonly topicId: string;
 }
 
+export interface TopicAnswer<Value> extends TopicReference {
+  readonly outcome: Value | Refusal;
+}
+
 export function byName(name: string): TopicReference {
   return { name, topicId: ZERO_UUID };
 }
@@ -138,4 +142,8 @@ function manualShape({ numPartitions, replicationFactor, assignments }: NewTopic
   }
   const placement = sorted.map(({ brokerIds }) => brokerIds);
   return { partitionCount: placement.length, replicaCount: placement[0]?.length ?? 0, placement };
+}
+
+export function referenceKey({ name, topicId }: TopicReference): string {
+  return name === null ? topicId : `${topicId}/${name}`;
 }

@@ -1,31 +1,30 @@
 import { ZERO_UUID } from '../../wire/codec.js';
 import { ErrorCode } from '../../wire/errors.js';
-import type { ConfigDescription, Settings } from '../config/settings.js';
+import type { ConfigDescription } from '../config/settings.js';
 import { describeTopicConfig } from '../config/topic-config.js';
 import { dynamicConfigsOf, settingsInForce } from '../control/dynamic-configs.js';
 import { checkWritable } from '../control/mirror-records.js';
-import type { NodeRecord, TopicRecord } from '../control/records.js';
+import type { TopicRecord } from '../control/records.js';
 import { Refusal } from '../control/refusal.js';
 import { alreadyExists, type TopicSpec } from '../control/topic-draft.js';
 import type { TopicCatalog, TopicCatalogParts } from '../control/topics.js';
 import type { TopicInfo } from '../control/view.js';
-import { holdersOf } from '../replication/assignment.js';
 import type { Metrics } from '../telemetry/metrics.js';
 import { type Principal, SYSTEM_TENANT } from '../tenancy/principal.js';
-import type { Access } from './access.js';
 import { AdminRefusals, RESOURCES_PER_REQUEST_MAX, TOO_MANY_RESOURCES } from './admin-refusals.js';
 import type { Audit } from './audit.js';
 import { carryOut, distinct } from './bulk-requests.js';
 import { LeaderWaits } from './leader-waits.js';
-import { checkCursor, type PageCursor, pageOf } from './topic-pages.js';
+import { findReferred, TopicDirectory, type TopicDirectoryParts } from './topic-directory.js';
 import {
   boundTimeout,
   byName,
-  checkTopicName,
   DEFAULT_TIMEOUT_MS,
   isReserved,
   type MorePartitions,
   type NewTopic,
+  referenceKey,
+  type TopicAnswer,
   type TopicReference,
   toSpec,
   UNKNOWN_ID,
@@ -46,27 +45,12 @@ const INTERNAL_CONFIG = {
   'min.insync.replicas': '1',
 };
 
-const NO_NODES: readonly number[] = [];
-
 const NOT_CREATED_YET = new Refusal(ErrorCode.LeaderNotAvailable, 'The topic could not be created yet.');
 
-export interface TopicServiceParts extends Pick<TopicCatalogParts, 'view' | 'membership' | 'clock'> {
+export interface TopicServiceParts extends TopicDirectoryParts, Pick<TopicCatalogParts, 'clock'> {
   readonly catalog: TopicCatalog;
-  /** Catches the view up with the store, as far as the store can be reached. */
-  readonly syncView: () => Promise<void>;
-  readonly settings: Settings;
-  readonly access: Access;
   readonly metrics: Metrics;
   readonly audit: Audit;
-}
-
-export interface PartitionState {
-  readonly index: number;
-  readonly leader: NodeRecord | undefined;
-  readonly epoch: number;
-  readonly nodeIds: readonly number[];
-  readonly inSyncNodeIds: readonly number[];
-  readonly offlineNodeIds: readonly number[];
 }
 
 export interface CreatedTopic {
@@ -75,12 +59,9 @@ export interface CreatedTopic {
   readonly configs: readonly ConfigDescription[] | undefined;
 }
 
-export interface TopicAnswer<Value> extends TopicReference {
-  readonly outcome: Value | Refusal;
-}
-
-/** Creates, grows, deletes and describes the caller's tenant's topics. */
+/** Creates, grows and deletes the caller's tenant's topics. */
 export class TopicService {
+  readonly directory: TopicDirectory;
   private readonly catalog: TopicCatalog;
   private readonly leaders: LeaderWaits;
   private readonly refusals: AdminRefusals;
@@ -89,6 +70,7 @@ export class TopicService {
     this.catalog = parts.catalog;
     this.leaders = new LeaderWaits(parts.view, parts.membership, parts.clock);
     this.refusals = new AdminRefusals(parts.metrics);
+    this.directory = new TopicDirectory(parts, this.leaders, this.refusals, (principal, unknown) => this.createAutomatically(principal, unknown));
   }
 
   /** One answer for each distinct name. It waits for leaders, but a topic that has none yet is still created. */
@@ -143,7 +125,7 @@ export class TopicService {
       if (repeated) return new Refusal(ErrorCode.InvalidRequest, 'Duplicate topic name.');
       const denial = this.parts.access.check(principal, 'Alter', 'Topic', name);
       if (denial !== undefined) return denial;
-      const topic = this.find(principal, byName(name));
+      const topic = findReferred(this.parts.view, principal, byName(name));
       if (topic === undefined) return UNKNOWN_NAME;
       return (
         checkWritable(topic.record) ?? {
@@ -176,7 +158,7 @@ export class TopicService {
     const wanted = distinct(references, referenceKey);
     const mentions = new Map<TopicInfo | undefined, number>();
     for (const { item } of wanted) {
-      const topic = this.find(principal, item);
+      const topic = findReferred(this.parts.view, principal, item);
       mentions.set(topic, (mentions.get(topic) ?? 0) + 1);
     }
     const targets = wanted.map(({ item, repeated }) => {
@@ -188,7 +170,7 @@ export class TopicService {
       }
       if (repeated)
         return new Refusal(ErrorCode.InvalidRequest, `Duplicate topic ${item.name === null ? 'id' : 'name'}.`);
-      const topic = this.find(principal, item);
+      const topic = findReferred(this.parts.view, principal, item);
       const { access } = this.parts;
       const hidden =
         item.name === null ? undefined : access.checkEither(principal, 'Delete', 'Describe', 'Topic', item.name);
@@ -209,64 +191,6 @@ export class TopicService {
     });
   }
 
-  /** The partitions of each distinct topic that is referred to, or with null of every topic. */
-  async describe(
-    principal: Principal,
-    references: readonly TopicReference[] | null,
-    allowCreation: boolean,
-  ): Promise<TopicAnswer<PartitionState[]>[]> {
-    const { settings } = this.parts;
-    const wanted = references && distinct(references, referenceKey).map(({ item }) => item);
-    const unknown = (): TopicReference[] => wanted?.filter((item) => this.find(principal, item) === undefined) ?? [];
-    // The caller may have just created a topic through another node.
-    if (wanted === null || unknown().length > 0) await this.parts.syncView();
-    const mayCreate = allowCreation && settings['auto.create.topics.enable'];
-    const failures = mayCreate ? await this.createAutomatically(principal, unknown()) : undefined;
-
-    const listed = (): readonly TopicReference[] => wanted ?? this.visibleTopics(principal);
-    // Nearly always every partition has a leader, and then one pass over them is enough.
-    let answers = this.describeNow(principal, listed(), failures);
-    const electing = answers
-      .filter(
-        ({ outcome }) => !(outcome instanceof Refusal) && outcome.some(({ leader }) => this.leaders.doubts(leader)),
-      )
-      .flatMap((answer) => this.find(principal, answer) ?? []);
-    if (electing.length > 0) {
-      await this.leaders.untilElected(electing);
-      answers = this.describeNow(principal, listed(), failures);
-    }
-    for (const { outcome } of answers) this.refusals.count(principal, outcome);
-    return answers;
-  }
-
-  /** At most `limit` partitions from the cursor on, of the named topics or with no names of every topic. */
-  async describePage(
-    principal: Principal,
-    names: readonly string[],
-    cursor: PageCursor | null,
-    limit: number,
-  ): Promise<{ answers: TopicAnswer<PartitionState[]>[]; next: PageCursor | null } | Refusal> {
-    const { view, syncView } = this.parts;
-    const refusal = checkCursor(names, cursor);
-    if (refusal !== undefined) return this.refusals.count(principal, refusal);
-    await syncView();
-    const listed = names.length > 0 ? names : this.visibleTopics(principal).map(({ name }) => name);
-    // The next cursor would give away how many partitions a hidden topic has.
-    const countOf = (name: string): number =>
-      this.mayDescribe(principal, name) ? (view.topic(principal.tenant, name)?.partitions.length ?? 0) : 0;
-    const { topics, next } = pageOf(listed, countOf, cursor, limit);
-    const whole = await this.describe(
-      principal,
-      topics.map(({ name }) => byName(name)),
-      false,
-    );
-    const answers = whole.map(({ outcome, ...topic }, at) => {
-      const { fromIndex, toIndex } = topics[at]!;
-      return { ...topic, outcome: outcome instanceof Refusal ? outcome : outcome.slice(fromIndex, toIndex) };
-    });
-    return { answers, next };
-  }
-
   /** Resolves once the topic exists. Rejects if it cannot be created yet. */
   async ensureInternal(name: string, partitionCount: number): Promise<void> {
     const { view, settings } = this.parts;
@@ -279,39 +203,8 @@ export class TopicService {
     throw new Error(`the internal topic ${name} does not exist yet: ${reason}`);
   }
 
-  private find({ tenant }: Principal, { name, topicId }: TopicReference): TopicInfo | undefined {
-    return name === null ? this.parts.view.topicById(tenant, topicId) : this.parts.view.topic(tenant, name);
-  }
-
-  private mayDescribe(principal: Principal, name: string): boolean {
-    return this.parts.access.allows(principal, 'Describe', 'Topic', name);
-  }
-
-  private visibleTopics(principal: Principal): TopicInfo[] {
-    return [...this.parts.view.topicsOf(principal.tenant)].filter(({ name }) => this.mayDescribe(principal, name));
-  }
-
   private checkCreation(principal: Principal, name: string): Refusal | undefined {
     return this.parts.access.checkEither(principal, 'Create', 'Create', 'Topic', name);
-  }
-
-  private describeNow(
-    principal: Principal,
-    references: readonly TopicReference[],
-    failures: ReadonlyMap<string, Refusal> | undefined,
-  ): TopicAnswer<PartitionState[]>[] {
-    const liveIds = new Set(this.parts.membership.liveNodes().map((node) => node.nodeId));
-    return references.map((item) => {
-      const topic = this.find(principal, item);
-      const name = topic?.name ?? item.name;
-      const denial = name === null ? undefined : this.parts.access.check(principal, 'Describe', 'Topic', name);
-      if (denial !== undefined) return { ...item, outcome: denial };
-      if (topic !== undefined)
-        return { name: topic.name, topicId: topic.topicId, outcome: this.partitionStates(topic, liveIds) };
-      const outcome =
-        item.name === null ? UNKNOWN_ID : (checkTopicName(item.name) ?? failures?.get(item.name) ?? UNKNOWN_NAME);
-      return { ...item, outcome };
-    });
   }
 
   private createAndAwaitLeaders(
@@ -346,7 +239,7 @@ export class TopicService {
     unknown: readonly TopicReference[],
   ): Promise<Map<string, Refusal>> {
     const names = unknown.flatMap(({ name }) =>
-      name === null || isReserved(name) || !this.mayDescribe(principal, name) ? [] : name,
+      name === null || isReserved(name) || !this.directory.mayDescribe(principal, name) ? [] : name,
     );
     const specs = names.map(
       (name, at) =>
@@ -360,21 +253,6 @@ export class TopicService {
     return new Map(names.map((name, at) => [name, lastingRefusal(outcomes(at)) ?? NOT_CREATED_YET]));
   }
 
-  private partitionStates(topic: TopicInfo, liveIds: ReadonlySet<number>): PartitionState[] {
-    const { membership } = this.parts;
-    const isOffline = (nodeId: number): boolean => !liveIds.has(nodeId);
-    return topic.partitions.map((partition) => {
-      const nodeIds = holdersOf(partition.assignment);
-      return {
-        index: partition.index,
-        leader: membership.leaderOf(partition),
-        epoch: partition.assignment.epoch,
-        nodeIds,
-        inSyncNodeIds: membership.inSyncNodeIds(partition),
-        offlineNodeIds: nodeIds.some(isOffline) ? nodeIds.filter(isOffline) : NO_NODES,
-      };
-    });
-  }
 }
 
 /** A refusal that will not pass. The others are reported as error 5, the only one on which kafkajs asks again. */
@@ -385,8 +263,4 @@ function lastingRefusal(outcome: TopicRecord | Refusal): Refusal | undefined {
     ErrorCode.TopicAlreadyExists,
   ];
   return outcome instanceof Refusal && !passing.includes(outcome.errorCode) ? outcome : undefined;
-}
-
-function referenceKey({ name, topicId }: TopicReference): string {
-  return name === null ? topicId : `${topicId}/${name}`;
 }

@@ -8,7 +8,7 @@ import {
 } from '../../../wire/generated/metadata.js';
 import { Refusal } from '../../control/refusal.js';
 import type { TopicReference } from '../../service/topic-requests.js';
-import type { PartitionState } from '../../service/topics.js';
+import type { PartitionState } from '../../service/topic-directory.js';
 import { defineApi, type RequestContext } from '../api.js';
 import { clusterOperations, isTopicDenial, topicOperations } from '../authorized-operations.js';
 
@@ -41,7 +41,7 @@ async function describeTopics(
     return wanted.map(({ name, topicId }) => ({ errorCode: ErrorCode.InvalidRequest, name: name ?? '', topicId }));
   }
   const references = wanted && wanted.map((topic) => (isById(topic) ? { name: null, topicId: topic.topicId } : topic));
-  const answers = await services.topics.describe(principal, references, request.allowAutoTopicCreation);
+  const answers = await services.topics.directory.describe(principal, references, request.allowAutoTopicCreation);
   return answers.map(({ name, topicId, outcome }) => ({
     name,
     topicId,
