@@ -1,9 +1,8 @@
 // Publishing for callers that know nothing of partitions or leaders. This node does what a Kafka client would.
 import { ErrorCode } from '../../wire/errors.js';
-import { hashOfText, stableSeedOf } from '../../wire/key-routing.js';
-import { INLINE_VALUE_BYTES_MAX } from '../../wire/payload-terms.js';
+import { hashOfText } from '../../wire/key-routing.js';
 import type { Settings } from '../config/settings.js';
-import { resolveTopicConfig, type TopicConfig } from '../config/topic-config.js';
+import { resolveTopicConfig } from '../config/topic-config.js';
 import { settingsInForce } from '../control/dynamic-configs.js';
 import type { Membership } from '../control/membership.js';
 import { Refusal } from '../control/refusal.js';
@@ -12,9 +11,9 @@ import { type Clock, sleep } from '../platform/clock.js';
 import { giveBack } from '../platform/leases.js';
 import type { BulkCalls, BulkProcedure } from '../replication/bulk-calls.js';
 import type { Principal } from '../tenancy/principal.js';
-import { invalidRequest } from './config-requests.js';
 import { findPermitted, type PermittedTopicParts } from './permitted-topic.js';
-import { type Lot, numbersOf, pack, type PackedLot, partitionOfKey, type Routing, sort } from './publish/batching.js';
+import { type Lot, numbersOf, pack, sort } from './publish/batching.js';
+import { checkMessages, checkSizes, type Job, routingOf } from './publish/job.js';
 import {
   appendAll,
   type Consignment,
@@ -23,7 +22,7 @@ import {
   type LeaderSideParts,
   type LotOutcome,
 } from './publish/leader-side.js';
-import { type Publication, Slot, SLOTS } from './publish/publication.js';
+import type { Publication } from './publish/publication.js';
 import { isUnknown, Receipts } from './publish/receipts.js';
 import type { Slicer, Work } from './slices.js';
 import type { TrafficCounters } from './traffic-counters.js';
@@ -58,16 +57,6 @@ export interface PublishParts extends LeaderSideParts, PermittedTopicParts {
   readonly counters: TrafficCounters;
   readonly settings: Settings;
   readonly clock: Clock;
-}
-
-interface Job {
-  readonly principal: Principal;
-  readonly topic: TopicInfo;
-  readonly config: TopicConfig;
-  readonly publication: Publication;
-  readonly receipts: Receipts;
-  readonly turn: number;
-  readonly deadlineMs: number;
 }
 
 type Setback = readonly [lot: Lot, outcome: LotOutcome];
@@ -237,57 +226,6 @@ export class PublishService {
       this.topics.set(topic, { partitionCount, sinceMs: this.parts.clock.monotonicMs(), turn: 0 });
     return this.topics.get(topic)!;
   }
-}
-
-function routingOf({ topic, config, turn }: Job, partitionCount: number): Routing {
-  return { partitionCount, turn, seed: config.hasStableRouting ? stableSeedOf(topic.tenant, topic.name) : undefined };
-}
-
-/** What a leader would refuse for one partition is refused here for all, so that a mistake stores nothing. */
-function* checkMessages(job: Job): Work<Refusal | undefined> {
-  const { topic, config, publication } = job;
-  const { messages, count } = publication;
-  const routing = routingOf(job, topic.partitions.length);
-  for (let member = 0; member < count; member++) {
-    const named = messages[member * SLOTS + Slot.Partition]!;
-    if (config.isCompacted && messages[member * SLOTS + Slot.KeyBytes]! < 0)
-      return invalidRequest(`messages.${member} has no key, which a compacted topic needs.`);
-    if (named >= routing.partitionCount)
-      return invalidRequest(
-        `messages.${member} names partition ${named}, and the topic has ${routing.partitionCount}.`,
-      );
-    if (named < 0 || !config.hasStableRouting) continue;
-    if ((partitionOfKey(publication, member, routing) ?? named) !== named)
-      return invalidRequest(
-        `messages.${member} names partition ${named}, where key.routing=stable does not put its key.`,
-      );
-    if (member % 1024 === 1023) yield;
-  }
-  return undefined;
-}
-
-function checkSizes(
-  { config, publication }: Job,
-  packed: readonly PackedLot[],
-  lotCount: number,
-  hasStore: boolean,
-): Refusal | undefined {
-  const limit = `max.message.bytes, which is ${config.maxMessageBytes}`;
-  const goesByReference = (member: number): boolean =>
-    hasStore &&
-    !config.isMessageLimitSet &&
-    publication.messages[member * SLOTS + Slot.ValueBytes]! > INLINE_VALUE_BYTES_MAX;
-  const lone = packed.find(
-    ({ batch, members }) => batch.length > config.maxMessageBytes && !goesByReference(members[0]!),
-  );
-  if (lone !== undefined)
-    return new Refusal(
-      ErrorCode.MessageTooLarge,
-      `messages.${lone.members[0]} takes ${lone.batch.length} bytes, above ${limit}.`,
-    );
-  if (publication.sequencing === undefined || packed.length === lotCount) return undefined;
-  const message = `With a producerId, one partition's messages must together stay within ${limit}. Send fewer at a time.`;
-  return new Refusal(ErrorCode.RecordListTooLarge, message);
 }
 
 function originsOf({ uploadIds }: Publication, lots: readonly Lot[]): Consignment['origins'] {
