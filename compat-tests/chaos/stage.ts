@@ -3,10 +3,9 @@ import { type BrokerNode, type Etcd, waitFor } from '../../scripts/cluster/index
 import { ensureLibrdkafkaPython, type Tool } from '../../scripts/tools/index.js';
 import { Probe, succeeded } from '../support/probe.js';
 import { first } from '../support/values.js';
-import { Archive, ARCHIVE, ARCHIVE_CONFIG } from './clients/archive.js';
+import { ARCHIVE, Collection, GALLERY } from './clients/collection.js';
 import { Group } from './clients/consumers.js';
 import { Copiers } from './clients/copiers.js';
-import { Gallery, GALLERY, GALLERY_CONFIG } from './clients/gallery.js';
 import { COPY_TOPIC, History, LIBRARIES, PARTITION_COUNT, TOPIC } from './clients/history.js';
 import { observe } from './clients/observer.js';
 import { runProducers } from './clients/producers.js';
@@ -52,8 +51,8 @@ export class Stage {
   dice = new Dice('');
   readonly groups: Group[];
   readonly copiers: Copiers;
-  readonly archive = new Archive(this);
-  readonly gallery = new Gallery(this);
+  readonly archive = new Collection(this, ARCHIVE);
+  readonly gallery = new Collection(this, GALLERY);
   /** Goes around the tap, so it must never produce or commit. It needs every node to be awake. */
   readonly probe: Probe;
   readonly #producing = new AbortController();
@@ -100,10 +99,8 @@ export class Stage {
   async start(): Promise<void> {
     await Promise.all(this.nodes.map((node) => node.restart()));
     for (const topic of [TOPIC, COPY_TOPIC]) await this.probe.createTopic(topic, PARTITION_COUNT);
-    await this.probe.createTopic(ARCHIVE.topic, 1, ARCHIVE_CONFIG);
-    this.archive.start();
-    await this.probe.createTopic(GALLERY.topic, 1, GALLERY_CONFIG);
-    this.gallery.start();
+    await this.archive.start();
+    await this.gallery.start();
     const report = (error: unknown) => this.history.violated('client failed', String(error));
     this.#producers = runProducers(this.#clientParts()).catch(report);
     for (const node of this.nodes) void observe(node.address, this.history, this.#observing.signal).catch(report);
