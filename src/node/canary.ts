@@ -8,6 +8,7 @@ import { every, type NodeParts, storeKindOf } from './parts.js';
 
 const TIDY_MS = 1000;
 
+/** Its frames are small. A bulk call would carry them as bytes, but keep a third connection open between all nodes. */
 interface CanaryCall {
   readonly tenant: string;
   readonly requestBase64: string;
