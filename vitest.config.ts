@@ -1,9 +1,19 @@
 import { defineConfig } from 'vitest/config';
+import { BaseSequencer, type TestSpecification } from 'vitest/node';
+
+/** With no earlier run to go by, vitest starts large files first. The simulation's is small, and would end alone. */
+class SimulationFirst extends BaseSequencer {
+  override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
+    const rank = ({ moduleId }: TestSpecification) => (moduleId.endsWith('/simulation/simulation.test.ts') ? 0 : 1);
+    return (await super.sort(files)).sort((a, b) => rank(a) - rank(b));
+  }
+}
 
 export default defineConfig({
   test: {
     // Sized for two cores. Most compatibility tests wait on other processes, so a third worker fills the gaps.
     maxWorkers: 3,
+    sequence: { sequencer: SimulationFirst },
     projects: [
       {
         test: {
