@@ -16,7 +16,15 @@ import type { MirrorLink } from './mirror-records.js';
 import { Refusal } from './refusal.js';
 import { type StoreOperation, type StoreTransaction, TRANSACTION_OPERATIONS_MAX } from './store/store.js';
 import { collisionKey, type TopicIndex } from './topic-index.js';
-import { checkAdded, checkConfigSize, checkGrowth, type GrowthSpec, PARTITIONS_PER_TOPIC_MAX, REPLICAS_PER_TOPIC_MAX, TOO_MANY_REPLICAS } from './topic-limits.js';
+import {
+  checkAdded,
+  checkConfigSize,
+  checkGrowth,
+  type GrowthSpec,
+  PARTITIONS_PER_TOPIC_MAX,
+  REPLICAS_PER_TOPIC_MAX,
+  TOO_MANY_REPLICAS,
+} from './topic-limits.js';
 import type { Stored } from './stored.js';
 import type { ClusterView, TopicInfo } from './view.js';
 

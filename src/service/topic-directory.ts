@@ -10,7 +10,15 @@ import type { AdminRefusals } from './admin-refusals.js';
 import { distinct } from './bulk-requests.js';
 import type { LeaderWaits } from './leader-waits.js';
 import { checkCursor, type PageCursor, pageOf } from './topic-pages.js';
-import { byName, checkTopicName, referenceKey, type TopicAnswer, type TopicReference, UNKNOWN_ID, UNKNOWN_NAME } from './topic-requests.js';
+import {
+  byName,
+  checkTopicName,
+  referenceKey,
+  type TopicAnswer,
+  type TopicReference,
+  UNKNOWN_ID,
+  UNKNOWN_NAME,
+} from './topic-requests.js';
 
 const NO_NODES: readonly number[] = [];
 
@@ -50,7 +58,8 @@ export class TopicDirectory {
   ): Promise<TopicAnswer<PartitionState[]>[]> {
     const { settings } = this.parts;
     const wanted = references && distinct(references, referenceKey).map(({ item }) => item);
-    const unknown = (): TopicReference[] => wanted?.filter((item) => findReferred(this.parts.view, principal, item) === undefined) ?? [];
+    const unknown = (): TopicReference[] =>
+      wanted?.filter((item) => findReferred(this.parts.view, principal, item) === undefined) ?? [];
     // The caller may have just created a topic through another node.
     if (wanted === null || unknown().length > 0) await this.parts.syncView();
     const mayCreate = allowCreation && settings['auto.create.topics.enable'];
@@ -144,6 +153,10 @@ export class TopicDirectory {
   }
 }
 
-export function findReferred(view: ClusterView, { tenant }: Principal, { name, topicId }: TopicReference): TopicInfo | undefined {
+export function findReferred(
+  view: ClusterView,
+  { tenant }: Principal,
+  { name, topicId }: TopicReference,
+): TopicInfo | undefined {
   return name === null ? view.topicById(tenant, topicId) : view.topic(tenant, name);
 }

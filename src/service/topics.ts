@@ -70,7 +70,9 @@ export class TopicService {
     this.catalog = parts.catalog;
     this.leaders = new LeaderWaits(parts.view, parts.membership, parts.clock);
     this.refusals = new AdminRefusals(parts.metrics);
-    this.directory = new TopicDirectory(parts, this.leaders, this.refusals, (principal, unknown) => this.createAutomatically(principal, unknown));
+    this.directory = new TopicDirectory(parts, this.leaders, this.refusals, (principal, unknown) =>
+      this.createAutomatically(principal, unknown),
+    );
   }
 
   /** One answer for each distinct name. It waits for leaders, but a topic that has none yet is still created. */
@@ -252,7 +254,6 @@ export class TopicService {
     const outcomes = await carryOut(specs, (valid) => this.createAndAwaitLeaders(principal, valid, timeoutMs));
     return new Map(names.map((name, at) => [name, lastingRefusal(outcomes(at)) ?? NOT_CREATED_YET]));
   }
-
 }
 
 /** A refusal that will not pass. The others are reported as error 5, the only one on which kafkajs asks again. */

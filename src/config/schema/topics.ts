@@ -1,5 +1,19 @@
 import { define, timerDelay } from '../definition.js';
-import { byteRate, DAY_MS, duration, GiB, HOUR_MS, INT_MAX, integer, LONG_MAX, MiB, MINUTE_MS, orUnlimited, ratio, size } from '../quantities.js';
+import {
+  byteRate,
+  DAY_MS,
+  duration,
+  GiB,
+  HOUR_MS,
+  INT_MAX,
+  integer,
+  LONG_MAX,
+  MiB,
+  MINUTE_MS,
+  orUnlimited,
+  ratio,
+  size,
+} from '../quantities.js';
 import { boolean, listOf, oneOf } from '../values.js';
 
 /** Defaults of topics, limits of requests, retention and compaction. */

@@ -6,7 +6,12 @@ import { isTopicDenial, topicOperations } from '../authorized-operations.js';
 export const describeTopicPartitions = defineApi(DescribeTopicPartitions, async (request, context) => {
   const { principal, services, listenerIndex } = context;
   const names = request.topics.map(({ name }) => name);
-  const page = await services.topics.directory.describePage(principal, names, request.cursor, request.responsePartitionLimit);
+  const page = await services.topics.directory.describePage(
+    principal,
+    names,
+    request.cursor,
+    request.responsePartitionLimit,
+  );
   if (page instanceof Refusal) return { topics: names.map((name) => ({ name, errorCode: page.errorCode })) };
   const topics = page.answers.map(({ name, topicId, outcome }) => {
     const topic = {

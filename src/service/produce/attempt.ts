@@ -136,18 +136,22 @@ function awaitRoom(operation: Appending, { batch }: Write): Progress {
   return 'paused';
 }
 
-  /**
-   * For a refusal that rests on the log, and that a producer may take as fatal. A leader that has been replaced without
-   * knowing it lacks the batches and markers that make this one right.
-   */
-  function refuseIfLeading(operation: Appending, write: Write, { leader }: Partition, { errorCode, message }: BatchRefusal): Progress {
-    if (write.isLeaderConfirmed) return operation.refuse(write, errorCode, message);
-    void leader!.confirm().then((isConfirmed) => {
-      write.isLeaderConfirmed = isConfirmed;
-      if (!isConfirmed && write.errorCode === ErrorCode.None)
-        operation.refuseForNow(write, ErrorCode.NotLeaderOrFollower, null);
-      operation.resume();
-    });
-    return 'paused';
-  }
-
+/**
+ * For a refusal that rests on the log, and that a producer may take as fatal. A leader that has been replaced without
+ * knowing it lacks the batches and markers that make this one right.
+ */
+function refuseIfLeading(
+  operation: Appending,
+  write: Write,
+  { leader }: Partition,
+  { errorCode, message }: BatchRefusal,
+): Progress {
+  if (write.isLeaderConfirmed) return operation.refuse(write, errorCode, message);
+  void leader!.confirm().then((isConfirmed) => {
+    write.isLeaderConfirmed = isConfirmed;
+    if (!isConfirmed && write.errorCode === ErrorCode.None)
+      operation.refuseForNow(write, ErrorCode.NotLeaderOrFollower, null);
+    operation.resume();
+  });
+  return 'paused';
+}

@@ -39,11 +39,11 @@ export function routingFor(operation: Appending, write: Write, partition: Partit
   // The retry of a batch that is stored must not be reported as refused, though its keys may have moved since.
   const isWhole = write.batch.length >= BATCH_HEADER_BYTES;
   if (isWhole && judgeSequence(operation, write, partition).kind === 'duplicate') return undefined;
-    const partitionCount = topic.partitions.length;
-    if (write.routedFor !== partitionCount) write.isChecked = false;
-    write.routedFor = partitionCount;
-    return { seed: stableSeedOf(topic.tenant, topic.name), partitionCount, index };
-  }
+  const partitionCount = topic.partitions.length;
+  if (write.routedFor !== partitionCount) write.isChecked = false;
+  write.routedFor = partitionCount;
+  return { seed: stableSeedOf(topic.tenant, topic.name), partitionCount, index };
+}
 
 export function rulesFor(
   { parts, options, share }: Appending,
@@ -52,17 +52,16 @@ export function rulesFor(
   routing: Routing,
   batchBytes: number,
 ): BatchRules {
-    const usesClientTime = config.timestampType === 'CreateTime';
-    return {
-      batchBytesMax: config.maxMessageBytes,
-      uncompressedBytesMax: UNCOMPRESSED_BYTES_MAX,
-      loopBytesMax: share.stepBytesMax,
-      valueBytesMax: parts.payloads?.valueBytesMaxIn(batchBytes),
-      timestampMinMs: usesClientTime ? wallMs - config.timestampBeforeMaxMs : -Infinity,
-      timestampMaxMs: usesClientTime ? wallMs + config.timestampAfterMaxMs : Infinity,
-      allowZstd: options.allowZstd,
-      requireKeys: config.isCompacted,
-      routing,
-    };
-  }
-
+  const usesClientTime = config.timestampType === 'CreateTime';
+  return {
+    batchBytesMax: config.maxMessageBytes,
+    uncompressedBytesMax: UNCOMPRESSED_BYTES_MAX,
+    loopBytesMax: share.stepBytesMax,
+    valueBytesMax: parts.payloads?.valueBytesMaxIn(batchBytes),
+    timestampMinMs: usesClientTime ? wallMs - config.timestampBeforeMaxMs : -Infinity,
+    timestampMaxMs: usesClientTime ? wallMs + config.timestampAfterMaxMs : Infinity,
+    allowZstd: options.allowZstd,
+    requireKeys: config.isCompacted,
+    routing,
+  };
+}

@@ -43,30 +43,29 @@ export function uploadValues(
   return operation.refuseChecked(write, outcome);
 }
 
-  /**
-   * Begins the uploads of the next batches, since a small one mostly waits for the catalog and for syncs. It decides
-   * nothing: each batch is still judged and appended in its turn, and one that is refused then gives up its objects.
-   */
-  function prepareAhead(operation: Appending, wallMs: number): void {
-    const { parts, options, writes, next } = operation;
-    for (const write of writes.slice(next + 1, next + BATCHES_AT_ONCE)) {
-      const { batch } = write;
-      const sizeBytes = write.large?.sizeBytes ?? batch.length;
-      if (write.errorCode !== ErrorCode.None || sizeBytes <= INLINE_VALUE_BYTES_MAX || sizeBytes > AHEAD_BYTES_MAX)
-        continue;
-      // A compressed batch needs so much memory that it could hold up the one whose turn it is.
-      if (batchCompression(batch, 0) !== Compression.None) continue;
-      if (denialOf(operation, write) !== undefined) continue;
-      const partition = parts.locator.find(options.principal.tenant, write);
-      if (typeof partition === 'number' || !partition.isWritable || partition.config.hasStableRouting) continue;
-      if (partition.info.topic.record.mirror !== undefined) continue;
-      if (!write.isChecked && write.large === undefined) {
-        const outcome = checkBatch(batch, rulesFor(operation, partition, wallMs, undefined, sizeBytes));
-        if (outcome === undefined) write.isChecked = true;
-        else if (!(outcome instanceof Promise)) goesByReference(operation, write, outcome);
-      }
-      if (write.large !== undefined && judgeSequence(operation, write, partition).kind === 'next')
-        void write.large.prepare(partition, rulesFor(operation, partition, wallMs, undefined, 0));
+/**
+ * Begins the uploads of the next batches, since a small one mostly waits for the catalog and for syncs. It decides
+ * nothing: each batch is still judged and appended in its turn, and one that is refused then gives up its objects.
+ */
+function prepareAhead(operation: Appending, wallMs: number): void {
+  const { parts, options, writes, next } = operation;
+  for (const write of writes.slice(next + 1, next + BATCHES_AT_ONCE)) {
+    const { batch } = write;
+    const sizeBytes = write.large?.sizeBytes ?? batch.length;
+    if (write.errorCode !== ErrorCode.None || sizeBytes <= INLINE_VALUE_BYTES_MAX || sizeBytes > AHEAD_BYTES_MAX)
+      continue;
+    // A compressed batch needs so much memory that it could hold up the one whose turn it is.
+    if (batchCompression(batch, 0) !== Compression.None) continue;
+    if (denialOf(operation, write) !== undefined) continue;
+    const partition = parts.locator.find(options.principal.tenant, write);
+    if (typeof partition === 'number' || !partition.isWritable || partition.config.hasStableRouting) continue;
+    if (partition.info.topic.record.mirror !== undefined) continue;
+    if (!write.isChecked && write.large === undefined) {
+      const outcome = checkBatch(batch, rulesFor(operation, partition, wallMs, undefined, sizeBytes));
+      if (outcome === undefined) write.isChecked = true;
+      else if (!(outcome instanceof Promise)) goesByReference(operation, write, outcome);
     }
+    if (write.large !== undefined && judgeSequence(operation, write, partition).kind === 'next')
+      void write.large.prepare(partition, rulesFor(operation, partition, wallMs, undefined, 0));
   }
-
+}
