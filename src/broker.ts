@@ -56,7 +56,9 @@ export async function openBroker(settings: Settings, logger: Logger): Promise<Br
     const lock = await lockDirectory(dataDir);
     teardown.add(() => lock.release());
     const adminToken = await loadAdminToken(dataDir, settings['admin.token']);
-    const further = settings.cores > 1 ? await startFurtherCores(settings, teardown, fail) : undefined;
+    // A single node seals mirrors' logins under its token. In a cluster, one that was generated differs between nodes.
+    const ownSettings = storeKindOf(settings) === 'etcd' ? settings : { ...settings, 'admin.token': adminToken };
+    const further = settings.cores > 1 ? await startFurtherCores(ownSettings, teardown, fail) : undefined;
     let hasBeenReady = false;
     let serving: RunningNode | undefined = undefined;
     const http = await startHttpServer({
@@ -76,7 +78,7 @@ export async function openBroker(settings: Settings, logger: Logger): Promise<Br
     teardown.add(() => http.close());
 
     const opening = openNode({
-      ...realParts(further?.settings ?? settings),
+      ...realParts(further?.settings ?? ownSettings),
       ...security.forNode,
       async openStore(disk, failStore) {
         if (storeKindOf(settings) === 'etcd') return openEtcd(settings, logger, security);

@@ -1,4 +1,4 @@
-import { writeFile } from 'node:fs/promises';
+import { readFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Authority } from '../../scripts/cluster/certificates.js';
@@ -6,13 +6,17 @@ import { makeScratchDir, removeDir, waitFor } from '../../scripts/cluster/index.
 import type { CheckReport } from '../../src/mirror/cutover/check.js';
 import type { MirrorStatus } from '../../src/mirror/cutover/views.js';
 import { ErrorCode } from '../../wire/errors.js';
+import { deleteRecords } from '../support/admin-requests.js';
 import { quorate, quorateJson } from '../support/cli.js';
 import { untilCopied } from '../support/copies.js';
 import { QUICK_GROUPS, useDeployment } from '../support/deployment.js';
+import { asAdmin, call } from '../support/http.js';
 import { Member } from '../support/member.js';
 import { setOffset, untilOffset, untilStatus, verify, waitsFor } from '../support/mirrors.js';
+import { succeeded } from '../support/probe.js';
+import { setQuotas } from '../support/quotas.js';
 import { createUser, probeAs } from '../support/users.js';
-import { batchOf } from '../support/values.js';
+import { batchOf, bulkOf, range } from '../support/values.js';
 
 const settings: Record<string, string | number> = { ...QUICK_GROUPS };
 let directory: string;
@@ -79,7 +83,69 @@ test('a mirror logs in over TLS, brings ACLs into a tenant, and shows its secret
   expect(shown[0]!.stdout).toMatch(/^m +copying +127\.0\.0\.1:\d+ +orders/m);
   await node.waitForLog('mirror altered');
   expect(node.logs.join('\n')).toMatch(/"audit":true.*mirror created/);
-  expect(JSON.stringify([created, altered, shown, node.logs])).not.toContain('hush');
+  await quorateJson(node, `cluster backup ${join(directory, 'backup')}`);
+  const backup = await readFile(join(directory, 'backup'), 'utf8');
+  expect(backup).toContain('SCRAM-SHA-512');
+  expect(JSON.stringify([created, altered, shown, node.logs, backup])).not.toContain('hush');
+
+  // The node makes another token, under which the login does not open.
+  await node.terminate();
+  await rm(join(node.dataDir, 'admin.token'));
+  await node.restart();
+  await untilStatus(node, 'm', ({ problems }) => problems.some((each) => each.includes('mirror alter')), 'moved');
+  await quorateJson(node, `mirror alter m ${login} --secret-file ${secretFile}`);
+  await untilStatus(node, 'm', ({ healthy }) => healthy, 'moved');
+});
+
+test("a copy keeps to its tenant's quotas, and goes on once its source has deleted enough", async () => {
+  const node = target.node(0);
+  const to = await source.probe.createTopic('bounded');
+  await source.probe.append(to, ...range(30).map(() => bulkOf(100_000)));
+  await source.probe.createTopic('bounded-wide', 3);
+  await quorateJson(node, 'tenant create small');
+  await setQuotas(node, { 'storage.bytes': 500_000, partitions: 2 }, 'small');
+  await quorateJson(node, `mirror create q --tenant small --from ${source.addresses.join()} --topics bounded.*`);
+  const untilFull = (startOffset: number) =>
+    untilStatus(
+      node,
+      'q',
+      ({ partitions: [copy], problems }) =>
+        copy?.problem?.includes('storage.bytes') === true &&
+        copy.startOffset === startOffset &&
+        copy.endOffset > startOffset &&
+        copy.endOffset === copy.appendedOffset &&
+        problems.some((each) => /^bounded-wide.*partitions=2/.test(each)),
+      'small',
+    );
+  const { endOffset, recordsAtRisk } = (await untilFull(0)).partitions[0]!;
+  expect(endOffset).toBeLessThan(10);
+  expect(recordsAtRisk).toBe(30 - endOffset);
+  succeeded(await deleteRecords(await source.probe.anyClient(), to, endOffset));
+  await untilFull(endOffset);
+  await setQuotas(node, null, 'small');
+  await untilStatus(node, 'q', ({ healthy, partitions }) => healthy && partitions[0]?.endOffset === 30, 'small');
+});
+
+test('under stable routing, keys keep their partitions in a tenant of another name', async () => {
+  const node = target.node(0);
+  await source.probe.createTopic('keyed', 8, { 'key.routing': 'stable' });
+  await quorateJson(node, 'tenant create renamed');
+  const terms = `--tenant renamed --from ${source.addresses.join()} --topics keyed`;
+  expect((await run(`mirror check ${terms}`)).stdout).toContain('cutovers do not carry over');
+  await quorateJson(node, `mirror create k ${terms}`);
+  await quorateJson(node, 'mirror promote k --tenant renamed --quiet 100ms');
+  await quorateJson(node, 'mirror delete k --tenant renamed');
+  await quorateJson(source.node(0), 'topic alter keyed --set quorate.fenced=false');
+  const body = { messages: range(20).map((key) => ({ key: String(key), value: 'x' })) };
+  const placesAt = (at: typeof node, tenant: string) =>
+    waitFor('a publish', async () => {
+      const route = `POST topics/keyed/messages:publish?tenant=${tenant}`;
+      const reply = await call<{ results: { partition: number }[] }>(at, route, body, { headers: await asAdmin(at) });
+      return reply.status === 200 && reply.body.results.map(({ partition }) => partition);
+    });
+  const places = await placesAt(source.node(0), 'default');
+  expect(new Set(places).size).toBeGreaterThan(4);
+  expect(await placesAt(node, 'renamed')).toEqual(places);
 });
 
 test('bad input is refused with its cause, and check finds a name that is taken', async () => {

@@ -1,5 +1,9 @@
+import { once } from 'node:events';
 import { cp, readFile, rm } from 'node:fs/promises';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
 import { startNode, waitFor } from '../../scripts/cluster/index.js';
 import type { MirrorRecord, SourceAccess } from '../../src/control/mirror-records.js';
@@ -13,18 +17,22 @@ import { expectExactCopy, mirrorMetric, untilCopied } from '../support/copies.js
 import { STEADY_LEADERS, uniqueName, useDeployment } from '../support/deployment.js';
 import { asAdmin, call } from '../support/http.js';
 import { bootstrapOf, markPromoted, mirrorOf, putMirror, topicRecord } from '../support/mirror-records.js';
+import { untilStatus } from '../support/mirrors.js';
 import { bodyOf, logBytesOn } from '../support/payloads.js';
 import { Probe, succeeded } from '../support/probe.js';
-import { batchesIn, fetchFrom, recordsIn, type TopicPartition } from '../support/requests.js';
+import { batchesIn, fetchFrom, listOffset, recordsIn, SpecialTime, type TopicPartition } from '../support/requests.js';
 import { fileDir, useSecuredNode } from '../support/secured-node.js';
 import { readCommitted, Transactor } from '../support/transactor.js';
 import { probeAs } from '../support/users.js';
 import { batchOf, bulkOf, first, range } from '../support/values.js';
 import { startScriptedSource } from './scripted-source.js';
 
-const { deployment: source, ann } = await useSecuredNode({ 'log.retention.ms': '30d' });
+const BRISK_TIERS = { 'log.retention.check.interval.ms': 200, 'remote.log.manager.task.interval.ms': 100 };
+const { deployment: source, ann } = await useSecuredNode({ ...BRISK_TIERS, 'log.retention.ms': '30d' });
 const scratch = await fileDir();
-const copy = useDeployment(3, { settings: { ...STEADY_LEADERS, 'object.store.url': `file://${scratch}/objects` } });
+const copy = useDeployment(3, {
+  settings: { ...STEADY_LEADERS, ...BRISK_TIERS, 'object.store.url': `file://${scratch}/objects` },
+});
 
 /** It is named after its pattern, and lasts as long as the test. */
 async function mirror(name: string, rest: Partial<MirrorRecord> = {}, addresses = source.addresses) {
@@ -211,13 +219,76 @@ test('a rate holds for the whole cluster, and what waits is counted as at risk',
   await waitFor('nothing to be at risk', async () => (await metric('records_at_risk', topic)) === 0);
 });
 
+test('an unexpected error holds up only its mirror, which says so and then goes on', async () => {
+  const [broken, sound] = [await source.probe.createTopic(freshName()), await source.probe.createTopic(freshName())];
+  const { revise } = await mirror(broken.topic);
+  await mirror(sound.topic);
+  await untilCopied(source.probe, copy.probe, broken);
+  // Connecting to it throws.
+  await revise({ source: { bootstrap: [{ host: '127.0.0.1', port: 70_000 }] } });
+  const isFault = (problem: string | null) => problem?.startsWith('An unexpected error: RangeError') === true;
+  await untilStatus(
+    copy.node(0),
+    broken.topic,
+    ({ healthy, problems, partitions }) =>
+      !healthy && problems.some(isFault) && partitions.some(({ problem }) => isFault(problem)),
+  );
+  expect(await metric('faults_total', broken.topic)).toBeGreaterThan(0);
+  for (const to of [broken, sound]) await source.probe.append(to, batchOf(['meanwhile']));
+  await expectExactCopy(source.probe, copy.probe, sound);
+  await revise({});
+  await expectExactCopy(source.probe, copy.probe, broken);
+  await untilStatus(copy.node(0), broken.topic, ({ healthy }) => healthy);
+});
+
+test('a tiered topic is read from one store into another, and follows deletions there', async () => {
+  const to = await source.probe.createTopic(freshName(), 1, {
+    'remote.storage.enable': 'true',
+    'local.retention.ms': 1,
+  });
+  const untilRemote = (probe: Probe) =>
+    waitFor('the records to leave the disks', async () => {
+      const { client, endOffset } = await probe.leader(to);
+      return (await listOffset(client, to, SpecialTime.EarliestLocal, 8)).offset === endOffset;
+    });
+  const producer = await Transactor.start(source.probe, 2, uniqueName('txn'), 600_000);
+  await source.probe.append(to, batchOf(['a', 'b']), batchOf(['c', 'd']), batchOf([bodyOf(400_000)]));
+  await producer.write(to, 'aborted');
+  succeeded({ errorCode: await producer.end(false) });
+  await producer.untilComplete();
+  succeeded(await deleteRecords(await source.probe.anyClient(), to, 3));
+  await untilRemote(source.probe);
+  await mirror(to.topic);
+  await untilCopied(source.probe, copy.probe, to);
+  await untilRemote(copy.probe);
+  // The next leader has no last batch on its disk.
+  await copy.node((await copy.probe.leader(to)).nodeId).kill();
+  await source.probe.append(to, batchOf(['e']));
+  await expectExactCopy(source.probe, copy.probe, to);
+  await untilRemote(copy.probe);
+  succeeded(await deleteRecords(await source.probe.anyClient(), to, 5));
+  await expectExactCopy(source.probe, copy.probe, to);
+});
+
 test('every way of logging in works, and no secret is logged', async () => {
   const node = source.node(0);
   const probe = probeAs([node], { ...ann, tenant: 'acme', name: 'ann' });
   const [ca, own] = await Promise.all([ann.truststore, ann.keystore].map((path) => readFile(path, 'utf8')));
   const { username, password, token } = ann;
   const secured = { bootstrap: bootstrapOf([node.addressOf('sasl_ssl')]), tls: { ca } };
+  const grant = `Basic ${btoa('client:hush%3A')} grant_type=client_credentials&scope=read`;
+  const provider = createServer((request, response) => {
+    void text(request).then((body) => {
+      response.statusCode = `${request.headers.authorization} ${body}` === grant ? 200 : 401;
+      response.end(JSON.stringify(response.statusCode === 200 ? { access_token: token } : {}));
+    }, String);
+  });
+  await once(provider.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => (provider.close(), provider.closeAllConnections()));
+  const tokenUrl = `http://127.0.0.1:${(provider.address() as AddressInfo).port}/token`;
+  const client = { mechanism: 'OAUTHBEARER', tokenUrl, clientId: 'client', scope: 'read' } as const;
   const ways: SourceAccess[] = [
+    { ...secured, sasl: { ...client, clientSecret: 'hush:' } },
     ...(['PLAIN', 'SCRAM-SHA-256', 'SCRAM-SHA-512'] as const).map((mechanism) => ({
       ...secured,
       sasl: { mechanism, username, password },
@@ -232,11 +303,13 @@ test('every way of logging in works, and no secret is logged', async () => {
   }
   await mirror(freshName(), { source: { ...secured, sasl: { mechanism: 'PLAIN', username, password: 'mistyped' } } });
   await mirror(freshName(), { source: { ...ways[0]!, tls: {} } });
+  await mirror(freshName(), { source: { ...secured, sasl: { ...client, clientSecret: 'mistyped' } } });
   await mirror(freshName(), { sourceClusterId: 'elsewhere' });
   for (const topic of topics) await untilCopied(probe, copy.probe, { topic, partition: 0 });
-  for (const text of ['refused the login', 'certificate', 'another cluster than elsewhere']) await untilLogged(text);
+  for (const problem of ['refused the login', 'certificate', 'no token (status 401)', 'another cluster than elsewhere'])
+    await untilLogged(problem);
   const logged = copy.nodes.flatMap(({ logs }) => logs).join('\n');
-  for (const secret of [password, token, 'mistyped', 'PRIVATE KEY']) expect(logged).not.toContain(secret);
+  for (const secret of [password, token, 'hush', 'mistyped', 'PRIVATE KEY']) expect(logged).not.toContain(secret);
 });
 
 test('an old source with wide holes is copied, and bad bytes from it hold up only their partition', async () => {

@@ -14,10 +14,11 @@ export async function untilStatus(
   node: BrokerNode,
   name: string,
   holds: (status: MirrorStatus) => boolean,
+  tenant = 'default',
 ): Promise<MirrorStatus> {
   const headers = await asAdmin(node);
   const look = async () => {
-    const { body } = await call<MirrorStatus>(node, `GET mirrors/${name}`, undefined, { headers });
+    const { body } = await call<MirrorStatus>(node, `GET mirrors/${name}?tenant=${tenant}`, undefined, { headers });
     if (!holds(body)) throw new Error(JSON.stringify(body));
     return body;
   };

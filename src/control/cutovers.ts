@@ -2,6 +2,7 @@
 // one, it refuses the keys whose shards have moved away, and it then records where its log ended: its cutover. The new
 // partitions take no records until every older one has done so.
 import { ErrorCode } from '../../wire/errors.js';
+import { stableSeedOf } from '../../wire/key-routing.js';
 import { hasStableRouting } from '../config/topic-config.js';
 import type { ConfigRecord, Growth, TopicRecord } from './records.js';
 import { Refusal } from './refusal.js';
@@ -13,6 +14,10 @@ export interface Cutover {
   readonly growthId: number;
   readonly index: number;
   readonly offset: number;
+}
+
+export function keySeedOf({ keySeed, tenant, name }: TopicRecord): number {
+  return keySeed ?? stableSeedOf(tenant, name);
 }
 
 /** Undefined for the partitions that the topic was created with. */

@@ -31,11 +31,17 @@ export interface SourceTls {
   readonly key?: string | undefined;
 }
 
-/** Holds secrets: it must reach no log and no reply. */
+/** Holds secrets unless it is sealed: it must reach no log and no reply. */
 export interface SourceAccess {
   readonly bootstrap: readonly Address[];
   readonly tls?: SourceTls | undefined;
   readonly sasl?: SourceLogin | undefined;
+  /** In the store, in place of `sasl` and the client's certificate and key. See src/mirror/source/seal.ts. */
+  readonly sealed?: {
+    readonly version: 1;
+    readonly mechanism: SourceLogin['mechanism'] | undefined;
+    readonly box: string;
+  };
 }
 
 export interface MirrorRecord {

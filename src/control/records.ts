@@ -54,6 +54,8 @@ export interface TopicRecord {
   readonly pinned?: boolean;
   /** Oldest first. */
   readonly growths?: readonly Growth[];
+  /** Under `key.routing=stable`, in a copy: its source's seed, so that keys keep their partitions in any tenant. */
+  readonly keySeed?: number | undefined;
   readonly mirror?: MirrorLink | undefined;
   /** Read-only, because its copy in another cluster has been promoted. */
   readonly isFenced?: boolean | undefined;

@@ -48,6 +48,7 @@ export interface TopicSpec {
   /** Only if the client chose the nodes itself. */
   readonly placement?: Placement;
   readonly mirror?: MirrorLink;
+  readonly keySeed?: number | undefined;
 }
 
 /** What ties a topic to another cluster. */
@@ -107,6 +108,7 @@ export class TopicDraft {
       placement,
       ...(spec.placement && { pinned: true }),
       ...(spec.mirror && { mirror: spec.mirror }),
+      ...(spec.keySeed !== undefined && { keySeed: spec.keySeed }),
     };
     this.claim(spec, 0);
     this.put(keys.topic(tenant, name), record);

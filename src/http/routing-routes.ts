@@ -3,6 +3,7 @@ import { route } from './route.js';
 
 const reply = z.object({
   routing: z.enum(['default', 'stable']),
+  seed: z.int().optional().describe('Of the hash that puts a key in its shard.'),
   partitions: z.int(),
   epoch: z.int().describe('How often the topic has grown.'),
   growths: z.array(

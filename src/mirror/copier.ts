@@ -8,17 +8,19 @@ import type { ClusterView, TopicInfo } from '../control/view.js';
 import type { Partition } from '../partition/partition.js';
 import { sleep } from '../platform/clock.js';
 import type { Logger } from '../telemetry/logger.js';
+import type { TenantMeter } from '../tenancy/quotas/meter.js';
 import type { Scheduler } from '../tenancy/scheduling/scheduler.js';
 import type { Share } from '../tenancy/scheduling/share.js';
+import type { Commons } from './commons.js';
 import type { IntakeParts } from './intake.js';
 import type { Pacer } from './pace.js';
 import { type CopyHost, PartitionCopy } from './partition-copy.js';
 import { Puller, type PullerHost } from './puller.js';
+import type { Account } from './source/arrival.js';
 import type { SourceClient, SourceTopic } from './source/client.js';
-import { SourceError } from './source/connection.js';
 import type { CopyStatus } from './status.js';
 
-/** For each broker of the source, and for all of them together. Twice as much is in memory. */
+/** For each broker of the source, and for all of them together. */
 const FETCH_BYTES = { least: 64 * 1024, most: 4 * 1024 * 1024, together: 32 * 1024 * 1024 };
 /** Under a rate limit, a fetch takes about this much of a second's worth. */
 const FETCH_SECONDS = 0.1;
@@ -27,13 +29,13 @@ const REROUTE_MS = 10_000;
 const PAUSE_MS_MAX = 200;
 const STORE_TIMEOUT_MS = 3000;
 
-export interface CopierParts extends IntakeParts {
+export interface CopierParts extends IntakeParts, Pick<Commons, 'faults' | 'recordMemory'> {
   readonly view: ClusterView;
   readonly catalog: TopicCatalog;
   readonly partitions: ReadonlyMap<number, Partition>;
   readonly scheduler: Pick<Scheduler, 'shareOf'>;
   readonly logger: Logger;
-  readonly fail: (error: unknown) => void;
+  readonly meterOf: (tenant: string) => TenantMeter;
 }
 
 /** A mirror, as it is now. */
@@ -74,6 +76,14 @@ export class Copier implements CopyHost, PullerHost {
     return this.parts.scheduler.shareOf(this.site.tenant);
   }
 
+  get meter(): TenantMeter {
+    return this.parts.meterOf(this.site.tenant);
+  }
+
+  get account(): Account {
+    return { budget: this.parts.recordMemory, tenant: this.site.tenant };
+  }
+
   get fetchBytes(): number {
     const { bytesPerSecond = Infinity } = this.site.record;
     const bytes = Math.min(FETCH_BYTES.together / this.pullers.size, bytesPerSecond * FETCH_SECONDS, FETCH_BYTES.most);
@@ -87,6 +97,10 @@ export class Copier implements CopyHost, PullerHost {
 
   counted(sizeBytes: number): void {
     this.site.counted(sizeBytes);
+  }
+
+  explain(error: unknown): string {
+    return this.parts.faults.explain(this.site, error);
   }
 
   async pay(sizeBytes: number): Promise<void> {
@@ -138,8 +152,8 @@ export class Copier implements CopyHost, PullerHost {
       const byName = new Map(topics.map((topic) => [topic.name, topic]));
       for (const copy of due) if (copy.isActive) this.routeOne(copy, byName.get(copy.topic));
     } catch (error) {
-      if (!(error instanceof SourceError)) throw error;
-      for (const copy of due) if (copy.route === undefined) copy.setBack(error.message);
+      const problem = this.explain(error);
+      for (const copy of due) if (copy.route === undefined) copy.setBack(problem);
     }
   }
 
@@ -159,12 +173,18 @@ export class Copier implements CopyHost, PullerHost {
     copy.route = { nodeId, epoch };
     const puller = this.pullers.get(nodeId) ?? new Puller(nodeId, this);
     puller.copies.add(copy);
-    if (!this.pullers.has(nodeId)) this.pull(nodeId, puller).catch(this.parts.fail);
+    if (!this.pullers.has(nodeId)) void this.pull(nodeId, puller);
   }
 
   private async pull(nodeId: number, puller: Puller): Promise<void> {
     this.pullers.set(nodeId, puller);
-    while (puller.copies.size > 0) await puller.run();
+    try {
+      while (puller.copies.size > 0) await puller.run();
+    } catch (error) {
+      const problem = this.explain(error);
+      for (const copy of puller.copies) copy.setBack(problem);
+      puller.copies.clear();
+    }
     this.pullers.delete(nodeId);
   }
 

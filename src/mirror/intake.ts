@@ -20,6 +20,7 @@ import { type Clock, nextTurn } from '../platform/clock.js';
 import type { LargeWrite } from '../service/payloads/large-write.js';
 import type { PayloadService } from '../service/payloads/service.js';
 import type { Storage } from '../storage/storage.js';
+import type { TenantMeter } from '../tenancy/quotas/meter.js';
 import type { Share } from '../tenancy/scheduling/share.js';
 import { gapOf, sourceMarkerOf } from './batches.js';
 
@@ -34,6 +35,7 @@ export interface IntakeParts {
   readonly payloads: PayloadService | undefined;
   readonly settings: Settings;
   readonly clock: Clock;
+  readonly fail: (error: unknown) => void;
 }
 
 export interface Consignment {
@@ -41,6 +43,7 @@ export interface Consignment {
   /** From `findRun`. The first begins at or after the log's end, unless it is a gap. */
   readonly batches: Buffer;
   readonly share: Share;
+  readonly meter: TenantMeter;
   /** Shared by the partitions of one reply. */
   readonly turn: { workBytes: number };
   /** Asked before each step. */
@@ -75,8 +78,11 @@ export class Intake {
 
   /** Resolves to the reason if a batch was refused. What came before it is in the log. */
   async run(): Promise<BatchRefusal | undefined> {
-    while (this.hasMore) await this.consignment.share.run('bulk', () => this.step());
-    this.large?.close();
+    try {
+      while (this.hasMore) await this.consignment.share.run('bulk', () => this.step());
+    } finally {
+      this.large?.close();
+    }
     return this.refusal;
   }
 
@@ -100,19 +106,33 @@ export class Intake {
       const batch = this.nextFor(this.checked);
       if (!storage.hasRoom(batch.length)) {
         const { tenant } = partition.info.topic;
-        return new Promise((resolve) =>
-          storage.whenRoom(batch.length, () => resolve(this.step()), 'producers', tenant),
-        );
+        // The room is there only during the call, and the storage must not hear of an error.
+        const stepNow = async (): Promise<void> => this.step();
+        return new Promise((resolve) => storage.whenRoom(batch.length, () => resolve(stepNow()), 'producers', tenant));
       }
-      partition.append(batch);
+      this.append(batch);
       turn.workBytes += BATCH_COST_BYTES;
       if (partition.log.state.endOffset < batchEndOffset(original, 0)) continue;
       this.large?.appended(partition, batchBaseOffset(original, 0));
       this.large?.close();
       this.at += original.length;
       this.checked = this.large = undefined;
+      // Whether the quota has room is asked between steps.
+      if (this.consignment.meter.limits['storage.bytes'] !== undefined) break;
     }
     return undefined;
+  }
+
+  private append(batch: Buffer): void {
+    const { partition, meter } = this.consignment;
+    try {
+      partition.append(batch);
+    } catch (error) {
+      // The batch has passed its checks, so this is the log's own failure, and may have left it half changed.
+      this.parts.fail(error);
+      throw error;
+    }
+    if (meter.isLimited) meter.add('storage.bytes', batch.length);
   }
 
   /** Sets `checked` or `refusal`, at once or by the time that the result resolves. */

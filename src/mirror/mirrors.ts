@@ -3,6 +3,7 @@ import type { MirrorRecord } from '../control/mirror-records.js';
 import { Chore } from '../platform/chore.js';
 import type { Procedure } from '../replication/calls.js';
 import type { CounterFamily, Metrics } from '../telemetry/metrics.js';
+import type { Commons } from './commons.js';
 import { Copier, type CopierParts, type MirrorSite } from './copier.js';
 import { exportMirrorMetrics } from './metrics.js';
 import { Pacer, type PacerParts } from './pace.js';
@@ -15,7 +16,7 @@ const FOLLOW_MS = 2000;
 const REPORT_TIMEOUT_MS = 2000;
 const NO_REPORT: MirrorReport = { partitions: [], problems: [] };
 
-export interface MirrorParts extends CopierParts, TopicFollowerParts, PacerParts, SourceParts {
+export interface MirrorParts extends CopierParts, TopicFollowerParts, PacerParts, SourceParts, Commons {
   readonly metrics: Metrics;
 }
 
@@ -25,6 +26,8 @@ class RunningMirror implements MirrorSite {
   private readonly copier: Copier;
   private readonly follower: TopicFollower;
   private readonly chores: Chore[];
+  /** Why the last review of the partitions failed. */
+  private fault: string | undefined;
   private isClosed = false;
 
   constructor(
@@ -39,7 +42,7 @@ class RunningMirror implements MirrorSite {
     this.copier = new Copier(parts, this, pacer);
     this.follower = new TopicFollower(parts, this);
     this.chores = [
-      new Chore(parts.clock, ROUTE_MS, () => this.copier.review(), parts.fail),
+      new Chore(parts.clock, ROUTE_MS, () => this.reviewCopies(), parts.fail),
       new Chore(parts.clock, FOLLOW_MS, () => this.follower.review(), parts.fail),
     ];
     for (const chore of this.chores) chore.hasten();
@@ -50,7 +53,8 @@ class RunningMirror implements MirrorSite {
   }
 
   report(): MirrorReport {
-    return { partitions: this.copier.statuses(), problems: this.follower.problems };
+    const faults = this.fault === undefined ? [] : [{ topic: null, message: this.fault }];
+    return { partitions: this.copier.statuses(), problems: [...this.follower.problems, ...faults] };
   }
 
   counted(sizeBytes: number): void {
@@ -70,6 +74,13 @@ class RunningMirror implements MirrorSite {
     this.isClosed = true;
     for (const chore of this.chores) chore.stop();
     this.client.close();
+  }
+
+  private async reviewCopies(): Promise<void> {
+    this.fault = await this.copier.review().then(
+      () => undefined,
+      (error: unknown) => this.copier.explain(error),
+    );
   }
 }
 

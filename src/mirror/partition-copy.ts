@@ -7,6 +7,7 @@ import { trimDeleted } from '../partition/retention-sweep.js';
 import type { Leader } from '../replication/leader.js';
 import { DamageError } from '../storage/errors.js';
 import type { Logger } from '../telemetry/logger.js';
+import type { TenantMeter } from '../tenancy/quotas/meter.js';
 import type { Share } from '../tenancy/scheduling/share.js';
 import { agree, gapOf, HOLE_OFFSETS_MAX, type Run } from './batches.js';
 import { type Consignment, Intake, type IntakeParts } from './intake.js';
@@ -27,6 +28,7 @@ export interface CopyHost {
   readonly parts: IntakeParts & { readonly logger: Logger };
   readonly isHalted: boolean;
   readonly share: Share;
+  readonly meter: TenantMeter;
   counted(sizeBytes: number): void;
 }
 
@@ -181,9 +183,11 @@ export class PartitionCopy {
   /** Resolves once the answer is in the log, or has been given up. It has yet to commit. */
   async take(question: Question, answer: Answer, turn: Consignment['turn']): Promise<void> {
     const { partition, host } = this;
-    const mayAppend = (): boolean => this.awaits(question) && this.obstacle() === undefined;
+    const { share, meter } = host;
+    const checkRoom = (): string | undefined => meter.checkRoom('storage.bytes');
+    const mayAppend = (): boolean => this.awaits(question) && (this.obstacle() ?? checkRoom()) === undefined;
     const append = (batches: Buffer) =>
-      new Intake(host.parts, { partition, batches, share: host.share, turn, mayAppend }).run();
+      new Intake(host.parts, { partition, batches, share, meter, turn, mayAppend }).run();
     const { run, highWatermark } = answer;
     let { batches } = run;
     if (highWatermark >= this.endOffset)
@@ -203,6 +207,12 @@ export class PartitionCopy {
         batches = batches.subarray(batchSizeBytes(batches, 0));
     }
     const fromOffset = this.endOffset;
+    // A full tenant goes on asking, since what the source deletes makes room here, and the risk must stay known.
+    const overQuota = highWatermark > fromOffset ? checkRoom() : undefined;
+    if (overQuota !== undefined) {
+      this.followStart(answer.logStartOffset);
+      return this.setBack(overQuota);
+    }
     if ((run.endOffset ?? 0) > fromOffset) {
       if (batchBaseOffset(batches, 0) < fromOffset && !batchIsGap(batches, 0)) return this.stop('truncated');
       if (this.mayHaveMissedTombstones(batches)) return this.stop('expired');
@@ -252,7 +262,7 @@ export class PartitionCopy {
   }
 
   private giveUp(question: Question): void {
-    if (this.awaits(question)) this.setBack(this.obstacle());
+    if (this.awaits(question)) this.setBack(this.obstacle() ?? this.host.meter.checkRoom('storage.bytes'));
   }
 
   /** Compares the copy's last batch with the source's. Resolves to whether the answer may be appended. */
@@ -298,7 +308,7 @@ export class PartitionCopy {
   }
 
   private conclude({ run, highWatermark, lastStableOffset, logStartOffset }: Answer): void {
-    const { partition, leader, endOffset } = this;
+    const { partition, endOffset } = this;
     this.problem = this.loggedProblem = undefined;
     this.isFresh = false;
     this.failureCount = this.doubts.truncated = 0;
@@ -309,7 +319,11 @@ export class PartitionCopy {
       isAllDecided && logStartOffset < endOffset && (partition.producers.transactions?.openCount ?? 0) > 0;
     this.doubts.expired = lacksMarker && partition.config.isCompacted ? this.doubts.expired + 1 : 0;
     if (this.doubts.expired > 1) return this.stop('expired');
+    this.followStart(logStartOffset);
+  }
 
+  private followStart(logStartOffset: number): void {
+    const { partition, leader } = this;
     const startOffset = Math.min(logStartOffset, partition.log.commitOffset);
     if (startOffset <= partition.log.state.deletedOffset || this.isDeleting) return;
     this.isDeleting = true;

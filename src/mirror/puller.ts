@@ -5,8 +5,9 @@ import { type Clock, sleep } from '../platform/clock.js';
 import { COSTS_MS, type Share } from '../tenancy/scheduling/share.js';
 import { findRun } from './batches.js';
 import type { Answer, PartitionCopy, Question } from './partition-copy.js';
+import type { Account } from './source/arrival.js';
 import type { SourceClient } from './source/client.js';
-import { checked, SourceError } from './source/connection.js';
+import { type Borrowed, checked } from './source/connection.js';
 import { Landmark, listOffsets } from './source/offsets.js';
 
 const WAIT_MS = 500;
@@ -20,6 +21,9 @@ export interface PullerHost {
   readonly client: SourceClient;
   readonly share: Share;
   readonly fetchBytes: number;
+  readonly account: Account;
+  /** The problem that an error amounts to. */
+  explain(error: unknown): string;
   /** Resolves once the mirror's rate allows more. */
   pay(sizeBytes: number): Promise<void>;
 }
@@ -43,16 +47,18 @@ export class Puller {
     private readonly host: PullerHost,
   ) {}
 
-  /** Resolves once it has no partitions left. */
+  /** Resolves once it has no partitions left. An error sets back the partitions that it concerns, and no others. */
   async run(): Promise<void> {
     let committing: Promise<unknown> = Promise.resolve();
-    for (let round = await this.fetch(); this.copies.size > 0;) {
+    let round = await this.fetch();
+    while (this.copies.size > 0) {
       const absorbing = this.absorb(round, committing);
       // Only after a round that brought records is it known what to ask next.
       const isPredictable = round.sizeBytes >= SMALL_REPLY_BYTES;
       const fetching = Promise.all([isPredictable || absorbing, this.rest(round)]).then(() => this.fetch());
       [{ committing }, round] = await Promise.all([absorbing, fetching]);
     }
+    round.release();
   }
 
   private async rest({ sizeBytes }: Round): Promise<void> {
@@ -70,15 +76,18 @@ export class Puller {
       else questions.push(question);
     }
     if (questions.length === 0) return NO_ROUND;
-    const { client, fetchBytes } = this.host;
+    const { client, fetchBytes, account } = this.host;
     const hasIds = questions.every(({ copy }) => copy.link!.sourceTopicId !== ZERO_UUID);
     const request = { maxWaitMs: WAIT_MS, minBytes: 1, maxBytes: fetchBytes, topics: topicsOf(questions, fetchBytes) };
+    let reply: Borrowed<FetchResponse> | undefined;
+    const release = (): void => reply?.release();
     try {
       const connection = await client.connection(this.nodeId, 'fetch');
-      const reply = await connection.borrow(Fetch, request, hasIds ? {} : { max: LAST_VERSION_BY_NAME });
-      return { ...this.sort(questions, checked(Fetch.name, reply.response)), release: () => reply.release() };
+      reply = await connection.borrow(Fetch, request, hasIds ? {} : { max: LAST_VERSION_BY_NAME }, account);
+      return { ...this.sort(questions, checked(Fetch.name, reply.response)), release };
     } catch (error) {
-      fail(questions, error);
+      release();
+      this.fail(questions, error);
       return NO_ROUND;
     }
   }
@@ -115,8 +124,13 @@ export class Puller {
     const { share, parts } = this.host;
     const { answers, sizeBytes } = round;
     const turn = { workBytes: 0 };
-    for (const [question, answer] of answers)
-      if (question.copy.awaits(question)) await question.copy.take(question, answer, turn);
+    for (const [question, answer] of answers) {
+      try {
+        if (question.copy.awaits(question)) await question.copy.take(question, answer, turn);
+      } catch (error) {
+        this.fail([question], error);
+      }
+    }
     round.release();
     const startMs = parts.clock.monotonicMs();
     if (sizeBytes > 0) share.charge(sizeBytes * COSTS_MS.producedByte, startMs);
@@ -135,14 +149,14 @@ export class Puller {
       for (const [at, question] of questions.entries())
         if (question.copy.awaits(question)) question.copy.outOfRange(question, offsets[at]);
     } catch (error) {
-      fail(questions, error);
+      this.fail(questions, error);
     }
   }
-}
 
-function fail(questions: readonly Question[], error: unknown): void {
-  if (!(error instanceof SourceError)) throw error;
-  for (const question of questions) if (question.copy.awaits(question)) question.copy.setBack(error.message);
+  private fail(questions: readonly Question[], error: unknown): void {
+    const problem = this.host.explain(error);
+    for (const question of questions) if (question.copy.awaits(question)) question.copy.setBack(problem);
+  }
 }
 
 /** The order is kept, so a topic may be listed more than once. */

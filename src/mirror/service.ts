@@ -67,6 +67,8 @@ export class MirrorService implements MirrorOperations {
     // A reversal that was cut short is finished by asking for it again.
     if (!(known instanceof Refusal) && (!creation.reverse || known.promotion !== undefined)) return exists;
     const create = async (client: SourceClient): Promise<Created | Refusal> => {
+      const sealed = await parts.seal.close(source);
+      if (sealed instanceof Refusal) return sealed;
       const metadata = await client.metadata(null);
       const sources = selectTopics(metadata.topics, topics);
       const reversals = creation.reverse ? await this.planReversal(principal, creation, client, sources) : [];
@@ -83,7 +85,8 @@ export class MirrorService implements MirrorOperations {
           return before.id === id && before.sourceClusterId === sourceClusterId ? before : exists;
         if (parts.view.tenants.get(tenant)!.mirrors.size >= MIRRORS_PER_TENANT_MAX)
           return conflict(`A tenant can have at most ${MIRRORS_PER_TENANT_MAX} mirrors.`);
-        return withChange({ id, source, topics, sourceClusterId, createdMs: parts.clock.wallMs() }, creation);
+        const fresh = { id, source: sealed, topics, sourceClusterId, createdMs: parts.clock.wallMs() };
+        return withChange(fresh, { ...creation, source: sealed });
       });
       if (record instanceof Refusal) return record;
       const subject = { tenant, name, record: record!, client };
@@ -105,7 +108,9 @@ export class MirrorService implements MirrorOperations {
     if (known instanceof Refusal) return known;
     const trial = change.source && (await this.withSource(withChange(known, change), (client) => client.metadata([])));
     if (trial instanceof Refusal) return trial;
-    const record = await this.revise(principal, name, (before) => withChange(before, change));
+    const source = change.source && (await this.parts.seal.close(change.source));
+    if (source instanceof Refusal) return source;
+    const record = await this.revise(principal, name, (before) => withChange(before, { ...change, source }));
     if (record instanceof Refusal) return record;
     const summary = this.summary(principal.tenant, name, record);
     this.parts.audit.record(principal, 'mirror altered', { mirror: summary });

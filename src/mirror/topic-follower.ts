@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { ZERO_UUID } from '../../wire/codec.js';
 import { ErrorCode, errorName } from '../../wire/errors.js';
 import { mirroredConfig, type SourceConfig } from '../config/mirrored-config.js';
+import { hasStableRouting } from '../config/topic-config.js';
 import { settingsInForce } from '../control/dynamic-configs.js';
 import type { Membership } from '../control/membership.js';
 import { epochFloorAbove, isCopy } from '../control/mirror-records.js';
@@ -9,7 +10,7 @@ import { Refusal } from '../control/refusal.js';
 import type { TopicInfo } from '../control/view.js';
 import { toSpec, withDefaults } from '../service/topic-requests.js';
 import type { CopierParts, MirrorSite } from './copier.js';
-import { SourceError } from './source/connection.js';
+import { readLinkages } from './source/fence.js';
 import { describeSourceConfigs, type NamedTopic, selectTopics, TOPICS_PER_REQUEST } from './source/topics.js';
 import type { MirrorReport } from './status.js';
 
@@ -19,7 +20,7 @@ const SOURCE_EPOCH_MAX = 2_000_000_000;
 /** Without these, the copy would get this cluster's defaults, and could delete what the source keeps. */
 export const REQUIRED_CONFIGS = ['retention.ms', 'cleanup.policy'];
 
-export interface TopicFollowerParts extends Pick<CopierParts, 'view' | 'catalog' | 'settings' | 'logger'> {
+export interface TopicFollowerParts extends Pick<CopierParts, 'view' | 'catalog' | 'settings' | 'logger' | 'faults'> {
   readonly nodeId: number;
   readonly membership: Membership;
 }
@@ -46,8 +47,7 @@ export class TopicFollower {
       await this.follow();
       this.note(null, undefined);
     } catch (error) {
-      if (!(error instanceof SourceError || error instanceof SyntaxError)) throw error;
-      this.note(null, error.message);
+      this.note(null, this.parts.faults.explain(this.site, error));
     }
   }
 
@@ -68,8 +68,11 @@ export class TopicFollower {
         site.client,
         sources.map(({ name }) => name),
       );
+      const explain = (error: unknown): string => this.parts.faults.explain(site, error);
       await Promise.all(
-        sources.map(async (source) => this.note(source.name, await this.followOne(source, configs.get(source.name)))),
+        sources.map(async (source) =>
+          this.note(source.name, await this.followOne(source, configs.get(source.name)).catch(explain)),
+        ),
       );
     }
   }
@@ -118,7 +121,11 @@ export class TopicFollower {
       const epoch = source.partitions.reduce((highest, { leaderEpoch }) => Math.max(highest, leaderEpoch), 0);
       const epochFloor = epochFloorAbove(epoch);
       const mirror = { name: site.name, mirrorId: site.record.id, sourceTopicId: source.topicId, epochFloor };
-      outcomes.push(...(await catalog.create([{ ...spec, config, mirror }], STORE_TIMEOUT_MS)));
+      const linkages = hasStableRouting(config) ? await readLinkages(site.client, [source.name]) : undefined;
+      if (site.isHalted) return undefined;
+      const keySeed = linkages?.get(source.name)?.keySeed;
+      if (linkages?.size === 0) return 'The source does not say how its keys are routed.';
+      outcomes.push(...(await catalog.create([{ ...spec, config, mirror, keySeed }], STORE_TIMEOUT_MS)));
     } else {
       if (!isDeepStrictEqual(config, topic.record.config)) {
         const revise = (before: typeof config): typeof config =>

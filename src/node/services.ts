@@ -191,6 +191,7 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     catalog,
     payloads,
     markers,
+    meterOf: (tenant) => ledger.meterOf(tenant),
     bounds: direct.bounds,
     fetch: direct.fetch,
     router: groups.router,

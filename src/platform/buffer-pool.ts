@@ -41,6 +41,11 @@ export class BufferPool {
   }
 }
 
+/** The length of what `take` returns. */
+export function pooledSizeOf(bytes: number): number {
+  return classOf(bytes) > LARGEST_CLASS ? bytes : 2 ** classOf(bytes);
+}
+
 function classOf(bytes: number): number {
   return bytes <= 1 << SMALLEST_CLASS ? SMALLEST_CLASS : 32 - Math.clz32(bytes - 1);
 }

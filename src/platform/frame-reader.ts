@@ -16,6 +16,7 @@ const NOTHING = Buffer.alloc(0);
 /** Cuts a byte stream into frames. Whole frames are delivered where they lie; only the remainder is kept. */
 export class FrameReader {
   frameBytesMax = 0;
+  bulkBytesMin = BULK_FRAME_BYTES_MIN;
   receivedBytes = 0;
   acceptedBytes = 0;
   /** True while a declined frame waits. */
@@ -88,10 +89,7 @@ export class FrameReader {
     let at = this.bulk === undefined ? start : this.passOn(buffer, start, end);
     while (this.bulk === undefined && end - at >= FRAME_PREFIX_BYTES) {
       const sizeBytes = buffer.readInt32BE(at);
-      if (
-        sizeBytes > BULK_FRAME_BYTES_MIN &&
-        this.beginBulk(buffer.subarray(at + FRAME_PREFIX_BYTES, end), sizeBytes)
-      ) {
+      if (sizeBytes > this.bulkBytesMin && this.beginBulk(buffer.subarray(at + FRAME_PREFIX_BYTES, end), sizeBytes)) {
         at = this.passOn(buffer, at + FRAME_PREFIX_BYTES, end);
         continue;
       }

@@ -13,6 +13,8 @@ export interface Link {
   readonly remoteHost: string;
   /** A frame that claims more is a bad frame. */
   frameBytesMax: number;
+  /** Takes the place of `BULK_FRAME_BYTES_MIN` on this link. */
+  bulkBytesMin?: number;
   /** Bytes that were sent but that the kernel has not taken yet. */
   readonly backlogBytes: number;
   /** Bytes that have arrived, and how many of them belong to frames that the handler has accepted. */

@@ -112,6 +112,14 @@ export class TcpLink implements Link {
     this.reader.frameBytesMax = bytes;
   }
 
+  get bulkBytesMin(): number {
+    return this.reader.bulkBytesMin;
+  }
+
+  set bulkBytesMin(bytes: number) {
+    this.reader.bulkBytesMin = bytes;
+  }
+
   get backlogBytes(): number {
     return this.socket.writableLength;
   }

@@ -1,5 +1,6 @@
-import { kafkaPartitionOf, partitionOfShard, shardOf, stableSeedOf } from '../../wire/key-routing.js';
+import { kafkaPartitionOf, partitionOfShard, shardOf } from '../../wire/key-routing.js';
 import { hasStableRouting } from '../config/topic-config.js';
+import { keySeedOf } from '../control/cutovers.js';
 import { Refusal } from '../control/refusal.js';
 import type { TopicInfo } from '../control/view.js';
 import type { Principal } from '../tenancy/principal.js';
@@ -16,6 +17,7 @@ export class KeyRoutingService {
     const { config, growths = [] } = topic.record;
     return {
       routing: hasStableRouting(config) ? 'stable' : 'default',
+      seed: hasStableRouting(config) ? keySeedOf(topic.record) : undefined,
       partitions: topic.partitions.length,
       epoch: growths.length,
       growths: growths.map(({ firstIndex, cutovers }, at) => ({ epoch: at + 1, firstPartition: firstIndex, cutovers })),
@@ -24,11 +26,8 @@ export class KeyRoutingService {
   }
 }
 
-function placeOfKey(
-  { tenant, name, record, partitions }: TopicInfo,
-  key: Buffer,
-): { partition: number; shard?: number } {
+function placeOfKey({ record, partitions }: TopicInfo, key: Buffer): { partition: number; shard?: number } {
   if (!hasStableRouting(record.config)) return { partition: kafkaPartitionOf(key, 0, key.length, partitions.length) };
-  const shard = shardOf(key, 0, key.length, stableSeedOf(tenant, name));
+  const shard = shardOf(key, 0, key.length, keySeedOf(record));
   return { partition: partitionOfShard(shard, partitions.length), shard };
 }

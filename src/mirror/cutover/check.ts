@@ -5,6 +5,7 @@ import { DescribeUserScramCredentials } from '../../../wire/generated/describe-u
 import { ListTransactions } from '../../../wire/generated/list-transactions.js';
 import { isLoopback } from '../../config/address.js';
 import { mirroredConfig } from '../../config/mirrored-config.js';
+import { hasStableRouting } from '../../config/topic-config.js';
 import { settingsInForce } from '../../control/dynamic-configs.js';
 import { Refusal } from '../../control/refusal.js';
 import type { TopicSpec } from '../../control/topic-draft.js';
@@ -115,6 +116,12 @@ export class Check {
       for (const loss of losses) this.add('warning', subject, `${loss.name} does not carry over. ${loss.reason}`);
       for (const required of REQUIRED_CONFIGS.filter((each) => config[each] === undefined))
         this.add('blocker', subject, `The source gives no ${required} that can be used here.`);
+      if (hasStableRouting(config))
+        this.add(
+          'warning',
+          subject,
+          'Keys keep their partitions, but cutovers do not carry over. Move an HTTP group only once it has read past every growth.',
+        );
       const spec = toSpec(tenant, { ...withDefaults(name), numPartitions: partitions.length }, settings);
       if (ancestors.has(name))
         this.add('warning', subject, 'It was promoted from the topic here, so the mirror must be a reverse one.');

@@ -64,7 +64,12 @@ class Watch {
     if (this.running !== undefined || parts.clock.monotonicMs() < this.dueMs) return;
     this.running = this.pass().then(
       () => (this.running = undefined),
-      (error: unknown) => parts.isStopped() || parts.fail(error),
+      (error: unknown) => {
+        if (parts.isStopped()) return;
+        this.known.problems = [parts.faults.explain(this, error)];
+        this.dueMs = parts.clock.monotonicMs() + FOLLOW_MS;
+        this.running = undefined;
+      },
     );
   }
 

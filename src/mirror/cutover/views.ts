@@ -42,7 +42,7 @@ export function summarize(name: string, record: MirrorRecord, topics: readonly T
     state: promotion === undefined ? 'copying' : promotion.stage === 'done' ? 'promoted' : 'promoting',
     from: source.bootstrap.map(formatAddress),
     tls: source.tls !== undefined,
-    mechanism: source.sasl?.mechanism ?? null,
+    mechanism: (source.sealed ?? source.sasl)?.mechanism ?? null,
     topics: record.topics,
     topicCount: topics.length,
     bytesPerSecond: record.bytesPerSecond ?? null,

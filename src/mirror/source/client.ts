@@ -1,19 +1,18 @@
 import type { ClientCodec } from '../../../wire/client-frames.js';
 import type { VersionRange } from '../../../wire/codec.js';
 import { Metadata, type MetadataResponse } from '../../../wire/generated/metadata.js';
-import type { MirrorRecord, SourceTls } from '../../control/mirror-records.js';
+import type { MirrorRecord, SourceAccess, SourceTls } from '../../control/mirror-records.js';
 import type { Clock } from '../../platform/clock.js';
 import type { Address, Network } from '../../platform/network.js';
+import type { Commons } from '../commons.js';
 import { type RequestFor, SourceConnection, SourceError } from './connection.js';
 import { logIn } from './login.js';
 
-/** Holds the largest batch that can be copied. */
-export const REPLY_BYTES_MAX = 256 * 1024 * 1024;
 const LOGIN_SHARE_USED = 0.7;
 /** An earlier version would create the topics that it is asked about. */
 const METADATA_VERSIONS = { min: 4 };
 
-export interface SourceParts {
+export interface SourceParts extends Pick<Commons, 'seal' | 'replyMemory'> {
   readonly network: Network;
   readonly clock: Clock;
 }
@@ -26,6 +25,7 @@ export class SourceClient {
   brokers: ReadonlyMap<number, Address> = new Map();
   private readonly connections = new Map<string, Promise<SourceConnection>>();
   private readonly opened = new Set<SourceConnection>();
+  private access: Promise<SourceAccess> | undefined;
   private network: Promise<Network> | undefined;
   private favourite: Address | undefined;
   private isClosed = false;
@@ -105,15 +105,16 @@ export class SourceClient {
   }
 
   private async open(address: Address): Promise<SourceConnection> {
-    const { clock } = this.parts;
-    const { source, sourceClusterId } = this.mirror;
+    const { clock, seal, replyMemory } = this.parts;
+    const { sourceClusterId } = this.mirror;
+    const source = await (this.access ??= seal.open(this.mirror.source));
     const network = source.tls === undefined ? this.parts.network : await (this.network ??= networkOver(source.tls));
     if (this.isClosed) throw new SourceError('the client was closed');
     for (const each of this.opened) if (!each.isOpen) this.opened.delete(each);
-    const connection = new SourceConnection(address, network, clock);
+    const connection = new SourceConnection(address, network, clock, replyMemory);
     this.opened.add(connection);
     try {
-      await connection.greet(REPLY_BYTES_MAX);
+      await connection.greet();
       const lifetimeMs = source.sasl === undefined ? 0 : await logIn(connection, source.sasl);
       if (lifetimeMs > 0) connection.retiresAtMs = clock.monotonicMs() + lifetimeMs * LOGIN_SHARE_USED;
       // At a cutover, the source's names are often pointed at the copy.

@@ -1,5 +1,5 @@
-import { partitionOfShard, shardOf, stableSeedOf } from '../../../wire/key-routing.js';
-import { growthAdding } from '../../control/cutovers.js';
+import { partitionOfShard, shardOf } from '../../../wire/key-routing.js';
+import { growthAdding, keySeedOf } from '../../control/cutovers.js';
 import type { TopicInfo } from '../../control/view.js';
 import type { GroupMachine } from '../../coordinator/groups/machine.js';
 import type { GroupKey } from '../../coordinator/groups/records.js';
@@ -86,7 +86,7 @@ export class CutoverGate {
     if (lane === undefined) return false;
     const isBelow = (queue: Queue | undefined): boolean => (queue?.head?.offset ?? Infinity) < cutover;
     if (lane.debt !== undefined || isBelow(lane.whole) || isBelow(this.blocker)) return true;
-    const seed = stableSeedOf(topic.tenant, topic.name);
+    const seed = keySeedOf(topic.record);
     const partitionCount =
       topic.record.growths!.find(({ firstIndex }) => firstIndex > index)?.firstIndex ?? topic.partitions.length;
     for (const [keyId, queue] of lane.pausedKeys) {

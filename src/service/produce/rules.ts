@@ -2,8 +2,7 @@
 import { BATCH_HEADER_BYTES } from '../../../wire/batch.js';
 import type { BatchRefusal, BatchRules } from '../../../wire/batch-check.js';
 import { ErrorCode } from '../../../wire/errors.js';
-import { stableSeedOf } from '../../../wire/key-routing.js';
-import { awaitsCutovers } from '../../control/cutovers.js';
+import { awaitsCutovers, keySeedOf } from '../../control/cutovers.js';
 import type { Partition } from '../../partition/partition.js';
 import type { SequenceVerdict } from '../../partition/producer-state.js';
 import type { Write } from '../write.js';
@@ -42,7 +41,7 @@ export function routingFor(operation: Appending, write: Write, partition: Partit
   const partitionCount = topic.partitions.length;
   if (write.routedFor !== partitionCount) write.isChecked = false;
   write.routedFor = partitionCount;
-  return { seed: stableSeedOf(topic.tenant, topic.name), partitionCount, index };
+  return { seed: keySeedOf(topic.record), partitionCount, index };
 }
 
 export function rulesFor(

@@ -1,8 +1,8 @@
 // One publication on its way to a topic, and what the topic asks of it.
 import { ErrorCode } from '../../../wire/errors.js';
-import { stableSeedOf } from '../../../wire/key-routing.js';
 import { INLINE_VALUE_BYTES_MAX } from '../../../wire/payload-terms.js';
 import type { TopicConfig } from '../../config/topic-config.js';
+import { keySeedOf } from '../../control/cutovers.js';
 import { Refusal } from '../../control/refusal.js';
 import type { TopicInfo } from '../../control/view.js';
 import type { Principal } from '../../tenancy/principal.js';
@@ -23,7 +23,7 @@ export interface Job {
 }
 
 export function routingOf({ topic, config, turn }: Job, partitionCount: number): Routing {
-  return { partitionCount, turn, seed: config.hasStableRouting ? stableSeedOf(topic.tenant, topic.name) : undefined };
+  return { partitionCount, turn, seed: config.hasStableRouting ? keySeedOf(topic.record) : undefined };
 }
 
 /** What a leader would refuse for one partition is refused here for all, so that a mistake stores nothing. */
