@@ -13,6 +13,7 @@ import { CreatePartitions } from '../../wire/generated/create-partitions.js';
 import { DeleteTopics } from '../../wire/generated/delete-topics.js';
 import { OffsetForLeaderEpoch } from '../../wire/generated/offset-for-leader-epoch.js';
 import { deleteRecords, describeConfig, setConfigs, topicResource } from '../support/admin-requests.js';
+import { quorateJson } from '../support/cli.js';
 import { expectExactCopy, mirrorMetric, untilCopied } from '../support/copies.js';
 import { STEADY_LEADERS, uniqueName, useDeployment } from '../support/deployment.js';
 import { asAdmin, call } from '../support/http.js';
@@ -217,6 +218,22 @@ test('a rate holds for the whole cluster, and what waits is counted as at risk',
   await revise({ bytesPerSecond: undefined });
   for (const to of partitions) await untilCopied(source.probe, copy.probe, to);
   await waitFor('nothing to be at risk', async () => (await metric('records_at_risk', topic)) === 0);
+});
+
+test('a source of several brokers is followed as its leaders move, also without the one that was named', async () => {
+  const { topic } = await copy.probe.createTopic(freshName(), 3);
+  const partitions = await copy.probe.partitionsOf(topic);
+  const named = copy.node((await copy.probe.leader(first(partitions))).nodeId);
+  const copyMore = async () => {
+    for (const to of partitions)
+      await waitFor('a write', async () => succeeded(await copy.probe.produce(to, bulkOf(100_000))));
+    for (const to of partitions) await expectExactCopy(copy.probe, source.probe, to);
+  };
+  await quorateJson(source.node(0), `mirror create back --from ${named.address} --topics ${topic}`);
+  await copyMore();
+  await named.kill();
+  await copyMore();
+  await quorateJson(source.node(0), 'mirror delete back --delete-topics');
 });
 
 test('an unexpected error holds up only its mirror, which says so and then goes on', async () => {

@@ -51,10 +51,10 @@ test('a reply that is malformed, abandoned or only sent for gives its memory bac
   const { log, budget, connect, fetch, request } = await rig(1.5 * MIB);
   const [first, second, third] = [await connect(), await connect(), await connect()];
   const reply = await fetch(first);
-  const waiting = expect(fetch(second)).rejects.toThrow('given up');
+  const waiting = fetch(second).catch(String);
   await waitFor('the second reply to wait', () => Reflect.get(second, 'arrival') !== undefined);
   second.close('given up');
-  await waiting;
+  expect(await waiting).toContain('given up');
   reply.release();
   await third.send(Fetch, request);
   log.garbles = true;
