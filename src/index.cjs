@@ -3,9 +3,12 @@
 'use strict';
 const { runInThisContext } = require('node:vm');
 
-if (!process.features.require_module)
+// The sandbox's `process` is a copy, which says that `require` cannot load ES modules.
+const realProcess = runInThisContext('process');
+
+if (!realProcess.features.require_module)
   throw new Error(`require('quorate') needs Node.js 20.19 or 22.12; on ${process.version}, use import('quorate')`);
 
-const { createRequire } = runInThisContext('process').getBuiltinModule('node:module');
+const { createRequire } = realProcess.getBuiltinModule('node:module');
 
 module.exports = { ...createRequire(__filename)('./index.js') };

@@ -12,6 +12,7 @@ import { Child, freePort, LOOPBACK, removeDir } from '../../scripts/cluster/inde
 import { PROJECT_DIR } from '../../scripts/tools/folder.js';
 
 const NO_COMPILER = { CC: 'false', CXX: 'false', MAKE: 'false' };
+const JEST = 'jest@30.5.2';
 const TSC = join(PROJECT_DIR, 'node_modules/.bin/tsc');
 
 // Under `npm run` these name the checkout, and an npm that inherited them would act on that.
@@ -121,5 +122,11 @@ describe.each([
   test("the other entries have types and use the application's own peers, from ESM and CommonJS", async () => {
     await add('kafkajs', 'testcontainers');
     expect(await compileAndRun('peers')).toEqual(['true', 'true']);
+  });
+
+  test('startBroker() works inside Jest, with no flag or transform', async () => {
+    await install('--ignore-scripts', JEST, `kafkajs@${manifest.devDependencies.kafkajs}`);
+    const report = await run(app, 'npx', '--no', '--', 'jest', '--json', '--testMatch', '**/*.jest.cjs');
+    expect(JSON.parse(report)).toMatchObject({ success: true, numPassedTests: 1 });
   });
 });
