@@ -22,6 +22,9 @@ test('one command starts three zones and etcd, and a second run finds the data o
   expect(await firstRun.end('SIGTERM')).toEqual({ code: 0, signal: null });
 
   const secondRun = await start();
+  expect(secondRun.lines).toContain(
+    `npx quorate cluster status --url http://${LOOPBACK}:${port + 552} --data-dir ${dataDir}/node-0`,
+  );
   expect(String(await kcat(addresses, ['-C', '-t', 'kept', '-e', '-q']))).toBe('hello\n');
   expect(await secondRun.end('SIGTERM')).toEqual({ code: 0, signal: null });
 });

@@ -1,6 +1,6 @@
 import { spawnSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
-import { mkdtemp, readdir, rm, writeFile } from 'node:fs/promises';
+import { mkdir, mkdtemp, readdir, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
@@ -38,6 +38,17 @@ test("another program's directory is refused and left as it is", async () => {
   await writeFile(join(dataDir, 'meta.properties'), '');
   await expect(start({ dataDir })).rejects.toThrow('not a Quorate data directory, and holds "meta.properties"');
   expect(await readdir(dataDir)).toEqual(['meta.properties']);
+});
+
+test('a first start may follow `npm run cluster`, whose folder is in the same directory', async () => {
+  const dataDir = await mkdtemp(join(tmpdir(), 'shared-'));
+  onTestFinished(() => rm(dataDir, { recursive: true }));
+  await mkdir(join(dataDir, 'cluster/node-0'), { recursive: true });
+  await mkdir(join(dataDir, 'cluster-0'));
+  await expect(start({ dataDir })).rejects.toThrow('holds "cluster-0";');
+  await rm(join(dataDir, 'cluster-0'), { recursive: true });
+  await (await start({ dataDir })).stop();
+  expect(await readdir(join(dataDir, 'cluster'))).toEqual(['node-0']);
 });
 
 test('a bad setting is refused', async () => {

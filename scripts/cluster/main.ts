@@ -3,13 +3,29 @@ import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import { startCluster } from './cluster.js';
 
-const { values } = parseArgs({
-  options: {
-    'data-dir': { type: 'string', default: 'data/cluster' },
-    port: { type: 'string', default: '9092' },
-    set: { type: 'string', multiple: true, default: [] },
-  },
-});
+const USAGE = 'Usage: npm run cluster -- [--port 9092] [--data-dir data/cluster] [--set KEY=VALUE]...';
+
+function readFlags() {
+  try {
+    return parseArgs({
+      options: {
+        'data-dir': { type: 'string', default: 'data/cluster' },
+        port: { type: 'string', default: '9092' },
+        set: { type: 'string', multiple: true, default: [] },
+        help: { type: 'boolean' },
+      },
+    }).values;
+  } catch (error) {
+    console.error(`${(error as Error).message}\n${USAGE}`);
+    process.exit(2);
+  }
+}
+
+const values = readFlags();
+if (values.help) {
+  console.log(USAGE);
+  process.exit(0);
+}
 const dataDir = resolve(values['data-dir']);
 const firstPort = Number(values.port);
 if (!Number.isInteger(firstPort) || firstPort < 1 || firstPort > 64_000) {
@@ -42,6 +58,9 @@ const cluster = await startCluster({
 const signalled = new Promise((resolve) => process.on('SIGINT', resolve).on('SIGTERM', resolve));
 console.log(`\nThe cluster is ready, with its data in ${dataDir}. Ctrl-C stops it.`);
 console.table(cluster.nodes.map(({ address, httpUrl, pid }) => ({ kafka: address, http: httpUrl, pid })));
+// The commands look for their token in ./data, where only a single node keeps it.
+const [first] = cluster.nodes;
+console.log(`npx quorate cluster status --url ${first!.httpUrl} --data-dir ${first!.dataDir}`);
 console.log(`bootstrap.servers=${cluster.addresses.join(',')}`);
 
 await signalled;

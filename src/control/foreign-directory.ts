@@ -1,7 +1,10 @@
 import { readdir } from 'node:fs/promises';
 
-/** What a first start that was cut short can leave, and what file systems and desktops add by themselves. */
-const HARMLESS = /^(?:\.|lost\+found$|(?:lock|admin\.token|journal|segments|metadata|checkpoint|identity)\b)/;
+/**
+ * What a first start that was cut short can leave, what file systems and desktops add by themselves, and the folder that
+ * `npm run cluster` keeps in ./data.
+ */
+const HARMLESS = /^(?:\.|lost\+found$|cluster$|(?:lock|admin\.token|journal|segments|metadata|checkpoint|identity)\b)/;
 const NAMES_SHOWN_MAX = 3;
 
 /** A mistyped path, or Kafka's own directory, must not quietly become an empty broker. */
