@@ -42,9 +42,14 @@ export class AdminClient {
     private readonly tokenSource: string,
   ) {}
 
-  /** Finds the token as a node with the same flags, variables and file would. */
+  /** Finds the address and the token as a node with the same flags, variables and file would. */
   static async open({ url, dataDir, config }: ClientOptions): Promise<AdminClient> {
-    const settings = defaultSettings(config === undefined ? {} : givenSettings({ file: await readConfigFile(config) }));
+    // Only these, so that a slip in one of the node's other variables does not stop a command.
+    const { QUORATE_HTTP_LISTENER, QUORATE_HTTP_SSL_ENABLE } = process.env;
+    const environment = url === undefined ? { QUORATE_HTTP_LISTENER, QUORATE_HTTP_SSL_ENABLE } : {};
+    const settings = defaultSettings(
+      givenSettings({ environment, file: config === undefined ? undefined : await readConfigFile(config) }),
+    );
     const baseUrl = parseBaseUrl(url ?? urlOf(settings));
     const variable = process.env['QUORATE_ADMIN_TOKEN'];
     if (variable)
