@@ -117,8 +117,12 @@ describe.each(EVERY_COMPRESSION)('records with compression %s', (_, compression)
   test('have times within the rules, or none', async () => {
     const rules = { timestampMinMs: 100, timestampMaxMs: 200 };
     expect(await verdict(batchAt([200, -1, 100], { compression }), rules)).toBe('accepted');
-    expect(await verdict(batchAt([150, 99], { compression }), rules)).toMatch(/^InvalidTimestamp: Record 1 .* 99/);
-    expect(await verdict(batchAt([150, 201], { compression }), rules)).toMatch(/^InvalidTimestamp: Record 1 .* 201/);
+    expect(await verdict(batchAt([150, 99], { compression }), rules)).toMatch(
+      /^InvalidTimestamp: Record 1 .* 99, .* is 100; .*before\.max/,
+    );
+    expect(await verdict(batchAt([150, 201], { compression }), rules)).toMatch(
+      /^InvalidTimestamp: Record 1 .* 201, .* is 200; .*after\.max/,
+    );
   });
 
   test('are each named if they break a rule of the topic, and a bad time decides the code', async () => {

@@ -149,7 +149,11 @@ class Breaches {
 
   untimely(index: number, timestampMs: number, earliestMs: number, latestMs: number): void {
     if (this.first?.errorCode !== ErrorCode.InvalidTimestamp) {
-      const message = `Record ${index} has timestamp ${timestampMs}, outside ${earliestMs} to ${latestMs}`;
+      const bound =
+        timestampMs > latestMs
+          ? `the latest allowed is ${latestMs}; see message.timestamp.after.max.ms`
+          : `the earliest allowed is ${earliestMs}; see message.timestamp.before.max.ms`;
+      const message = `Record ${index} has timestamp ${timestampMs}, and ${bound}`;
       this.first = { errorCode: ErrorCode.InvalidTimestamp, message };
     }
     this.list(index, "The timestamp is outside the topic's bounds");

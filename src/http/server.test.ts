@@ -26,12 +26,13 @@ async function start(options: Partial<HttpServerOptions> = {}) {
 
 test('health, readiness and wrong requests', async () => {
   let ready = false;
-  const { statusOf } = await start({ isReady: () => ready });
+  const { send, statusOf } = await start({ isReady: () => ready });
   expect(await statusOf('/healthz')).toBe(200);
   expect(await statusOf('/readyz')).toBe(503);
   ready = true;
   expect(await statusOf('/readyz?verbose')).toBe(200);
   expect(await statusOf('//')).toBe(404);
+  expect((await send('/')).body).toContain('/v1/openapi.json');
   expect(await statusOf('/metrics', {}, 'POST')).toBe(405);
 });
 

@@ -132,7 +132,8 @@ function createRoutes({ address, metrics, isReady, adminToken, metricsToken }: H
 
 async function route(routes: Routes, request: IncomingMessage, path: string): Promise<Reply> {
   const handle = routes.get(path);
-  if (handle === undefined) return { status: 404, body: `not found; try ${[...routes.keys()].join(', ')}\n` };
+  if (handle === undefined)
+    return { status: 404, body: `not found; try ${[...routes.keys()].join(', ')}, or /v1/openapi.json for the API\n` };
   if (request.method !== 'GET' && request.method !== 'HEAD') {
     return { status: 405, body: 'use GET\n', headers: { allow: 'GET, HEAD' } };
   }
