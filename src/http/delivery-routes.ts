@@ -25,7 +25,7 @@ const fetchBody = z.strictObject({
   memberId: absentIfEmpty(memberId),
   generation: absentIfEmpty(generation).describe("The last reply's. Without it, the fetch joins the group."),
   receipt: absentIfEmpty(z.string().max(64)).describe(
-    'That of the last reply that arrived. Any reply since is given again.',
+    'That of the last reply that arrived. Any reply since is given again. Without it, join again after a failed fetch.',
   ),
   sessionTimeoutMs: z.int32().min(SESSION_MS_MIN).optional(),
   ...readOptions,

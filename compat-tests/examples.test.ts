@@ -1,4 +1,4 @@
-// Runs the programs in examples/effect-once as they are.
+// Runs the programs in examples/effect-once and examples/http as they are.
 import { once } from 'node:events';
 import { createServer, type RequestListener } from 'node:http';
 import type { AddressInfo } from 'node:net';
@@ -10,11 +10,12 @@ import { publish, RETRIES } from '../examples/effect-once/publish.js';
 import { Child, LOOPBACK, makeScratchDir, removeDir, waitFor } from '../scripts/cluster/index.js';
 import { QUICK_GROUPS, useDeployment } from './support/deployment.js';
 import { call } from './support/http.js';
+import { type Delivered, type FetchReply, publish as publishOnce } from './support/http-messages.js';
 
 const deployment = useDeployment(1, { settings: QUICK_GROUPS });
 
 function start(program: string, ...flags: string[]): Child {
-  const child = new Child([process.execPath, '--import', 'tsx', `examples/effect-once/${program}.ts`, ...flags]);
+  const child = new Child([process.execPath, '--import', 'tsx', `examples/${program}.ts`, ...flags]);
   onTestFinished(() => child.end('SIGKILL').then(() => {}));
   return child;
 }
@@ -46,7 +47,7 @@ test('each payment is credited once, though the producer repeats one and the con
     };
     forward().catch(() => response.destroy());
   });
-  expect(await start('producer', '--url', unreliable, '--count', '9').exited).toMatchObject({ code: 0 });
+  expect(await start('effect-once/producer', '--url', unreliable, '--count', '9').exited).toMatchObject({ code: 0 });
   await publish(node.httpUrl, 'payments', [{ id: 'junk', key: 'account-9', value: 'not JSON' }]);
   expect(await deployment.probe.endOffset(payments)).toBe(11);
 
@@ -59,11 +60,15 @@ test('each payment is credited once, though the producer repeats one and the con
       column(`SELECT ${what}`),
     );
 
-  expect(await start('consumer', ...flags, '--die-before', 'payment-5').exited).toMatchObject({ signal: 'SIGKILL' });
+  expect(await start('effect-once/consumer', ...flags, '--die-before', 'payment-5').exited).toMatchObject({
+    signal: 'SIGKILL',
+  });
   expect(totals()).toEqual([4, 4, 10]);
-  expect(await start('consumer', ...flags, '--die-after', 'payment-7').exited).toMatchObject({ signal: 'SIGKILL' });
+  expect(await start('effect-once/consumer', ...flags, '--die-after', 'payment-7').exited).toMatchObject({
+    signal: 'SIGKILL',
+  });
   expect(totals()).toEqual([7, 7, 28]);
-  const last = start('consumer', ...flags);
+  const last = start('effect-once/consumer', ...flags);
   await waitFor('the group to finish', async () => (await deployment.probe.committedOffset('books', payments)) === 11);
   await last.end('SIGKILL');
 
@@ -71,7 +76,9 @@ test('each payment is credited once, though the producer repeats one and the con
   expect(totals()).toEqual([9, 9, 45]);
   expect(column('SELECT cents FROM balances ORDER BY account')).toEqual([18, 12, 15]);
   expect((await call(node, 'GET groups/books/dead-letters')).body).toMatchObject({ deadLetters: [{ id: 'junk' }] });
-  expect(await start('relay', '--url', node.httpUrl, '--database', database).exited).toMatchObject({ code: 0 });
+  expect(await start('effect-once/relay', '--url', node.httpUrl, '--database', database).exited).toMatchObject({
+    code: 0,
+  });
   expect(await deployment.probe.readTexts(receipts)).toEqual(
     [1, 2, 3, 5, 7, 9, 12, 15, 18].map((balanceCents) => JSON.stringify({ balanceCents })),
   );
@@ -86,4 +93,41 @@ test.each([
   const url = await serve((_, response) => void response.writeHead(status).end(String(++requestCount)));
   const publishing = publish(url, 'payments', [], { ...RETRIES, attemptsMax: 3, backoffMs: 1 });
   await expect(publishing).rejects.toThrow(`after ${attempts} attempt(s): ${attempts}`);
+});
+
+test('the HTTP consumer misses nothing behind a proxy that reads replies and drops them', async () => {
+  const node = deployment.node(0);
+  const orders = await deployment.probe.createTopic('orders');
+  await publishOnce(
+    node,
+    'orders',
+    ['a', 'b', 'c', 'd', 'e'].map((value) => ({ value })),
+  );
+
+  // Each reply has one message. The loss of "b" is an error to the consumer, and that of "d" it never hears of.
+  const toLose = new Set<string | null | undefined>(['b', 'd']);
+  const proxy = await serve((request, response) => {
+    const forward = async (given: object): Promise<unknown> => {
+      const isFetch = request.url!.endsWith(':fetch');
+      const route = `POST ${request.url!.slice('/v1/'.length)}`;
+      const { status, body } = await call<Partial<FetchReply>>(
+        node,
+        route,
+        isFetch ? { ...given, maxBytes: 1 } : given,
+      );
+      const value = body.messages?.[0]?.value;
+      if (!toLose.delete(value)) return response.writeHead(status).end(JSON.stringify(body));
+      return value === 'b' ? response.writeHead(502).end() : forward(given);
+    };
+    text(request)
+      .then((body) => forward(JSON.parse(body) as object))
+      .catch(() => response.destroy());
+  });
+  const consumer = start('http/consumer', '--url', proxy);
+  const printed = () =>
+    consumer.lines.filter((line) => line.startsWith('{')).map((line) => (JSON.parse(line) as Delivered).value);
+  await waitFor('the last message', async () => printed().includes('e'));
+  expect([...new Set(printed())]).toEqual(['a', 'b', 'c', 'd', 'e']);
+  expect(toLose.size).toBe(0);
+  await waitFor('its commit', async () => (await deployment.probe.committedOffset('billing', orders)) === 5);
 });
