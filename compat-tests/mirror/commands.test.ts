@@ -41,7 +41,7 @@ async function expectRefusal(command: string, status: number, text: string, inpu
 test('a mirror logs in over TLS, brings ACLs into a tenant, and shows its secret nowhere', async () => {
   const node = target.node(0);
   const user = await createUser(source.nodes, 'acme', 'mirror', { admin: true, password: 'hush-hush' });
-  await probeAs(source.nodes, user).createTopic('orders');
+  await probeAs(source.nodes, user).createTopic('orders', 7);
   await quorateJson(node, 'tenant create moved');
   const grant = (name: string, topic: string) => `--user ${name} --topic ${topic} --operation read`;
   for (const acl of [grant('ann', 'orders'), grant('bob', 'orders'), grant('cid', 'other')])
@@ -53,6 +53,8 @@ test('a mirror logs in over TLS, brings ACLs into a tenant, and shows its secret
   const login = `${from} --sasl SCRAM-SHA-512 --username acme/mirror`;
 
   await expectRefusal(`mirror create m ${login} --topics .* --secret-stdin`, 1, 'refused the login', 'hush-wrong');
+  const withoutTls = `mirror create m --from ${source.node(0).addressOf('sasl_ssl')} --topics x`;
+  await expectRefusal(withoutTls, 1, 'may need TLS');
   const checked = await quorateJson<CheckReport>(
     node,
     `mirror check ${login} --topics orders --acls --secret-file ${secretFile}`,
@@ -88,11 +90,14 @@ test('a mirror logs in over TLS, brings ACLs into a tenant, and shows its secret
   expect(backup).toContain('SCRAM-SHA-512');
   expect(JSON.stringify([created, altered, shown, node.logs, backup])).not.toContain('hush');
 
+  await untilStatus(node, 'm', ({ partitions }) => partitions.length === 7, 'moved');
   // The node makes another token, under which the login does not open.
   await node.terminate();
   await rm(join(node.dataDir, 'admin.token'));
   await node.restart();
   await untilStatus(node, 'm', ({ problems }) => problems.some((each) => each.includes('mirror alter')), 'moved');
+  await untilStatus(node, 'm', ({ partitions }) => partitions.filter(({ problem }) => problem).length === 7, 'moved');
+  expect((await run('mirror status m --tenant moved')).stdout).toMatch(/^orders\/0, .* and 2 more: the login was/m);
   await quorateJson(node, `mirror alter m ${login} --secret-file ${secretFile}`);
   await untilStatus(node, 'm', ({ healthy }) => healthy, 'moved');
 });

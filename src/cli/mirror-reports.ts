@@ -8,6 +8,8 @@ import type { VerificationReport } from '../mirror/verify/verification.js';
 import { counted, sizeText, timeText } from './format.js';
 import { type Cell, table } from './output.js';
 
+const PLACES_SHOWN_MAX = 5;
+
 function tableIfAny(headings: readonly string[], rows: readonly Cell[][]): string[] {
   return rows.length === 0 ? [] : table([headings, ...rows]);
 }
@@ -59,6 +61,17 @@ function rowOf(copies: readonly CopyStatus[]): Cell[] {
   ];
 }
 
+/** One cause often holds up every partition. */
+function problemLines(copies: readonly CopyStatus[], namesAll: boolean): string[] {
+  const places = new Map<string, string[]>();
+  for (const { topic, index, problem } of copies)
+    if (problem !== null) (places.get(problem) ?? places.set(problem, []).get(problem)!).push(`${topic}/${index}`);
+  return Array.from(places, ([problem, all]) => {
+    const shown = namesAll ? all : all.slice(0, PLACES_SHOWN_MAX);
+    return `${shown.join(', ')}${shown.length < all.length ? ` and ${all.length - shown.length} more` : ''}: ${problem}`;
+  });
+}
+
 export function statusLines(status: MirrorStatus, byPartition: boolean): string[] {
   const { name, state, from, partitions, groups, promotion, strandedRecords } = status;
   const rows = new Map<string, CopyStatus[]>();
@@ -76,7 +89,7 @@ export function statusLines(status: MirrorStatus, byPartition: boolean): string[
     ...(groups === null || state === 'promoted'
       ? []
       : [`Offsets follow for ${counted(groups.copied, 'group')}. Groups with members here: ${groups.moved}.`]),
-    ...partitions.flatMap(({ topic, index, problem }) => (problem === null ? [] : `${topic}/${index}: ${problem}`)),
+    ...problemLines(partitions, byPartition),
     ...status.problems,
     ...(promotion?.waitingFor.map((reason) => `The promotion waits. ${reason}`) ?? []),
     ...(promotion?.outcome === undefined ? [] : outcomeLines(promotion.outcome)),

@@ -17,6 +17,8 @@ const CLIENT_ID = 'quorate-mirror';
 const GREETING_TIMEOUT_MS = 5000;
 /** A connection is given up once a reply is due and nothing at all has arrived for this long. */
 const SILENCE_MS_MAX = 15_000;
+/** How a greeting ends at a listener of another protocol. */
+const FOREIGN_LISTENER = /^a frame claims|^closed by the other side|ECONNRESET/;
 /** A larger reply is read only once a budget has room for it. */
 const FREE_REPLY_BYTES_MAX = 64 * 1024;
 /** Holds the largest batch that can be copied. */
@@ -139,7 +141,9 @@ export class SourceConnection implements LinkHandler {
 
   close(reason: string): void {
     if (this.failure !== undefined) return;
-    this.failure = new SourceError(`${this.address.host}:${this.address.port}: ${reason}`);
+    const hint =
+      this.versions.size === 0 && FOREIGN_LISTENER.test(reason) ? ' (it may need TLS, or be no Kafka listener)' : '';
+    this.failure = new SourceError(`${this.address.host}:${this.address.port}: ${reason}${hint}`);
     this.watchdog?.cancel();
     this.link.close(reason);
     this.arrival?.abandon();
