@@ -145,7 +145,10 @@ test("a copy is read-only, and once promoted it goes on with the source's produc
   const published = await call(node, `POST topics/${to.topic}/messages:publish`, body, {
     headers: await asAdmin(node),
   });
-  expect(JSON.stringify(published.body)).toContain('read-only until mirror');
+  expect(published).toMatchObject({
+    status: 409,
+    body: { code: 'PolicyViolation', detail: expect.stringContaining('read-only until mirror') },
+  });
   succeeded(await setConfigs(client, topicResource(to.topic), { 'min.insync.replicas': '2' }));
   // A consumer that is ahead of the copy waits for it.
   expect((await fetchFrom(client, to, 50)).errorCode).toBe(ErrorCode.OffsetNotAvailable);

@@ -5,6 +5,7 @@ import type { Settings } from '../config/settings.js';
 import { resolveTopicConfig } from '../config/topic-config.js';
 import { settingsInForce } from '../control/dynamic-configs.js';
 import type { Membership } from '../control/membership.js';
+import { checkWritable } from '../control/mirror-records.js';
 import { Refusal } from '../control/refusal.js';
 import type { TopicInfo } from '../control/view.js';
 import { type Clock, sleep } from '../platform/clock.js';
@@ -238,7 +239,7 @@ function originsOf({ uploadIds }: Publication, lots: readonly Lot[]): Consignmen
 }
 
 /** Notes the failures, and returns the messages to send again. None may overtake one that is given up. */
-function retried({ publication, receipts }: Job, setbacks: readonly Setback[], mayRetry: boolean): number[] {
+function retried({ topic, publication, receipts }: Job, setbacks: readonly Setback[], mayRetry: boolean): number[] {
   const again: Lot[] = [];
   const closed = new Set<number>();
   for (const [lot, outcome] of setbacks) {
@@ -248,7 +249,7 @@ function retried({ publication, receipts }: Job, setbacks: readonly Setback[], m
     if (mayRetry && isSafe && !closed.has(lot.index)) again.push(lot);
     else {
       closed.add(lot.index);
-      receipts.givenUp(lot, outcome);
+      receipts.givenUp(lot, outcome, checkWritable(topic.record) === undefined);
     }
   }
   return membersOf(again);

@@ -46,9 +46,10 @@ export class Receipts {
     }
   }
 
-  givenUp({ index }: Lot, { errorCode, message }: LotOutcome): void {
-    // Only quotas refuse a batch by policy.
-    const reported = errorCode === ErrorCode.PolicyViolation ? ErrorCode.ThrottlingQuotaExceeded : errorCode;
+  givenUp({ index }: Lot, { errorCode, message }: LotOutcome, isWritable: boolean): void {
+    // Unless the topic is read-only, which no waiting mends, only quotas refuse a batch by policy.
+    const isOverQuota = errorCode === ErrorCode.PolicyViolation && isWritable;
+    const reported = isOverQuota ? ErrorCode.ThrottlingQuotaExceeded : errorCode;
     this.refusal ??= new Refusal(reported, `Partition ${index}: ${message ?? errorName(errorCode)}`);
   }
 }
