@@ -24,6 +24,7 @@ const PART_NAMES = [
   'scrape',
   'tiers',
   'payloads',
+  'threshold',
   'mirror',
   'soak',
 ] as const;

@@ -1,14 +1,20 @@
 // Tiered topics as clients see them: on three nodes over S3 with faults, and on one node over its own directory.
+import { cp, mkdtemp } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { type BrokerNode, removeDir, waitFor } from '../scripts/cluster/index.js';
+import { type BrokerNode, removeDir, startNode, waitFor } from '../scripts/cluster/index.js';
 import { SLOW_DOWN } from '../scripts/cluster/s3-proxy.js';
 import { CORE_ID_STEP } from '../src/config/cores.js';
 import { DirectoryStore } from '../src/objects/directory-store.js';
+import { ElectionType } from '../src/service/moves.js';
 import { ErrorCode } from '../wire/errors.js';
+import { AlterPartitionReassignments } from '../wire/generated/alter-partition-reassignments.js';
 import { CreateTopics } from '../wire/generated/create-topics.js';
 import { DeleteTopics } from '../wire/generated/delete-topics.js';
 import { DescribeConfigs } from '../wire/generated/describe-configs.js';
+import { ElectLeaders } from '../wire/generated/elect-leaders.js';
 import { Fetch } from '../wire/generated/fetch.js';
 import { OffsetForLeaderEpoch } from '../wire/generated/offset-for-leader-epoch.js';
 import { encodeBatch } from '../wire/records.js';
@@ -64,6 +70,16 @@ async function remoteTopic(probe: Probe, texts: readonly string[], settings = {}
   return { ...to, topicId: (await probe.describeTopic(to.topic)).topicId };
 }
 
+async function createTopicOn(probe: Probe, nodeId: number, settings = {}): Promise<TopicPartition> {
+  const name = uniqueName('placed');
+  const assignments = [{ partitionIndex: 0, brokerIds: [nodeId] }];
+  const configs = Object.entries(settings).map(([config, value]) => ({ name: config, value: String(value) }));
+  const topics = [{ name, numPartitions: -1, replicationFactor: -1, assignments, configs }];
+  succeeded(first((await (await probe.anyClient()).send(CreateTopics, 7, { topics, timeoutMs: 30_000 })).topics));
+  await probe.waitUntilServed(name);
+  return { topic: name, partition: 0 };
+}
+
 async function configure(probe: Probe, { topic }: TopicPartition, values: Record<string, string | null>) {
   return setConfigs(await probe.anyClient(), topicResource(topic), values);
 }
@@ -99,6 +115,33 @@ describe('three nodes over S3', () => {
       expect(consumer.messages.map(({ value }, at) => String(value) === texts[at])).toEqual(texts.map(() => true));
       await consumer.stop();
     }
+  });
+
+  test('after an unclean election, empty replicas go on after the records in the store, and serve them', async () => {
+    const { probe } = deployment;
+    const to = await createTopicOn(probe, 2, TIERED);
+    const texts = ['old', 'large'.padEnd(2_000_000, '.'), 'new'];
+    // A client retries what the store or the catalog could not take just then.
+    for (const text of texts.slice(0, 2))
+      await waitFor('a value to be taken', async () => (await probe.produce(to, batchOf([text]))).errorCode === 0);
+    await untilAllRemote(probe, to);
+    await deployment.node(2).kill();
+
+    const client = await probe.clientOf(0);
+    const topics = [{ name: to.topic, partitions: [{ partitionIndex: 0, replicas: [0, 1] }] }];
+    await waitFor('the partition to be reassigned', async () =>
+      succeeded(first(first((await client.send(AlterPartitionReassignments, 0, { topics })).responses).partitions)),
+    );
+    const election = { electionType: ElectionType.Unclean, topicPartitions: [{ topic: to.topic, partitions: [0] }] };
+    await waitFor('the election', async () => {
+      const reply = await client.send(ElectLeaders, 2, { ...election, timeoutMs: 20_000 });
+      const { errorCode } = first(first(reply.replicaElectionResults).partitionResult);
+      return errorCode === ErrorCode.None || errorCode === ErrorCode.ElectionNotNeeded;
+    });
+    await probe.waitUntilServed(to.topic);
+    expect(await probe.produce(to, batchOf(['new']))).toMatchObject({ errorCode: 0, baseOffset: 2 });
+    await untilAllRemote(probe, to);
+    expect((await probe.readTexts(to)).map((text, at) => text === texts[at])).toEqual([true, true, true]);
   });
 
   test('times and epochs of remote records outlast their leader and a wiped disk', async () => {
@@ -138,13 +181,7 @@ describe('three nodes over S3', () => {
     const { probe } = deployment;
     const to = await remoteTopic(probe, ['old']);
     const leader = await leaderNode(deployment, to);
-    const beside = { topic: uniqueName('beside'), partition: 0 };
-    const assignments = [{ partitionIndex: 0, brokerIds: [leader.nodeId] }];
-    const creation = {
-      topics: [{ name: beside.topic, numPartitions: -1, replicationFactor: -1, assignments }],
-      timeoutMs: 30_000,
-    };
-    succeeded(first((await (await probe.anyClient()).send(CreateTopics, 7, creation)).topics));
+    const beside = await createTopicOn(probe, leader.nodeId);
     // It may be refused at the look for the store's mark, and so never name the topic.
     const failures = () => metric(leader, 'quorate_object_write_failures_total');
     const failuresBefore = await failures();
@@ -240,13 +277,33 @@ describe('three nodes over S3', () => {
     expect(await probe.readTexts(to)).toEqual(['kept']);
   });
 
+  test('an upload that ends after its grace period is collected all the same', async () => {
+    const { probe } = deployment;
+    const to = await probe.createTopic(uniqueName('stalled'), 1, TIERED);
+    const { topicId } = await probe.describeTopic(to.topic);
+    let lateKey: string | undefined;
+    let hasEnded = false;
+    s3.proxy.fault = ({ method, key }) =>
+      method === 'PUT' && key.includes(topicId) && (lateKey ??= key) === key ? SLOW_DOWN : undefined;
+    // The object appears just after the collector's first visit.
+    s3.proxy.afterwards = async ({ method, key }) => {
+      if (key !== lateKey || method === 'PUT' || hasEnded) return;
+      await s3.store.put(key, [Buffer.of(1)], 1);
+      hasEnded = true;
+    };
+    await probe.append(to, batchOf(['kept']));
+    await waitFor('the upload to end', () => hasEnded);
+    await waitFor('its object to go', async () => (await s3.store.stat(lateKey!)) === undefined);
+  });
+
   test('a store without the mark is refused, and costs no local record', async () => {
     const { probe } = deployment;
     const to = await remoteTopic(probe, ['old']);
     const leader = await leaderNode(deployment, to);
     const refusals = (kind: string) => metric(leader, `quorate_object_${kind}_failures_total`, { reason: 'denied' });
     // As a node sees the bucket under a mistyped prefix.
-    s3.proxy.fault = ({ method }) => (method === 'HEAD' ? { status: 404, code: 'NotFound' } : undefined);
+    s3.proxy.fault = ({ method }) =>
+      method === 'HEAD' || method === 'GET' ? { status: 404, code: 'NoSuchKey' } : undefined;
     await probe.append(to, batchOf(['new']));
     await waitFor('the store to be refused', async () => (await refusals('read')) + (await refusals('write')) > 0);
     expect((await offsetOf(probe, to, SpecialTime.EarliestLocal)).offset).toBe(1);
@@ -405,6 +462,42 @@ describe('one node over its own directory', () => {
     await waitFor('the objects to go', async () => (await keysOf(to.topicId)).length === 0);
     expect((await offsetOf(probe, to, SpecialTime.Earliest)).offset).toBe(1);
   });
+});
+
+test('a copy of a data directory changes nothing in the store until it is told to take it over', async () => {
+  const root = await mkdtemp(join(tmpdir(), 'quorate-twins-'));
+  onTestFinished(() => removeDir(root));
+  const store = new DirectoryStore(join(root, 'store'));
+  const start = async (name: string) => {
+    const settings = { ...BRISK, 'object.store.url': pathToFileURL(join(root, 'store')).href };
+    const node = await startNode({ dataDir: join(root, name), settings });
+    const probe = new Probe([node.address]);
+    onTestFinished(() => node.stop().finally(() => probe.close()));
+    return { node, probe };
+  };
+  const original = await start('original');
+  const to = await remoteTopic(original.probe, ['old']);
+  await original.node.terminate();
+  await cp(join(root, 'original'), join(root, 'copy'), { recursive: true });
+  await original.node.restart();
+  await original.probe.append(to, batchOf(['new']));
+  await untilAllRemote(original.probe, to);
+
+  const copy = await start('copy');
+  await (await copy.probe.anyClient()).send(DeleteTopics, 5, { topicNames: [to.topic], timeoutMs: 30_000 });
+  await waitFor(
+    'the copy to be refused',
+    async () => (await metric(copy.node, 'quorate_object_delete_failures_total', { reason: 'denied' })) > 0,
+  );
+  const markKey = await waitFor(
+    'it to say why',
+    () => /an empty object at (\S+\.mark)/.exec(copy.node.logs.join())?.[1],
+  );
+  expect(await original.probe.readTexts(to)).toEqual(['old', 'new']);
+
+  await original.node.terminate();
+  await store.put(markKey, [], 0);
+  await waitFor('the one object that the copy knows to go', async () => (await keysIn(store, to.topicId)).length === 1);
 });
 
 describe('two cores over a directory', () => {

@@ -80,7 +80,8 @@ describe('three nodes with an S3 store', () => {
     const published = await keysOf(to);
     const { nodeId } = await probe.leader(to);
     const killed = new Latch();
-    s3.proxy.afterwards = ({ method }) => (method === 'PUT' ? killed.opened : undefined);
+    s3.proxy.afterwards = ({ method, key }) =>
+      method === 'PUT' && key.endsWith('.payload') ? killed.opened : undefined;
     const lost = produce(await probe.connect(nodeId), to, batchOf([bodyOf(2 * MB)]), { timeoutMs: 120_000 }).catch(
       () => 'lost',
     );

@@ -1,3 +1,4 @@
+import { isMarkKey } from '../../src/objects/marked-store.js';
 import {
   type ByteRange,
   exactly,
@@ -42,7 +43,7 @@ export class FakeObjectStore implements ObjectStore {
       await this.travel();
       chunks.push(chunk);
     }
-    if (objects.has(key)) world.violate('objects are written once', key);
+    if (objects.has(key) && !isMarkKey(key)) world.violate('objects are written once', key);
     objects.set(key, this.transferred(Buffer.concat(chunks), 'up'));
     world.trace?.(`objects: put ${key}`);
     world.reach('an object was stored');

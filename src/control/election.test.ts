@@ -55,6 +55,7 @@ test('an unclean election hears every copy and takes the highest, fit or not', (
   const ballots = [ballot(1, -1, 0, { replicaId: 7 }), ballot(2, -1, 0, { replicaId: 8 })];
   expect(winnerOf(forgetVoters(open), ...ballots)).toBeUndefined();
   expect(winnerOf(forgetVoters(open), ...ballots, ballot(3, 4, 10, { isFit: false }))).toBe(3);
+  expect(decide(forgetVoters(open), [...ballots, ballot(3, 4, 10)])).toMatchObject({ uncleanEpoch: open.epoch + 1 });
 });
 
 test('a move waits for its learner, runs an epoch with both sets, and then replaces a leader that has left', () => {

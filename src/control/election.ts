@@ -24,7 +24,9 @@ export function decide(open: Assignment, ballots: readonly Ballot[]): Assignment
   const assignment = open.voters.length > 0 ? open : withFirstVoters(open, ballots);
   const fit = isUnclean ? [] : ballots.filter((ballot) => ballot.isFit);
   const winner = chooseLeader(assignment, fit) ?? chooseLeader(assignment, ballots);
-  return winner && { ...assignment, leader: { nodeId: winner.nodeId, processId: winner.processId } };
+  if (winner === undefined) return undefined;
+  const leader = { nodeId: winner.nodeId, processId: winner.processId };
+  return { ...assignment, leader, ...(isUnclean && { uncleanEpoch: open.epoch }) };
 }
 
 /** A replica that is absent now counts as a lost disk, and joins later by a change of voters. */

@@ -104,7 +104,11 @@ export function startServing(parts: NodeParts, foundation: Foundation, cluster: 
     partitionOf: (logId) => partitions.byLogId.get(logId),
   });
   teardown.add(() => transactions.runtime.close());
-  const objects = wireObjects({ ...shared, calls: cluster.calls, topics }, foundation.identity.clusterId);
+  const objects = wireObjects(
+    { ...shared, calls: cluster.calls, topics },
+    foundation.identity.clusterId,
+    replicas.processId,
+  );
   const partitions: PartitionSet = new PartitionSet({
     ...shared,
     replicas,

@@ -7,6 +7,7 @@ import {
 } from '../coordinator/objects/segment-rules.js';
 import type { PartitionSet } from '../partition/partition-set.js';
 import type { SegmentCatalog } from '../partition/tiers/segment-catalog.js';
+import { Succession } from '../partition/tiers/succession.js';
 import { Tiers } from '../partition/tiers/tiers.js';
 import type { Objects } from './objects.js';
 import { every, type NodeParts } from './parts.js';
@@ -22,17 +23,10 @@ export function wireTiers(parts: NodeParts, clusterId: string, objects: Objects,
     revise: objects.catalog.define('reviseSegments', reviseSegments),
     abandon: objects.catalog.define('abandonSegment', abandonSegment),
   };
+  const shared = { ...parts, catalog, partitions: partitions.byLogId, isStopped: () => parts.teardown.hasBegun };
+  partitions.succession = new Succession({ ...shared, nodeId: parts.settings['node.id'] });
   if (store === undefined) return;
-  const isStopped = (): boolean => parts.teardown.hasBegun;
-  const tiers = new Tiers({
-    ...parts,
-    clusterId,
-    store,
-    catalog,
-    objectMetrics,
-    partitions: partitions.byLogId,
-    isStopped,
-  });
+  const tiers = new Tiers({ ...shared, clusterId, store, objectMetrics });
   partitions.remoteOf = (partition, leader) => tiers.remoteOf(partition, leader);
   every(parts, parts.settings['remote.log.manager.task.interval.ms'], () => tiers.review());
 }

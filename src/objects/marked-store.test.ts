@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { systemRandom } from '../platform/random.js';
 import { DirectoryStore } from './directory-store.js';
-import { isMarkKey, withMark } from './marked-store.js';
+import { isMarkKey, type Sighting, withMark } from './marked-store.js';
 import type { ObjectStore } from './store.js';
 
 const DENIED = { reason: 'denied', message: expect.stringContaining('object.store.url') as string };
@@ -17,7 +17,14 @@ async function cluster() {
     state.markKey ??= proposal;
     return Promise.resolve(state.losesAnswers && proposal !== null ? undefined : state.markKey);
   };
-  const shared = { clusterId: 'cluster', agree, clock: { monotonicMs: () => state.nowMs }, random: systemRandom };
+  const judge = ({ found, spare }: Sighting) => Promise.resolve(found ?? spare);
+  const shared = {
+    clusterId: 'cluster',
+    agree,
+    judge,
+    clock: { monotonicMs: () => state.nowMs },
+    random: systemRandom,
+  };
   const node = (folder: string, mayMark = true) =>
     withMark(new DirectoryStore(join(root, folder)), { ...shared, mayMark });
   return { root, state, node };

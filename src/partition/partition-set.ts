@@ -14,6 +14,7 @@ import { InternalLeadership } from './internal-leadership.js';
 import type { LeadershipListener } from './leadership.js';
 import { Partition, type PartitionHost } from './partition.js';
 import type { ProducerState } from './producer-state.js';
+import type { Succession } from './tiers/succession.js';
 
 export interface PartitionSetParts {
   readonly view: ClusterView;
@@ -34,6 +35,7 @@ export class PartitionSet implements PartitionHost {
   readonly changes: Signal;
   onCompactionDue: (() => void) | undefined;
   remoteOf: PartitionHost['remoteOf'];
+  succession: Succession | undefined;
   private inForce: Settings;
   private configs = new WeakMap<TopicRecord, TopicConfig>();
   /** The internal partitions whose coordinator has been told that it leads. */
@@ -115,7 +117,7 @@ export class PartitionSet implements PartitionHost {
       this.byLogId.set(logId, partition);
     }
     partition.configure(this.configOf(topic.record));
-    partition.replica.assign(assignment);
+    if (this.succession?.holdsBack(partition) !== true) partition.replica.assign(assignment);
   }
 
   /** Stops serving. The data stays. */

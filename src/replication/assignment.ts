@@ -20,6 +20,8 @@ export interface Assignment {
   readonly nextVoters: readonly Voter[] | null;
   /** An operator chose the nodes, so balancing leaves them alone. */
   readonly pinned?: boolean;
+  /** That of the latest unclean election, if there has been one. */
+  readonly uncleanEpoch?: number;
 }
 
 export function initialAssignment(nodeIds: readonly number[]): Assignment {

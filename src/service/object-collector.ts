@@ -32,23 +32,31 @@ export async function collectObjects(parts: ObjectCollectorParts): Promise<void>
         (machine) => machine.findGarbage(clock.wallMs(), graceMs),
         () => [],
       );
-      const deleted = await deleteAll(parts, garbage);
+      const { deleted, absent } = await deleteAll(parts, garbage);
       const isNoted = await runtime.write(
         index,
-        (machine) => ({ records: machine.forget(deleted), reply: true }),
+        (machine) => ({
+          records: [...machine.forget(deleted), ...machine.lookAgain(absent, clock.wallMs())],
+          reply: true,
+        }),
         () => false,
       );
-      hasMore = isNoted && deleted.length > 0;
+      hasMore = isNoted && deleted.length + absent.length > 0;
     }
   }
 }
 
 /** Stops when a whole wave fails, which is how an outage looks. One object that cannot go holds up no other. */
-async function deleteAll({ store, objectMetrics }: ObjectCollectorParts, garbage: Garbage[]): Promise<Garbage[]> {
+async function deleteAll(
+  { store, objectMetrics }: ObjectCollectorParts,
+  garbage: Garbage[],
+): Promise<Record<'deleted' | 'absent', Garbage[]>> {
   const deleted: Garbage[] = [];
+  const absent: Garbage[] = [];
   const remove = async (item: Garbage): Promise<void> => {
     const { owner, entry } = item;
     try {
+      if (entry.isUnfinished === true && (await store.stat(entry.key)) === undefined) return void absent.push(item);
       await store.delete(entry.key);
       objectMetrics.deleted.cell(entry.kind).value++;
       deleted.push(item);
@@ -58,11 +66,11 @@ async function deleteAll({ store, objectMetrics }: ObjectCollectorParts, garbage
     }
   };
   for (let first = 0; first < garbage.length; first += DELETES_AT_ONCE) {
-    const countBefore = deleted.length;
+    const countBefore = deleted.length + absent.length;
     await Promise.all(garbage.slice(first, first + DELETES_AT_ONCE).map(remove));
-    if (deleted.length === countBefore) break;
+    if (deleted.length + absent.length === countBefore) break;
   }
-  return deleted;
+  return { deleted, absent };
 }
 
 /** Each node counts the partitions of the catalog that it leads, so the cluster's figures are sums. */

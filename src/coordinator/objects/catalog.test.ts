@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { type Lease, SEGMENTS_AT_ONCE } from '../../partition/tiers/segment-catalog.js';
 import type { RemoteSegment } from '../../storage/remote/remote-segment.js';
-import { CatalogMachine } from './machine.js';
+import { CatalogMachine, LOOK_OUT_MS, LOOKED_FOR_MAX } from './machine.js';
 import { catalogCodec, type CatalogRecord } from './records.js';
 import { abandonSegment, intendSegment, nextSegments, openSegments, reviseSegments } from './segment-rules.js';
 import type { Shelf } from './shelf.js';
@@ -93,6 +93,44 @@ test('an object goes only after its grace, and one that a late upload brought ba
   rig.context.nowMs += GRACE_MS;
   rig.apply({ records: rig.machine.forget(rig.garbage()), reply: undefined });
   expect([rig.states(), rig.machine.usage.size]).toEqual([{}, 0]);
+});
+
+test('an upload whose object has not appeared is looked for ever more rarely, and counts nowhere', () => {
+  const rig = new Rig();
+  const { machine, context } = rig;
+  rig.run(intendSegment, { lease: rig.open(0), ...segmentAt(0) });
+  rig.open(1);
+  let lookCount = 0;
+  for (context.nowMs = GRACE_MS; 'at-0' in rig.states(); lookCount++) {
+    const absent = rig.garbage();
+    expect(absent).toMatchObject([{ entry: { key: 'at-0', isUnfinished: true } }]);
+    rig.apply({ records: machine.lookAgain(absent, context.nowMs), reply: undefined });
+    expect([rig.garbage(), machine.usage.size, [...machine.overdue(Infinity, GRACE_MS)]]).toEqual([[], 0, []]);
+    context.nowMs = machine.shelf(OWNER).entries.get('at-0')?.lookAgainMs ?? context.nowMs;
+  }
+  expect(context.nowMs).toBeGreaterThanOrEqual(LOOK_OUT_MS);
+  expect(lookCount).toBeLessThan(30);
+});
+
+test('an outage leaves a bounded number of uploads to look for, and those are the latest', () => {
+  const rig = new Rig();
+  for (let offset = 0; offset < LOOKED_FOR_MAX + 5; offset++) rig.run(abandonSegment, segmentAt(offset));
+  rig.context.nowMs = GRACE_MS;
+  for (let round = 0; round < 12; round++)
+    rig.apply({ records: rig.machine.lookAgain(rig.garbage(), GRACE_MS), reply: undefined });
+  const keys = Object.keys(rig.states());
+  expect([keys.length, keys[0]]).toEqual([LOOKED_FOR_MAX, 'at-5']);
+});
+
+test('a segment that is set aside is listed no more, and goes only with its topic', () => {
+  const rig = new Rig();
+  const lease = rig.open(0);
+  rig.upload(lease, segmentAt(0));
+  rig.run(reviseSegments, { lease, revision: { setAside: ['at-0'] } });
+  expect(rig.run(openSegments, { epoch: 1 })).toHaveProperty('segments', []);
+  expect(rig.states()).toEqual({ 'at-0': 'live' });
+  rig.apply(rig.machine.dropTopics([OWNER.topicId], 0));
+  expect(rig.states()).toEqual({ 'at-0': 'doomed' });
 });
 
 test('an intention that nobody settles lapses', () => {

@@ -5,6 +5,12 @@ import { Shelf } from './shelf.js';
 /** Keeps one operation short, and its records within a batch. */
 export const RECORDS_AT_ONCE = 1000;
 
+/** An upload that was given up, and whose object has not appeared, is looked for until it is this old. */
+export const LOOK_OUT_MS = 30 * 86_400_000;
+/** An outage must not fill the memory with them. Beyond this many, the oldest are forgotten. */
+export const LOOKED_FOR_MAX = 10_000;
+const LOOK_AGAIN_MS_MIN = 1000;
+
 export interface Tally {
   count: number;
   bytes: number;
@@ -26,6 +32,8 @@ export class CatalogMachine implements StateMachine<CatalogRecord> {
   private readonly topics = new Map<string, Map<number, Shelf>>();
   /** The entries that time alone changes, so that the collector never walks the live ones. */
   private readonly timed = new Map<string, Garbage>();
+  /** Those of them that have a `lookAgainMs`, oldest first. */
+  private readonly lookedFor = new Set<string>();
 
   replay(record: CatalogRecord): void {
     const shelf = this.shelf(record.owner);
@@ -83,22 +91,43 @@ export class CatalogMachine implements StateMachine<CatalogRecord> {
 
   /** An entry that was doomed again meanwhile stays: a late upload may have brought its object back. */
   forget(deleted: readonly Garbage[]): CatalogRecord[] {
-    return deleted.flatMap(({ owner, entry }) => {
+    return this.unchanged(deleted).map(({ owner, entry }) => this.shelf(owner).forget(entry.key));
+  }
+
+  /** For unfinished uploads whose objects were not there. One that has stalled may yet end, so each is looked for again at twice its age. */
+  lookAgain(absent: readonly Garbage[], nowMs: number): CatalogRecord[] {
+    const records = this.unchanged(absent).map(({ owner, entry }) => {
       const shelf = this.shelf(owner);
-      return shelf.entries.get(entry.key) === entry ? [shelf.forget(entry.key)] : [];
+      const ageMs = nowMs - entry.dueMs!;
+      const lookAgainMs = nowMs + Math.max(ageMs, LOOK_AGAIN_MS_MIN);
+      return ageMs < LOOK_OUT_MS ? shelf.put({ ...entry, lookAgainMs }) : shelf.forget(entry.key);
     });
+    let surplus = this.lookedFor.size - LOOKED_FOR_MAX;
+    for (const key of this.lookedFor) {
+      if (surplus-- <= 0) break;
+      records.push(this.shelf(this.timed.get(key)!.owner).forget(key));
+    }
+    return records;
   }
 
   /** Objects that should be gone by now, and are not. */
   *overdue(nowMs: number, graceMs: number): Iterable<Garbage> {
-    for (const timed of this.timed.values())
-      if (timed.entry.state === 'doomed' && isDue(timed.entry, nowMs, graceMs)) yield timed;
+    for (const timed of this.timed.values()) {
+      const { entry } = timed;
+      if (entry.state === 'doomed' && entry.lookAgainMs === undefined && isDue(entry, nowMs, graceMs)) yield timed;
+    }
+  }
+
+  private unchanged(garbage: readonly Garbage[]): Garbage[] {
+    return garbage.filter(({ owner, entry }) => this.shelf(owner).entries.get(entry.key) === entry);
   }
 
   private setEntry({ owner, entries }: Shelf, key: string, entry: CatalogEntry | null): void {
     const old = entries.get(key);
     if (old !== undefined) this.tally(owner.tenant, old, -1);
     this.timed.delete(key);
+    if (entry?.lookAgainMs === undefined) this.lookedFor.delete(key);
+    else this.lookedFor.add(key);
     if (entry === null) return void entries.delete(key);
     entries.set(key, entry);
     this.tally(owner.tenant, entry, 1);
@@ -106,6 +135,7 @@ export class CatalogMachine implements StateMachine<CatalogRecord> {
   }
 
   private tally(tenant: string, { kind, sizeBytes, ...entry }: CatalogEntry, sign: 1 | -1): void {
+    if (entry.lookAgainMs !== undefined) return;
     const state = entry.isLapsing === true ? 'doomed' : entry.state;
     const usage = this.usage.get(tenant) ?? { segment: noTallies(), payload: noTallies() };
     usage[kind][state].count += sign;
@@ -120,6 +150,6 @@ function noTallies(): Record<ObjectState, Tally> {
   return { intended: { count: 0, bytes: 0 }, live: { count: 0, bytes: 0 }, doomed: { count: 0, bytes: 0 } };
 }
 
-function isDue({ state, dueMs }: CatalogEntry, nowMs: number, graceMs: number): boolean {
-  return dueMs !== null && nowMs >= dueMs + (state === 'doomed' ? graceMs : 0);
+function isDue({ state, dueMs, lookAgainMs }: CatalogEntry, nowMs: number, graceMs: number): boolean {
+  return dueMs !== null && nowMs >= (lookAgainMs ?? dueMs + (state === 'doomed' ? graceMs : 0));
 }

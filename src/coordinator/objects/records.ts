@@ -26,6 +26,10 @@ export interface CatalogEntry<Detail = unknown> {
   readonly dueMs: number | null;
   /** A live object that is only waiting out a grace period. It counts as doomed, and so towards no quota. */
   readonly isLapsing?: boolean;
+  /** It was doomed before it was live, so its upload may still be under way. */
+  readonly isUnfinished?: boolean;
+  /** Wall time. Set once such an object has been found absent. It then counts nowhere, and is looked for again. */
+  readonly lookAgainMs?: number;
   /** Belongs to the kind. */
   readonly detail: Detail;
 }
@@ -39,6 +43,8 @@ export interface Fence {
   readonly compaction?: CompactionProgress;
   /** Only on the shelf of `MARK_OWNER`. */
   readonly markKey?: string;
+  /** Likewise: what the mark may hold, newest first, and when and by which process the newest was issued. */
+  readonly markTokens?: { readonly tokens: readonly string[]; readonly issuedMs: number; readonly issuerId: number };
 }
 
 export type CatalogRecord =

@@ -51,9 +51,10 @@ export function intendSegment(
 
 export function reviseSegments(
   shelf: Shelf,
-  { lease, revision: { put, doom = [], compaction } }: { readonly lease: Lease; readonly revision: Revision },
+  { lease, revision }: { readonly lease: Lease; readonly revision: Revision },
   { nowMs, hasTopic }: Context,
 ): Decision<CatalogRecord, boolean> {
+  const { put, doom = [], setAside = [], compaction } = revision;
   const standing = (key: string): CatalogEntry[] => {
     const entry = shelf.entries.get(key);
     return entry?.kind === 'segment' && entry.state !== 'doomed' ? [entry] : [];
@@ -62,6 +63,7 @@ export function reviseSegments(
   if (!hasTopic || !holds(shelf, lease) || (put !== undefined && entry === undefined))
     return { records: [], reply: false };
   const records = doom.flatMap(standing).map((old) => shelf.doom(old, nowMs));
+  for (const old of setAside.flatMap(standing)) records.push(shelf.put({ ...old, detail: null }));
   if (entry !== undefined) records.push(shelf.put({ ...entry, state: 'live', dueMs: null, detail: put }));
   if (compaction !== undefined) records.push(shelf.setFence({ ...shelf.fence!, compaction }));
   return { records, reply: true };
@@ -86,8 +88,10 @@ function holds({ fence }: Shelf, lease: Lease): boolean {
 
 function pageOf(shelf: Shelf, lease: Lease, fromOffset: number): SegmentPage {
   const segments = shelf
-    .entriesOf<RemoteSegment>('segment')
-    .flatMap(({ state, detail }) => (state === 'live' && detail.baseOffset >= fromOffset ? [detail] : []))
+    .entriesOf<RemoteSegment | null>('segment')
+    .flatMap(({ state, detail }) =>
+      state === 'live' && detail !== null && detail.baseOffset >= fromOffset ? [detail] : [],
+    )
     .toSorted((a, b) => a.baseOffset - b.baseOffset)
     .slice(0, SEGMENTS_AT_ONCE);
   return { lease, segments, compaction: shelf.fence?.compaction ?? UNCOMPACTED };

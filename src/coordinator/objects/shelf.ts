@@ -35,7 +35,13 @@ export class Shelf {
   doom(entry: CatalogEntry, nowMs: number): CatalogRecord {
     // Until its session expires, an upload's URL can bring the object back.
     const dueMs = entry.kind === 'payload' ? Math.max(nowMs, entry.dueMs ?? 0) : nowMs;
-    return this.put({ ...entry, state: 'doomed', dueMs, detail: null });
+    return this.put({
+      ...entry,
+      state: 'doomed',
+      dueMs,
+      detail: null,
+      ...(entry.state === 'intended' && { isUnfinished: true }),
+    });
   }
 
   forget(key: string): CatalogRecord {

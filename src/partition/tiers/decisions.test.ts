@@ -2,7 +2,15 @@ import { expect, test } from 'vitest';
 import { defaultSettings } from '../../config/settings.js';
 import { resolveTopicConfig } from '../../config/topic-config.js';
 import { UNCOMPACTED } from '../../storage/compaction/progress.js';
-import { cutAt, firstDisagreeing, type LocalFacts, type Manifest, nextStep, revised } from './decisions.js';
+import {
+  cutAt,
+  firstDisagreeing,
+  type LocalFacts,
+  type Manifest,
+  nextStep,
+  revised,
+  startAfterStore,
+} from './decisions.js';
 
 /** One byte for each offset, and each segment as old as its end. */
 function spansOf(cuts: readonly number[]) {
@@ -63,6 +71,17 @@ test('retention.bytes counts each record once, in whichever tier', () => {
     kind: 'expire',
     offset: 10,
   });
+});
+
+test('a log that is behind the store, or on a branch that never committed, begins anew where the store ends', () => {
+  const marker = { epoch: 3, offset: 15 };
+  const epochs = [[{ epoch: 0, offset: 0 }], [{ epoch: 0, offset: 10 }, marker], [{ epoch: 3, offset: 20 }]];
+  const segments = remote(0, 10, 20, 30).segments.map((segment, at) => ({ ...segment, epochs: epochs[at]! }));
+  const startOf = (epoch: number, offset: number) =>
+    startAfterStore({ segments, compaction: UNCOMPACTED }, { epoch, offset });
+  for (const start of [startOf(-1, 0), startOf(3, 29), startOf(0, 40)]) expect(start).toEqual({ marker, offset: 30 });
+  for (const start of [startOf(3, 30), startOf(4, 30), startAfterStore(remote(0), { epoch: -1, offset: 0 })])
+    expect(start).toBeUndefined();
 });
 
 test('after a loss the store gives up what the log lacks, and keeps what only it has', () => {

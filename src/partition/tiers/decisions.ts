@@ -1,8 +1,8 @@
 // What a tiered partition does next. Nothing here has an effect.
 import type { TopicConfig } from '../../config/topic-config.js';
 import { agedOffset, type CompactionProgress, withCleanOffset } from '../../storage/compaction/progress.js';
-import { epochOfRecord } from '../../storage/epochs.js';
-import type { LogState } from '../../storage/log-state.js';
+import { comparePositions, epochOfRecord, type Position } from '../../storage/epochs.js';
+import type { LogStart, LogState } from '../../storage/log-state.js';
 import type { RemoteSegment } from '../../storage/remote/remote-segment.js';
 import { type Aging, newestMsOf, retentionOffset } from '../../storage/retention.js';
 import { type Revision, SEGMENTS_AT_ONCE } from './segment-catalog.js';
@@ -40,7 +40,15 @@ export function revised({ segments, compaction }: Manifest, revision: Revision):
   };
 }
 
-/** Only after an unclean election or an accepted loss does the store hold records that the log has not. */
+/** Where a log that ends at `end` must begin anew, if the store has committed records that it lacks. */
+export function startAfterStore(manifest: Manifest, end: Position): Pick<LogStart, 'marker' | 'offset'> | undefined {
+  const markers = manifest.segments.flatMap(({ epochs }) => epochs);
+  const marker = markers.find(({ epoch }) => epoch === markers.at(-1)!.epoch);
+  const offset = endOffsetOf(manifest);
+  return marker && comparePositions(end, { epoch: marker.epoch, offset }) < 0 ? { marker, offset } : undefined;
+}
+
+/** Only after an accepted loss does the store hold records that a leader's log has not. */
 export function firstDisagreeing(
   { segments }: Manifest,
   { state, commitOffset }: LocalFacts,

@@ -23,6 +23,8 @@ export interface Revision {
   /** One that was intended and has been read back, or a live one that is cut short. */
   readonly put?: RemoteSegment;
   readonly doom?: readonly string[];
+  /** These are listed no more, and stay in the store until their topic is deleted. */
+  readonly setAside?: readonly string[];
   readonly compaction?: CompactionProgress;
 }
 
@@ -44,4 +46,19 @@ export interface SegmentCatalog {
   readonly revise: Call<{ readonly lease: Lease; readonly revision: Revision }, boolean>;
   /** For an upload that will never be listed. It needs no lease, and works even if the entry has gone. */
   readonly abandon: Call<{ readonly key: string; readonly sizeBytes: number }, boolean>;
+}
+
+/** Opens a partition's list, and gives all of it. Undefined if the catalog refused or did not answer. */
+export async function readSegmentList(
+  catalog: SegmentCatalog,
+  owner: SegmentOwner,
+  epoch: number,
+): Promise<SegmentPage | undefined> {
+  let page = await catalog.open(owner, { epoch });
+  const segments = [...(page?.segments ?? [])];
+  while (page?.segments.length === SEGMENTS_AT_ONCE) {
+    page = await catalog.next(owner, { lease: page.lease, fromOffset: segments.at(-1)!.endOffset });
+    segments.push(...(page?.segments ?? []));
+  }
+  return page ? { ...page, segments } : undefined;
 }

@@ -22,6 +22,7 @@ import { cutAt, firstDisagreeing, horizonOf, type LocalFacts, type Manifest, nex
 import { RemoteLog } from './remote-log.js';
 import {
   type Lease,
+  readSegmentList,
   type Revision,
   type SegmentCatalog,
   type SegmentOwner,
@@ -140,27 +141,25 @@ export class Tier {
     const { catalog, logger } = this.parts;
     // This node has seen all the metadata that earlier leaders saw, so without a catalog they uploaded nothing.
     if (!catalog.exists()) remote.manifest = { segments: [], compaction: UNCOMPACTED };
-    let page = await catalog.open(owner, { epoch: this.leader.epoch });
-    const segments = [...(page?.segments ?? [])];
-    while (page?.segments.length === SEGMENTS_AT_ONCE) {
-      page = await catalog.next(owner, { lease: page.lease, fromOffset: segments.at(-1)!.endOffset });
-      segments.push(...(page?.segments ?? []));
-    }
+    const list = await readSegmentList(catalog, owner, this.leader.epoch);
     this.check();
-    if (!page) return;
-    let manifest: Manifest = { segments, compaction: page.compaction };
+    if (list === undefined) return;
+    const { lease, segments, compaction } = list;
+    let manifest: Manifest = { segments, compaction };
     const stray = firstDisagreeing(manifest, this.local);
     if (stray !== undefined) {
       const offset = Math.max(stray.baseOffset, this.partition.log.state.startOffset);
-      logger.warn(
-        { ...owner, offset },
-        'the log has lost records that are in the object store, which gives them up too',
-      );
-      for (let revision; (revision = cutAt(manifest, offset)) !== undefined; manifest = revised(manifest, revision))
-        if (!(await catalog.revise(owner, { lease: page.lease, revision }))) return;
+      for (let cut; (cut = cutAt(manifest, offset)) !== undefined; manifest = revised(manifest, cut)) {
+        const { doom: keys = [], ...rest } = cut;
+        logger.warn(
+          { ...owner, offset, keys },
+          'the log has lost records that are in the object store, and sets them aside',
+        );
+        if (!(await catalog.revise(owner, { lease, revision: { ...rest, setAside: keys } }))) return;
+      }
     }
     remote.manifest = manifest;
-    this.lease = page.lease;
+    this.lease = lease;
   }
 
   /** Without an answer the change may yet take effect, so the lease is given up. The next opening settles it. */
