@@ -294,6 +294,7 @@ describe('three nodes over S3', () => {
     await probe.append(to, batchOf(['kept']));
     await waitFor('the upload to end', () => hasEnded);
     await waitFor('its object to go', async () => (await s3.store.stat(lateKey!)) === undefined);
+    expect(await probe.readTexts(to)).toEqual(['kept']);
   });
 
   test('a store without the mark is refused, and costs no local record', async () => {

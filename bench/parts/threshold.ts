@@ -1,10 +1,12 @@
 // Values just under the size at which they go to the object store, and just over it, through one connection.
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Probe, succeeded } from '../../compat-tests/support/probe.js';
 import { batchesIn, fetchFrom, produce } from '../../compat-tests/support/requests.js';
 import { batchOf, range } from '../../compat-tests/support/values.js';
 import { type NodeOptions, startNode } from '../../scripts/cluster/index.js';
+import { S3Proxy } from '../../scripts/cluster/s3-proxy.js';
 import { startS3 } from '../../scripts/cluster/s3.js';
 import { INLINE_VALUE_BYTES_MAX } from '../../wire/payload-terms.js';
 import type { Part, PartContext, Row } from '../part.js';
@@ -16,18 +18,32 @@ const IN_FLIGHT_COUNTS = [1, 5];
 /** Every client's default. */
 const PARTITION_FETCH_BYTES = 1024 * 1024;
 const SIDES = { under: INLINE_VALUE_BYTES_MAX, over: INLINE_VALUE_BYTES_MAX + 1 };
+/** A store on loopback hides what its round trips cost. */
+const DISTANCE_MS = 10;
 
 export const run: Part = async (context, onProgress) => {
-  const rows = await measure(context, 'directory', {});
-  onProgress(rows);
+  const count = RECORD_COUNT[context.options.isQuick ? 'quick' : 'full'];
+  const rows = await measure(context, 'directory', {}, count);
   const server = await startS3('/dev/shm');
-  return [...rows, ...(await measure(context, server.tool.kind, server.settings()).finally(() => server.stop()))];
+  const proxy = await S3Proxy.start(server.port);
+  proxy.fault = () => sleep(DISTANCE_MS, undefined);
+  try {
+    const { kind } = server.tool;
+    rows.push(...(await measure(context, kind, server.settings(), count)));
+    onProgress(rows);
+    const far = await measure(context, `${kind} ${DISTANCE_MS} ms away`, server.settings(proxy.endpoint), count / 4);
+    return [...rows, ...far];
+  } finally {
+    proxy.close();
+    await server.stop();
+  }
 };
 
 async function measure(
   { cli, workDir, options }: PartContext,
   store: string,
-  settings: NodeOptions['settings'] = {},
+  settings: NonNullable<NodeOptions['settings']>,
+  count: number,
 ): Promise<Row[]> {
   const node = await startNode({
     cli,
@@ -37,7 +53,6 @@ async function measure(
     nodeFlags: options.profileDir === undefined ? [] : ['--cpu-prof', `--cpu-prof-dir=${options.profileDir}`],
   });
   const probe = new Probe([node.address]);
-  const count = RECORD_COUNT[options.isQuick ? 'quick' : 'full'];
   const rows: Row[] = [];
   try {
     for (const [side, valueBytes] of Object.entries(SIDES)) {

@@ -71,6 +71,32 @@ describe('three nodes with an S3 store', () => {
     await payloads.untilPayloadCount(s3.store, probe, to.topic, 2);
   });
 
+  test.each([
+    ['are appended in order', undefined, [1, 2, 3, 4]],
+    ['are refused with it', SLOW_DOWN, [-1, -1, -1, -1]],
+  ])('requests behind one whose upload is slow begin theirs, and %s', async (_what, fate, offsets) => {
+    const { probe } = deployment;
+    const to = await newTopic();
+    const values = [2 * MB, 1_100_000, 1_100_001, 10, 1_100_002].map(bodyOf);
+    await append(to, values[0]!);
+    const producer = await probe.newProducer();
+    const othersStored = new Latch();
+    let storedCount = 0;
+    s3.proxy.fault = ({ method, headers }) =>
+      method === 'PUT' && headers['content-length'] === '1100000' ? othersStored.opened.then(() => fate) : undefined;
+    s3.proxy.afterwards = ({ method, key }) => {
+      if (method === 'PUT' && key.endsWith('.payload') && ++storedCount === 2) othersStored.open();
+      return undefined;
+    };
+    const client = await probe.connect((await probe.leader(to)).nodeId);
+    const replies = values
+      .slice(1)
+      .map((value, baseSequence) => produce(client, to, batchOf([value], { ...producer, baseSequence })));
+    expect((await Promise.all(replies)).map(({ baseOffset }) => baseOffset)).toEqual(offsets);
+    expect(await hashesIn(probe, to)).toEqual((fate ? values.slice(0, 1) : values).map(sha256));
+    await payloads.untilPayloadCount(s3.store, probe, to.topic, fate ? 1 : 4);
+  });
+
   test('the object of a leader that dies after its upload is collected, and the published ones stay', async () => {
     const { probe } = deployment;
     const to = await newTopic();

@@ -187,6 +187,22 @@ describe('what holds for small records', () => {
     await waitFor('spare objects to go', async () => (await keysOf({ topic, partition: 0 })).length <= 11);
   });
 
+  test('a consumer that takes a few payloads a fetch gets each once and in order', async () => {
+    const { probe } = deployment;
+    await warmUp();
+    const to = await newTopic();
+    const values = range(12).map((index) => bodyOf(index % 5 === 4 ? 10 : 300_000));
+    for (const value of values) await probe.append(to, batchOf([value]));
+    const client = await probe.connect();
+    const hashes: string[] = [];
+    while (hashes.length < values.length) {
+      const reply = succeeded(await fetchFrom(client, to, hashes.length, { partitionMaxBytes: 700_000 }));
+      for (const { value } of await recordsIn(batchesIn(reply))) hashes.push(sha256(value));
+    }
+    expect(hashes).toEqual(values.map(sha256));
+    await waitFor('the memory to be free', async () => (await figure('quorate_payload_memory_bytes')) === 0);
+  });
+
   test('a request with acks=0 is stored although its client leaves at once', async () => {
     const to = await newTopic();
     const value = bodyOf(9 * MB);

@@ -56,8 +56,9 @@ export class DirectoryStore implements ObjectStore {
       }
       checkSignal(signal);
       await guard('write', this.publish(draft, path));
-    } finally {
+    } catch (error) {
       await guard('write', rm(draft, { force: true }));
+      throw error;
     }
   }
 
@@ -150,7 +151,9 @@ export class DirectoryStore implements ObjectStore {
         if (errorCodeOf(error) !== 'ENOENT' || attempt === 3) throw error;
       }
     }
-    for (let child = path; child !== this.root; child = dirname(child)) await syncDirectory(dirname(child));
+    const folders: string[] = [];
+    for (let child = path; child !== this.root; child = dirname(child)) folders.push(dirname(child));
+    await Promise.all(folders.map(syncDirectory));
   }
 }
 

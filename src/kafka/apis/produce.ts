@@ -70,7 +70,7 @@ class Replier implements ProduceListener {
     private readonly context: RequestContext,
   ) {}
 
-  appended(): void {
+  readOn(): void {
     this.exchange.proceed();
   }
 

@@ -1,6 +1,6 @@
 // Puts payloads back into a fetch's reply. Up to a size they are read and checked first, and the reply is an ordinary
 // one. A larger batch has the reply to itself, and is streamed.
-import { batchEndOffset, batchHasReferences } from '../../../wire/batch.js';
+import { batchEndOffset, batchHasReferences, batchSizeBytes } from '../../../wire/batch.js';
 import { ErrorCode } from '../../../wire/errors.js';
 import { PAYLOAD_HEADER } from '../../../wire/payload-terms.js';
 import { splitBatches } from '../../../wire/records.js';
@@ -13,10 +13,14 @@ import type { Read } from '../read-set.js';
 import type { TrafficCounters } from '../traffic-counters.js';
 import type { Lease } from './budget.js';
 import { unlessAborted, within } from './patience.js';
+import type { ReadAhead } from './read-ahead.js';
 import type { PayloadTools } from './tools.js';
 import { TRANSFER_MEMORY_BYTES } from './vault.js';
 
 const LOADED_BYTES_MAX = 7 * 1024 * 1024;
+/** Of each partition, as many times its part of a reply are read ahead. */
+const AHEAD_FACTOR = 3;
+const AHEAD_BATCHES_MAX = 64;
 /** Longer than a slow client can keep its memory. */
 const MEMORY_WAIT_MS = 5000;
 const FIRST_BYTES_WAIT_MS = 10_000;
@@ -45,6 +49,8 @@ interface Batch {
 interface Portion {
   readonly read: Read;
   readonly batches: readonly Batch[];
+  /** The next payloads that the reply has no room for. */
+  readonly later: readonly Reference[];
 }
 
 /** Free for a log that never had a reference, and for a reader that has passed the last. */
@@ -69,6 +75,7 @@ export class BodyFetch {
 
   constructor(
     private readonly tools: PayloadTools & { readonly counters: TrafficCounters },
+    private readonly readAhead: ReadAhead,
     private readonly tenant: string,
     private readonly reads: readonly Read[],
   ) {}
@@ -95,8 +102,11 @@ export class BodyFetch {
       sizeBytes === 0 ? undefined : await this.admit(sizeBytes, large ? TRANSFER_MEMORY_BYTES : 2 * sizeBytes);
     let stream: StreamedRecords | undefined;
     try {
-      if (pass !== undefined && large === undefined) await Promise.all(references.map((each) => this.load(each)));
-      else if (pass !== undefined && large !== undefined) {
+      if (pass !== undefined && large === undefined) {
+        const loading = Promise.all(references.map((each) => this.load(each)));
+        for (const portion of portions) this.advise(portion);
+        await loading;
+      } else if (pass !== undefined && large !== undefined) {
         const chunks = await this.open(large);
         stream = chunks && { ...pass, placeholder: [large.stored], sizeBytes: large.sizeBytes, chunks };
       }
@@ -115,7 +125,7 @@ export class BodyFetch {
       if (read.records.length === 0) return [];
       const batches: Batch[] = [];
       const limitBytes = Math.min(maxBytes, replyBytes + read.maxBytes);
-      for (const stored of read.records.flatMap((chunk) => splitBatches(chunk))) {
+      for (const stored of batchesOf(read)) {
         if (!takesPayloads && batchHasReferences(stored, 0)) break;
         const batch = planBatch(stored);
         if (batch.references.some((reference) => this.tools.vault.isSuspect(this.tenant, reference))) {
@@ -126,8 +136,13 @@ export class BodyFetch {
         replyBytes += batch.sizeBytes;
         batches.push(batch);
       }
-      return { read, batches };
+      return { read, batches, later: takesPayloads ? referencesAfter(read, batches) : [] };
     });
+  }
+
+  private advise({ batches, later }: Portion): void {
+    const first = batches.find(({ references }) => references.length > 0)?.references[0];
+    if (first !== undefined) this.readAhead.advise(this.tenant, first, later);
   }
 
   /** Undefined if a quota or the memory does not allow it soon. The client then gets no payload, and asks again. */
@@ -152,9 +167,7 @@ export class BodyFetch {
 
   private async load(reference: Reference): Promise<void> {
     await this.promptly(reference, async (signal) => {
-      const chunks: Buffer[] = [];
-      for await (const chunk of this.tools.vault.read(this.tenant, reference, signal)) chunks.push(chunk);
-      this.loaded.set(reference, chunks);
+      this.loaded.set(reference, await this.readAhead.load(this.tenant, reference, signal));
     });
   }
 
@@ -225,6 +238,26 @@ export class BodyFetch {
     this.tools.counters.refused(this.tenant, 'fetch', ErrorCode.KafkaStorageError);
     read.fail(ErrorCode.KafkaStorageError);
   }
+}
+
+/** A read can hold thousands of references, of which a reply takes a few. */
+function* batchesOf({ records }: Read): Generator<Buffer> {
+  for (const chunk of records)
+    for (let at = 0; at < chunk.length;) yield chunk.subarray(at, (at += batchSizeBytes(chunk, at)));
+}
+
+function referencesAfter(read: Read, taken: readonly Batch[]): Reference[] {
+  let roomBytes = Math.min(AHEAD_FACTOR * taken.reduce((sum, { sizeBytes }) => sum + sizeBytes, 0), LOADED_BYTES_MAX);
+  const later: Reference[] = [];
+  let count = -taken.length;
+  for (const stored of batchesOf(read)) {
+    if (++count <= 0) continue;
+    if (count > AHEAD_BATCHES_MAX || roomBytes <= 0) break;
+    if (!batchHasReferences(stored, 0)) continue;
+    const { sizeBytes, references } = planBatch(stored);
+    if ((roomBytes -= sizeBytes) >= 0) later.push(...references);
+  }
+  return later;
 }
 
 function planBatch(lent: Buffer): Batch {

@@ -4,6 +4,7 @@ import type { Clock, Timer } from '../../platform/clock.js';
 export const CLIENT_BYTES_PER_SECOND_MIN = 1_000_000;
 export const CLIENT_LAG_MS_MAX = 2000;
 const REVIEW_MS = 250;
+const SPARE_SHARE = 0.25;
 
 interface Waiter {
   readonly tenant: string;
@@ -90,13 +91,23 @@ export class Budget {
     });
   }
 
+  /** For work that can be left undone: at once or not at all, and only while most of the budget is free. */
+  takeSpare(tenant: string, sizeBytes: number): Lease | undefined {
+    const isSpare = this.waiters.size === 0 && this.usedBytes + sizeBytes <= this.limitBytes * SPARE_SHARE;
+    return isSpare ? this.lend(tenant, Math.max(1, sizeBytes)) : undefined;
+  }
+
+  private lend(tenant: string, sizeBytes: number): Lease {
+    const lease = new Lease(tenant, sizeBytes, this.clock, this.shrunk);
+    this.leases.add(lease);
+    this.count(tenant, sizeBytes);
+    return lease;
+  }
+
   private admit(): void {
     for (let next = this.next(); next !== undefined && this.fits(next); next = this.next()) {
-      const lease = new Lease(next.tenant, next.sizeBytes, this.clock, this.shrunk);
       this.waiters.delete(next);
-      this.leases.add(lease);
-      this.count(next.tenant, next.sizeBytes);
-      next.admit(lease);
+      next.admit(this.lend(next.tenant, next.sizeBytes));
     }
     if (this.waiters.size > 0) this.timer ??= this.clock.every(REVIEW_MS, () => this.evictSlow());
     else {

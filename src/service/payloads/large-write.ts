@@ -225,7 +225,9 @@ export class LargeWrite {
   ): Promise<ByteSource | BatchRefusal> {
     const { memory, clock } = this.tools;
     const isCompressed = batchCompression(header, 0) !== Compression.None;
-    const streamBytes = TRANSFER_MEMORY_BYTES * Math.min(batchRecordCount(header, 0), UPLOADS_AT_ONCE);
+    const lanesBytes = TRANSFER_MEMORY_BYTES * Math.min(batchRecordCount(header, 0), UPLOADS_AT_ONCE);
+    const holdsItsValues = !isCompressed && this.options.origins === undefined;
+    const streamBytes = holdsItsValues ? Math.min(lanesBytes, 2 * batch.sizeBytes) : lanesBytes;
     if (isCompressed && batch.sizeBytes > uncompressedBytesMax) {
       const message = `The compressed batch has ${batch.sizeBytes} bytes, and may inflate to ${uncompressedBytesMax}`;
       return { errorCode: ErrorCode.MessageTooLarge, message };

@@ -7,6 +7,7 @@ import type { Read } from '../read-set.js';
 import type { TrafficCounters } from '../traffic-counters.js';
 import { BodyFetch } from './bodies.js';
 import { LargeWrite, type LargeWriteOptions } from './large-write.js';
+import { ReadAhead } from './read-ahead.js';
 import { Spool, type SpoolParts } from './spool.js';
 import type { PayloadTools } from './tools.js';
 
@@ -23,9 +24,11 @@ export interface PayloadParts extends PayloadTools, SpoolParts {
 export class PayloadService {
   /** Of a Produce request. `socket.request.max.bytes` limits all of it only if someone has set that. */
   readonly requestBytesMax: number;
+  private readonly readAhead: ReadAhead;
 
   constructor(readonly parts: PayloadParts) {
     const { settings } = parts;
+    this.readAhead = new ReadAhead(parts);
     const isSet = isLimitSet(settings, 'socket.request.max.bytes');
     this.requestBytesMax = isSet ? settings['socket.request.max.bytes'] : REQUEST_BYTES_MAX;
   }
@@ -54,6 +57,6 @@ export class PayloadService {
   }
 
   bodyFetch(tenant: string, reads: readonly Read[]): BodyFetch {
-    return new BodyFetch(this.parts, tenant, reads);
+    return new BodyFetch(this.parts, this.readAhead, tenant, reads);
   }
 }

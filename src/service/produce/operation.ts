@@ -14,6 +14,7 @@ import type { Write } from '../write.js';
 import { attempt } from './attempt.js';
 import type { ProduceLatency } from './latency.js';
 import type { Appending, ProduceListener, ProduceOptions, ProduceTools } from './terms.js';
+import { prepareBehindOthers } from './uploads.js';
 
 export interface ProduceHost {
   readonly parts: ProduceTools;
@@ -67,13 +68,18 @@ export class ProduceOperation implements Appending, BagItem {
     for (const { batch } of this.writes) this.sizeBytes += batch.length;
     const isProbe = this.share.depart(this.sizeBytes, this.startMs);
     this.share.charge(this.sizeBytes * COSTS_MS.producedByte, this.startMs);
-    if (this.advance()) {
+    const { line } = this.options.order;
+    if ((line.isEmpty || this.writes.length === 0) && this.advance()) {
       this.isProbe = isProbe;
       this.isPlain = true;
       return true;
     }
     this.service.waiting.add(this);
     for (const write of this.writes.slice(this.next)) write.batch = Buffer.from(write.batch);
+    if (!line.isEmpty) prepareBehindOthers(this, this.parts.clock.wallMs());
+    else if (this.writes[this.next]!.large === undefined) return false;
+    const sizeBytes = this.writes.reduce((sum, { batch, large }) => sum + (large?.sizeBytes ?? batch.length), 0);
+    line.join({ request: this, sizeBytes, readOn: () => this.listener.readOn() });
     return false;
   }
 
@@ -125,8 +131,10 @@ export class ProduceOperation implements Appending, BagItem {
     // A timeout may have ended the pause already.
     if (this.next >= this.writes.length) return;
     this.share.begin();
-    if (this.advance()) this.listener.appended();
+    const isAppended = this.advance();
+    if (isAppended) this.listener.readOn();
     this.share.end();
+    if (isAppended) this.options.order.line.leave(this);
   }
 
   append(write: Write, partition: Partition, verdict: SequenceVerdict, wallMs: number): 'done' {

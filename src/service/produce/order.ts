@@ -3,6 +3,7 @@ import type { ErrorCode } from '../../../wire/errors.js';
 import type { Partition } from '../../partition/partition.js';
 import type { PartitionName } from '../locator.js';
 import { TOPIC_NAME_LENGTH_MAX } from '../topic-requests.js';
+import { UploadLine } from './line.js';
 
 /** Beyond this many partitions, a connection's oldest refusal is forgotten. */
 const REFUSALS_MAX = 20_000;
@@ -25,6 +26,7 @@ interface Refused {
  * send it again, so the batches that it had already sent after it must be refused too.
  */
 export class ProduceOrder {
+  readonly line = new UploadLine();
   private readonly refusals = new Map<string, Refused>();
   private readonly unanswered: Refused[] = [];
 

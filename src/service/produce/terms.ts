@@ -50,8 +50,8 @@ export interface ProduceOptions extends TransactionOptions {
 }
 
 export interface ProduceListener {
-  /** After `start` returned false: every batch has now been appended or refused. */
-  appended(): void;
+  /** For an operation that has paused: its connection's next request may begin. It can be said more than once. */
+  readOn(): void;
   /** Every write has its outcome. */
   finished(): void;
 }

@@ -4,6 +4,7 @@ import { type BatchRefusal, checkBatch } from '../../../wire/batch-check.js';
 import { ErrorCode } from '../../../wire/errors.js';
 import { INLINE_VALUE_BYTES_MAX } from '../../../wire/payload-terms.js';
 import type { Partition } from '../../partition/partition.js';
+import type { SequenceVerdict } from '../../partition/producer-state.js';
 import { isPassing } from '../payloads/large-write.js';
 import type { Write } from '../write.js';
 import { denialOf, judgeSequence, type Routing, rulesFor } from './rules.js';
@@ -19,6 +20,11 @@ export function goesByReference({ parts }: Appending, write: Write, { mayHoldPay
   return write.large !== undefined;
 }
 
+/** For a request that waits its turn. Its sequences look out of order until the earlier ones are appended. */
+export function prepareBehindOthers(operation: Appending, wallMs: number): void {
+  prepareAhead(operation, 0, ['next', 'refused'], wallMs);
+}
+
 /** For a large write. Undefined once its batch has references in place of the values. */
 export function uploadValues(
   operation: Appending,
@@ -32,7 +38,7 @@ export function uploadValues(
   if (outcome === undefined) {
     const rules = rulesFor(operation, partition, wallMs, routing, 0);
     void large.prepare(partition, rules).then(() => operation.resume());
-    prepareAhead(operation, wallMs);
+    prepareAhead(operation, operation.next + 1, ['next'], wallMs);
     return 'paused';
   }
   if (Buffer.isBuffer(outcome)) {
@@ -47,9 +53,14 @@ export function uploadValues(
  * Begins the uploads of the next batches, since a small one mostly waits for the catalog and for syncs. It decides
  * nothing: each batch is still judged and appended in its turn, and one that is refused then gives up its objects.
  */
-function prepareAhead(operation: Appending, wallMs: number): void {
+function prepareAhead(
+  operation: Appending,
+  from: number,
+  verdicts: readonly SequenceVerdict['kind'][],
+  wallMs: number,
+): void {
   const { parts, options, writes, next } = operation;
-  for (const write of writes.slice(next + 1, next + BATCHES_AT_ONCE)) {
+  for (const write of writes.slice(from, next + BATCHES_AT_ONCE)) {
     const { batch } = write;
     const sizeBytes = write.large?.sizeBytes ?? batch.length;
     if (write.errorCode !== ErrorCode.None || sizeBytes <= INLINE_VALUE_BYTES_MAX || sizeBytes > AHEAD_BYTES_MAX)
@@ -65,7 +76,7 @@ function prepareAhead(operation: Appending, wallMs: number): void {
       if (outcome === undefined) write.isChecked = true;
       else if (!(outcome instanceof Promise)) goesByReference(operation, write, outcome);
     }
-    if (write.large !== undefined && judgeSequence(operation, write, partition).kind === 'next')
+    if (write.large !== undefined && verdicts.includes(judgeSequence(operation, write, partition).kind))
       void write.large.prepare(partition, rulesFor(operation, partition, wallMs, undefined, 0));
   }
 }

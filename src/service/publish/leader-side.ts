@@ -78,7 +78,7 @@ export function appendAll(
           isDuplicate,
         })),
       );
-    produce.prepare(writes, options, { appended() {}, finished }).start();
+    produce.prepare(writes, options, { readOn() {}, finished }).start();
   });
 }
 
