@@ -9,7 +9,9 @@ import type { CheckReport } from '../../src/mirror/cutover/check.js';
 import type { MirrorStatus } from '../../src/mirror/cutover/views.js';
 import { batchEndOffset, stampCrc } from '../../wire/batch.js';
 import { ErrorCode } from '../../wire/errors.js';
+import { DescribeAcls } from '../../wire/generated/describe-acls.js';
 import { splitBatches } from '../../wire/records.js';
+import { aclFor, createAcls, EVERY_ACL, setAcls } from '../support/acls.js';
 import { deleteRecords } from '../support/admin-requests.js';
 import { quorate, quorateJson } from '../support/cli.js';
 import type { GroupConsumer } from '../support/clients/client.js';
@@ -42,8 +44,19 @@ beforeAll(async () => {
     'transaction.state.log.num.partitions': '1',
     'group.initial.rebalance.delay.ms': '0',
     'broker.heartbeat.interval.ms': '500',
+    'authorizer.class.name': 'org.apache.kafka.metadata.authorizer.StandardAuthorizer',
+    'super.users': 'User:ANONYMOUS',
+    'sasl.enabled.mechanisms': 'PLAIN',
+    'listener.name.sasl_plaintext.plain.sasl.jaas.config':
+      'org.apache.kafka.common.security.plain.PlainLoginModule required user_ann="secret";',
   };
-  kafka = await startKafka({ nodeCount: 1, overrides, directory, jvmFlags: ['-Xmx512m', ...QUICK_START_FLAGS] });
+  kafka = await startKafka({
+    nodeCount: 1,
+    overrides,
+    directory,
+    moreListeners: ['sasl_plaintext'],
+    jvmFlags: ['-Xmx512m', ...QUICK_START_FLAGS],
+  });
   source = new Probe(kafka.addresses);
 });
 afterAll(async () => {
@@ -203,7 +216,7 @@ test(
       missingRecords: 0,
       abortedTransactions: 0,
       hasFinalOffsets: true,
-      notes: [],
+      notes: ['These groups have read here already, and go on from their own positions: idle.'],
     });
     expect(await verify(node, 'move')).toMatchObject({ discrepancies: [], positions: 10, movedPositions: 1 });
 
@@ -246,3 +259,37 @@ test(
     });
   },
 );
+
+test("Kafka's ACLs of every kind are copied, and follow a deletion", async () => {
+  const guarded = await source.createTopic('guarded');
+  const admin = (await source.leader(guarded)).client;
+  const lasting = [
+    aclFor('ann', 'Read', 'Topic', 'guarded'),
+    aclFor('ann', 'Write', 'Topic', 'guard', { patternType: 'Prefixed', permission: 'Deny', host: '10.1.2.3' }),
+    aclFor('ann', 'All', 'Group', '*'),
+    aclFor('ann', 'IdempotentWrite', 'Cluster'),
+    aclFor('ann', 'Write', 'TransactionalId', 'pay-', { patternType: 'Prefixed' }),
+    aclFor('CN=Zoë,O=Acme', 'CreateTokens', 'User', 'User:ann'),
+    aclFor('ann', 'Describe', 'DelegationToken', 'token'),
+  ];
+  const passing = aclFor('bob', 'Read', 'Topic', 'guarded');
+  await createAcls(admin, ...lasting, passing, aclFor('cid', 'Read', 'Topic', 'unselected'));
+  await quorateJson(target.node(0), `mirror create acls --from ${kafka.addresses.join()} --topics guarded --acls`);
+  const here = await target.probe.connect(0);
+  const untilAcls = (expected: readonly object[]) =>
+    waitFor(`${expected.length} ACLs`, async () => {
+      const found = succeeded(await here.send(DescribeAcls, 3, EVERY_ACL)).resources.flatMap(
+        ({ acls, patternType, ...rest }) => acls.map((acl) => ({ ...rest, ...acl, resourcePatternType: patternType })),
+      );
+      expect(new Set(found)).toEqual(new Set(expected));
+      return true;
+    });
+  await untilAcls([...lasting, passing]);
+  await setAcls(admin, 'bob', []);
+  await untilAcls(lasting);
+
+  // A login without rights on the cluster is told so, and is not left waiting for an answer.
+  const login = `--from ${kafka.addressesOf('sasl_plaintext').join()} --sasl PLAIN --username ann --secret-stdin`;
+  const { stdout } = await quorate(target.node(0), `mirror check ${login} --topics guarded`, { input: 'secret' });
+  expect(stdout).toMatch(/^warning +users +Could not be checked: .*ClusterAuthorizationFailed/m);
+});

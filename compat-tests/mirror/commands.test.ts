@@ -11,6 +11,7 @@ import { quorate, quorateJson } from '../support/cli.js';
 import { untilCopied } from '../support/copies.js';
 import { QUICK_GROUPS, useDeployment } from '../support/deployment.js';
 import { asAdmin, call } from '../support/http.js';
+import { HttpMember } from '../support/http-messages.js';
 import { Member } from '../support/member.js';
 import { setOffset, untilOffset, untilStatus, verify, waitsFor } from '../support/mirrors.js';
 import { succeeded } from '../support/probe.js';
@@ -34,6 +35,8 @@ const target = useDeployment(1, { settings: QUICK_GROUPS });
 const run = (command: string, input = '') => quorate(target.node(0), command, { input });
 const create = (name: string) =>
   quorateJson(target.node(0), `mirror create ${name} --from ${source.addresses.join()} --topics ${name}`);
+const fencesOn = async (topic: string) =>
+  (await quorateJson<{ fences: string[] }>(source.node(0), `topic describe ${topic}`)).fences;
 async function expectRefusal(command: string, status: number, text: string, input?: string): Promise<void> {
   expect(await run(command, input)).toMatchObject({ status, stderr: expect.stringContaining(text) as string });
 }
@@ -140,7 +143,7 @@ test('under stable routing, keys keep their partitions in a tenant of another na
   await quorateJson(node, `mirror create k ${terms}`);
   await quorateJson(node, 'mirror promote k --tenant renamed --quiet 100ms');
   await quorateJson(node, 'mirror delete k --tenant renamed');
-  await quorateJson(source.node(0), 'topic alter keyed --set quorate.fenced=false');
+  await quorateJson(source.node(0), `topic alter keyed --unset quorate.fence.${(await fencesOn('keyed')).join()}`);
   const body = { messages: range(20).map((key) => ({ key: String(key), value: 'x' })) };
   const placesAt = (at: typeof node, tenant: string) =>
     waitFor('a publish', async () => {
@@ -166,7 +169,7 @@ test('bad input is refused with its cause, and check finds a name that is taken'
   expect([status, stdout]).toEqual([3, expect.stringMatching(/^blocker +topic taken .*exists/m)]);
 });
 
-test("a group's position follows both ways, until the group commits here", async () => {
+test("a group's position follows both ways, and none is lost to a group that has members here", async () => {
   const to = await source.probe.createTopic('positions');
   await source.probe.append(to, batchOf(['a', 'b', 'c', 'd', 'e']));
   await create('positions');
@@ -181,21 +184,57 @@ test("a group's position follows both ways, until the group commits here", async
   expect(await member.commit(to, 3)).toBe(ErrorCode.None);
   await setOffset(target.probe, 'stopped', to, 3);
   await setOffset(source.probe, 'stopped', to, 2);
+  await target.probe.createTopic('local');
+  await new HttpMember(target.node(0), 'elsewhere', 'local').fetch();
+  await setOffset(source.probe, 'elsewhere', to, 4);
   await setOffset(source.probe, 'early', to, 5);
   await follow(2);
+  await untilOffset(target.probe, 'elsewhere', to, 4);
+
+  // The member would read 3 and 4 again. The source's producers are not stopped while that is unsettled.
+  await quorateJson(target.node(0), 'mirror promote positions --quiet 100ms --no-wait');
+  const contest = 'lack their position at the source: early.';
+  await untilStatus(
+    target.node(0),
+    'positions',
+    (status) => waitsFor(contest)(status) && status.problems.join().includes(contest),
+  );
+  expect([await target.probe.committedOffset('early', to), await fencesOn('positions')]).toEqual([3, []]);
+  expect(await member.leave()).toBe(ErrorCode.None);
   const { promotion } = await quorateJson<MirrorStatus>(target.node(0), 'mirror promote positions --quiet 100ms');
-  expect(promotion?.outcome?.hasFinalOffsets).toBe(true);
-  for (const groupId of ['early', 'stopped']) expect(await target.probe.committedOffset(groupId, to)).toBe(3);
-  expect(await verify(target.node(0), 'positions')).toMatchObject({ records: 5, positions: 1, movedPositions: 2 });
+  expect(promotion?.outcome).toMatchObject({
+    hasFinalOffsets: true,
+    notes: ['These groups have read here already, and go on from their own positions: stopped.'],
+  });
+  for (const [groupId, offset] of Object.entries({ early: 5, stopped: 3, elsewhere: 4 }))
+    expect(await target.probe.committedOffset(groupId, to)).toBe(offset);
+  expect(await verify(target.node(0), 'positions')).toMatchObject({ records: 5, positions: 3, movedPositions: 1 });
   await expectRefusal('mirror promote positions --cancel', 1, 'cannot be undone');
 
   await quorateJson(target.node(0), 'mirror delete positions');
   await target.probe.append(to, batchOf(['f']));
-  await quorateJson(source.node(0), 'topic alter positions --set quorate.fenced=false');
+  const { stdout } = await quorate(source.node(0), 'topic describe positions');
+  const [, owner] = /fenced by (positions\.\S+)/.exec(stdout)!;
+  await quorateJson(source.node(0), `topic alter positions --unset quorate.fence.${owner}`);
   await source.probe.append(to, batchOf(['f']));
 });
 
-test('a cancelled promotion lifts the fence and copies on, and copies are deleted only on request', async () => {
+test('check and a promotion name the dead letters that stay behind', async () => {
+  const to = await source.probe.createTopic('failing');
+  await source.probe.append(to, batchOf(['a', 'b', 'c']));
+  await setOffset(source.probe, 'billing', to, 0);
+  const member = new HttpMember(source.node(0), 'billing', 'failing');
+  const messages = await member.fetchAtLeast(3);
+  const failed = await member.send('messages:fail', { ...to, offset: 1, error: 'Bad: no', retriable: false });
+  expect([failed.status, (await member.commit(messages.slice(-1))).status]).toEqual([200, 204]);
+  const { stdout } = await run(`mirror check --from ${source.addresses.join()} --topics failing`);
+  expect(stdout).toMatch(/^warning +group billing +Retries and dead letters would be left behind: 1 of failing\./m);
+  await create('failing');
+  const { promotion } = await quorateJson<MirrorStatus>(target.node(0), 'mirror promote failing --quiet 100ms');
+  expect(promotion?.outcome?.notes.join('\n')).toContain('will not be delivered here: 1 of failing for billing.');
+});
+
+test('a cancelled promotion lifts only its own fence and copies on, and copies are deleted only on request', async () => {
   const to = await source.probe.createTopic('undone');
   await create('undone');
   await quorateJson(target.node(0), 'mirror promote undone --quiet 1h --no-wait');
@@ -203,7 +242,18 @@ test('a cancelled promotion lifts the fence and copies on, and copies are delete
   const write = async () => (await source.probe.produce(to, batchOf(['x']))).errorCode;
   await waitFor('the fence', async () => (await write()) === ErrorCode.PolicyViolation);
   await expectRefusal('mirror delete undone --delete-topics', 1, 'being promoted');
+  const [own] = await fencesOn('undone');
+  // A mirror of the same name, elsewhere.
+  await quorateJson(target.node(0), 'tenant create north');
+  const north = (command: string) => quorateJson(target.node(0), `mirror ${command} --tenant north`);
+  await north(`create undone --from ${source.addresses.join()} --topics undone`);
+  await north('promote undone --cancel');
+  expect(await fencesOn('undone')).toEqual([own]);
+  await north('promote undone --quiet 1h --no-wait');
+  await waitFor('the second fence', async () => (await fencesOn('undone')).length === 2);
   await quorateJson(target.node(0), 'mirror promote undone --cancel');
+  expect(await write()).toBe(ErrorCode.PolicyViolation);
+  await north('promote undone --cancel');
   expect(await write()).toBe(ErrorCode.None);
   await untilCopied(source.probe, target.probe, to);
   await expectRefusal('mirror delete undone', 1, 'would stay read-only: undone');

@@ -6,6 +6,7 @@ import { ErrorCode } from '../../wire/errors.js';
 import { quorate, quorateJson } from '../support/cli.js';
 import { untilCopied } from '../support/copies.js';
 import { type Deployment, QUICK_GROUPS, STEADY_LEADERS, useDeployment } from '../support/deployment.js';
+import { mirrorOf, putMirror } from '../support/mirror-records.js';
 import { setOffset, untilOffset, untilStatus, verify, waitsFor } from '../support/mirrors.js';
 import { useS3 } from '../support/object-store.js';
 import { bodyOf, hashesIn, payloadKeysOf, sha256 } from '../support/payloads.js';
@@ -127,4 +128,15 @@ test('after a lost region, force aborts what is open, and the old tail is never 
   expect(await verify(nodeOf(east), 'return')).toMatchObject({ discrepancies: [], partitions: 2, positions: 1 });
   await write(east, ledger, 'east');
   expect(await readCommitted(east.probe, ledger)).toEqual(['copied', 'west', 'east']);
+});
+
+test('a deletion is finished although the node that was asked has done no more than record it', async () => {
+  const doomed = await east.probe.createTopic('doomed');
+  const record = mirrorOf(east.addresses, 'doomed');
+  await putMirror(west.etcd!, 'doomed', record);
+  await untilCopied(east.probe, west.probe, doomed);
+  await putMirror(west.etcd!, 'doomed', { ...record, isHalted: true, isDeleting: true });
+  const isGone = async () => (await quorate(nodeOf(west), 'mirror status doomed')).stderr.includes('no mirror');
+  await waitFor('the mirror to go', isGone);
+  expect((await quorate(nodeOf(west), 'topic describe doomed')).status).toBe(1);
 });

@@ -38,7 +38,7 @@ export function outcomeLines(outcome: PromotionOutcome): string[] {
     missingRecords > 0 && `Known to be missing: ${counted(missingRecords, 'record')}.`,
     secondsAtRisk > 0 && `Whatever the source took in the last ${timeText(secondsAtRisk)} before this may be missing.`,
     abortedTransactions > 0 && `Aborted ${counted(abortedTransactions, 'open transaction')}, counted by partition.`,
-    !hasFinalOffsets && 'Groups start from the offsets that were copied last, and may repeat records.',
+    !hasFinalOffsets && 'Groups without their final offsets start from those copied last, and may repeat records.',
     isSourceFenced ? 'The source is fenced.' : 'The source is not fenced. Keep its producers stopped.',
   ];
   return [
@@ -88,11 +88,15 @@ export function statusLines(status: MirrorStatus, byPartition: boolean): string[
     ),
     ...(groups === null || state === 'promoted'
       ? []
-      : [`Offsets follow for ${counted(groups.copied, 'group')}. Groups with members here: ${groups.moved}.`]),
+      : [
+          `Offsets follow for ${counted(groups.copied, 'group')}. Groups with their own positions here: ${groups.moved}.`,
+        ]),
     ...problemLines(partitions, byPartition),
     ...status.problems,
     ...(promotion?.waitingFor.map((reason) => `The promotion waits. ${reason}`) ?? []),
-    ...(promotion?.outcome === undefined ? [] : outcomeLines(promotion.outcome)),
+    ...(promotion?.outcome === undefined
+      ? []
+      : ['At the promotion:', ...outcomeLines(promotion.outcome).map((line) => `  ${line}`)]),
     ...(strandedRecords ? [`The source has ${counted(strandedRecords, 'record')} that this cluster lacks:`] : []),
     ...rangeLines(status.stranded),
   ];

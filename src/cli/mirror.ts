@@ -157,7 +157,7 @@ export function addMirrorCommands(program: Command): void {
         parsed(duration(1, DAY_MS), '--timeout'),
       )
       .option('--no-wait', 'return at once; the promotion goes on')
-      .addOption(new Option('--cancel', 'go back to copying, and lift the fence').conflicts('force')),
+      .addOption(new Option('--cancel', "go back to copying, and lift this mirror's fence").conflicts('force')),
     (api, [name]: [string], options: PromoteOptions) =>
       promote(api, name, options, (rest) => routeOf(name, options, rest)),
   );
@@ -187,10 +187,14 @@ async function promote(
   let json = await api.persist<MirrorStatus>('PUT', routeOf('/promotion'), { force, quietMs });
   while (json.state === 'promoting') {
     if (!wait) return { json, lines: [`Mirror ${name} is being promoted.`] };
-    const { waitingFor, stage } = json.promotion!;
-    if (stage === 'waiting' && performance.now() > deadlineMs) {
-      await api.call('DELETE', routeOf('/promotion'));
-      throw new Error(`the time is up, so the promotion is cancelled. ${waitingFor.join(' ')}`);
+    const { waitingFor, outcome } = json.promotion!;
+    if (outcome === undefined && performance.now() > deadlineMs) {
+      // The promotion may have gone through just now, or the source may be away, so that its fence cannot be lifted.
+      const failure = await api.call<object>('DELETE', routeOf('/promotion')).catch((error: Error) => error);
+      json = await api.persist('GET', routeOf(), undefined);
+      if (json.promotion?.outcome !== undefined) continue;
+      const result = failure instanceof Error ? `. ${failure.message}` : ', so the promotion is cancelled.';
+      throw new Error(`the time is up${result} ${waitingFor.join(' ')}`);
     }
     if (waitingFor.length > 0) show(waitingFor.join(' '));
     await sleep(POLL_MS);

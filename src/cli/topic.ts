@@ -69,6 +69,7 @@ export function addTopicCommands(program: Command): void {
       const configs = Object.entries({ ...(options.allConfigs && json.effectiveConfig), ...json.config });
       const lines = [
         ...fields({ name, id: json.topicId, partitions: json.partitions, replicas: json.replicas }),
+        ...json.fences.map((owner) => `Read-only: fenced by ${owner}`),
         ...(configs.length > 0 ? ['', ...table([['CONFIG', 'VALUE'], ...configs])] : []),
         '',
         ...table([['PARTITION', 'LEADER', 'EPOCH', 'REPLICAS', 'IN-SYNC', 'START', 'END'], ...rows]),

@@ -56,6 +56,8 @@ export interface MirrorRecord {
   readonly bytesPerSecond?: number | undefined;
   /** No records, topics, partitions or settings are taken from the source any more. */
   readonly isHalted?: boolean | undefined;
+  /** Its copies go, and then the record does. It cannot be undone. */
+  readonly isDeleting?: boolean | undefined;
   /** Unix time. */
   readonly createdMs?: number | undefined;
   readonly copiesAcls?: boolean | undefined;
@@ -106,6 +108,8 @@ export interface MirrorLink {
   readonly sourceTopicId: string;
   /** Above every epoch of the source. The controller raises a partition that is below it. */
   readonly epochFloor: number;
+  /** The other cluster's mirror, as the owner of fences, if this one turned its direction. */
+  readonly reverses?: string | undefined;
   /** The topic takes writes, and nothing more is copied into it. */
   readonly isPromoted?: boolean | undefined;
   /** Where each partition's copied records end, once it is promoted. */

@@ -59,6 +59,8 @@ export interface TopicRecord {
   readonly mirror?: MirrorLink | undefined;
   /** Read-only, because its copy in another cluster has been promoted. */
   readonly isFenced?: boolean | undefined;
+  /** The owners of the fences. Read it through `fencesOn`. */
+  readonly fencedBy?: readonly string[] | undefined;
 }
 
 /** Partitions that were added together. It covers those from `firstIndex` up to the next growth. */

@@ -51,8 +51,8 @@ export interface TopicSpec {
   readonly keySeed?: number | undefined;
 }
 
-/** What ties a topic to another cluster. */
-export type Linkage = Pick<TopicRecord, 'mirror' | 'isFenced'>;
+/** What ties a topic to another cluster. What it leaves out stays as it is. */
+export type Linkage = Pick<TopicRecord, 'mirror' | 'isFenced' | 'fencedBy'>;
 
 /**
  * Changes to topics and configs, decided against the view and gathered into one transaction. Every new partition moves the
@@ -153,8 +153,8 @@ export class TopicDraft {
     return this.replace(topic, withCutovers(topic.record, found));
   }
 
-  relink(topic: TopicInfo, { mirror, isFenced }: Linkage): TopicRecord {
-    return this.replace(topic, { ...topic.record, mirror, isFenced });
+  relink(topic: TopicInfo, linkage: Linkage): TopicRecord {
+    return this.replace(topic, { ...topic.record, ...linkage });
   }
 
   /** Even an unchanged config is written, which proves that the view it was derived from was current. */

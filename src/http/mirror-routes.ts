@@ -64,7 +64,7 @@ const ranges = z.array(z.object({ ...place, fromOffset: z.int(), endOffset: z.in
 const risk = { recordsAtRisk: z.int(), bytesAtRisk: z.int(), secondsAtRisk: z.number() };
 const summary = z.object({
   name: z.string(),
-  state: z.enum(['copying', 'promoting', 'promoted']),
+  state: z.enum(['copying', 'promoting', 'promoted', 'deleting']),
   from: strings,
   tls: z.boolean(),
   mechanism: z.string().nullable(),

@@ -26,6 +26,7 @@ const topic = z.object({
 });
 const details = topic.extend({
   effectiveConfig: z.record(z.string(), z.string().nullable()).nullable(),
+  fences: z.array(z.string()),
   partitionStates: z.array(
     z.object({
       partition: z.int(),

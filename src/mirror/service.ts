@@ -7,9 +7,11 @@ import type { MirrorChange, MirrorCreation, MirrorOperations, MirrorTerms } from
 import type { Principal } from '../tenancy/principal.js';
 import { copiesOf } from './copier.js';
 import { Check, type CheckReport } from './cutover/check.js';
+import { finishDeletion } from './cutover/deletion.js';
+import { unfenceSource } from './cutover/fencing.js';
 import { Opener } from './cutover/opener.js';
 import { Overseer } from './cutover/overseer.js';
-import { type CutoverParts, some, STORE_TIMEOUT_MS, topicsOf } from './cutover/parts.js';
+import { type CutoverParts, some, topicsOf } from './cutover/parts.js';
 import { Positions } from './cutover/positions.js';
 import { findAncestors, planReversal, type Reversal, reverse } from './cutover/reversal.js';
 import type { Stranded } from './cutover/stranded.js';
@@ -17,7 +19,6 @@ import { type MirrorStatus, type MirrorSummary, statusOf, summarize } from './cu
 import { Mirrors } from './mirrors.js';
 import { SourceClient } from './source/client.js';
 import { SourceError } from './source/connection.js';
-import { readLinkages, setFences } from './source/fence.js';
 import { orSourceError } from './source/survey.js';
 import { type NamedTopic, selectTopics, wholeNames } from './source/topics.js';
 import type { VerificationReport } from './verify/verification.js';
@@ -65,7 +66,7 @@ export class MirrorService implements MirrorOperations {
     const known = await this.find(principal, name);
     const exists = new Refusal(ErrorCode.DuplicateResource, `The tenant has a mirror named ${name}.`);
     // A reversal that was cut short is finished by asking for it again.
-    if (!(known instanceof Refusal) && (!creation.reverse || known.promotion !== undefined)) return exists;
+    if (!(known instanceof Refusal) && (!creation.reverse || known.isHalted || known.promotion)) return exists;
     const create = async (client: SourceClient): Promise<Created | Refusal> => {
       const sealed = await parts.seal.close(source);
       if (sealed instanceof Refusal) return sealed;
@@ -169,7 +170,7 @@ export class MirrorService implements MirrorOperations {
     return this.status(principal, name);
   }
 
-  /** Also lifts the fence of a source that is a Quorate. It can be repeated until that has worked. */
+  /** Also lifts its own fences at a source that is a Quorate. It can be repeated until that has worked. */
   async cancelPromotion(principal: Principal, name: string): Promise<MirrorSummary | Refusal> {
     const { tenant } = principal;
     const record = await this.revise(principal, name, (before) =>
@@ -181,19 +182,9 @@ export class MirrorService implements MirrorOperations {
     this.parts.audit.record(principal, 'mirror promotion cancelled', { mirror: name });
     await this.parts.syncPeers();
     await this.overseer.untilIdle(record);
-    const failure = await this.withSource(record, async (client) => {
-      const copies = new Set(copiesOf(this.parts.view, tenant, record.id).map((topic) => topic.name));
-      const names = selectTopics((await client.metadata(null)).topics, '.*').map((topic) => topic.name);
-      const linkages = await readLinkages(
-        client,
-        names.filter((each) => copies.has(each)),
-      );
-      await setFences(
-        client,
-        [...linkages].filter(([, { isFenced }]) => isFenced).map(([topic]) => topic),
-        false,
-      );
-    });
+    const failure = await this.withSource(record, (client) =>
+      unfenceSource(this.parts, { tenant, name, record, client }),
+    );
     if (failure instanceof Refusal)
       return conflict(`The promotion is cancelled, but a fence may remain, so cancel again. ${failure.message}`);
     return this.summary(tenant, name, record);
@@ -203,29 +194,20 @@ export class MirrorService implements MirrorOperations {
     const { parts } = this;
     const { tenant } = principal;
     const namesOf = ({ id }: MirrorRecord): string[] => copiesOf(parts.view, tenant, id).map((topic) => topic.name);
-    const record = await this.revise(principal, name, (before) => {
+    const record = await reviseMirror(parts, tenant, name, (before) => {
+      if (before === undefined || before.isDeleting === true) return before;
       if (before.promotion !== undefined && before.promotion.stage !== 'done')
         return conflict('The mirror is being promoted. Wait for that, or cancel it.');
       if (namesOf(before).length > 0 && !deletesTopics)
         return conflict(
           `These copies would stay read-only: ${some(namesOf(before))}. Promote the mirror, or delete its topics with it.`,
         );
-      return { ...before, isHalted: true };
+      return { ...before, isHalted: true, isDeleting: true };
     });
-    if (record instanceof Refusal) return record;
-    await parts.syncPeers();
-    const topics = namesOf(record);
-    const deleted = await parts.catalog.delete(copiesOf(parts.view, tenant, record.id), STORE_TIMEOUT_MS);
-    const outcome =
-      deleted.find((each) => each instanceof Refusal) ??
-      (await reviseMirror(parts, tenant, name, (before) => (before?.id === record.id ? undefined : before)));
-    if (outcome instanceof Refusal) {
-      // A mirror that stays must go on copying.
-      await this.revise(principal, name, (before) => (before.promotion ? before : { ...before, isHalted: undefined }));
-      return outcome;
-    }
-    parts.audit.record(principal, 'mirror deleted', { mirror: name, topics });
-    return undefined;
+    if (record === undefined || record instanceof Refusal) return record ?? unknownMirror();
+    parts.audit.record(principal, 'mirror deleted', { mirror: name, topics: namesOf(record) });
+    const refusal = await finishDeletion(parts, { tenant, name, record });
+    return refusal && new Refusal(refusal.errorCode, `${refusal.message} The cluster carries the deletion on.`);
   }
 
   close(): void {
@@ -246,7 +228,9 @@ export class MirrorService implements MirrorOperations {
     name: string,
     change: (before: MirrorRecord) => MirrorRecord | Refusal,
   ): Promise<MirrorRecord | Refusal> {
-    return (await reviseMirror(this.parts, tenant, name, (before) => before && change(before))) ?? unknownMirror();
+    const unlessDeleting = (before: MirrorRecord | undefined) =>
+      before?.isDeleting === true ? conflict('The mirror is being deleted.') : before && change(before);
+    return (await reviseMirror(this.parts, tenant, name, unlessDeleting)) ?? unknownMirror();
   }
 
   private async withSource<Value>(

@@ -28,6 +28,10 @@ export function invalidRequest(message: string): Refusal {
   return new Refusal(ErrorCode.InvalidRequest, message);
 }
 
+export function unknownTopic(name: string): Refusal {
+  return new Refusal(ErrorCode.UnknownTopicOrPartition, `The topic '${name}' does not exist.`);
+}
+
 export function toEdits({ configs }: ConfigAlteration): ConfigEdit[] | Refusal {
   if (new Set(configs.map(({ name }) => name)).size < configs.length)
     return invalidRequest('Error due to duplicate config keys');

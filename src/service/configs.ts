@@ -13,14 +13,11 @@ import { dynamicConfigsOf, settingsInForce } from '../control/dynamic-configs.js
 import { isCopy } from '../control/mirror-records.js';
 import { keys, type TopicRecord } from '../control/records.js';
 import { Refusal } from '../control/refusal.js';
-import type { Reconfiguration, TopicCatalog } from '../control/topics.js';
-import type { ClusterView } from '../control/view.js';
+import type { Reconfiguration } from '../control/topics.js';
 import { fitsIdLimit, ID_BYTES_MAX } from '../coordinator/groups/limits.js';
 import type { Metrics } from '../telemetry/metrics.js';
 import type { Principal } from '../tenancy/principal.js';
-import type { Access } from './access.js';
 import { AdminRefusals, RESOURCES_PER_REQUEST_MAX, TOO_MANY_RESOURCES } from './admin-refusals.js';
-import type { Audit } from './audit.js';
 import { carryOut, distinct } from './bulk-requests.js';
 import {
   type ConfigAlteration,
@@ -28,8 +25,10 @@ import {
   ConfigResourceType,
   invalidRequest,
   toEdits,
+  unknownTopic,
   unlessInvalid,
 } from './config-requests.js';
+import { type FenceParts, obeyFenceOrders } from './fence-orders.js';
 import { fenceOrderIn } from './mirror-terms.js';
 import { checkTopicName } from './topic-requests.js';
 
@@ -43,15 +42,9 @@ const TOO_MANY_GROUP_CONFIGS = new Refusal(
   `At most ${GROUP_CONFIGS_PER_TENANT_MAX} groups of a tenant can have configs.`,
 );
 
-export interface ConfigServiceParts {
-  readonly view: ClusterView;
-  readonly catalog: TopicCatalog;
-  readonly syncView: () => Promise<void>;
-  readonly syncPeers: () => Promise<void>;
+export interface ConfigServiceParts extends FenceParts {
   readonly settings: Settings;
-  readonly access: Access;
   readonly metrics: Metrics;
-  readonly audit: Audit;
 }
 
 /** Describes and changes configs. Each call first catches up with the store, so it sees changes made through any node. */
@@ -110,29 +103,16 @@ export class ConfigService {
     resources: readonly ConfigAlteration[],
     options: { validateOnly: boolean; replaces: boolean },
   ): Promise<(Refusal | undefined)[]> {
-    const orders = resources.map(fenceOrderIn);
-    if (orders.includes(undefined) || resources.length > RESOURCES_PER_REQUEST_MAX)
-      return this.reconfigure(principal, resources, options);
-    const { view, catalog, audit, syncView } = this.parts;
-    await syncView();
-    const fence = async (resource: ConfigResource, isFenced: boolean): Promise<Refusal | undefined> => {
-      const { resourceName: name } = resource;
-      const topic =
-        this.authorize(principal, 'AlterConfigs', resource) ?? view.topic(principal.tenant, name) ?? unknownTopic(name);
-      if (topic instanceof Refusal) return topic;
-      if (options.validateOnly) return undefined;
-      const revise = ({ mirror }: TopicRecord) => ({ mirror, isFenced: isFenced || undefined });
-      const [outcome] = await catalog.relink([topic], revise, ALTER_TIMEOUT_MS);
-      if (outcome instanceof Refusal) return outcome;
-      audit.record(principal, isFenced ? 'topic fenced' : 'topic unfenced', { topic: name });
-      return undefined;
-    };
-    const outcomes = await Promise.all(
-      resources.map(async (each, at) => this.refusals.count(principal, await fence(each, orders[at]!))),
-    );
-    // Every leader must know of a fence before the other cluster takes the log's end as final.
-    await this.parts.syncPeers();
-    return outcomes;
+    if (resources.length > RESOURCES_PER_REQUEST_MAX)
+      return resources.map(() => this.refusals.count(principal, TOO_MANY_RESOURCES));
+    const { validateOnly, replaces } = options;
+    const kinds = resources.map((resource) => fenceOrderIn(resource, replaces));
+    const orders = kinds.flatMap((order, at) => (order ? { topic: resources[at]!.resourceName, order } : []));
+    const others = resources.filter((_, at) => kinds[at] === undefined);
+    const fenced = await obeyFenceOrders(this.parts, principal, orders, { validateOnly, timeoutMs: ALTER_TIMEOUT_MS });
+    const altered = others.length > 0 ? await this.reconfigure(principal, others, options) : [];
+    let [fencedAt, alteredAt] = [0, 0];
+    return kinds.map((order) => (order ? this.refusals.count(principal, fenced[fencedAt++]) : altered[alteredAt++]));
   }
 
   private async reconfigure(
@@ -153,7 +133,6 @@ export class ConfigService {
       return groupCount++ >= GROUP_CONFIGS_PER_TENANT_MAX;
     };
     const changes = resources.map((resource) => {
-      if (resources.length > RESOURCES_PER_REQUEST_MAX) return TOO_MANY_RESOURCES;
       if (repeats.has(keyOf(resource))) return invalidRequest('Each resource must appear at most once.');
       const edits =
         this.authorize(principal, 'AlterConfigs', resource) ??
@@ -286,10 +265,6 @@ function groupKey(tenant: string, groupId: string): string | Refusal {
   return fitsIdLimit(groupId)
     ? keys.groupConfig(tenant, groupId)
     : invalidRequest(`A group id can take at most ${ID_BYTES_MAX} bytes.`);
-}
-
-function unknownTopic(name: string): Refusal {
-  return new Refusal(ErrorCode.UnknownTopicOrPartition, `The topic '${name}' does not exist.`);
 }
 
 function unsupported(resourceType: number): Refusal {

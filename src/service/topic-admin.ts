@@ -1,3 +1,4 @@
+import { fencesOn } from '../control/fences.js';
 import { Refusal } from '../control/refusal.js';
 import type { ClusterView } from '../control/view.js';
 import type { Principal } from '../tenancy/principal.js';
@@ -40,6 +41,8 @@ export interface TopicSummary {
 export interface TopicDetails extends TopicSummary {
   /** Every config in force, in Kafka's units. */
   readonly effectiveConfig: Readonly<Record<string, string | null>> | null;
+  /** The owners of the fences that make it read-only. */
+  readonly fences: readonly string[];
   readonly partitionStates: readonly {
     readonly partition: number;
     readonly leader: number | null;
@@ -107,6 +110,7 @@ export class TopicAdmin {
     return {
       ...summary,
       effectiveConfig: inForce ? Object.fromEntries(inForce.map((each) => [each.name, each.value])) : null,
+      fences: fencesOn(topic.record),
       partitionStates: states.map(({ index, leader, epoch, nodeIds, inSyncNodeIds }) => ({
         partition: index,
         leader: leader?.nodeId ?? null,

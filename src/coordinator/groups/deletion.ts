@@ -45,7 +45,10 @@ export function deleteOffsets(
   if (group.state !== 'Empty' && group.protocolType !== CONSUMER_PROTOCOL_TYPE) {
     return { errorCode: ErrorCode.NonEmptyGroup, topics: [] };
   }
-  const matching = group instanceof ConsumerGroup ? matchFirst(group, deletions) : undefined;
+  const matching = matchFirst<OffsetDeleteReply>(
+    group,
+    deletions.map(({ name }) => name),
+  );
   if (matching !== undefined) return matching;
   const isSubscribed = group.subscriptionTest();
   const places: OffsetPlace[] = [];
@@ -65,16 +68,19 @@ export function deleteOffsets(
   return eraseOffsets(group, places) ? { errorCode: ErrorCode.None, topics } : UNFINISHED;
 }
 
-/** Many topics against many patterns take longer than a turn. Undefined if the group knows all the answers. */
-function matchFirst(
-  { key, context, members: { interests } }: ConsumerGroup,
-  deletions: readonly TopicDeletion[],
-): Parked<DeletionStep> | undefined {
-  const unknown = deletions
-    .flatMap(({ name }) => context.view.topic(key.tenant, name) ?? [])
+/** Many topics against many patterns take longer than a turn. Undefined if `subscriptionTest` has exact answers. */
+export function matchFirst<Reply>(
+  group: AnyGroup,
+  names: readonly string[],
+): Parked<Reply | typeof UNFINISHED> | undefined {
+  if (!(group instanceof ConsumerGroup)) return undefined;
+  const { key, context } = group;
+  const { interests } = group.members;
+  const unknown = names
+    .flatMap((name) => context.view.topic(key.tenant, name) ?? [])
     .filter((topic) => interests.cover(topic) === undefined);
   if (unknown.length === 0) return undefined;
-  const parked = new Parked<DeletionStep>();
+  const parked = new Parked<Reply | typeof UNFINISHED>();
   function* match(): Work {
     yield* interests.learn(unknown);
     parked.answer(UNFINISHED);

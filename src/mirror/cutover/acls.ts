@@ -92,3 +92,8 @@ export async function followAcls(parts: CutoverParts, subject: Subject): Promise
     (gone.size > 0 ? await remember((before) => before.filter((digest) => !gone.has(digest))) : undefined);
   return refusal?.message ?? faults[0];
 }
+
+export function describeAclProblem(problem: string | SourceError | undefined): string[] {
+  if (problem === undefined) return [];
+  return [`Cannot copy the ACLs (${typeof problem === 'string' ? problem : problem.message}).`];
+}

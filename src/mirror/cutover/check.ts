@@ -17,7 +17,7 @@ import { pitfallOfAcl } from '../../tenancy/acl-rules.js';
 import { findRun } from '../batches.js';
 import type { SourceClient } from '../source/client.js';
 import { checked, SourceError } from '../source/connection.js';
-import { readLinkages, setFences } from '../source/fence.js';
+import { readLinkages, readWaiting, setFences } from '../source/fence.js';
 import { readSourceGroups } from '../source/groups.js';
 import { Landmark } from '../source/offsets.js';
 import { fetchOne } from '../source/records.js';
@@ -25,6 +25,7 @@ import { orSourceError, placeOf, surveyOffsets } from '../source/survey.js';
 import { describeSourceConfigs, type NamedTopic, selectTopics } from '../source/topics.js';
 import { REQUIRED_CONFIGS } from '../topic-follower.js';
 import { readSourceAcls } from './acls.js';
+import { otherOwners } from './fencing.js';
 import { type CutoverParts, some } from './parts.js';
 import { findAncestors } from './reversal.js';
 
@@ -75,6 +76,7 @@ export class Check {
     await this.attempt('blocker', 'topics', () => this.checkTopics(topics));
     await this.attempt('blocker', 'records', () => this.checkRecords(topics));
     const groups = (await this.attempt('blocker', 'groups', () => this.checkGroups(names))) ?? 0;
+    await this.attempt('warning', 'retries', () => this.checkRetries([...names]));
     await this.attempt(terms.acls === true ? 'blocker' : 'warning', 'ACLs', () => this.checkAcls());
     const canFence = (await this.attempt('warning', 'fence', () => this.checkFence([...names]))) ?? false;
     await this.attempt('warning', 'users', () => this.checkUsers());
@@ -179,6 +181,15 @@ export class Check {
     return count;
   }
 
+  private async checkRetries(names: readonly string[]): Promise<void> {
+    for (const { groupId, topic, count } of await readWaiting(this.client, names))
+      this.add(
+        'warning',
+        `group ${groupId}`,
+        `Retries and dead letters would be left behind: ${count} of ${topic}. Settle them at the source first.`,
+      );
+  }
+
   private async checkAcls(): Promise<void> {
     const { client, terms, tenant, parts } = this;
     const { acls, faults } = await readSourceAcls(client, terms.topics);
@@ -199,15 +210,18 @@ export class Check {
   }
 
   private async checkFence(names: readonly string[]): Promise<boolean> {
-    const fenceable = [...(await readLinkages(this.client, names)).keys()];
-    await setFences(this.client, fenceable, true, true);
+    const linkages = await readLinkages(this.client, names);
+    const [fenceable, owners] = [[...linkages.keys()], otherOwners(linkages)];
+    if (owners.length > 0) this.add('warning', 'fence', `The source is fenced already, by ${some(owners)}.`);
+    await setFences(this.client, fenceable, { owner: 'check', isFenced: true }, true);
     if (fenceable.length < names.length)
       this.add('warning', 'fence', 'The source cannot be fenced. Stop its producers before the promotion.');
     return fenceable.length > 0;
   }
 
   private async checkUsers(): Promise<void> {
-    const reply = await this.client.sendToAny(DescribeUserScramCredentials, { users: null });
+    // An empty list asks for all, as null does. But Kafka never answers null if it has to refuse.
+    const reply = await this.client.sendToAny(DescribeUserScramCredentials, { users: [] });
     const known = this.parts.view.tenants.get(this.tenant)?.users;
     const users = checked(DescribeUserScramCredentials.name, reply).results.filter(({ user }) => !known?.has(user));
     if (users.length > 0)

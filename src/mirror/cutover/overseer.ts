@@ -8,8 +8,10 @@ import { SourceClient } from '../source/client.js';
 import { SourceError } from '../source/connection.js';
 import { readSourceGroups } from '../source/groups.js';
 import { orSourceError } from '../source/survey.js';
-import { followAcls } from './acls.js';
+import { describeAclProblem, followAcls } from './acls.js';
+import { finishDeletion } from './deletion.js';
 import { type CutoverParts, some, type Subject } from './parts.js';
+import { describeContest } from './positions.js';
 import { Promoter, type PromoterTools } from './promoter.js';
 import { countStranded, findStranded, type Stranded } from './stranded.js';
 
@@ -89,6 +91,12 @@ class Watch {
     const subject = { tenant, name, record, client };
     const { promotion } = record;
     const startMs = clock.monotonicMs();
+    if (record.isDeleting === true) {
+      const refusal = await finishDeletion(parts, subject);
+      known.problems = refusal === undefined ? [] : [refusal.message];
+      this.dueMs = clock.monotonicMs() + FOLLOW_MS;
+      return;
+    }
     const isOver = promotion?.stage === 'done' && copiesOf(view, tenant, record.id).length === 0;
     const isPromoting = promotion !== undefined && !isOver;
     const waits = isPromoting ? await orSourceError(this.promoter.step(subject, promotion)) : [];
@@ -111,13 +119,12 @@ class Watch {
     const aclProblem = await orSourceError(followAcls(parts, subject));
     const groups = await readSourceGroups(subject.client);
     const { partitions } = await tools.mirrors.report(tenant, name);
-    const { copied, moved, failed } = await tools.positions.copy(subject, groups, partitions, false);
+    const { copied, moved, contested, failed } = await tools.positions.copy(subject, groups, partitions, false);
     this.known.groups = { copied, moved: moved.length, atMs: parts.clock.wallMs() };
     return [
       ...(failed.length > 0 ? [`Cannot copy the offsets of groups: ${some(failed)}.`] : []),
-      ...(aclProblem === undefined
-        ? []
-        : [`ACLs: ${typeof aclProblem === 'string' ? aclProblem : aclProblem.message}`]),
+      ...describeContest(contested),
+      ...describeAclProblem(aclProblem),
     ];
   }
 

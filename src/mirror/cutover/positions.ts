@@ -1,14 +1,16 @@
 // Groups' positions in copied topics, on this cluster's coordinators.
 import { ErrorCode, errorName } from '../../../wire/errors.js';
 import { isCopy } from '../../control/mirror-records.js';
-import type { GroupStanding } from '../../coordinator/groups/describe.js';
+import { matchFirst, UNFINISHED } from '../../coordinator/groups/deletion.js';
+import type { GroupMachine } from '../../coordinator/groups/machine.js';
 import { planCommit } from '../../coordinator/groups/offset-commit.js';
-import { COPIED_EPOCH, type GroupKey, type StoredOffset } from '../../coordinator/groups/records.js';
+import { COPIED_EPOCH, type GroupKey, type GroupRecord, type StoredOffset } from '../../coordinator/groups/records.js';
+import type { Decision } from '../../coordinator/state-machine.js';
 import type { Procedure } from '../../replication/calls.js';
 import type { Position, SourceGroup } from '../source/groups.js';
 import { placeOf } from '../source/survey.js';
 import type { CopyStatus } from '../status.js';
-import type { CutoverParts, Subject } from './parts.js';
+import { type CutoverParts, some, type Subject } from './parts.js';
 
 const CALL_TIMEOUT_MS = 10_000;
 const GROUPS_AT_ONCE = 64;
@@ -31,34 +33,59 @@ export interface HeldPosition {
   readonly isOwn: boolean;
 }
 
-interface Holding {
-  readonly hasMembers: boolean;
-  readonly held: readonly (HeldPosition | null)[];
+/** What a group has here in one partition. */
+export interface Holding {
+  readonly held: HeldPosition | null;
+  /** A member subscribes to the topic, and would take no notice of a new position. */
+  readonly isRead: boolean;
 }
+
+interface Receipt {
+  readonly errorCode: ErrorCode;
+  readonly hasMoved: boolean;
+  readonly isContested: boolean;
+}
+
+const receiptOf = (errorCode: ErrorCode): Receipt => ({ errorCode, hasMoved: false, isContested: false });
 
 export interface GroupProgress {
   readonly copied: number;
-  /** These have members here, so their positions are their own. */
+  /** These have committed here, at or beyond the source's position, and keep their own. */
   readonly moved: readonly string[];
+  /** These are reading here from another position than the one that they should be given. */
+  readonly contested: readonly string[];
   readonly failed: readonly string[];
 }
 
-/** A consumer that has read on here, and then stopped, must not be sent back by the position that it left behind. */
-export function shouldCopy(held: HeldPosition | null, { offset, metadata }: Position, renews: boolean): boolean {
-  if (held === null) return true;
-  return held.isOwn ? offset > held.offset : renews || offset !== held.offset || metadata !== held.metadata;
+export function describeContest(contested: readonly string[]): string[] {
+  const advice = 'Stop their members here until the offsets have been copied';
+  return contested.length === 0
+    ? []
+    : [`These groups are reading here, and lack their position at the source: ${some(contested)}. ${advice}.`];
+}
+
+/** What becomes of a position of the source. */
+export function fateOf(
+  { held, isRead }: Holding,
+  { offset, metadata }: Position,
+  renews: boolean,
+): 'copied' | 'same' | 'moved' | 'contested' {
+  // A consumer that has read on here, and then stopped, must not be sent back by the position that it left behind.
+  if (held?.isOwn === true && held.offset >= offset) return 'moved';
+  if (held?.offset !== offset) return isRead ? 'contested' : 'copied';
+  return renews || metadata !== held.metadata ? 'copied' : 'same';
 }
 
 export class Positions {
-  private readonly askToWrite: Procedure<Order, ErrorCode>;
-  private readonly askToRead: Procedure<Order, Holding | null>;
+  private readonly askToWrite: Procedure<Order, Receipt>;
+  private readonly askToRead: Procedure<Order, Holding[] | null>;
 
   constructor(private readonly parts: CutoverParts) {
     this.askToWrite = parts.calls.define('mirrorCommit', (order: Order) => this.writeHere(order));
     this.askToRead = parts.calls.define('mirrorPositions', (order: Order) =>
-      parts.router.read<Holding | null>(
-        order.key,
-        (machine) => this.holdingOf(order, machine.standing(order.key)),
+      this.withHoldings<Holding[] | null>(
+        order,
+        (reply) => ({ records: [], reply }),
         () => null,
       ),
     );
@@ -72,21 +99,25 @@ export class Positions {
     renews: boolean,
   ): Promise<GroupProgress> {
     const ends = new Map(copies.map((copy) => [placeOf(copy), copy.endOffset]));
-    const progress = { copied: 0, moved: [] as string[], failed: [] as string[] };
+    const progress = { copied: 0, moved: [] as string[], contested: [] as string[], failed: [] as string[] };
     const copyOne = async ({ groupId, positions: all }: SourceGroup): Promise<void> => {
       const positions = all.flatMap((position) => {
         const endOffset = ends.get(placeOf(position));
         return endOffset === undefined ? [] : { ...position, offset: Math.min(position.offset, endOffset) };
       });
       if (positions.length === 0) return;
-      let errorCode: ErrorCode = ErrorCode.None;
-      for (let at = 0; at < positions.length && errorCode === ErrorCode.None; at += POSITIONS_PER_CALL) {
+      let [hasMoved, isContested] = [false, false];
+      for (let at = 0; at < positions.length; at += POSITIONS_PER_CALL) {
         const order = orderFor(subject, groupId, positions.slice(at, at + POSITIONS_PER_CALL), renews);
-        errorCode = (await this.ask(this.askToWrite, order)) ?? ErrorCode.CoordinatorNotAvailable;
+        const receipt = (await this.ask(this.askToWrite, order)) ?? receiptOf(ErrorCode.CoordinatorNotAvailable);
+        if (receipt.errorCode !== ErrorCode.None)
+          return void progress.failed.push(`${groupId} (${errorName(receipt.errorCode)})`);
+        hasMoved ||= receipt.hasMoved;
+        isContested ||= receipt.isContested;
       }
-      if (errorCode === ErrorCode.None) progress.copied++;
-      else if (errorCode === ErrorCode.NonEmptyGroup) progress.moved.push(groupId);
-      else progress.failed.push(`${groupId} (${errorName(errorCode)})`);
+      if (isContested) progress.contested.push(groupId);
+      else if (hasMoved) progress.moved.push(groupId);
+      else progress.copied++;
     };
     for (let at = 0; at < groups.length; at += GROUPS_AT_ONCE)
       await Promise.all(groups.slice(at, at + GROUPS_AT_ONCE).map(copyOne));
@@ -94,16 +125,15 @@ export class Positions {
   }
 
   /** What the group has here in the same partitions. Undefined if its coordinator does not answer. */
-  async read(subject: Subject, groupId: string, positions: readonly Position[]): Promise<Holding | undefined> {
-    const holding = { hasMembers: false, held: [] as (HeldPosition | null)[] };
+  async read(subject: Subject, groupId: string, positions: readonly Position[]): Promise<Holding[] | undefined> {
+    const holdings: Holding[] = [];
     for (let at = 0; at < positions.length; at += POSITIONS_PER_CALL) {
       const order = orderFor(subject, groupId, positions.slice(at, at + POSITIONS_PER_CALL), false);
       const part = await this.ask(this.askToRead, order);
       if (!part) return undefined;
-      holding.hasMembers ||= part.hasMembers;
-      holding.held.push(...part.held);
+      holdings.push(...part);
     }
-    return holding;
+    return holdings;
   }
 
   private async ask<Answer>(procedure: Procedure<Order, Answer>, order: Order): Promise<Answer | undefined> {
@@ -117,43 +147,70 @@ export class Positions {
     );
   }
 
-  private holdingOf({ key, positions, sinceMs }: Order, standing: GroupStanding | undefined): Holding {
+  /** Decides in the operation that has looked, so no commit and no member comes between. */
+  private async withHoldings<Reply>(
+    order: Order,
+    decide: (holdings: Holding[], machine: GroupMachine) => { records: readonly GroupRecord[]; reply: Reply },
+    refusal: (errorCode: ErrorCode) => Reply,
+  ): Promise<Reply> {
+    const names = order.positions.map(({ topic }) => topic);
+    const operation = (machine: GroupMachine): Decision<GroupRecord, Reply | typeof UNFINISHED> => {
+      const group = machine.find(order.key);
+      const matching = group && matchFirst<Reply>(group, names);
+      if (matching !== undefined) return { records: [], reply: matching };
+      return decide(this.holdingsOf(order, machine), machine);
+    };
+    for (;;) {
+      const reply = await this.parts.router.write<Reply | typeof UNFINISHED>(order.key, operation, refusal);
+      if (reply !== UNFINISHED) return reply;
+    }
+  }
+
+  private holdingsOf({ key, positions, sinceMs }: Order, machine: GroupMachine): Holding[] {
+    const standing = machine.standing(key);
+    const isSubscribed = standing?.memberCount ? machine.find(key)!.subscriptionTest() : undefined;
     const heldOf = ({ offset, metadata, leaderEpoch, committedAtMs }: StoredOffset): HeldPosition => {
       return { offset, metadata, isOwn: leaderEpoch !== COPIED_EPOCH && committedAtMs >= sinceMs };
     };
-    const held = positions.map(({ topic, index }) => {
-      const stored = standing?.offsets.get(this.parts.view.topic(key.tenant, topic)?.topicId ?? '')?.get(index);
-      return stored === undefined ? null : heldOf(stored);
+    return positions.map(({ topic: name, index }) => {
+      const topic = this.parts.view.topic(key.tenant, name);
+      const stored = topic && standing?.offsets.get(topic.topicId)?.get(index);
+      return { held: stored ? heldOf(stored) : null, isRead: topic !== undefined && isSubscribed?.(topic) === true };
     });
-    return { hasMembers: (standing?.memberCount ?? 0) > 0, held };
   }
 
-  private async writeHere(order: Order): Promise<ErrorCode> {
-    const { view, router, settings, clock, syncView } = this.parts;
+  private async writeHere(order: Order): Promise<Receipt> {
+    const { view, settings, clock, syncView } = this.parts;
     const { key, mirrorId, positions, renews } = order;
     if (renews) await syncView();
-    return router.write<ErrorCode>(
-      key,
-      (machine) => {
-        const { hasMembers, held } = this.holdingOf(order, machine.standing(key));
-        if (hasMembers) return { records: [], reply: ErrorCode.NonEmptyGroup };
+    return this.withHoldings<Receipt>(
+      order,
+      (holdings, machine) => {
+        const fates = holdings.map((holding, at) => fateOf(holding, positions[at]!, renews));
         const commits = positions.flatMap((position, at) => {
           const { topic: name, index: partitionIndex, offset: committedOffset, metadata: committedMetadata } = position;
           const record = view.topic(key.tenant, name)?.record;
           // An order that was held up must change nothing after the promotion.
           const follows = record !== undefined && isCopy(record) && record.mirror!.mirrorId === mirrorId;
-          if (!follows || !shouldCopy(held[at]!, position, renews)) return [];
+          if (!follows || fates[at] !== 'copied') return [];
           const commit = { partitionIndex, committedOffset, committedMetadata, committedLeaderEpoch: COPIED_EPOCH };
           return { topic: { name }, partitions: [commit] };
         });
         const { records, topics } = planCommit(key, commits, () => undefined, view, settings, clock.wallMs());
         const refused = topics.find(({ partitions }) => partitions[0]!.errorCode !== ErrorCode.None);
-        const reply = refused?.partitions[0]!.errorCode ?? ErrorCode.None;
-        if (records.length === 0) return { records, reply };
-        const decision = machine.commit(key, AS_A_TOOL, records);
-        return decision.reply === ErrorCode.None ? { ...decision, reply } : decision;
+        const reply = {
+          errorCode: refused?.partitions[0]!.errorCode ?? ErrorCode.None,
+          hasMoved: fates.includes('moved'),
+          isContested: fates.includes('contested'),
+        };
+        // No member is reading from a position that changes, so only the making of a new group can be refused.
+        const isNew = records.length > 0 && machine.find(key) === undefined;
+        const errorCode = isNew ? machine.commit(key, AS_A_TOOL, records).reply : ErrorCode.None;
+        if (typeof errorCode === 'number' && errorCode !== ErrorCode.None)
+          return { records: [], reply: receiptOf(errorCode) };
+        return { records, reply };
       },
-      (errorCode) => errorCode,
+      receiptOf,
     );
   }
 }

@@ -13,16 +13,17 @@ import type { TopicInfo } from '../../control/view.js';
 import { operatorIn } from '../../tenancy/principal.js';
 import type { Mirrors } from '../mirrors.js';
 import { SourceError } from '../source/connection.js';
-import { readLinkages, setFences } from '../source/fence.js';
+import { readWaiting } from '../source/fence.js';
 import { readSourceGroups } from '../source/groups.js';
 import { Landmark } from '../source/offsets.js';
 import { orSourceError, placeOf, surveyOffsets } from '../source/survey.js';
 import { selectTopics } from '../source/topics.js';
 import type { CopyStatus } from '../status.js';
-import { followAcls } from './acls.js';
+import { describeAclProblem, followAcls } from './acls.js';
+import { fenceSource } from './fencing.js';
 import type { Opener } from './opener.js';
 import { type CutoverParts, some, STORE_TIMEOUT_MS, type Subject, topicsOf } from './parts.js';
-import type { Positions } from './positions.js';
+import { describeContest, type Positions } from './positions.js';
 import { activityIn, changesBetween, lossesOf, obstaclesIn, type Sighting } from './readiness.js';
 
 /** How long a forced promotion gives a source that may be lost. */
@@ -64,7 +65,13 @@ export class Promoter {
     const keepsUp = ({ state, secondsAtRisk }: CopyStatus) => state === 'copying' && secondsAtRisk < FENCE_LAG_SECONDS;
     const isWhole = sourcePlaces.length === places.length && copies.length === places.length;
     if (!isWhole || !copies.every(keepsUp)) obstacles.push('The copy has not caught up.');
-    else if ((await this.fence(subject)) === 'now') this.quiet.sinceMs = clock.monotonicMs();
+    else {
+      // Producers are not stopped for a promotion that waits for somebody to stop a consumer.
+      const { contested } = await this.tools.positions.copy(subject, sighting.groups, copies, false);
+      obstacles.push(...describeContest(contested));
+      if (contested.length === 0 && (await fenceSource(this.parts, subject)).state === 'now')
+        this.quiet.sinceMs = clock.monotonicMs();
+    }
     if (startMs - this.quiet.sinceMs < promotion.quietMs) {
       const { changed: names } = this.quiet;
       obstacles.push(`The source has not been quiet for long enough${names.length > 0 ? `: ${some(names)}` : ''}.`);
@@ -79,14 +86,16 @@ export class Promoter {
     if (restless.length > 0) return [`Not yet at rest here: ${some(restless)}.`];
     const { isForced } = promotion;
     const patience = isForced ? clock.after(LAST_WORDS_MS, () => subject.client.close()) : undefined;
-    const fence = await orSourceError(this.fence(subject));
+    const fence = await orSourceError(fenceSource(this.parts, subject));
     const sighting = await orSourceError(this.look(subject, copies));
     const aclProblem = await orSourceError(followAcls(this.parts, subject));
+    const names = topicsOf(this.parts.view, subject).map(({ name }) => name);
+    const waiting = await orSourceError(readWaiting(subject.client, names));
     patience?.cancel();
     const isLost = sighting instanceof SourceError;
     const obstacles = isLost ? [] : obstaclesIn(sighting);
-    const problems = [fence, sighting, aclProblem].flatMap((each) => (each instanceof SourceError ? each.message : []));
-    if (typeof aclProblem === 'string') problems.push(`ACLs: ${aclProblem}`);
+    const problems = [fence, sighting, waiting].flatMap((each) => (each instanceof SourceError ? each.message : []));
+    problems.push(...describeAclProblem(aclProblem));
     if (!isForced) {
       if (isLost || problems.length > 0) return problems;
       // The source may have moved on before the copy halted. A new controller has not seen it quiet.
@@ -96,24 +105,34 @@ export class Promoter {
     }
 
     const groups = isLost ? [] : sighting.groups;
-    const { moved, failed } = await this.tools.positions.copy(subject, groups, copies, true);
+    const { moved, contested, failed } = await this.tools.positions.copy(subject, groups, copies, true);
     if (failed.length > 0 && !isForced) return [`Cannot copy the offsets of groups: ${some(failed)}.`];
+    if (contested.length > 0 && !isForced) return this.advance(subject, { ...promotion, stage: 'waiting' });
+    const { state: fencing, rivals } = fence instanceof SourceError ? { state: 'impossible', rivals: [] } : fence;
     const active = groups.filter(({ hasMembers, positions }) => hasMembers && positions.length > 0);
     const remarks: [string, readonly string[]][] = [
-      ['These groups have members here, and keep their positions', moved],
+      ['These groups have read here already, and go on from their own positions', moved],
+      ['These groups are reading here, did not get their final offsets, and may repeat or miss records', contested],
+      [
+        'These retries and dead letters stay at the source, and will not be delivered here',
+        waiting instanceof SourceError
+          ? []
+          : waiting.map((each) => `${each.count} of ${each.topic} for ${each.groupId}`),
+      ],
+      ['Another copy may be taking writes too, since the source is also fenced by', rivals],
       ['The final offsets of these groups were not copied', failed],
       ['These groups still have members at the source', active.map(({ groupId }) => groupId)],
       ['The login may not read these groups', groups.filter(({ isDenied }) => isDenied).map(({ groupId }) => groupId)],
     ];
     const outcome: PromotionOutcome = {
       atMs: clock.wallMs(),
-      isSourceFenced: fence === 'now' || fence === 'already',
-      hasFinalOffsets: !isLost && failed.length === 0,
+      isSourceFenced: fencing !== 'impossible',
+      hasFinalOffsets: !isLost && failed.length + contested.length === 0,
       ...lossesOf(copies, isLost ? new Map() : sighting.sourceEnds),
       notes: [
         ...new Set(problems),
         ...obstacles,
-        ...remarks.filter(([, names]) => names.length > 0).map(([what, names]) => `${what}: ${some(names)}.`),
+        ...remarks.filter(([, list]) => list.length > 0).map(([what, list]) => `${what}: ${some(list)}.`),
       ],
     };
     return this.advance(subject, { ...promotion, stage: 'opening', outcome });
@@ -170,21 +189,6 @@ export class Promoter {
       places: this.placesOf(subject),
       copies,
     };
-  }
-
-  private async fence(subject: Subject): Promise<'now' | 'already' | 'impossible'> {
-    const { view } = this.parts;
-    const { client, tenant, name } = subject;
-    const linkages = await readLinkages(
-      client,
-      topicsOf(view, subject).map((topic) => topic.name),
-    );
-    if (linkages.size === 0) return 'impossible';
-    const open = [...linkages].filter(([, { isFenced }]) => !isFenced).map(([topic]) => topic);
-    if (open.length === 0) return 'already';
-    if (view.tenants.get(tenant)?.mirrors.get(name)?.value.promotion === undefined) return 'impossible';
-    await setFences(client, open, true);
-    return 'now';
   }
 
   /** Does nothing if the promotion has been changed or cancelled meanwhile. */

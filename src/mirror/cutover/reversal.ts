@@ -1,5 +1,6 @@
 // Turns the old side of a promotion into a copy of the new one.
 import { ErrorCode } from '../../../wire/errors.js';
+import { LOCAL_OWNER, withFence, withoutFences } from '../../control/fences.js';
 import { epochFloorAbove, isCopy, leastEpochOf } from '../../control/mirror-records.js';
 import type { TopicRecord } from '../../control/records.js';
 import { Refusal } from '../../control/refusal.js';
@@ -15,6 +16,8 @@ export interface Ancestor {
   readonly source: NamedTopic;
   /** Up to here, both sides hold the same. */
   readonly promotedAt: readonly number[];
+  /** The mirror that promoted the source's topic, as the owner of a fence here. */
+  readonly promotedBy: string | undefined;
 }
 
 export interface Reversal extends Ancestor {
@@ -38,15 +41,17 @@ export async function findAncestors(
     const topic = view.topic(tenant, source.name);
     const linkage = linkages.get(source.name);
     if (topic === undefined || isCopy(topic.record) || !descendsFrom(linkage, topic)) return [];
-    return linkage!.promotedAt.length > 0 ? { topic, source, promotedAt: linkage!.promotedAt } : [];
+    const { promotedAt, copiedBy: promotedBy } = linkage!;
+    return promotedAt.length > 0 ? { topic, source, promotedAt, promotedBy } : [];
   });
 }
 
 /** Fences the topics first, so that the answer stays true. */
 export async function planReversal(parts: CutoverParts, ancestors: readonly Ancestor[]): Promise<Reversal[] | Refusal> {
   const { catalog, bounds } = parts;
-  const open = ancestors.map(({ topic }) => topic).filter(({ record }) => record.isFenced !== true);
-  const fenced = await catalog.relink(open, ({ mirror }) => ({ mirror, isFenced: true }), STORE_TIMEOUT_MS);
+  // Any other fence could be lifted meanwhile.
+  const topics = ancestors.map(({ topic }) => topic);
+  const fenced = await catalog.relink(topics, (before) => withFence(before, LOCAL_OWNER), STORE_TIMEOUT_MS);
   const refusal = fenced.find((outcome) => outcome instanceof Refusal);
   if (refusal !== undefined) return refusal;
   await parts.syncPeers();
@@ -82,7 +87,7 @@ export async function reverse(
   { name, record }: Subject,
   reversals: readonly Reversal[],
 ): Promise<Refusal | undefined> {
-  const turn = ({ topic, source, tails }: Reversal) => {
+  const turn = ({ topic, source, tails, promotedBy: reverses }: Reversal) => {
     if (tails.length > 0) return catalog.delete([topic], STORE_TIMEOUT_MS);
     const epochs = [
       ...source.partitions.map(({ leaderEpoch }) => leaderEpoch),
@@ -91,7 +96,8 @@ export async function reverse(
     const link = (before: TopicRecord) => {
       if (before.mirror?.mirrorId === record.id) return before;
       const epochFloor = epochFloorAbove(epochs.reduce((a, b) => Math.max(a, b), leastEpochOf(before)));
-      return { mirror: { name, mirrorId: record.id, sourceTopicId: source.topicId, epochFloor } };
+      const mirror = { name, mirrorId: record.id, sourceTopicId: source.topicId, epochFloor, reverses };
+      return { mirror, ...withoutFences(before, LOCAL_OWNER, reverses ?? LOCAL_OWNER) };
     };
     return catalog.relink([topic], link, STORE_TIMEOUT_MS);
   };

@@ -6,6 +6,7 @@ import { readLinkages, setFences } from '../source/fence.js';
 import { Landmark } from '../source/offsets.js';
 import { orSourceError, placeOf, surveyOffsets } from '../source/survey.js';
 import { selectTopics } from '../source/topics.js';
+import { fenceOwnerOf } from './fencing.js';
 import { type CutoverParts, type Subject, topicsOf } from './parts.js';
 
 /** Offsets that the old side has, and the promoted one never got. */
@@ -26,11 +27,12 @@ export function descendsFrom(remote: RemoteLinkage | undefined, { topicId, recor
  * leader does not answer keeps its entry in `before`. Rejects with SourceError.
  */
 export async function findStranded(
-  { view }: CutoverParts,
+  { view }: Pick<CutoverParts, 'view'>,
   subject: Subject,
   before: readonly Stranded[],
 ): Promise<{ stranded: Stranded[]; problems: string[] }> {
   const { client } = subject;
+  const owner = fenceOwnerOf(subject);
   const promoted = new Map(topicsOf(view, subject).map((topic) => [topic.name, topic]));
   const listed = selectTopics((await client.metadata(null)).topics, '.*').filter(({ name }) => promoted.has(name));
   const ends = await surveyOffsets(client, listed, Landmark.Latest);
@@ -49,7 +51,7 @@ export async function findStranded(
   const stranded = sources.flatMap(({ name: topic, topicId, partitions }) => {
     const { mirror, isFenced } = promoted.get(topic)!.record;
     const isSame = [topicId, ZERO_UUID].includes(mirror?.sourceTopicId ?? '');
-    if (isSame && isFenced !== true && linkages.get(topic)?.isFenced === false) unfenced.push(topic);
+    if (isSame && isFenced !== true && linkages.get(topic)?.fences.includes(owner) === false) unfenced.push(topic);
     return partitions.flatMap(({ partitionIndex: partition }) => {
       const place = placeOf({ topic, index: partition });
       const fromOffset = (isSame ? mirror?.promotedAt?.[partition] : 0) ?? 0;
@@ -57,7 +59,7 @@ export async function findStranded(
       return endOffset > fromOffset ? { topic, partition, fromOffset, endOffset } : [];
     });
   });
-  const failure = await orSourceError(setFences(client, unfenced, true));
+  const failure = await orSourceError(setFences(client, unfenced, { owner, isFenced: true }));
   return { stranded, problems: failure instanceof SourceError ? [failure.message] : [] };
 }
 

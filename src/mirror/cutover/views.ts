@@ -11,7 +11,7 @@ import { countStranded, type Stranded } from './stranded.js';
 
 export interface MirrorSummary {
   readonly name: string;
-  readonly state: 'copying' | 'promoting' | 'promoted';
+  readonly state: 'copying' | 'promoting' | 'promoted' | 'deleting';
   readonly from: readonly string[];
   readonly tls: boolean;
   readonly mechanism: string | null;
@@ -37,9 +37,10 @@ export interface MirrorStatus extends MirrorSummary {
 
 export function summarize(name: string, record: MirrorRecord, topics: readonly TopicInfo[]): MirrorSummary {
   const { source, promotion } = record;
+  const state = promotion === undefined ? 'copying' : promotion.stage === 'done' ? 'promoted' : 'promoting';
   return {
     name,
-    state: promotion === undefined ? 'copying' : promotion.stage === 'done' ? 'promoted' : 'promoting',
+    state: record.isDeleting === true ? 'deleting' : state,
     from: source.bootstrap.map(formatAddress),
     tls: source.tls !== undefined,
     mechanism: (source.sealed ?? source.sasl)?.mechanism ?? null,

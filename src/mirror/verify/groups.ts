@@ -10,7 +10,8 @@ export interface Span {
 }
 
 export interface Circumstances {
-  readonly hasMembers: boolean;
+  /** A member subscribes to the topic here. */
+  readonly isRead: boolean;
   readonly isPromoted: boolean;
   /** Of the copied records. No position is copied beyond it. */
   readonly sourceEndOffset: number;
@@ -20,10 +21,10 @@ export interface Circumstances {
 export function judgePosition(
   held: HeldPosition | null,
   { least, most, metadata }: Span,
-  { hasMembers, isPromoted, sourceEndOffset }: Circumstances,
+  { isRead, isPromoted, sourceEndOffset }: Circumstances,
 ): 'equal' | 'moved' | 'pending' | 'different' {
   const isWithin = held !== null && held.offset >= Math.min(least, sourceEndOffset) && held.offset <= most;
   if (isWithin && (least < most || held.isOwn || held.metadata === metadata)) return 'equal';
-  if (held?.isOwn === true && (hasMembers || isPromoted)) return 'moved';
-  return isPromoted || hasMembers || (held?.isOwn === true && held.offset > most) ? 'different' : 'pending';
+  if (held?.isOwn === true && (isRead || isPromoted)) return 'moved';
+  return isPromoted || isRead || (held?.isOwn === true && held.offset > most) ? 'different' : 'pending';
 }

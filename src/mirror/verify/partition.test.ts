@@ -106,8 +106,8 @@ test.each([
   [{ offset: 4, isOwn: false }, { sourceEndOffset: 4 }, 'equal'],
   [{ offset: 4, isOwn: false }, { isPromoted: true }, 'different'],
   [{ offset: 9, isOwn: true }, {}, 'different'],
-  [{ offset: 9, isOwn: true }, { hasMembers: true }, 'moved'],
+  [{ offset: 9, isOwn: true }, { isRead: true }, 'moved'],
 ])('against a source that went from 5 to 7, %o with %o is %s', (held, rest, verdict) => {
-  const circumstances = { hasMembers: false, isPromoted: false, sourceEndOffset: 10, ...rest };
+  const circumstances = { isRead: false, isPromoted: false, sourceEndOffset: 10, ...rest };
   expect(judgePosition({ ...held, metadata: '' }, { least: 5, most: 7, metadata: '' }, circumstances)).toBe(verdict);
 });

@@ -188,7 +188,7 @@ export class Verification implements CursorHost {
           this.add({ ...NOWHERE, kind: 'unverified', group, message: 'The login may not read it.' });
         const keyOf = (position: (typeof all)[number]): string => `${placeOf(position)}/${group}`;
         const positions = all.filter((each) => (isFirst ? names.has(each.topic) : spans.has(keyOf(each))));
-        const { hasMembers, held } = await this.persist(async () => {
+        const holdings = await this.persist(async () => {
           const holding = await tools.positions.read(subject, group, positions);
           if (holding === undefined) throw new SourceError(`group ${group} has no coordinator here`);
           return holding;
@@ -200,15 +200,15 @@ export class Verification implements CursorHost {
           const span = { least: Math.min(least, offset), most: Math.max(most, offset), metadata };
           const isPromoted = view.topic(subject.tenant, topic)?.record.mirror?.isPromoted === true;
           const sourceEndOffset = ends.get(placeOf(position)) ?? Infinity;
-          const verdict = judgePosition(held[at]!, span, { hasMembers, isPromoted, sourceEndOffset });
+          const { held, isRead } = holdings[at]!;
+          const verdict = judgePosition(held, span, { isRead, isPromoted, sourceEndOffset });
           if (verdict === 'pending' && !isLast) {
             spans.set(key, span);
             seen.add(key);
           } else if (verdict === 'equal') report.positions++;
           else if (verdict === 'moved') report.movedPositions++;
           else {
-            const here =
-              held[at]?.offset === offset ? 'has other metadata' : `is at ${held[at]?.offset ?? 'no offset'}`;
+            const here = held?.offset === offset ? 'has other metadata' : `is at ${held?.offset ?? 'no offset'}`;
             const message = `The group is at ${offset} at the source, and ${here} here.`;
             this.add({ kind: 'different', topic, partition, offset, group, message });
           }
