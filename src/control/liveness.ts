@@ -1,3 +1,4 @@
+import { addToList } from '../platform/lists.js';
 import { type Assignment, isQuorum } from '../replication/assignment.js';
 import type { Process } from '../replication/handshake.js';
 import type { Lagging, Standing } from '../replication/messages.js';
@@ -79,7 +80,7 @@ export class Liveness implements Membership {
 
   noteLagging(leaderNodeId: number, { followers }: Lagging): void {
     const byLog = new Map<number, number[]>();
-    for (const [logId, nodeId] of followers) byLog.set(logId, [...(byLog.get(logId) ?? []), nodeId]);
+    for (const [logId, nodeId] of followers) addToList(byLog, logId, nodeId);
     this.lagging.set(leaderNodeId, byLog);
   }
 

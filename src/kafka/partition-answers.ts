@@ -1,18 +1,13 @@
 import { ZERO_UUID } from '../../wire/codec.js';
 import { ErrorCode } from '../../wire/errors.js';
 import type { Refusal } from '../control/refusal.js';
+import { groupBy } from '../platform/lists.js';
 
 const FIRST_VERSION_WITH_TOPIC_IDS = 13;
 
 /** Nests partitions under their topics, each topic where it first appears. */
 export function byTopic<Item extends { readonly topic: string }>(items: readonly Item[]): [string, Item[]][] {
-  const topics = new Map<string, Item[]>();
-  for (const item of items) {
-    const siblings = topics.get(item.topic);
-    if (siblings === undefined) topics.set(item.topic, [item]);
-    else siblings.push(item);
-  }
-  return [...topics];
+  return [...groupBy(items, ({ topic }) => topic)];
 }
 
 /** The error for a version of Produce or Fetch that may be too old to know it, or that names topics only by id. */

@@ -1,6 +1,7 @@
 import type { Membership } from '../control/membership.js';
 import type { PartitionInfo } from '../control/view.js';
 import { type Clock, sleep } from '../platform/clock.js';
+import { addToList } from '../platform/lists.js';
 
 const ASK_AGAIN_MS = 50;
 
@@ -26,7 +27,7 @@ export async function askLeaders<Answer>(
     const byLeader = new Map<number, number[]>();
     for (const partition of partitions) {
       const nodeId = answers.has(partition.index) ? undefined : membership.leaderOf(partition)?.nodeId;
-      if (nodeId !== undefined) (byLeader.get(nodeId) ?? byLeader.set(nodeId, []).get(nodeId)!).push(partition.index);
+      if (nodeId !== undefined) addToList(byLeader, nodeId, partition.index);
     }
     await Promise.all(
       Array.from(byLeader, async ([nodeId, indexes]) => {

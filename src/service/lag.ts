@@ -6,6 +6,7 @@ import type { GroupStanding } from '../coordinator/groups/describe.js';
 import type { GroupKey } from '../coordinator/groups/records.js';
 import { findTopic } from '../coordinator/groups/topics.js';
 import { type Backlog, type BacklogParts, type BacklogQuery, Backlogs } from '../partition/backlogs.js';
+import { addToList } from '../platform/lists.js';
 import { Slices } from '../platform/slices.js';
 import type { PeerCalls, Procedure } from '../replication/calls.js';
 import type { Principal } from '../tenancy/principal.js';
@@ -109,7 +110,7 @@ export class LagService {
       const places = this.placesOf(group);
       for (const place of places) {
         const nodeId = membership.leaderOf(place.info)?.nodeId;
-        if (nodeId !== undefined) (byLeader.get(nodeId) ?? byLeader.set(nodeId, []).get(nodeId)!).push(place);
+        if (nodeId !== undefined) addToList(byLeader, nodeId, place);
       }
       return places;
     });

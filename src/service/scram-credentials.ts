@@ -4,6 +4,7 @@ import { Refusal } from '../control/refusal.js';
 import type { TenantInfo } from '../control/tenant-directory.js';
 import type { UserRecord } from '../control/tenant-records.js';
 import { UserDraft, USERS_PER_DRAFT_MAX } from '../control/user-draft.js';
+import { addToList } from '../platform/lists.js';
 import { type Credentials, SCRAM_MECHANISMS, type ScramMechanism } from '../tenancy/credentials.js';
 import { shown } from '../tenancy/names.js';
 import type { Principal } from '../tenancy/principal.js';
@@ -100,7 +101,7 @@ export class ScramCredentialService {
       const checked =
         wanted.length > RESOURCES_PER_REQUEST_MAX ? TOO_MANY_RESOURCES : this.check(principal, item, isRepeated);
       if (checked instanceof Refusal) refusals.set(item.name, checked);
-      else if (byTenant.get(tenant)?.push(checked) === undefined) byTenant.set(tenant, [checked]);
+      else addToList(byTenant, tenant, checked);
     }
     let isStoreAway = false;
     for (const [tenant, all] of byTenant) {

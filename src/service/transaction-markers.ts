@@ -4,6 +4,7 @@ import type { Membership } from '../control/membership.js';
 import type { ClusterView, PartitionInfo, TopicInfo } from '../control/view.js';
 import { listParticipants, type Participant, type Transaction } from '../coordinator/transactions/records.js';
 import { type Clock, sleep } from '../platform/clock.js';
+import { addToList } from '../platform/lists.js';
 import type { PeerCalls, Procedure } from '../replication/calls.js';
 import { SYSTEM_TENANT } from '../tenancy/principal.js';
 
@@ -61,7 +62,7 @@ export class MarkerCourier {
         if (partition === undefined && view.revision >= transaction.topicRevision) unmarked.delete(participant);
         const nodeId = partition && membership.leaderOf(partition)?.nodeId;
         if (nodeId === undefined) continue;
-        if (byLeader.get(nodeId)?.push(participant) === undefined) byLeader.set(nodeId, [participant]);
+        addToList(byLeader, nodeId, participant);
       }
       await Promise.all(
         Array.from(byLeader, async ([nodeId, participants]) => {

@@ -1,5 +1,6 @@
 // Judges the committed and latest offsets that nodes reported. Two requests are ordered only if one had ended before
 // the other began: a commit that the network delayed may rightly land on top of a later one.
+import { groupBy } from '../../../src/platform/lists.js';
 import type { Violation } from './records.js';
 
 interface Span {
@@ -98,14 +99,4 @@ function withEarlierMax<T extends Span>(
       while ((sorted[next]?.endMs ?? Infinity) < span.startMs) largest = Math.max(largest, sorted[next++]!.value);
       return [span, largest];
     });
-}
-
-function groupBy<T>(items: readonly T[], keyOf: (item: T) => string): Map<string, T[]> {
-  const groups = new Map<string, T[]>();
-  for (const item of items) {
-    const key = keyOf(item);
-    if (groups.has(key)) groups.get(key)!.push(item);
-    else groups.set(key, [item]);
-  }
-  return groups;
 }

@@ -1,5 +1,6 @@
 // Works out, from a backup and from what the nodes hold now, the metadata that loses nothing. No I/O.
 import { hasStableRouting } from '../../config/topic-config.js';
+import { addToList } from '../../platform/lists.js';
 import type { Assignment } from '../../replication/assignment.js';
 import type { MirrorRecord } from '../mirror-records.js';
 import { firstProducerIdOf } from '../producer-ids.js';
@@ -190,7 +191,7 @@ function copiesOf(reports: readonly NodeReport[]): Map<string, Map<number, HeldC
   for (const { nodeId, copies } of reports) {
     for (const copy of copies) {
       const partitions = byTopic.get(copy.topicId) ?? new Map<number, HeldCopy[]>();
-      partitions.set(copy.partition, [...(partitions.get(copy.partition) ?? []), { ...copy, nodeId }]);
+      addToList(partitions, copy.partition, { ...copy, nodeId });
       byTopic.set(copy.topicId, partitions);
     }
   }

@@ -1,5 +1,6 @@
 // How requests change a transactional producer. Everything here is a pure function of the state before.
 import { ErrorCode } from '../../../wire/errors.js';
+import { addToList } from '../../platform/lists.js';
 import { IndexSet } from './index-set.js';
 import {
   identityOf,
@@ -77,10 +78,7 @@ export function add(producer: TransactionalProducer | undefined, request: AddReq
   if (missing.length === 0) return { ...UNCHANGED, waits: 'reply' };
   if (request.isCheck) return { errorCode: ErrorCode.TransactionAbortable };
   const added = new Map<string, number[]>();
-  for (const { topicId, index } of missing) {
-    if (!added.has(topicId)) added.set(topicId, []);
-    added.get(topicId)!.push(index);
-  }
+  for (const { topicId, index } of missing) addToList(added, topicId, index);
   const participants = new Map(open.participants);
   for (const [topicId, indexes] of added)
     participants.set(topicId, (participants.get(topicId) ?? IndexSet.EMPTY).with(indexes));

@@ -1,5 +1,6 @@
 import { ErrorCode } from '../../../wire/errors.js';
 import { ListOffsets } from '../../../wire/generated/list-offsets.js';
+import { groupBy } from '../../platform/lists.js';
 import type { SourceClient } from './client.js';
 
 export const Landmark = { Latest: -1, Earliest: -2 } as const;
@@ -11,13 +12,7 @@ export interface SourcePartition {
 
 /** Groups partitions as requests list them. */
 export function byTopic<Item extends SourcePartition>(items: Iterable<Item>): [string, Item[]][] {
-  const topics = new Map<string, Item[]>();
-  for (const item of items) {
-    const list = topics.get(item.topic);
-    if (list === undefined) topics.set(item.topic, [item]);
-    else list.push(item);
-  }
-  return [...topics];
+  return [...groupBy(items, ({ topic }) => topic)];
 }
 
 /** For partitions that the broker leads: one offset each, in order, or undefined where it answered with an error. */

@@ -14,6 +14,7 @@ import type { Membership } from '../../control/membership.js';
 import type { ClusterView } from '../../control/view.js';
 import { type Clock, pause } from '../../platform/clock.js';
 import { leaseCopy } from '../../platform/leases.js';
+import { groupBy } from '../../platform/lists.js';
 import type { BulkCalls, BulkProcedure, Parcel } from '../../replication/bulk-calls.js';
 import { operatorIn, type Principal } from '../../tenancy/principal.js';
 import type { FetchService } from '../fetch.js';
@@ -84,12 +85,7 @@ export class LogReader {
     const { nodeId: ownId, settings, clock } = this.parts;
     if (wants.length === 0 && waitMs > 0) await pause(clock, waitMs, signal);
     const findings = wants.map((): Finding => ErrorCode.NotLeaderOrFollower);
-    const byNode = new Map<number | 'copy' | undefined, number[]>();
-    for (const [at, want] of wants.entries()) {
-      const source = this.sourceOf(principal.tenant, want);
-      if (!byNode.has(source)) byNode.set(source, []);
-      byNode.get(source)!.push(at);
-    }
+    const byNode = groupBy(wants.keys(), (at) => this.sourceOf(principal.tenant, wants[at]!));
     const enough = new AbortController();
     const stop = (): void => enough.abort();
     if (signal?.aborted) stop();

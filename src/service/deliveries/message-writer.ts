@@ -5,6 +5,7 @@ import { idPrefixOf, MESSAGE_ID_HEADER } from '../../../wire/message-id.js';
 import { isText } from '../../../wire/record-check.js';
 import { RecordScan } from '../../../wire/record-scan.js';
 import { decodeReference, REFERENCE_RECORD } from '../../../wire/references.js';
+import { addToList } from '../../platform/lists.js';
 import type { Describe } from '../payloads/links.js';
 import { SLICE_BYTES, type Work } from '../slices.js';
 import { JsonSink } from './json-sink.js';
@@ -214,7 +215,7 @@ class MessageWriter {
     const byName = new Map<string, number[]>();
     for (let at = 0; at < this.headersEnd; at += 4) {
       const name = scan.records.toString('latin1', headers[at], headers[at]! + headers[at + 1]!);
-      if (byName.get(name)?.push(at) === undefined) byName.set(name, [at]);
+      addToList(byName, name, at);
     }
     for (const places of byName.values()) {
       if (places[0] !== 0) sink.byte(COMMA);

@@ -5,6 +5,7 @@ import { kafkaPartitionOf, stablePartitionOf } from '../../../wire/key-routing.j
 import { MESSAGE_ID_HEADER } from '../../../wire/message-id.js';
 import { sealBatch } from '../../../wire/records.js';
 import { lease } from '../../platform/leases.js';
+import { addToList } from '../../platform/lists.js';
 import { SLICE_BYTES, type Work } from '../slices.js';
 import { HEADER_SLOTS, type Publication, type Sequencing, Slot, SLOTS } from './publication.js';
 
@@ -66,9 +67,7 @@ export function* sort(publication: Publication, members: readonly number[], rout
     const named = messages[member * SLOTS + Slot.Partition]!;
     const index =
       named >= 0 ? named : (partitionOfKey(publication, member, routing) ?? routing.turn % routing.partitionCount);
-    const lot = lots.get(index);
-    if (lot === undefined) lots.set(index, [member]);
-    else lot.push(member);
+    addToList(lots, index, member);
     cost += MESSAGE_COST_BYTES / 2 + messages[member * SLOTS + Slot.KeyBytes]!;
     if (cost >= SLICE_BYTES) yield void (cost = 0);
   }

@@ -1,3 +1,4 @@
+import { addToList } from '../../../../platform/lists.js';
 import type { Work } from '../pacer.js';
 import type { PartitionSet } from '../partitions.js';
 
@@ -28,10 +29,10 @@ export interface Pool<Member> {
 
 export function* poolsOf<Member extends Assignee>(members: readonly Member[]): Work<Pool<Member>[]> {
   const positionsBySubscription = new Map<readonly AssignableTopic[], number[]>();
-  for (const [position, { topics }] of members.entries()) append(positionsBySubscription, topics, position);
+  for (const [position, { topics }] of members.entries()) addToList(positionsBySubscription, topics, position);
   const audiences = new Map<AssignableTopic, number[][]>();
   for (const [topics, positions] of positionsBySubscription) {
-    for (const topic of topics) append(audiences, topic, positions);
+    for (const topic of topics) addToList(audiences, topic, positions);
     yield topics.length + positions.length;
   }
   const pools = new Map<string, Pool<Member>>();
@@ -47,10 +48,4 @@ export function* poolsOf<Member extends Assignee>(members: readonly Member[]): W
     yield audience.length;
   }
   return [...pools.values()];
-}
-
-export function append<Key, Value>(lists: Map<Key, Value[]>, key: Key, value: Value): void {
-  const list = lists.get(key);
-  if (list === undefined) lists.set(key, [value]);
-  else list.push(value);
 }
