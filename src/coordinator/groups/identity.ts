@@ -1,27 +1,47 @@
-// Finding the member that a request names, in a group of either protocol.
 import { ErrorCode } from '../../../wire/errors.js';
 import type { MemberIdentity } from './messages.js';
 
-interface Directory<Member> {
-  get(memberId: string): Member | undefined;
-  instance(groupInstanceId: string | null): Member | undefined;
-}
+/** Finds the member that a request names, in a group of either protocol. */
+export class MemberDirectory<Member extends { readonly memberId: string }> {
+  private readonly byId = new Map<string, Member>();
+  private readonly byInstanceId = new Map<string, Member>();
 
-/** The member that a request comes from, or why it is nobody's. */
-export function identify<Member extends { readonly memberId: string }>(
-  members: Directory<Member>,
-  { memberId, groupInstanceId }: MemberIdentity,
-): Member | ErrorCode {
-  const member = groupInstanceId === null ? members.get(memberId) : members.instance(groupInstanceId);
-  if (member === undefined) return ErrorCode.UnknownMemberId;
-  return member.memberId === memberId ? member : ErrorCode.FencedInstanceId;
-}
+  get size(): number {
+    return this.byId.size;
+  }
 
-/** An administrator names a static member by its instance id alone. */
-export function identifyLeaver<Member extends { readonly memberId: string }>(
-  members: Directory<Member>,
-  leaver: MemberIdentity,
-): Member | ErrorCode {
-  if (leaver.memberId !== '') return identify(members, leaver);
-  return members.instance(leaver.groupInstanceId) ?? ErrorCode.UnknownMemberId;
+  [Symbol.iterator](): Iterator<Member> {
+    return this.byId.values();
+  }
+
+  get(memberId: string): Member | undefined {
+    return this.byId.get(memberId);
+  }
+
+  instance(instanceId: string | null): Member | undefined {
+    return instanceId === null ? undefined : this.byInstanceId.get(instanceId);
+  }
+
+  /** The member that a request comes from, or why it is nobody's. */
+  identify({ memberId, groupInstanceId }: MemberIdentity): Member | ErrorCode {
+    const member = groupInstanceId === null ? this.get(memberId) : this.instance(groupInstanceId);
+    if (member === undefined) return ErrorCode.UnknownMemberId;
+    return member.memberId === memberId ? member : ErrorCode.FencedInstanceId;
+  }
+
+  /** An administrator names a static member by its instance id alone. */
+  identifyLeaver(leaver: MemberIdentity): Member | ErrorCode {
+    if (leaver.memberId !== '') return this.identify(leaver);
+    return this.instance(leaver.groupInstanceId) ?? ErrorCode.UnknownMemberId;
+  }
+
+  protected list(member: Member, instanceId: string | null): void {
+    this.byId.set(member.memberId, member);
+    if (instanceId !== null) this.byInstanceId.set(instanceId, member);
+  }
+
+  protected unlist(member: Member, instanceId: string | null): void {
+    this.byId.delete(member.memberId);
+    if (instanceId !== null) this.byInstanceId.delete(instanceId);
+  }
 }

@@ -1,10 +1,9 @@
-import type { ErrorCode } from '../../../wire/errors.js';
 import { assert } from '../../platform/assert.js';
 import type { Deadline } from '../deadline.js';
 import type { Parked } from '../state-machine.js';
-import { identify } from './identity.js';
+import { MemberDirectory } from './identity.js';
 import { recordBytes } from './limits.js';
-import type { JoinReply, MemberIdentity, SyncReply } from './messages.js';
+import type { JoinReply, SyncReply } from './messages.js';
 import type { GroupKey, MemberProfile, Protocol } from './records.js';
 
 export interface Member {
@@ -20,44 +19,22 @@ export interface Member {
 }
 
 /** A group's members, with running totals so that no request from one member has to visit the others. */
-export class Roster {
+export class Roster extends MemberDirectory<Member> {
   /** Members whose JoinGroup is waiting for the rebalance. */
   readonly joining = new Map<Member, Parked<JoinReply>>();
   /** Members whose SyncGroup is waiting for the leader's. */
   readonly syncing = new Map<Member, Parked<SyncReply>>();
   /** Members of this generation that have not sent SyncGroup. */
   readonly unsynced = new Set<Member>();
-  private readonly byId = new Map<string, Member>();
-  private readonly byInstanceId = new Map<string, Member>();
   private readonly supporterCounts = new Map<string, number>();
   private totalBytes = 0;
 
-  constructor(private readonly key: GroupKey) {}
-
-  get size(): number {
-    return this.byId.size;
-  }
-
-  [Symbol.iterator](): Iterator<Member> {
-    return this.byId.values();
-  }
-
-  get(memberId: string): Member | undefined {
-    return this.byId.get(memberId);
-  }
-
-  instance(groupInstanceId: string | null): Member | undefined {
-    return groupInstanceId === null ? undefined : this.byInstanceId.get(groupInstanceId);
-  }
-
-  identify(identity: MemberIdentity): Member | ErrorCode {
-    return identify(this, identity);
+  constructor(private readonly key: GroupKey) {
+    super();
   }
 
   add(member: Member): void {
-    const { groupInstanceId } = member.profile;
-    this.byId.set(member.memberId, member);
-    if (groupInstanceId !== null) this.byInstanceId.set(groupInstanceId, member);
+    this.list(member, member.profile.groupInstanceId);
     this.tally(member, 1);
   }
 
@@ -68,9 +45,7 @@ export class Roster {
   }
 
   remove(member: Member): void {
-    const { groupInstanceId } = member.profile;
-    this.byId.delete(member.memberId);
-    if (groupInstanceId !== null) this.byInstanceId.delete(groupInstanceId);
+    this.unlist(member, member.profile.groupInstanceId);
     this.joining.delete(member);
     this.syncing.delete(member);
     this.unsynced.delete(member);

@@ -3,7 +3,6 @@ import { EMPTY_BYTES } from '../../../wire/codec.js';
 import { ErrorCode } from '../../../wire/errors.js';
 import { Deadline } from '../deadline.js';
 import { Group, type GroupContext } from './group.js';
-import { identifyLeaver } from './identity.js';
 import type { LeaveReply, MemberClaim, MemberIdentity } from './messages.js';
 import { awaitJoins, awaitSyncs, completeJoinIfAllPresent, rebalance } from './rebalance.js';
 import type { MemberProfile } from './records.js';
@@ -56,7 +55,7 @@ export function leave(group: Group | undefined, leavers: readonly MemberIdentity
 
 function removeLeaver(group: Group, leaver: MemberIdentity): ErrorCode {
   if (group.forgetPending(leaver.memberId)) return ErrorCode.None;
-  const member = identifyLeaver(group.members, leaver);
+  const member = group.members.identifyLeaver(leaver);
   if (typeof member === 'number') return member;
   group.remove(member);
   return ErrorCode.None;

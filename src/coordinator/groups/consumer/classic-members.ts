@@ -8,7 +8,6 @@ import {
   writeAssignment,
 } from '../../../../wire/consumer-protocol.js';
 import { ErrorCode } from '../../../../wire/errors.js';
-import { identifyLeaver } from '../identity.js';
 import { clientLabel, fitsIdLimit } from '../limits.js';
 import {
   type JoinReply,
@@ -105,7 +104,7 @@ export function classicHeartbeat(group: ConsumerGroup, claim: MemberClaim): Erro
 export function classicLeave(group: ConsumerGroup, leavers: readonly MemberIdentity[]): LeaveReply {
   const sizeBefore = group.members.size;
   const members = leavers.map(({ memberId, groupInstanceId }) => {
-    const member = identifyLeaver(group.members, { memberId, groupInstanceId });
+    const member = group.members.identifyLeaver({ memberId, groupInstanceId });
     if (typeof member !== 'number') group.remove(member);
     return { memberId, groupInstanceId, errorCode: typeof member === 'number' ? member : ErrorCode.None };
   });

@@ -1,9 +1,7 @@
-import type { ErrorCode } from '../../../../wire/errors.js';
 import { assert } from '../../../platform/assert.js';
 import type { Deadline } from '../../deadline.js';
-import { identify } from '../identity.js';
+import { MemberDirectory } from '../identity.js';
 import { recordBytes } from '../limits.js';
-import type { MemberIdentity } from '../messages.js';
 import type { GroupKey } from '../records.js';
 import { type Interest, Interests } from './interests.js';
 import { addPartition, includes, type PartitionSet } from './partitions.js';
@@ -25,34 +23,14 @@ export interface Consumer {
 }
 
 /** A consumer group's members, with the totals that spare one member's request a visit to the others. */
-export class ConsumerRoster {
+export class ConsumerRoster extends MemberDirectory<Consumer> {
   readonly interests = new Interests();
   /** What removing every member would write. */
   keyBytes = 0;
-  private readonly byId = new Map<string, Consumer>();
-  private readonly byInstanceId = new Map<string, Consumer>();
   private readonly held = new Map<string, Set<number>>();
 
-  constructor(private readonly key: GroupKey) {}
-
-  get size(): number {
-    return this.byId.size;
-  }
-
-  [Symbol.iterator](): Iterator<Consumer> {
-    return this.byId.values();
-  }
-
-  get(memberId: string): Consumer | undefined {
-    return this.byId.get(memberId);
-  }
-
-  instance(instanceId: string | null): Consumer | undefined {
-    return instanceId === null ? undefined : this.byInstanceId.get(instanceId);
-  }
-
-  identify(identity: MemberIdentity): Consumer | ErrorCode {
-    return identify(this, identity);
+  constructor(private readonly key: GroupKey) {
+    super();
   }
 
   /** Whether some member may be reading the partition. */
@@ -62,16 +40,14 @@ export class ConsumerRoster {
 
   /** Takes a member that holds nothing yet. */
   add(member: Consumer): void {
-    this.byId.set(member.memberId, member);
-    if (member.profile.instanceId !== null) this.byInstanceId.set(member.profile.instanceId, member);
+    this.list(member, member.profile.instanceId);
     this.interests.add(member.interest);
     this.keyBytes += this.keyBytesOf(member.memberId);
   }
 
   /** Its holding stays. */
   remove(member: Consumer): void {
-    this.byId.delete(member.memberId);
-    if (member.profile.instanceId !== null) this.byInstanceId.delete(member.profile.instanceId);
+    this.unlist(member, member.profile.instanceId);
     this.interests.remove(member.interest);
     this.keyBytes -= this.keyBytesOf(member.memberId);
   }
