@@ -1,5 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
 import type { Clock, Timer } from '../clock.js';
+import { repeat } from './repeat.js';
 
 interface Scheduled {
   readonly dueMs: number;
@@ -39,12 +40,7 @@ export class ManualClock implements Clock {
   }
 
   every(periodMs: number, run: () => void): Timer {
-    const tick = (): void => {
-      next = this.after(periodMs, tick);
-      run();
-    };
-    let next = this.after(periodMs, tick);
-    return { cancel: () => next.cancel() };
+    return repeat(this, periodMs, run);
   }
 
   defer(run: () => void): void {

@@ -1,4 +1,5 @@
 import type { Clock, Timer } from '../../../platform/clock.js';
+import { repeat } from '../../../platform/testing/repeat.js';
 import { Metrics } from '../../../telemetry/metrics.js';
 import { Scheduler, type SchedulerParts } from '../scheduler.js';
 
@@ -32,12 +33,7 @@ export class LoopClock implements Clock {
   }
 
   every(periodMs: number, run: () => void): Timer {
-    const tick = (): void => {
-      next = this.after(periodMs, tick);
-      run();
-    };
-    let next = this.after(periodMs, tick);
-    return { cancel: () => next.cancel() };
+    return repeat(this, periodMs, run);
   }
 
   defer(run: () => void): void {
