@@ -14,7 +14,7 @@ async function boundsOf(probe: Probe, of: TopicPartition): Promise<[number, numb
 }
 
 /** The offset and a hash of each batch with records: of every byte but the leader's epoch. */
-export async function deliveredBatches(probe: Probe, of: TopicPartition, isolationLevel: 0 | 1): Promise<string[]> {
+async function deliveredBatches(probe: Probe, of: TopicPartition, isolationLevel: 0 | 1): Promise<string[]> {
   const found: string[] = [];
   for (let [offset] = await boundsOf(probe, of); ;) {
     const reply = await waitFor('a fetch', async () =>

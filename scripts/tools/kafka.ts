@@ -25,7 +25,7 @@ async function ensureJars(name: string, version: string): Promise<string> {
 }
 
 /** Resolves to the folder of jars. */
-export function ensureKafkaJars(): Promise<string> {
+function ensureKafkaJars(): Promise<string> {
   return ensureJars('kafka', KAFKA_VERSION);
 }
 

@@ -2,7 +2,7 @@ import type { Clock, Timer } from '../../src/platform/clock.js';
 import { type Actor, Event, type World } from './world.js';
 
 /** Wall time at the start of every run. */
-export const EPOCH_MS = 1_800_000_000_000;
+const EPOCH_MS = 1_800_000_000_000;
 /** Node rounds timers to whole milliseconds, so they fire up to this much early or late. */
 const TIMER_ERROR_MS = 0.5;
 const TURN_MS_MAX = 0.05;

@@ -126,7 +126,7 @@ export class Stage {
   }
 }
 
-export async function openStage(world: World, { nodeCount = 3, settings, topicConfig }: Setting): Promise<Stage> {
+async function openStage(world: World, { nodeCount = 3, settings, topicConfig }: Setting): Promise<Stage> {
   const plan: ClusterPlan = {
     nodeCount,
     settings: {

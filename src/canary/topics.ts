@@ -25,7 +25,7 @@ export interface CanaryTopicsParts {
   readonly catalog: TopicCatalog;
 }
 
-export function canaryName(nodeId: number): string {
+function canaryName(nodeId: number): string {
   return `node-${nodeId}`;
 }
 

@@ -16,7 +16,7 @@ export interface ValueType<T> {
   format(value: T): string;
 }
 
-export const VALUE_LENGTH_MAX = 16 * 1024;
+const VALUE_LENGTH_MAX = 16 * 1024;
 
 /** `subject` names the key, and where it was set if that is not obvious. */
 export function parseValue<T>(type: ValueType<T>, text: string, subject: string): T {

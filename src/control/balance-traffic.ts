@@ -6,8 +6,8 @@ import type { Move, Placed, Round } from './balance-round.js';
 import { Load } from './placement.js';
 
 /** Two nodes are uneven if one has this many times the other's traffic, and this much more. */
-export const TRAFFIC_RATIO_MAX = 1.5;
-export const TRAFFIC_GAP_BYTES_PER_SECOND_MAX = 4 * 1024 * 1024;
+const TRAFFIC_RATIO_MAX = 1.5;
+const TRAFFIC_GAP_BYTES_PER_SECOND_MAX = 4 * 1024 * 1024;
 /** How much of the gap a change must carry over. Less is not worth it, and more would only turn the gap around. */
 const SHIFT_SHARE_MIN = 0.02;
 const SHIFT_SHARE_MAX = 0.75;

@@ -8,7 +8,7 @@ import type { ConfigRecord, Growth, TopicRecord } from './records.js';
 import { Refusal } from './refusal.js';
 
 /** Each growth has one for every partition before it, and they all live in the topic's record. */
-export const CUTOVERS_PER_TOPIC_MAX = 20_000;
+const CUTOVERS_PER_TOPIC_MAX = 20_000;
 
 export interface Cutover {
   readonly growthId: number;

@@ -8,7 +8,7 @@ import type { TopicInfo } from './view.js';
 export const PARTITIONS_PER_TOPIC_MAX = 25_000;
 export const REPLICAS_PER_TOPIC_MAX = 75_000;
 export const TOPIC_CONFIG_BYTES_MAX = 32 * 1024;
-export const GROWTHS_PER_TOPIC_MAX = 1000;
+const GROWTHS_PER_TOPIC_MAX = 1000;
 
 export const TOO_MANY_REPLICAS = new Refusal(
   ErrorCode.InvalidPartitions,

@@ -6,7 +6,7 @@ import type { Membership } from './membership.js';
 import { Load, type LoadEntry } from './placement.js';
 
 /** How many samples make up `traffic.rebalance.delay.ms`. */
-export const TRAFFIC_SAMPLE_COUNT = 10;
+const TRAFFIC_SAMPLE_COUNT = 10;
 const ANSWER_TIMEOUT_MS = 5000;
 
 /** What has been written through one node since it was last asked, in bytes a second. */

@@ -12,8 +12,8 @@ import { decodeBase64, JsonFault, JsonScanner, OPEN_ARRAY, OPEN_OBJECT } from '.
 
 export const PUBLISH_BYTES_MAX = 16 * 1024 * 1024;
 export const MESSAGES_MAX = 100_000;
-export const HEADERS_PER_MESSAGE_MAX = 10_000;
-export const HEADERS_MAX = 1_000_000;
+const HEADERS_PER_MESSAGE_MAX = 10_000;
+const HEADERS_MAX = 1_000_000;
 const UPLOADS_MAX = 100;
 const ID_BYTES_MAX = 1024;
 const EPOCH_MAX = 2 ** 15 - 1;

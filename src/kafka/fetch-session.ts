@@ -5,7 +5,7 @@ import { Read, ReadSet } from '../service/read-set.js';
 import { TOPIC_NAME_LENGTH_MAX } from '../service/topic-requests.js';
 
 /** A session that grows past this is dropped, and a larger fetch gets none. */
-export const SESSION_PARTITIONS_MAX = 100_000;
+const SESSION_PARTITIONS_MAX = 100_000;
 const NO_SESSION = 0;
 const OPENING_EPOCH = 0;
 const CLOSING_EPOCH = -1;

@@ -34,7 +34,7 @@ export interface BacklogHead {
 }
 
 /** Whether every offset holds a record to process. */
-export function isDense({ state }: Log<ProducerState>): boolean {
+function isDense({ state }: Log<ProducerState>): boolean {
   // A pass swaps in its first segments before it raises the clean offset.
   const isCompacted = state.compaction.cleanOffset > 0 || state.segments[0]?.oldestMs !== undefined;
   return state.derived.transactions === undefined && !isCompacted;

@@ -8,7 +8,7 @@ export interface LastMarker {
   readonly coordinatorEpoch: number;
 }
 
-export const NO_MARKER: LastMarker = { serial: -1, coordinatorEpoch: -1 };
+const NO_MARKER: LastMarker = { serial: -1, coordinatorEpoch: -1 };
 
 /** A marker that the log could still lose, with what a truncation would have to put back. */
 interface Ending {

@@ -2,7 +2,7 @@ import { ErrorCode } from '../../wire/errors.js';
 import { Refusal } from '../control/refusal.js';
 
 /** Kafka's default for `max.request.partition.size.limit`. */
-export const PARTITIONS_PER_PAGE_MAX = 2000;
+const PARTITIONS_PER_PAGE_MAX = 2000;
 
 export interface PageCursor {
   readonly topicName: string;

@@ -10,7 +10,7 @@ import type { TransactionService } from './transactions.js';
 import type { Write } from './write.js';
 
 /** Producers with an open transaction are never forgotten, so they may be only some of those that a partition keeps. */
-export const OPEN_TRANSACTIONS_PER_PARTITION_MAX = 20_000;
+const OPEN_TRANSACTIONS_PER_PARTITION_MAX = 20_000;
 export const ASK_COORDINATOR = Symbol('ask the coordinator');
 
 export interface TransactionOptions {

@@ -2,7 +2,7 @@
 import { WILDCARD } from './acl.js';
 import { ANONYMOUS, OPERATOR_NAME } from './principal.js';
 
-export const USER_NAME_LENGTH_MAX = 255;
+const USER_NAME_LENGTH_MAX = 255;
 export const PASSWORD_BYTES_MAX = 1024;
 
 /** Dots alone cannot be part of a URL's path. */

@@ -7,7 +7,7 @@ import { keys } from '../records.js';
 import type { ClusterView } from '../view.js';
 import { ENTRIES_PER_TURN, type Entry, isInOutline, type Snapshot, withoutSecrets } from './snapshot.js';
 
-export const OUTLINE_PATH = 'outline';
+const OUTLINE_PATH = 'outline';
 export const OUTLINE_EVERY_MS = 1000;
 const FORMAT = { magic: 'QOUT', version: 1 };
 

@@ -13,7 +13,7 @@ import { type Entry, isInOutline, isMirror, type NodeReport, type Snapshot } fro
 const REVISION_MARGIN = 1e9;
 const LOG_ID_MARGIN = 1e6;
 /** Ten thousand blocks. Every start of a node takes one. */
-export const PRODUCER_ID_MARGIN = 1e12;
+const PRODUCER_ID_MARGIN = 1e12;
 
 /** Has no users, so that records whose owner is unknown are shown to nobody but an operator. */
 export const FOUND_TENANT = 'lost-and-found';

@@ -3,7 +3,7 @@ import { comparePositions } from '../../storage/epochs.js';
 import type { Copy } from './snapshot.js';
 
 /** A node that did not report may have promised epochs that no other has heard of. */
-export const EPOCH_MARGIN = 1000;
+const EPOCH_MARGIN = 1000;
 
 export interface HeldCopy extends Copy {
   readonly nodeId: number;

@@ -13,7 +13,7 @@ export const PLAIN_KEY_BYTES_MAX = 64;
 /** A larger body is stored in parts of about this size. */
 const PART_BYTES = 2 * MiB;
 export const ERROR_LENGTH_MAX = 1000;
-export const ERROR_CLASS_LENGTH_MAX = 100;
+const ERROR_CLASS_LENGTH_MAX = 100;
 export const HISTORY_LENGTH_MAX = 20;
 /** Leaves 10 bits of a safe integer for a topic's growths. */
 const VERSIONS_PER_GROWTH = 2 ** 43;

@@ -18,7 +18,7 @@ import {
 import { isMarking, type RuleContext, type Step, timeOut } from './rules.js';
 
 /** For each partition of the transactions topic. */
-export const TENANT_TRANSACTIONAL_IDS_MAX = 50_000;
+const TENANT_TRANSACTIONAL_IDS_MAX = 50_000;
 /** That the markers are written goes into the id's next record, or into one of its own after this long. */
 export const COMPLETION_DELAY_MS = 1000;
 
