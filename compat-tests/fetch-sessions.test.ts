@@ -16,7 +16,7 @@ async function openSession() {
   const { probe } = deployment;
   const { topic } = await probe.createTopic(uniqueName('session'), 3);
   const client = await probe.connect();
-  const topicsAt = (offsets) => [
+  const topicsAt = (offsets: Record<number, number>) => [
     {
       topic,
       partitions: Object.entries(offsets).map(([partition, fetchOffset]) => ({
@@ -29,7 +29,7 @@ async function openSession() {
   const opened = await client.send(Fetch, 12, { sessionEpoch: 0, minBytes: 1, topics: topicsAt({ 0: 0, 1: 0, 2: 0 }) });
   const { sessionId } = opened;
   let sessionEpoch = 0;
-  const send = (offsets, rest = {}) =>
+  const send = (offsets: Record<number, number>, rest = {}) =>
     client.send(Fetch, 12, {
       sessionId,
       sessionEpoch: ++sessionEpoch,
@@ -45,7 +45,7 @@ async function openSession() {
     ]);
     return Object.fromEntries(await Promise.all(listed));
   };
-  const append = (partition, text) => probe.append({ topic, partition }, batchOf([text]));
+  const append = (partition: number, text: string) => probe.append({ topic, partition }, batchOf([text]));
   return { topic, opened, send, next, append };
 }
 

@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { type BrokerNode, waitFor } from '../scripts/cluster/index.js';
 import { ErrorCode } from '../wire/errors.js';
+import type { Subscription } from './support/clients/client.js';
 import { BRISK_KAFKAJS, startKafkajsConsumer } from './support/clients/kafkajs.js';
 import { startLibrdkafkaConsumer } from './support/clients/librdkafka.js';
 import { QUICK_GROUPS, STEADY_LEADERS, uniqueName, useDeployment } from './support/deployment.js';
@@ -66,16 +67,17 @@ describe('a consumer that names its zone', () => {
   });
 
   const CONSUMERS = {
-    kafkajs: (subscription, rackId) =>
+    kafkajs: (subscription: Subscription, rackId: string) =>
       startKafkajsConsumer(subscription, { ...BRISK_KAFKAJS, sessionTimeout: 6000, rackId }),
-    librdkafka: (subscription, rackId) => startLibrdkafkaConsumer(subscription, { 'client.rack': rackId }),
+    librdkafka: (subscription: Subscription, rackId: string) =>
+      startLibrdkafkaConsumer(subscription, { 'client.rack': rackId }),
   };
 
   test.each([
     { client: 'librdkafka', source: 'near', victim: 'leader' },
     { client: 'librdkafka', source: 'near', victim: 'near' },
     { client: 'kafkajs', source: 'leader', victim: 'near' },
-  ])('$client reads from $source, and carries on when $victim dies', async ({ client, source, victim }) => {
+  ] as const)('$client reads from $source, and carries on when $victim dies', async ({ client, source, victim }) => {
     const prepared = await prepare();
     const { probe, partition, leader, near, rackId } = prepared;
     const before = await Promise.all([leader, near].map(fetchedBytes));

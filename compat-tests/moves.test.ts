@@ -112,7 +112,8 @@ test('replicas follow a new node, reassignments, a drain and a death, and nothin
     admin.alterPartitionReassignments({ topics: [{ topic, partitionAssignment: [{ partition, replicas }] }] });
   // The balancer's moves are listed too, and it may start one at any time.
   const ongoing = async (topic: string) =>
-    (await admin.listPartitionReassignments({})).topics.filter(({ name }) => name === topic);
+    // kafkajs declares a field `topic`, and gives `name`.
+    (await admin.listPartitionReassignments({})).topics.filter((each) => 'name' in each && each.name === topic);
   await expectProgress();
 
   await addNode();

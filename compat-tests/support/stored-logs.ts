@@ -20,7 +20,7 @@ export async function digestStoredLogs(dataDir: string): Promise<LogDigest[]> {
     newDerived: opaqueDerived,
     logger: silentLogger,
     damagePolicy: 'refuse',
-    space: { watermark: 0, spend() {} },
+    space: { watermark: 0, roomToCompactBytes: Infinity, spend() {} },
     fail(error) {
       throw error;
     },

@@ -19,7 +19,7 @@ process.on('exit', () => running.forEach((child) => child.kill('SIGKILL')));
 /** Starts a process that does not outlive this one. `env` is added to this process's environment. */
 export function spawnTethered(
   commandLine: readonly string[],
-  env: Record<string, string> = {},
+  env: Record<string, string | undefined> = {},
   stdio: StdioOptions = 'pipe',
 ): ChildProcess {
   const [command = '', ...args] = [...DIE_WITH_PARENT, ...commandLine];
@@ -30,7 +30,7 @@ export function spawnTethered(
 }
 
 export interface ChildOptions {
-  env?: Record<string, string>;
+  env?: Record<string, string | undefined>;
   onLine?: (line: string) => void;
 }
 

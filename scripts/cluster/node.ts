@@ -13,7 +13,7 @@ export interface NodeOptions {
   settings?: Record<string, string | number | boolean>;
   /** More arguments for `quorate start`. */
   args?: readonly string[];
-  env?: Record<string, string>;
+  env?: Record<string, string | undefined>;
   /** A program that replaces itself with the node, such as `['taskset', '-c', '0']`. */
   commandPrefix?: readonly string[];
   /** For Node.js itself, such as `--cpu-prof`. */

@@ -20,7 +20,7 @@ const LOG_IDS = [0, 1, 2];
 const SUSPECT = 'a file under suspicion';
 
 /** Remembers the base offset of every batch, also below the start of the log. */
-class BaseOffsets implements DerivedState {
+export class BaseOffsets implements DerivedState {
   offsets: number[] = [];
 
   append(buffer: Buffer, at: number): void {

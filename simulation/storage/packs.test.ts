@@ -8,7 +8,7 @@ import { batchBaseOffset, stampBatch } from '../../wire/batch.js';
 import { taggedBatch } from '../clients/batches.js';
 import type { World } from '../fakes/world.js';
 import { expectToHold } from '../testing.js';
-import { StorageRig } from './model.js';
+import { type BaseOffsets, StorageRig } from './model.js';
 
 vi.mock('../../src/platform/aligned-memory.js', () => import('../fakes/aligned-memory.js'));
 
@@ -40,7 +40,7 @@ class Crowd {
     this.rig = new StorageRig(world, { ...LIMITS, ...limits });
   }
 
-  get logs(): Log[] {
+  get logs(): Log<BaseOffsets>[] {
     return [...this.rig.storage.logs.values()];
   }
 
@@ -49,14 +49,17 @@ class Crowd {
   }
 
   /** Adds a batch to each log, and flushes them together. */
-  async lap(sizeOf: (log: Log) => keyof typeof FILLER_BYTES = () => 'small', logs = this.logs): Promise<void> {
+  async lap(
+    sizeOf: (log: Log<BaseOffsets>) => keyof typeof FILLER_BYTES = () => 'small',
+    logs = this.logs,
+  ): Promise<void> {
     const { storage } = this.rig;
     await new Promise<void>((resolve) => storage.whenRoom(LOG_COUNT * FILLER_BYTES.large, resolve));
     for (const log of logs) this.append(log, FILLER_BYTES[sizeOf(log)]);
     await Promise.all(logs.map((log) => storage.flush(log)));
   }
 
-  append(log: Log, fillerBytes = FILLER_BYTES.small): void {
+  append(log: Log<BaseOffsets>, fillerBytes = FILLER_BYTES.small): void {
     const batch = taggedBatch(++this.batchCount, { recordCount: 1, fillerBytes, timestampMs: 0 });
     stampBatch(batch, 0, log.state.endOffset, log.state.lastEpoch);
     (this.written[log.state.identity.logId] ??= []).push(batch);
@@ -64,7 +67,7 @@ class Crowd {
   }
 
   /** Gives the first log a piece with offsets 0 and 1 in epoch 0, and 2 and 3 in epoch 1. */
-  async packTwoEpochs(): Promise<Log> {
+  async packTwoEpochs(): Promise<Log<BaseOffsets>> {
     const log = this.logs[0]!;
     this.append(log);
     this.append(log);
@@ -246,7 +249,7 @@ test('with little room, the pieces of quiet logs do not keep the packs of busy o
 test('a write that waits for space does not hold up the removal of other files', () =>
   withCrowd(async (crowd) => {
     const { storage, drive } = crowd.rig;
-    const [stuck, other] = crowd.logs as [Log, Log];
+    const [stuck, other] = crowd.logs as [Log<BaseOffsets>, Log<BaseOffsets>];
     await crowd.lap(() => 'large', [stuck, other]);
     const stuckPath = crowd.files('.segment').find((path) => path.startsWith('segments/topic.0.'))!;
     drive.holds = (path) => path === stuckPath;

@@ -16,6 +16,7 @@ const winnerOf = (assignment, ...ballots) => decide(assignment, ballots)?.leader
 const copy = (nodeId, rest = {}) => ({
   ...voter(nodeId),
   matchedOffset: 9,
+  deletedOffset: 0,
   confirmedRound: 0,
   connected: true,
   hasRoom: true,

@@ -67,7 +67,10 @@ export function abortedAmong(
   candidates: readonly AbortedTransaction[],
 ): readonly AbortedTransaction[] {
   if (candidates.length === 0) return NONE_ABORTED;
-  const latestFirst = groupBy(candidates.toSorted((a, b) => b.markerOffset - a.markerOffset), ({ producerId }) => producerId);
+  const latestFirst = groupBy(
+    candidates.toSorted((a, b) => b.markerOffset - a.markerOffset),
+    ({ producerId }) => producerId,
+  );
   const found: AbortedTransaction[] = [];
   for (const chunk of chunks) {
     for (let at = 0; at < chunk.length; at += batchSizeBytes(chunk, at)) {

@@ -68,6 +68,8 @@ export class TestNode {
         leaderOf: () => this.leader,
         liveNodes: () => [THIS_NODE],
         controllerId: () => THIS_NODE.nodeId,
+        hears: () => true,
+        acceptsReplicas: () => true,
         inSyncNodeIds: () => [THIS_NODE.nodeId],
       },
       syncView: async () => this.onSyncView(),

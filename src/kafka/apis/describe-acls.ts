@@ -8,6 +8,9 @@ import { errorFields } from '../partition-answers.js';
 export const describeAcls = defineApi(DescribeAcls, async (request, { principal, services }) => {
   const outcome = await services.acls.describe(principal, filterOf(request));
   if (outcome instanceof Refusal) return errorFields(outcome);
-  const byResource = groupBy(outcome.map(numbered), (acl) => `${acl.resourceType}/${acl.patternType}/${acl.resourceName}`);
+  const byResource = groupBy(
+    outcome.map(numbered),
+    (acl) => `${acl.resourceType}/${acl.patternType}/${acl.resourceName}`,
+  );
   return { errorMessage: null, resources: Array.from(byResource.values(), (acls) => ({ ...acls[0], acls })) };
 });

@@ -87,6 +87,8 @@ export class RetryRig {
         leaderOf: () => THIS_NODE,
         liveNodes: () => [THIS_NODE],
         controllerId: () => 0,
+        hears: () => true,
+        acceptsReplicas: () => true,
         inSyncNodeIds: () => [0],
       },
       audit: new Audit(silentLogger),
