@@ -10,7 +10,7 @@ import {
 import { readMarkerPage } from '../../wire/transaction-marker.js';
 import { assert } from '../platform/assert.js';
 import { bufferPool } from '../platform/buffer-pool.js';
-import { groupBy } from '../platform/lists.js';
+import { addToList } from '../platform/lists.js';
 import type { Log } from '../storage/log.js';
 import { type AbortedTransaction, abortsOfPage } from './aborted-index.js';
 import type { ProducerState } from './producer-state.js';
@@ -67,10 +67,9 @@ export function abortedAmong(
   candidates: readonly AbortedTransaction[],
 ): readonly AbortedTransaction[] {
   if (candidates.length === 0) return NONE_ABORTED;
-  const latestFirst = groupBy(
-    candidates.toSorted((a, b) => b.markerOffset - a.markerOffset),
-    ({ producerId }) => producerId,
-  );
+  const latestFirst = new Map<number, AbortedTransaction[]>();
+  for (const aborted of candidates.toSorted((a, b) => b.markerOffset - a.markerOffset))
+    addToList(latestFirst, aborted.producerId, aborted);
   const found: AbortedTransaction[] = [];
   for (const chunk of chunks) {
     for (let at = 0; at < chunk.length; at += batchSizeBytes(chunk, at)) {

@@ -10,7 +10,7 @@ import { Refusal } from '../control/refusal.js';
 import type { TopicInfo } from '../control/view.js';
 import { type Clock, sleep } from '../platform/clock.js';
 import { giveBack } from '../platform/leases.js';
-import { groupBy } from '../platform/lists.js';
+import { addToList } from '../platform/lists.js';
 import type { BulkCalls, BulkProcedure } from '../replication/bulk-calls.js';
 import type { Principal } from '../tenancy/principal.js';
 import { findPermitted, type PermittedTopicParts } from './permitted-topic.js';
@@ -202,7 +202,8 @@ export class PublishService {
     ask: (nodeId: number, consignment: Consignment, lots: Each[]) => Promise<{ value: LotOutcome[] } | undefined>,
   ): Promise<Setback[]> {
     const { membership, clock } = this.parts;
-    const byNode = groupBy(lots, ({ index }) => membership.leaderOf(topic.partitions[index]!)?.nodeId);
+    const byNode = new Map<number | undefined, Each[]>();
+    for (const lot of lots) addToList(byNode, membership.leaderOf(topic.partitions[lot.index]!)?.nodeId, lot);
     const timeoutMs = Math.max(Math.ceil(deadlineMs - clock.monotonicMs()), BACKOFF_MS.last);
     const asking = Array.from(byNode, async ([nodeId, ofNode]): Promise<Setback[]> => {
       if (nodeId === undefined) return ofNode.map((lot) => [lot, NO_LEADER]);

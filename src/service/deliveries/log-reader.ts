@@ -14,7 +14,7 @@ import type { Membership } from '../../control/membership.js';
 import type { ClusterView } from '../../control/view.js';
 import { type Clock, pause } from '../../platform/clock.js';
 import { leaseCopy } from '../../platform/leases.js';
-import { groupBy } from '../../platform/lists.js';
+import { addToList } from '../../platform/lists.js';
 import type { BulkCalls, BulkProcedure, Parcel } from '../../replication/bulk-calls.js';
 import { operatorIn, type Principal } from '../../tenancy/principal.js';
 import type { FetchService } from '../fetch.js';
@@ -85,7 +85,8 @@ export class LogReader {
     const { nodeId: ownId, settings, clock } = this.parts;
     if (wants.length === 0 && waitMs > 0) await pause(clock, waitMs, signal);
     const findings = wants.map((): Finding => ErrorCode.NotLeaderOrFollower);
-    const byNode = groupBy(wants.keys(), (at) => this.sourceOf(principal.tenant, wants[at]!));
+    const byNode = new Map<number | 'copy' | undefined, number[]>();
+    for (const [at, want] of wants.entries()) addToList(byNode, this.sourceOf(principal.tenant, want), at);
     const enough = new AbortController();
     const stop = (): void => enough.abort();
     if (signal?.aborted) stop();
