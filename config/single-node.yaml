@@ -15,6 +15,8 @@ http.listener: 127.0.0.1:9644
 num.partitions: 3
 log.retention.ms: 24h
 
-# A batch may take at most a quarter of the budget, so raise both for large records.
+# Memory for recent records.
 memory.budget.bytes: 64MiB
-message.max.bytes: 2MiB
+
+# The largest value. Those above 256 KiB are kept in data.dir/objects: see docs/large-payloads.md.
+payload.max.bytes: 100MB

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { startEtcd } from '../../scripts/cluster/index.js';
 import { PROJECT_DIR } from '../../scripts/tools/folder.js';
-import { quorateAlone, quorateJson } from '../support/cli.js';
+import { quorate, quorateAlone, quorateJson } from '../support/cli.js';
 import { range } from '../support/values.js';
 import { directoryFor, nodeOf } from './rig.js';
 
@@ -32,6 +32,16 @@ test('config/single-node.yaml starts a node, and the same file leads commands to
   await writeFile(file, asOnWindows.replaceAll('\n', '\r\n'));
   const { stdout } = await quorateAlone(['topic', 'create', 'orders', '--config', file]);
   expect(stdout).toBe('Created topic orders with 3 partitions of 1 replica.\n');
+  // The file must not set a limit that turns large payloads away.
+  const env = { QUORATE_HTTP_LISTENER: new URL(node.httpUrl).host, QUORATE_ADMIN_TOKEN: 'from-the-file' };
+  expect(await quorate(node, 'topic produce orders', { input: 'x'.repeat(3_000_000), env })).toMatchObject({
+    status: 0,
+  });
+  expect(await quorateAlone('topic list', env)).toMatchObject({ status: 0, stdout: expect.stringContaining('orders') });
+  expect(await quorateAlone(`topic list --url ${node.httpUrl}/v1/none`, env)).toMatchObject({
+    status: 1,
+    stderr: expect.stringContaining('does not know this command'),
+  });
   // The level hides the node's other lines, but not the audit log.
   await node.waitForLog('topic created');
   expect(node.logs.filter((line) => line.includes('"level":"info"') && !line.includes('"audit":true'))).toEqual([]);

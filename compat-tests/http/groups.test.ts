@@ -223,7 +223,7 @@ test('the command line stores lines and prints them back', async () => {
   const lines = range(40)
     .map((index) => `k:${index} é: ${index === 3 ? '\u001b[2J' : ''}\n`)
     .join('');
-  const input = `${lines}k:crlf\r\nk:last`;
+  const input = `\ufeff${lines}k:crlf\r\n\r\n \nk:last`;
   const produce = `topic produce ${topic} --key-separator : --header a=b`;
   expect(await quorate(node, produce, { input })).toMatchObject({
     status: 0,
@@ -236,9 +236,9 @@ test('the command line stores lines and prints them back', async () => {
   });
   const { stdout } = await quorate(node, `topic consume ${topic} --count 1 --json --follow`);
   expect(JSON.parse(stdout)).toMatchObject({ offset: 0, key: 'k', value: '0 é: ', headers: { a: 'b' } });
-  expect(await quorate(node, produce, { input: 'no key\n' })).toMatchObject({
+  expect(await quorate(node, produce, { input: '\nno key\n' })).toMatchObject({
     status: 2,
-    stderr: expect.stringContaining('line 1'),
+    stderr: expect.stringContaining('line 2'),
   });
   expect(await quorate(node, 'topic produce absent')).toMatchObject({
     status: 1,

@@ -74,6 +74,9 @@ export class AdminClient {
     const detail = answer?.['detail'];
     if (typeof detail !== 'string')
       throw new Error(`${this.baseUrl} answered with status ${status}, and not as a broker does; check --url`);
+    // Every release answers an unknown route with a list of its own.
+    if (status === 404 && detail.startsWith('Try /v1/'))
+      throw new Error(`${this.baseUrl} does not know this command; it runs an older release, or --url is wrong`);
     if (status === 400) throw new SettingError(detail);
     throw new RefusedError(status, status === 401 ? `the broker refused the token in ${this.tokenSource}` : detail);
   }

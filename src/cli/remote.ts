@@ -57,7 +57,7 @@ export function remote<Arguments extends unknown[], Options>(
 export function withClientFlags(command: Command): Command {
   const url = `http://${formatAddress(SCHEMA['http.listener'].fallback)}`;
   return command
-    .option('--url <url>', `any node's HTTP address (default: ${url})`)
+    .option('--url <url>', `any node's HTTP address (default: QUORATE_HTTP_LISTENER, or ${url})`)
     .option('--data-dir <dir>', `where admin.token is (default: ${SCHEMA['data.dir'].fallback})`)
     .option('--config <file>', "take those two, and the token, from a node's YAML file", configPath)
     .addHelpText('after', TOKEN_HELP);

@@ -10,6 +10,7 @@ import { examples, inTenant, remote, tenantCommand, type TenantOptions } from '.
 /** Fits a request once it is in base64. */
 const LINE_BYTES_MAX = 11 * MiB;
 const [NEWLINE, RETURN] = [0x0a, 0x0d];
+const BYTE_ORDER_MARK = Buffer.from('\ufeff');
 
 interface ProduceOptions extends TenantOptions {
   readonly key?: string;
@@ -36,7 +37,7 @@ export function addProduceCommand(group: Command): void {
     const route = inTenant(path`/v1/topics/${name}/messages:publish`, options);
     const messageOf = messageMaker(options);
     const producerId = `cli-${randomUUID()}`;
-    let [sequence, storedCount] = [0, 0];
+    let [sequence, storedCount, lineCount] = [0, 0, 0];
     const send = async (messages: object[]): Promise<void> => {
       try {
         await api.persist('POST', route, { messages, encoding: 'base64', producerId, sequence: sequence++ });
@@ -52,7 +53,7 @@ export function addProduceCommand(group: Command): void {
       // An empty request, so that a wrong name shows before anything is typed.
       await send([]);
       for await (const lines of linesOf(process.stdin))
-        await send(lines.map((line, at) => messageOf(line, storedCount + at + 1)));
+        await send(lines.flatMap((line) => messageOf(line, ++lineCount) ?? []));
     } catch (error) {
       if (storedCount > 0) (error as Error).message += ` (after ${counted(storedCount, 'record')} had been stored)`;
       throw error;
@@ -74,10 +75,14 @@ function messageMaker({ key, keySeparator, header = [], partition }: ProduceOpti
     if (at <= 0) throw new SettingError('--header needs NAME=VALUE, as in --header source=import');
     return { key: text.slice(0, at), value: base64(text.slice(at + 1)) };
   });
-  return (line: Buffer, lineNumber: number): object => {
+  return (given: Buffer, lineNumber: number): object | undefined => {
+    // An editor's mark would become an invisible part of the first key, and send it to another partition.
+    const isMarked = lineNumber === 1 && BYTE_ORDER_MARK.equals(given.subarray(0, BYTE_ORDER_MARK.length));
+    const line = isMarked ? given.subarray(BYTE_ORDER_MARK.length) : given;
     if (keySeparator === undefined)
       return { key: key && base64(key), value: line.toString('base64'), headers, partition };
     const at = line.indexOf(keySeparator);
+    if (at < 0 && line.toString().trim() === '') return undefined;
     if (at < 0) throw new SettingError(`line ${lineNumber} lacks the --key-separator`);
     const value = line.toString('base64', at + Buffer.byteLength(keySeparator));
     return { key: line.toString('base64', 0, at), value, headers, partition };

@@ -79,7 +79,7 @@ async function shareObjects(
         'the node has tiered segments or large payloads; set the object.store.url to copy them to',
       );
     if ((await shared.stat(key)) === undefined) await shared.put(key, own.get(key), sizeBytes);
-    onProgress(`Copied ${++count} objects`);
+    onProgress(`Objects copied: ${++count}`);
   }
   return count;
 }

@@ -21,7 +21,7 @@ const DENIAL_CODES = {
 
 const NOT_AN_OPERATOR = new Refusal(
   ErrorCode.ClusterAuthorizationFailed,
-  'Only an operator of the cluster may do this.',
+  'Only an operator of the cluster may do this: a login in super.users, or the admin token.',
 );
 
 export interface AccessParts {
