@@ -59,7 +59,7 @@ export class Controller {
   constructor(private readonly parts: ControllerParts) {
     const help = 'Leaders that this node has proposed as the controller.';
     this.electionsWon = parts.metrics.counter('quorate_elections_total', help, []).cell();
-    const againHelp = 'Those of the elections that were not the first of a new partition.';
+    const againHelp = 'Elections that were not the first of a new partition.';
     this.reelectionsWon = parts.metrics.counter('quorate_elections_repeated_total', againHelp, []).cell();
     parts.writer.onFinished = (partition) => this.schedule(partition);
     this.timer = parts.clock.every(TICK_MS, () => this.tick());

@@ -25,7 +25,7 @@ export function exportMirrorMetrics(metrics: Metrics, mirrors: () => Iterable<Re
   );
   metrics.gauge(
     'quorate_mirror_bytes_at_risk',
-    'The same in bytes, estimated from what was copied lately.',
+    'Bytes that the source has and the copy lacks, estimated from what was copied lately.',
     ['tenant', 'mirror'],
     sum(({ bytesAtRisk }) => bytesAtRisk),
   );

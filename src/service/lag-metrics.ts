@@ -72,14 +72,22 @@ export function exportLagMetrics(
 
   const groups = metrics.table(['tenant', 'group'], groupRows, ({ tenant, groupId }) => [tenant, groupId]);
   groups.gauge('quorate_group_members', 'Members of the group.', ({ memberCount }) => memberCount);
-  groups.gauge('quorate_group_lag_records', "The sum over the group's partitions.", ({ lag }) => lag?.records);
-  groups.gauge('quorate_group_lag_bytes', "The sum over the group's partitions.", ({ lag }) => lag?.bytes);
+  groups.gauge(
+    'quorate_group_lag_records',
+    "Unprocessed records, summed over the group's partitions.",
+    ({ lag }) => lag?.records,
+  );
+  groups.gauge(
+    'quorate_group_lag_bytes',
+    "Unprocessed bytes, summed over the group's partitions.",
+    ({ lag }) => lag?.bytes,
+  );
   groups.gauge(
     'quorate_group_lag_age_seconds',
-    "The greatest among the group's partitions.",
+    "Age of the oldest unprocessed record in any of the group's partitions.",
     ({ lag }) => lag?.ageSeconds,
   );
-  groups.gauge('quorate_group_catch_up_seconds', "The greatest among the group's partitions.", ({ lag }) =>
+  groups.gauge('quorate_group_catch_up_seconds', "The longest catch-up time among the group's partitions.", ({ lag }) =>
     catchUpOf(lag),
   );
   groups.gauge(
@@ -111,7 +119,7 @@ export function exportLagMetrics(
   );
   partitions.gauge(
     'quorate_group_partition_lag_bytes',
-    'Size of the batches that hold those records, as stored.',
+    'Size of the batches that hold the unprocessed records, as stored.',
     ({ of }) => of.lag?.bytes,
   );
   partitions.gauge(

@@ -61,7 +61,11 @@ export class RetryTelemetry implements RetryEvents {
     );
     table.gauge('quorate_retry_pending_records', 'Failed records that will be tried again.', (row) => row.retrying);
     table.gauge('quorate_retry_waiting_records', 'Records that are set aside, failed or not.', (row) => row.waiting);
-    table.gauge('quorate_retry_waiting_bytes', 'What those take. It counts as storage.', (row) => row.waitingBytes);
+    table.gauge(
+      'quorate_retry_waiting_bytes',
+      'Size of the records that are set aside. It counts as storage.',
+      (row) => row.waitingBytes,
+    );
     table.gauge('quorate_retry_paused_keys', 'Keys whose later records wait.', (row) => row.pausedKeys);
     table.gauge(
       'quorate_retry_paused_partitions',
