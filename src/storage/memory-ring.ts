@@ -29,7 +29,9 @@ export class MemoryRing {
   }
 
   indexOf(position: number): number {
-    return position % this.memory.length;
+    // After 2 GiB a position is a double. `%` is then a call, and its boxed result slows every function that gets it.
+    const { length } = this.memory;
+    return (position - Math.floor(position / length) * length) >>> 0;
   }
 
   /** A direct batch gets whole blocks to itself, so that it can be written to disk from where it lies. */
