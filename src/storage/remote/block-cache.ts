@@ -44,6 +44,10 @@ export class Slot<Value = unknown> {
     if (--this.holderCount === 0 && this.pooled !== undefined) bufferPool.give(this.pooled);
   }
 
+  isStale(nowMs: number): boolean {
+    return nowMs - this.touchedMs > CLAIM_MS;
+  }
+
   get isLoading(): boolean {
     return this.value === undefined && this.error === undefined;
   }
@@ -199,7 +203,8 @@ export class BlockCache {
     const neededBytes = urgency === 'ahead' ? sizeBytes : Math.min(sizeBytes, this.bytesMax / 2);
     const fits = (): boolean => this.heldBytes + neededBytes <= this.bytesMax;
     // An index that is in use frees next to nothing, and its consumer would stand still until it is back.
-    const isIdle = (name: string, slot: Slot): boolean => !isIndex(name) || this.isStale(slot);
+    const nowMs = this.clock.monotonicMs();
+    const isIdle = (name: string, slot: Slot): boolean => !isIndex(name) || slot.isStale(nowMs);
     if (this.displace(tenant, sizeBytes, 'ahead', fits, isIdle)) return true;
     return urgency !== 'ahead' && this.displace(tenant, sizeBytes, urgency, fits);
   }
@@ -212,24 +217,21 @@ export class BlockCache {
     fits: () => boolean,
     helps = (_name: string, _slot: Slot): boolean => true,
   ): boolean {
+    const nowMs = this.clock.monotonicMs();
     const bytesOf = (holder: string): number => this.bytesByTenant.get(holder) ?? 0;
     const sweep = (mayGo: (slot: Slot) => boolean): boolean => {
       for (const [name, slot] of this.slots) {
         if (fits()) break;
-        if (!slot.isLoading && helps(name, slot) && mayGo(slot)) this.remove(name, slot);
+        if (!slot.isLoading && mayGo(slot) && helps(name, slot)) this.remove(name, slot);
       }
       return fits();
     };
-    if (sweep((slot) => slot.use === 'spent' || this.isStale(slot))) return true;
+    if (sweep((slot) => slot.use === 'spent' || slot.isStale(nowMs))) return true;
     if (urgency === 'ahead') return false;
     return (
       sweep((slot) => slot.use === 'ahead') ||
       sweep((slot) => urgency === 'seek' || bytesOf(slot.tenant) - slot.sizeBytes > bytesOf(tenant) + sizeBytes)
     );
-  }
-
-  private isStale({ touchedMs }: Slot): boolean {
-    return this.clock.monotonicMs() - touchedMs > CLAIM_MS;
   }
 
   private remove(name: string, slot: Slot): void {
