@@ -1,9 +1,13 @@
 import { mkdtemp } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { scrape } from '../compat-tests/support/metrics.js';
 import { type Cluster, startCluster } from '../scripts/cluster/cluster.js';
 import { startKafka } from '../scripts/cluster/kafka.js';
 import type { SecuredScheme } from '../scripts/cluster/ports.js';
 import type { Server } from '../scripts/cluster/server.js';
+import { waitFor } from '../scripts/cluster/wait.js';
+import { BALANCE_EVERY_MS } from '../src/control/balancer.js';
 import { useTlsFor } from './driver/tls.js';
 import type { SystemName } from './options.js';
 import type { PartContext } from './part.js';
@@ -73,6 +77,7 @@ export async function startQuorateCluster(
       nodeFlags: profileDir === undefined ? [] : profileFlags(profileDir, nodeId),
     }),
   });
+  if (!settings.includes('canary.enable=false')) await comeToRest(cluster);
   const brokerPids = cluster.nodes.map((node) => node.pid);
   const system: System = {
     name: 'quorate',
@@ -90,6 +95,18 @@ export async function startQuorateCluster(
     },
   };
   return { cluster, system };
+}
+
+/** The canaries' topics can leave the leaders uneven. The driver retries nothing, so they must not be evened out with its own. */
+async function comeToRest({ nodes }: Cluster): Promise<void> {
+  for (const node of nodes) {
+    const hasProbed = async () =>
+      [...(await scrape(node))].some(
+        ([series, count]) => /^quorate_canary_probes_total.*"ok"/.test(series) && count > 0,
+      );
+    await waitFor('the first probe', hasProbed, 60_000, 200);
+  }
+  await sleep(4 * BALANCE_EVERY_MS);
 }
 
 function reportEnded(name: string, nodes: readonly Server[]): void {
