@@ -84,7 +84,7 @@ export const TOPIC_SETTINGS = {
   ),
   'remote.log.cache.bytes': define(
     size(4 * MiB, 16 * GiB),
-    64 * MiB,
+    128 * MiB,
     'Most memory of each core for records that were read from the object store, or read ahead.',
   ),
   'log.segment.bytes': define(size(MiB, INT_MAX), GiB, 'Size at which a partition starts a new segment.'),

@@ -8,8 +8,10 @@ import { type Block, indexHolding, type RemoteIndex, type RemoteSegment } from '
 import type { SegmentStore } from './transfers.js';
 
 /** Several requests of this size are under way at once, because one connection to S3 is slower than a consumer. */
-const RUN_BYTES_MAX = 8 * 1024 * 1024;
-const AHEAD_BYTES_MAX = 32 * 1024 * 1024;
+const RUN_BYTES_MAX = 16 * 1024 * 1024;
+const AHEAD_BYTES_MAX = 64 * 1024 * 1024;
+/** None of an object that is read whole can be served until all of it has arrived. */
+const WHOLE_BYTES_MAX = 8 * 1024 * 1024;
 /** A reader gets this many times what it has read in a row, so a look at one record loads one block. */
 const AHEAD_FACTOR = 4;
 const CURSORS_MAX = 16;
@@ -122,7 +124,7 @@ export class RemoteReader {
     ) {
       const segment = segments[at]!;
       // Requests are dear, so a small object gets one for its index and its blocks together.
-      const isSmall = segment.sizeBytes <= Math.min(2 * aheadBytes, RUN_BYTES_MAX);
+      const isSmall = segment.sizeBytes <= Math.min(2 * aheadBytes, WHOLE_BYTES_MAX);
       const blocks = (isSmall ? cache.whole(source, segment) : cache.index(source, segment, 'ahead'))?.value?.blocks;
       if (blocks === undefined) reachBytes += Math.max(segment.dataBytes, aheadBytes / CURSORS_MAX);
       for (
