@@ -4,7 +4,9 @@ import { download, type PayloadLink, persist } from '../kafkajs/payloads-transfe
 import type { TopicReadReply } from '../service/topic-reads.js';
 import { AdminClient, type ClientOptions, path } from './admin-client.js';
 import { COUNT, ID, parsed, parsePosition } from './arguments.js';
+import { Outages } from './outages.js';
 import { print, printable } from './output.js';
+import { note } from './progress.js';
 import { examples, inTenant, tenantCommand, type TenantOptions, withClientFlags } from './remote.js';
 
 const FOLLOW_WAIT_MS = 10_000;
@@ -52,6 +54,7 @@ async function consume(name: string, options: ConsumeOptions): Promise<void> {
   const api = await AdminClient.open(options);
   const route = inTenant(path`/v1/topics/${name}/messages:read`, options);
   let start: object = partition === undefined ? { from } : { offsets: [{ partition, offset: from }] };
+  const outages = new Outages(ERROR_PATIENCE_MS);
   let leftCount = options.count ?? Infinity;
   for (let servedMs = performance.now(); leftCount > 0;) {
     const request = { ...start, waitMs: follow ? FOLLOW_WAIT_MS : END_WAIT_MS };
@@ -68,6 +71,7 @@ async function consume(name: string, options: ConsumeOptions): Promise<void> {
     leftCount -= messages.length;
     // Partitions that are added meanwhile are read from their start.
     start = { offsets, ...(partition === undefined && { from: 'earliest' }) };
+    if (follow) for (const news of outages.update(errors, performance.now())) note(`quorate: ${news}`);
     const [error] = errors;
     if (error === undefined || messages.length > 0) servedMs = performance.now();
     if (follow || messages.length > 0) continue;
