@@ -219,6 +219,45 @@ test("a group's position follows both ways, and none is lost to a group that has
   await source.probe.append(to, batchOf(['f']));
 });
 
+test('force goes past a group that is reading here, leaves it its position, and says so', async () => {
+  const to = await source.probe.createTopic('hurried');
+  await source.probe.append(to, batchOf(['a', 'b', 'c']));
+  await setOffset(source.probe, 'reading', to, 1);
+  await create('hurried');
+  await untilOffset(target.probe, 'reading', to, 1);
+  const member = await (await Member.connect(target.probe, 'reading', { sessionTimeoutMs: 300_000 })).settleAlone();
+  for (const groupId of ['reading', 'idle']) await setOffset(source.probe, groupId, to, 3);
+  await untilOffset(target.probe, 'idle', to, 3);
+  await expectRefusal('mirror promote hurried --no-wait --timeout 1s', 2, 'cannot be used with');
+  const { promotion } = await quorateJson<MirrorStatus>(target.node(0), 'mirror promote hurried --force');
+  expect(promotion?.outcome?.hasFinalOffsets).toBe(false);
+  expect(await target.probe.committedOffset('reading', to)).toBe(1);
+  expect(await member.commit(to, 2)).toBe(ErrorCode.None);
+  await target.probe.append(to, batchOf(['d']));
+});
+
+test('a source is not fenced while its ACLs cannot be read, and a group that cannot be read has no final offsets', async () => {
+  const [from, node] = [source.node(0), target.node(0)];
+  const owner = probeAs(source.nodes, await createUser(source.nodes, 'shut', 'owner', { admin: true }));
+  const { password } = await createUser(source.nodes, 'shut', 'narrow');
+  const to = await owner.createTopic('guarded');
+  await setOffset(owner, 'private', to, 0);
+  const grant = (what: string) => quorateJson(from, `acl add --tenant shut --user narrow ${what}`);
+  await grant('--topic guarded --operation all');
+  const login = `--from ${from.addressOf('sasl_plaintext')} --sasl SCRAM-SHA-512 --username shut/narrow --secret-stdin`;
+  expect((await run(`mirror create guarded ${login} --topics guarded --acls`, password)).status).toBe(0);
+  await quorateJson(node, 'mirror promote guarded --quiet 100ms --no-wait');
+  await untilStatus(node, 'guarded', waitsFor('Cannot copy the ACLs'));
+  expect(await quorateJson(from, 'topic describe guarded --tenant shut')).toMatchObject({ fences: [] });
+  await grant('--cluster --operation describe');
+  const { promotion } = await untilStatus(node, 'guarded', ({ state }) => state === 'promoted');
+  expect(promotion?.outcome).toMatchObject({
+    isSourceFenced: true,
+    hasFinalOffsets: false,
+    notes: ['The login may not read these groups: private.'],
+  });
+});
+
 test('check and a promotion name the dead letters that stay behind', async () => {
   const to = await source.probe.createTopic('failing');
   await source.probe.append(to, batchOf(['a', 'b', 'c']));

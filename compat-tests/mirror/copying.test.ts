@@ -7,13 +7,14 @@ import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
 import { startNode, waitFor } from '../../scripts/cluster/index.js';
 import type { MirrorRecord, SourceAccess } from '../../src/control/mirror-records.js';
-import { BatchFlag, Compression, stampBatch } from '../../wire/batch.js';
+import { gapOf } from '../../src/mirror/batches.js';
+import { batchBaseOffset, batchEndOffset, BatchField, BatchFlag, Compression, stampBatch } from '../../wire/batch.js';
 import { ErrorCode } from '../../wire/errors.js';
 import { CreatePartitions } from '../../wire/generated/create-partitions.js';
 import { DeleteTopics } from '../../wire/generated/delete-topics.js';
 import { OffsetForLeaderEpoch } from '../../wire/generated/offset-for-leader-epoch.js';
 import { deleteRecords, describeConfig, setConfigs, topicResource } from '../support/admin-requests.js';
-import { quorateJson } from '../support/cli.js';
+import { quorate, quorateJson } from '../support/cli.js';
 import { expectExactCopy, mirrorMetric, untilCopied } from '../support/copies.js';
 import { STEADY_LEADERS, uniqueName, useDeployment } from '../support/deployment.js';
 import { asAdmin, call } from '../support/http.js';
@@ -44,6 +45,7 @@ async function mirror(name: string, rest: Partial<MirrorRecord> = {}, addresses 
 }
 
 const freshName = () => `${uniqueName('topic')}-`;
+const placed = (batch: Buffer, offset: number) => (stampBatch(batch, 0, offset, 3), batch);
 const metric = (name: string, of: string, reason?: string) => mirrorMetric(copy.nodes, name, of, reason);
 const untilLogged = (text: string) =>
   waitFor(`a node to log ${text}`, () => copy.nodes.some(({ logs }) => logs.some((line) => line.includes(text))));
@@ -332,12 +334,24 @@ test('every way of logging in works, and no secret is logged', async () => {
   for (const secret of [password, token, 'hush', 'mistyped', 'PRIVATE KEY']) expect(logged).not.toContain(secret);
 });
 
+test('a login that one node has encrypted opens on the others, whose admin tokens differ', async () => {
+  const probe = probeAs(source.nodes, { ...ann, tenant: 'acme', name: 'ann' });
+  const { topic } = await probe.createTopic(freshName(), 3);
+  const partitions = await probe.partitionsOf(topic);
+  for (const to of partitions) await probe.append(to, batchOf(['sealed']));
+  const from = `--from ${source.node(0).addressOf('sasl_ssl')} --tls-ca ${ann.truststore}`;
+  const login = `--sasl PLAIN --username ${ann.username} --secret-stdin`;
+  const command = `mirror create ${topic} ${from} ${login} --topics ${topic}`;
+  expect(await quorate(copy.node(0), command, { input: ann.password })).toMatchObject({ status: 0 });
+  onTestFinished(() => putMirror(copy.etcd!, topic, undefined));
+  for (const to of partitions) await untilCopied(probe, copy.probe, to);
+});
+
 test('an old source with wide holes is copied, and bad bytes from it hold up only their partition', async () => {
   const to = { topic: freshName(), partition: 0 };
   const start = 2 ** 33;
   const { log, address, stop } = await startScriptedSource(to.topic, start, 'compact');
   onTestFinished(stop);
-  const placed = (batch: Buffer, offset: number) => (stampBatch(batch, 0, offset, 3), batch);
   const offsets = [start, start + 2 ** 32, start + 2 ** 32 + 1];
   const [a, b, c] = offsets.map((offset) => placed(batchOf([String(offset)]), offset));
   log.batches = [a!, b!, Buffer.from(c!).fill(0, c!.length - 3)];
@@ -358,4 +372,40 @@ test('an old source with wide holes is copied, and bad bytes from it hold up onl
   const producer = { producerId: 1, producerEpoch: 0, baseSequence: 0, flags: BatchFlag.Transactional };
   log.batches.push(placed(batchOf(['undecided'], producer), offsets[2]! + 1));
   await untilStopped(to.topic, 'expired');
+});
+
+test('a copy goes on after its last batch was damaged or compacted at the source, and after a promotion timed out', async () => {
+  const to = { topic: freshName(), partition: 0 };
+  const { log, address, stop } = await startScriptedSource(to.topic, 0);
+  onTestFinished(stop);
+  const untilEnd = (offset: number) => waitFor('the copy', async () => (await copy.probe.endOffset(to)) === offset);
+  const untilProblem = (problem: string) =>
+    untilStatus(copy.node(0), to.topic, ({ partitions }) => partitions[0]?.problem?.includes(problem) === true);
+  const [a, b, c] = range(3).map((offset) => placed(batchOf([String(offset)]), offset));
+  log.batches = [a!];
+  const { revise } = await mirror(to.topic, {}, [address]);
+  await untilEnd(1);
+  log.garbles = true;
+  await untilProblem('malformed');
+  log.batches = [Buffer.from(a!).fill(1, BatchField.MaxTimestamp, BatchField.MaxTimestamp + 8)];
+  log.garbles = false;
+  await untilProblem('fails its CRC');
+  log.batches = [gapOf(0, 1), b!];
+  await untilEnd(2);
+
+  // This source lists no groups, so the promotion gets no further.
+  await revise({ isHalted: true, promotion: { stage: 'halted', isForced: false, quietMs: 100 } });
+  await untilStatus(copy.node(0), to.topic, ({ partitions }) => partitions[0]?.state === 'halted');
+  log.batches.push(c!);
+  const { status, stderr } = await quorate(copy.node(0), `mirror promote ${to.topic} --timeout 1ms`);
+  expect([status, stderr]).toEqual([1, expect.stringContaining('the time is up, so the promotion is cancelled')]);
+  await untilEnd(3);
+  const batches = await waitFor('a fetch', async () =>
+    batchesIn(succeeded(await fetchFrom((await copy.probe.leader(to)).client, to, 0))),
+  );
+  expect(batches.map((each) => `${batchBaseOffset(each, 0)}-${batchEndOffset(each, 0)}`)).toEqual([
+    '0-1',
+    '1-2',
+    '2-3',
+  ]);
 });

@@ -156,7 +156,7 @@ export function addMirrorCommands(program: Command): void {
         'cancel the promotion if it still waits then',
         parsed(duration(1, DAY_MS), '--timeout'),
       )
-      .option('--no-wait', 'return at once; the promotion goes on')
+      .addOption(new Option('--no-wait', 'return at once; the promotion goes on').conflicts('timeout'))
       .addOption(new Option('--cancel', "go back to copying, and lift this mirror's fence").conflicts('force')),
     (api, [name]: [string], options: PromoteOptions) =>
       promote(api, name, options, (rest) => routeOf(name, options, rest)),

@@ -79,7 +79,7 @@ export interface Promotion {
 export interface PromotionOutcome {
   readonly atMs: number;
   readonly isSourceFenced: boolean;
-  /** False if the groups have only the positions that were copied before the source was lost. */
+  /** False if some group's last position at the source could not be read, or could not be written here. */
   readonly hasFinalOffsets: boolean;
   readonly abortedTransactions: number;
   /** Offsets that the source is known to have had beyond the copy. */

@@ -1,4 +1,10 @@
-import { batchBaseOffset, batchMaxTimestamp, batchSizeBytes } from '../../wire/batch.js';
+import {
+  batchBaseOffset,
+  batchCrcMatches,
+  batchEndOffset,
+  batchMaxTimestamp,
+  batchSizeBytes,
+} from '../../wire/batch.js';
 import { ErrorCode } from '../../wire/errors.js';
 import { batchIsGap, batchIsThinned } from '../../wire/thinned-batch.js';
 import { firstOwnEpochOf, isCopy, type MirrorLink, type StopReason, stopReasonOf } from '../control/mirror-records.js';
@@ -203,7 +209,7 @@ export class PartitionCopy {
       }
     } else if (!this.isChecked) {
       if (!(await this.check(question, answer))) return;
-      if (batches.length > 0 && batchBaseOffset(batches, 0) < this.endOffset && !batchIsGap(batches, 0))
+      if (batches.length > 0 && batchEndOffset(batches, 0) <= this.endOffset)
         batches = batches.subarray(batchSizeBytes(batches, 0));
     }
     const fromOffset = this.endOffset;
@@ -214,7 +220,7 @@ export class PartitionCopy {
       return this.setBack(overQuota);
     }
     if ((run.endOffset ?? 0) > fromOffset) {
-      if (batchBaseOffset(batches, 0) < fromOffset && !batchIsGap(batches, 0)) return this.stop('truncated');
+      if (batchBaseOffset(batches, 0) < fromOffset && !batchIsGap(batches, 0)) return this.diverge(batches);
       if (this.mayHaveMissedTombstones(batches)) return this.stop('expired');
       const refusal = await append(batches);
       this.isFresh &&= this.endOffset === 0;
@@ -290,12 +296,18 @@ export class PartitionCopy {
         if (batch !== undefined) this.risk.copied(batch.length, endOffset - batchBaseOffset(batch, 0), -1);
         return (this.isChecked = true);
       }
-      this.stop('truncated');
+      this.diverge(run.batches);
     } catch (error) {
       if (!(error instanceof DamageError)) throw error;
       this.setBack('The end of the copy is damaged here.');
     }
     return false;
+  }
+
+  /** The first of these does not fit the copy. A stop is for good, so a batch that is damaged is no evidence. */
+  private diverge(batches: Buffer): void {
+    if (batchCrcMatches(batches, 0)) this.stop('truncated');
+    else this.setBack(`The source's batch at offset ${batchBaseOffset(batches, 0)} fails its CRC.`);
   }
 
   /** The source keeps a tombstone only so long. Without it, the copy would keep a deleted key for ever. */

@@ -66,10 +66,12 @@ export class Promoter {
     const isWhole = sourcePlaces.length === places.length && copies.length === places.length;
     if (!isWhole || !copies.every(keepsUp)) obstacles.push('The copy has not caught up.');
     else {
-      // Producers are not stopped for a promotion that waits for somebody to stop a consumer.
+      // Producers are not stopped for a promotion that waits for somebody to stop a consumer or to grant a right.
       const { contested } = await this.tools.positions.copy(subject, sighting.groups, copies, false);
-      obstacles.push(...describeContest(contested));
-      if (contested.length === 0 && (await fenceSource(this.parts, subject)).state === 'now')
+      const aclProblem = await orSourceError(followAcls(this.parts, subject));
+      const chores = [...describeContest(contested), ...describeAclProblem(aclProblem)];
+      obstacles.push(...chores);
+      if (chores.length === 0 && (await fenceSource(this.parts, subject)).state === 'now')
         this.quiet.sinceMs = clock.monotonicMs();
     }
     if (startMs - this.quiet.sinceMs < promotion.quietMs) {
@@ -110,6 +112,8 @@ export class Promoter {
     if (contested.length > 0 && !isForced) return this.advance(subject, { ...promotion, stage: 'waiting' });
     const { state: fencing, rivals } = fence instanceof SourceError ? { state: 'impossible', rivals: [] } : fence;
     const active = groups.filter(({ hasMembers, positions }) => hasMembers && positions.length > 0);
+    const denied = groups.filter(({ isDenied }) => isDenied).map(({ groupId }) => groupId);
+    const isAllKnown = !isLost && denied.length === 0 && !groups.some(({ isUnstable }) => isUnstable);
     const remarks: [string, readonly string[]][] = [
       ['These groups have read here already, and go on from their own positions', moved],
       ['These groups are reading here, did not get their final offsets, and may repeat or miss records', contested],
@@ -122,12 +126,12 @@ export class Promoter {
       ['Another copy may be taking writes too, since the source is also fenced by', rivals],
       ['The final offsets of these groups were not copied', failed],
       ['These groups still have members at the source', active.map(({ groupId }) => groupId)],
-      ['The login may not read these groups', groups.filter(({ isDenied }) => isDenied).map(({ groupId }) => groupId)],
+      ['The login may not read these groups', denied],
     ];
     const outcome: PromotionOutcome = {
       atMs: clock.wallMs(),
       isSourceFenced: fencing !== 'impossible',
-      hasFinalOffsets: !isLost && failed.length + contested.length === 0,
+      hasFinalOffsets: isAllKnown && failed.length + contested.length === 0,
       ...lossesOf(copies, isLost ? new Map() : sighting.sourceEnds),
       notes: [
         ...new Set(problems),

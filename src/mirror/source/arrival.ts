@@ -1,6 +1,13 @@
 import { bufferPool, pooledSizeOf } from '../../platform/buffer-pool.js';
+import type { Clock } from '../../platform/clock.js';
 import type { BulkFrame } from '../../platform/network.js';
 import type { Budget, Lease } from '../../service/payloads/budget.js';
+
+/**
+ * How long a reply may take to arrive in room that others wait for. The budget's own rule for slow clients is too strict:
+ * many honest replies may share one thin link between regions, and would evict each other for ever.
+ */
+export const ARRIVAL_MS_MAX = 60_000;
 
 /** Whose memory a large reply takes. */
 export interface Account {
@@ -26,14 +33,18 @@ export function hold(sizeBytes: number, lease?: Lease): Held {
 /** A large reply, which is left in the socket until its budget has room for all of it. */
 export class Arrival implements BulkFrame {
   private readonly cancel = new AbortController();
+  private readonly budget: Budget;
   private held: Held | undefined;
+  private dueMs = Infinity;
   private filledBytes = 0;
 
   constructor(
     { budget, tenant }: Account,
     sizeBytes: number,
+    private readonly clock: Clock,
     private readonly owner: { resume(): void; arrived(held: Held): void; failed(error: unknown): void },
   ) {
+    this.budget = budget;
     const admit = (lease: Lease): void => {
       try {
         this.cancel.signal.throwIfAborted();
@@ -41,6 +52,7 @@ export class Arrival implements BulkFrame {
       } finally {
         if (this.held === undefined) lease.release();
       }
+      this.dueMs = clock.monotonicMs() + ARRIVAL_MS_MAX;
       owner.resume();
     };
     budget
@@ -51,6 +63,10 @@ export class Arrival implements BulkFrame {
 
   get isWaiting(): boolean {
     return this.held === undefined;
+  }
+
+  get isInTheWay(): boolean {
+    return this.budget.hasWaiters && this.clock.monotonicMs() >= this.dueMs;
   }
 
   take(bytes: Buffer): number {

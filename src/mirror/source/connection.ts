@@ -11,7 +11,7 @@ import { Fetch } from '../../../wire/generated/fetch.js';
 import type { Clock, Timer } from '../../platform/clock.js';
 import type { Address, BulkFrame, Link, LinkHandler, Network } from '../../platform/network.js';
 import type { Budget } from '../../service/payloads/budget.js';
-import { type Account, Arrival, type Held, hold } from './arrival.js';
+import { type Account, Arrival, ARRIVAL_MS_MAX, type Held, hold } from './arrival.js';
 
 const CLIENT_ID = 'quorate-mirror';
 const GREETING_TIMEOUT_MS = 5000;
@@ -165,7 +165,7 @@ export class SourceConnection implements LinkHandler {
       this.close(`a reply claims ${sizeBytes} bytes; the limit is ${due?.bytesMax ?? 0}`);
       return undefined;
     }
-    return (this.arrival = new Arrival(due.account, sizeBytes, {
+    return (this.arrival = new Arrival(due.account, sizeBytes, this.clock, {
       resume: () => this.link.resume(),
       arrived: (held) => this.arrived(held),
       failed: (error) => this.close(`a reply cannot be held: ${String(error)}`),
@@ -226,7 +226,9 @@ export class SourceConnection implements LinkHandler {
     this.watchdog?.cancel();
     this.watchdog = this.clock.after(this.silenceMsMax, () => {
       if (this.pending.length === 0) return;
-      if (this.link.receivedBytes > receivedBytes || hasWaited || this.arrival?.isWaiting === true) this.watch();
+      if (this.arrival?.isInTheWay === true)
+        this.close(`a reply has taken over ${ARRIVAL_MS_MAX / 1000} s to arrive, while others wait for its memory`);
+      else if (this.link.receivedBytes > receivedBytes || hasWaited || this.arrival?.isWaiting === true) this.watch();
       else this.close(`no reply for ${this.silenceMsMax / 1000} s`);
     });
   }

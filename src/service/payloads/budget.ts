@@ -71,6 +71,10 @@ export class Budget {
     private readonly clock: Clock,
   ) {}
 
+  get hasWaiters(): boolean {
+    return this.waiters.size > 0;
+  }
+
   /** Rejects with the signal's reason. What is larger than the whole budget waits until it has it all. */
   take(tenant: string, sizeBytes: number, signal: AbortSignal): Promise<Lease> {
     return new Promise((resolve, reject) => {
