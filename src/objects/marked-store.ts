@@ -15,7 +15,7 @@ const MARK_BYTES_MAX = 1024;
 export interface Sighting {
   /** Null if the mark holds no token, and so is free to take. */
   readonly found: string | null;
-  /** A random token, in case a new one is due. */
+  /** Random text, in case a new token is due. */
   readonly spare: string;
 }
 

@@ -1,10 +1,11 @@
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { DirectoryStore } from '../../objects/directory-store.js';
-import { withMark } from '../../objects/marked-store.js';
+import { type Verdict, withMark } from '../../objects/marked-store.js';
 import type { ObjectStoreError } from '../../objects/store.js';
 import { systemRandom } from '../../platform/random.js';
 import type { Decision } from '../state-machine.js';
@@ -92,4 +93,33 @@ test('writes of the mark that fail, come late or are damaged lock nobody out', a
     time.nowMs += RENEW_MS;
     expect(await original.check()).toBe('holds');
   }
+});
+
+test('a write of the mark that lands after a hundred renewals locks nobody out', async () => {
+  const { store, time, original, markKey } = await world();
+  const first = await buffer(store.get(markKey));
+  const put = vi.spyOn(store, 'put').mockResolvedValue();
+  const get = vi.spyOn(store, 'get');
+  for (let count = 0; count < 100; count++) {
+    time.nowMs += RENEW_MS;
+    expect(await original.check()).toBe('holds');
+    const [content] = put.mock.lastCall![1] as Buffer[];
+    get.mockImplementation(() => Readable.from([content]));
+  }
+  vi.restoreAllMocks();
+  time.nowMs += RENEW_MS;
+  expect(await buffer(store.get(markKey))).toEqual(first);
+  expect(await original.check()).toBe('holds');
+});
+
+test('of a hundred cores that find the mark empty at once, any may write last', () => {
+  const shelf = Object.assign(new Shelf(MARK_OWNER), { fence: { epoch: 0, reading: 0, markKey: 'mark' } as Fence });
+  const judge = (found: string | null, spare: string) => {
+    const { records, reply } = judgeMark({ processId: 1, graceMs: HOUR_MS }, shelf, { found, spare }, 0);
+    for (const { value } of records) shelf.fence = value as Fence;
+    return reply as Verdict;
+  };
+  const tokens = Array.from({ length: 100 }, (_, core) => judge(null, `spare${core}`)!);
+  expect(tokens.map((token) => judge(token, 'unused'))).toEqual(tokens.map(() => tokens.at(-1)));
+  expect(judge(`${tokens.at(-1)}-of-a-clone`, 'unused')).toBeNull();
 });

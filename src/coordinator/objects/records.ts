@@ -43,7 +43,7 @@ export interface Fence {
   readonly compaction?: CompactionProgress;
   /** Only on the shelf of `MARK_OWNER`. */
   readonly markKey?: string;
-  /** Likewise: what the mark may hold, newest first, and when and by which process the newest was issued. */
+  /** Likewise: the latest token of each recent issuer, newest first, and when and by which process the newest was issued. */
   readonly markTokens?: { readonly tokens: readonly string[]; readonly issuedMs: number; readonly issuerId: number };
 }
 
