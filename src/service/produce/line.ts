@@ -15,7 +15,10 @@ interface Place {
   readonly readOn: () => void;
 }
 
-/** One connection's requests that are not appended yet. Only the first is at work. */
+/**
+ * One connection's requests that are not appended yet. Only the first is at work, or may be refused: a refusal is
+ * passed on to its partition's other batches, and must not reach earlier ones.
+ */
 export class UploadLine {
   private readonly places: Place[] = [];
 
@@ -28,12 +31,15 @@ export class UploadLine {
     this.letNextIn();
   }
 
-  /** One that times out may leave from the middle. */
+  isBehindOthers(request: InLine): boolean {
+    return this.places.findIndex((place) => place.request === request) > 0;
+  }
+
+  /** For the first, or one that never joined. */
   leave(request: InLine): void {
-    const at = this.places.findIndex((place) => place.request === request);
-    if (at < 0) return;
-    this.places.splice(at, 1);
-    if (at === 0) this.places[0]?.request.resume();
+    if (this.places[0]?.request !== request) return;
+    this.places.shift();
+    this.places[0]?.request.resume();
     this.letNextIn();
   }
 

@@ -1,4 +1,4 @@
-import { batchMaxTimestamp, batchRecordCount, stampLogAppendTime } from '../../../wire/batch.js';
+import { BATCH_HEADER_BYTES, batchMaxTimestamp, batchRecordCount, stampLogAppendTime } from '../../../wire/batch.js';
 import type { BatchRefusal } from '../../../wire/batch-check.js';
 import { RECORD_ERRORS_MAX } from '../../../wire/batch-rules.js';
 import { EMPTY_BYTES } from '../../../wire/codec.js';
@@ -99,8 +99,20 @@ export class ProduceOperation implements Appending, BagItem {
 
   /** As `refuseAll`, when the client will send it again. */
   refuseAllForNow(errorCode: ErrorCode, message: string): void {
-    for (const write of this.writes) this.refuseForNow(write, errorCode, message);
-    this.countDown();
+    const { line } = this.options.order;
+    const request = {
+      resume: (): void => {
+        for (const write of this.writes) this.refuseForNow(write, errorCode, message);
+        this.countDown();
+        line.leave(request);
+      },
+    };
+    if (line.isEmpty) return request.resume();
+    for (const write of this.writes) {
+      write.batch = Buffer.from(write.batch.subarray(0, BATCH_HEADER_BYTES));
+      write.large?.close();
+    }
+    line.join({ request, sizeBytes: 0, readOn: () => this.listener.readOn() });
   }
 
   settle(write: Write, errorCode: ErrorCode): void {
@@ -117,6 +129,8 @@ export class ProduceOperation implements Appending, BagItem {
 
   expire(nowMs: number): void {
     if (nowMs - this.startMs < this.options.timeoutMs) return;
+    // Its reply could not leave before theirs anyway.
+    if (this.options.order.line.isBehindOthers(this)) return;
     if (this.next < this.writes.length) {
       for (const write of this.writes.slice(this.next)) {
         if (write.errorCode === ErrorCode.None)
