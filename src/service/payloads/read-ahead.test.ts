@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import type { Reference } from '../../../wire/references.js';
 import { ManualClock } from '../../platform/testing/manual-clock.js';
 import { Budget } from './budget.js';
-import { KEPT_MS, ReadAhead } from './read-ahead.js';
+import { KEPT_MS, ReadAhead, RETURN_MS_MAX } from './read-ahead.js';
 
 const { signal } = new AbortController();
 const named = (objectId: string) => ({ objectId, sizeBytes: 10 }) as Reference;
@@ -43,3 +43,17 @@ test('it takes at most a quarter of the memory, and a payload that failed is rea
   await expect(load('c')).rejects.toThrow('damaged');
   expect(reads).toEqual(['c', 'c']);
 });
+
+test.each([0, RETURN_MS_MAX, RETURN_MS_MAX + 1, KEPT_MS / 2, 2 * KEPT_MS])(
+  'a reader that takes %d ms over each payload has none read twice',
+  async (pauseMs) => {
+    const { clock, reads, advise, load } = rig(1000);
+    const names = 'abcdefghij'.split('');
+    for (const [at, name] of names.entries()) {
+      await load(name);
+      advise(name, ...names.slice(at + 1, at + 4));
+      await clock.advance(pauseMs);
+    }
+    expect(reads).toEqual(names);
+  },
+);

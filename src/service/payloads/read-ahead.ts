@@ -7,6 +7,8 @@ import type { Vault } from './vault.js';
 
 /** What nobody has asked for by then is dropped. It is well below what a transfer waits for memory. */
 export const KEPT_MS = 2000;
+/** A slower reader would come for its third reply after that was dropped, and each payload be read several times. */
+export const RETURN_MS_MAX = KEPT_MS / 4;
 const EXPECTED_MAX = 10_000;
 
 interface Ahead {
@@ -24,18 +26,20 @@ export interface ReadAheadParts {
 
 export class ReadAhead {
   private readonly reading = new Map<string, Ahead>();
-  /** Where replies have stopped. Only a reader that goes on from there is read ahead for. */
-  private readonly expected = new Set<string>();
+  /** Where replies have stopped, and when. Only a reader that soon goes on from there is read ahead for. */
+  private readonly expected = new Map<string, number>();
 
   constructor(private readonly parts: ReadAheadParts) {}
 
   /** A reply begins with `first`, and `later` follow its end. It takes only memory that is to spare. */
   advise(tenant: string, first: Reference, later: readonly Reference[]): void {
-    const { vault, memory } = this.parts;
+    const { vault, memory, clock } = this.parts;
     const { expected } = this;
-    const isInRow = expected.delete(vault.keyOf(first));
-    if (later.length > 0) expected.add(vault.keyOf(later[0]!));
-    if (expected.size > EXPECTED_MAX) expected.delete(expected.values().next().value!);
+    const nowMs = clock.monotonicMs();
+    const isInRow = nowMs - (expected.get(vault.keyOf(first)) ?? -Infinity) <= RETURN_MS_MAX;
+    expected.delete(vault.keyOf(first));
+    if (later.length > 0) expected.set(vault.keyOf(later[0]!), nowMs);
+    if (expected.size > EXPECTED_MAX) expected.delete(expected.keys().next().value!);
     for (const reference of isInRow ? later : []) {
       if (this.reading.has(vault.keyOf(reference))) continue;
       const lease = memory.takeSpare(tenant, reference.sizeBytes);
