@@ -134,9 +134,9 @@ describe('three nodes over S3', () => {
     );
     const election = { electionType: ElectionType.Unclean, topicPartitions: [{ topic: to.topic, partitions: [0] }] };
     await waitFor('the election', async () => {
-      const reply = await client.send(ElectLeaders, 2, { ...election, timeoutMs: 20_000 });
-      const { errorCode } = first(first(reply.replicaElectionResults).partitionResult);
-      return errorCode === ErrorCode.None || errorCode === ErrorCode.ElectionNotNeeded;
+      // It is refused as not needed for as long as the dead node counts as alive.
+      await client.send(ElectLeaders, 2, { ...election, timeoutMs: 20_000 });
+      return [0, 1].includes((await probe.describePartition(to)).leaderId);
     });
     await probe.waitUntilServed(to.topic);
     expect(await probe.produce(to, batchOf(['new']))).toMatchObject({ errorCode: 0, baseOffset: 2 });

@@ -18,6 +18,8 @@ test.each([
   const server = web.createServer(authority.issue({ CN: 'store' }), (request, reply) =>
     reply.end(bodies[Number(request.url.slice(1))]),
   );
+  // Otherwise a pause of the machine would close the idle connections.
+  server.keepAliveTimeout = 0;
   let connectionCount = 0;
   server.on('connection', () => connectionCount++);
   await once(server.listen(0, '127.0.0.1'), 'listening');
