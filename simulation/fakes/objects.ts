@@ -57,7 +57,7 @@ export class FakeObjectStore implements ObjectStore {
     if (object === undefined) throw new ObjectStoreError('missing', `there is no object ${key}`);
     const bytes = this.transferred(Buffer.from(object.subarray(range?.start, range?.end)), 'down');
     const half = world.dice.integer(0, bytes.length);
-    yield bytes.subarray(0, half);
+    yield Buffer.from(bytes.subarray(0, half));
     await this.travel();
     yield bytes.subarray(half);
     if (range === undefined) readBack.add(key);

@@ -265,7 +265,11 @@ export class Tier {
     const index = encodeIndex({ blocks, aborted });
     const key = objectKey(clusterId, owner.topicId, owner.partition, 'segment', random);
     const sizeBytes = dataBytes + index.length;
-    const segment = { key, baseOffset, endOffset, dataBytes, sizeBytes, maxTimestamp, epochs, markerCount, ...times };
+    const notes = {
+      ...times,
+      ...(aborted.some(({ markerOffset }) => markerOffset >= endOffset) && { endsInAbort: true }),
+    };
+    const segment = { key, baseOffset, endOffset, dataBytes, sizeBytes, maxTimestamp, epochs, markerCount, ...notes };
     await this.ask((lease) => catalog.intend(owner, { lease, key, sizeBytes }));
     try {
       await storeSegment(this.source, segment, plan, this.confirming(batches()), index);

@@ -145,13 +145,21 @@ export class RemotePass {
       group.reduce((sum, segment) => sum + figure(segment), figure(next));
     return (
       group.length < MERGED_MAX &&
-      group.at(-1)!.endOffset === next.baseOffset &&
+      isContinuedBy(group.at(-1)!, next) &&
       newestMsOf(next) - oldestMsOf(group[0]!) <= this.parts.mergeMsMax &&
       total(({ dataBytes }) => dataBytes) <= this.parts.mergeBytesMax &&
       total(({ epochs }) => epochs.length) <= EPOCHS_MAX &&
       total(({ markerCount }) => markerCount) <= MARKERS_MAX
     );
   }
+}
+
+/**
+ * The winner of an unclean election goes on where the store ends. An abort whose marker was lost with the old leader
+ * must not come to cover what its producer commits after that.
+ */
+export function isContinuedBy({ endOffset, endsInAbort, epochs }: RemoteSegment, next: RemoteSegment): boolean {
+  return endOffset === next.baseOffset && (endsInAbort !== true || epochs.at(-1)?.epoch === next.epochs[0]?.epoch);
 }
 
 function oldestMsOf(segment: RemoteSegment): number {

@@ -37,6 +37,8 @@ export interface RemoteSegment {
   /** Where each epoch's first batch in it lies. */
   readonly epochs: readonly Position[];
   readonly markerCount: number;
+  /** It has records of an aborted transaction whose marker lies beyond it. */
+  readonly endsInAbort?: boolean;
 }
 
 /** Whole batches: the unit of reading, checking and caching. */
