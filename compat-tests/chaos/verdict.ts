@@ -15,6 +15,9 @@ import { TOPIC } from './clients/history.js';
 import { expectCommitted, expectCopied, readCopiesToEnd, reconcile, untilHealthy } from './settle.js';
 import type { Stage } from './stage.js';
 
+/** Ample for a record to reach every follower's disk. */
+const SPREAD_MS = 2000;
+
 /** Lets the groups drain the topic, reads it back, and stops the cluster. */
 export async function finish(stage: Stage): Promise<Violation[]> {
   const { history, probe } = stage;
@@ -46,10 +49,13 @@ export async function finish(stage: Stage): Promise<Violation[]> {
 async function compareReplicas(stage: Stage): Promise<Violation[]> {
   // A coordinator's last record follows its last transaction after a delay, and must not be cut off by the kill.
   await sleep(2 * COMPLETION_DELAY_MS);
+  // The canaries never stop, so the kill may catch their latest records on the way to a follower.
+  const untilMs = Date.now();
+  await sleep(SPREAD_MS);
   await untilHealthy(stage);
   await Promise.all(stage.nodes.map((node) => node.kill()));
   const copies = [];
-  for (const node of stage.nodes) copies.push(await digestStoredLogs(node.dataDir));
+  for (const node of stage.nodes) copies.push(await digestStoredLogs(node.dataDir, untilMs));
   const [reference = [], ...others] = copies;
   return others.flatMap((logs, at) => {
     const odd = unmatchedLogs(logs, reference);

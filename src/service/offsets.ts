@@ -48,18 +48,15 @@ export class OffsetService {
   ): Promise<OffsetAnswer[]> {
     return this.answerAll(principal, queries, async (partition, target) => {
       const { log } = partition;
-      const isLocal = target === 'latest' || target === 'earliestLocal';
-      const remote = isLocal
-        ? undefined
-        : await remotePartOf(partition, target === 'earliestPendingUpload' || target === 'latestTiered');
-      const endOffset = readsCommitted ? partition.stableOffset : log.commitOffset;
+      const endOffset = (): number => (readsCommitted ? partition.stableOffset : log.commitOffset);
       let found: TimedOffset | undefined;
+      let remote: RemoteLog | undefined;
       if (typeof target === 'string' && target !== 'latestTimestamp') {
-        const offset = target === 'latest' ? endOffset : landmarkOf(partition, remote, target);
+        if (target !== 'latest' && target !== 'earliestLocal')
+          remote = await remotePartOf(partition, target !== 'earliest');
+        const offset = target === 'latest' ? endOffset() : landmarkOf(partition, remote, target);
         found = offset === undefined ? undefined : { offset, timestampMs: -1 };
-      } else if (remote !== undefined) found = await remote.seek(target, endOffset);
-      else
-        found = await (typeof target === 'number' ? seekTime(log, target, endOffset) : seekLatestTime(log, endOffset));
+      } else ({ found, remote } = await seekBothTiers(partition, target, endOffset()));
       return found && { ...NO_OFFSET, ...found, epoch: epochOfRecord((remote ?? log.state).markers, found.offset) };
     });
   }
@@ -135,6 +132,24 @@ async function endOfCopiedEpochs(partition: Partition, mirror: MirrorLink): Prom
   if (log.state.lastEpoch < ownEpoch) return Number.MAX_SAFE_INTEGER;
   const remote = ownEpoch < log.state.markers[0]!.epoch ? await remotePartOf(partition, false) : undefined;
   return Math.max(markerAfter((remote ?? log.state).markers, ownEpoch - 1)!.offset, partition.firstOffset);
+}
+
+export async function seekBothTiers(
+  partition: Partition,
+  target: number | 'latestTimestamp',
+  endOffset: number,
+): Promise<{ found: TimedOffset | undefined; remote?: RemoteLog }> {
+  const { log } = partition;
+  for (;;) {
+    const { startOffset } = log.state;
+    const remote = await remotePartOf(partition, false);
+    if (remote !== undefined) return { found: await remote.seek(target, endOffset), remote };
+    const found = await (typeof target === 'number'
+      ? seekTime(log, target, endOffset)
+      : seekLatestTime(log, endOffset));
+    // The first records to leave the disk for the store may have done so during the search.
+    if (!partition.config.isTiered || log.state.startOffset === startOffset) return { found };
+  }
 }
 
 /** Undefined if the local log can answer alone, which it then does even while the catalog is away. */
