@@ -8,7 +8,9 @@ test('a position has its place in the ring, however many bytes came before it', 
   const laps = fc.integer({ min: 1, max: 2 ** 31 });
   const within = fc.oneof(fc.constantFrom(0, 1, length - 1), fc.nat(length - 1));
   fc.assert(
-    fc.property(laps, within, (lap, index) => void expect(ring.indexOf(lap * length + index)).toBe(index)),
+    fc.property(laps, within, (lap, index) => {
+      expect(ring.indexOf(lap * length + index)).toBe(index);
+    }),
     { seed: 1 },
   );
 });
