@@ -1,7 +1,7 @@
 import { ok } from 'node:assert';
 import { expect, test, vi } from 'vitest';
 import { Watermark } from '../../src/storage/disk-space.js';
-import { unlessDamaged } from '../../src/storage/errors.js';
+import { SegmentDamageError, unlessDamaged } from '../../src/storage/errors.js';
 import type { Log } from '../../src/storage/log.js';
 import { isPiece } from '../../src/storage/log-state.js';
 import { batchBaseOffset, stampBatch } from '../../wire/batch.js';
@@ -223,6 +223,21 @@ test('a repair that the start of the log overtakes reports no further damage', (
       await storage.repairs.repairAll(borrow);
       await crowd.idle(2.5 * LIMITS.moveRoundMs);
       expect([borrowed, alarms.length, crowd.files('.pack')]).toEqual([[0, 0], 1, []]);
+    },
+    { piecesPerMove: 64 },
+  ));
+
+test('a read that ends after its segment was repaired reports no further damage', () =>
+  withCrowd(
+    async (crowd) => {
+      const { storage, drive, alarms } = crowd.rig;
+      const log = await crowd.packTwoEpochs();
+      const piece = log.state.segments[0]!;
+      drive.names.files.get(`segments/${piece.packSerial}.pack`)!.flipBit(piece.packPosition! + 200, 0);
+      await log.readSegment(piece, 0, 1, 1).catch(unlessDamaged);
+      await storage.repairs.repairAll(crowd.borrow);
+      await expect(log.readSegment(piece, 0, 1, 1)).rejects.toThrow(SegmentDamageError);
+      expect([storage.repairs.repaired.value, storage.repairs.damagedCount, alarms.length]).toEqual([1, 0, 1]);
     },
     { piecesPerMove: 64 },
   ));

@@ -32,6 +32,8 @@ export class Repairs {
   }
 
   note(log: Log, segment: Segment, error: SegmentDamageError): void {
+    // A read can outlast its segment, above all when a consumer retries during the repair.
+    if (listedIn(log, segment.serial) === undefined) return;
     const { topicId, partition } = log.state.identity;
     const { fromOffset, toOffset } = error;
     if (this.known.get(segment.serial)?.error.fromOffset !== fromOffset) {
@@ -42,8 +44,7 @@ export class Repairs {
 
   async repairAll(borrow: Borrow): Promise<void> {
     for (const [serial, { log, error }] of this.known) {
-      const listed = (): Segment | undefined =>
-        log.deleted ? undefined : log.state.segments.find((s) => s.serial === serial);
+      const listed = (): Segment | undefined => listedIn(log, serial);
       const from = Math.max(error.fromOffset, log.state.startOffset);
       // Retention or a truncation may have made the damage irrelevant.
       if (from >= Math.min(error.toOffset + 1, listed()?.endOffset ?? 0)) {
@@ -90,6 +91,10 @@ export class Repairs {
     log.replaceSegments([old], segment);
     return segment;
   }
+}
+
+function listedIn(log: Log, serial: number): Segment | undefined {
+  return log.deleted ? undefined : log.state.segments.find((segment) => segment.serial === serial);
 }
 
 async function readIntact(log: Log, segment: Segment, offset: number): Promise<Buffer | undefined> {
