@@ -13,12 +13,18 @@ import { endOffsetOf, type Manifest } from './decisions.js';
 
 /** Thrown through the search for a record, to end it where the cache does. */
 const NOT_HERE_YET = new Error('the batches have yet to arrive');
+const SEARCHES_MAX = 256;
 
 /** A leader's view of the part of its log that is in the store, joined to the local part. */
 export class RemoteLog {
   /** Undefined until the catalog has been read. */
   manifest: Manifest | undefined;
   private readonly reader: RemoteReader;
+  /**
+   * By a fetch's offset, how far compaction is known to have left no record. A search that began anew at each fetch
+   * would never get through more blocks than the cache has room for.
+   */
+  private readonly searches = new Map<number, number>();
 
   constructor(
     private readonly partition: Partition,
@@ -81,6 +87,7 @@ export class RemoteLog {
       const { startOffset, compaction } = log.state;
       if (from < startOffset) {
         const found = this.reader.read(this.manifest?.segments ?? [], startOffset, from, to, bytesMax, held);
+        if (found === undefined && from > offset) this.noteSearch(offset, from);
         if (found === undefined || from < this.partition.firstOffset) throw NOT_HERE_YET;
         aborted = found.aborted;
         return found.slice;
@@ -99,8 +106,10 @@ export class RemoteLog {
         return log.deleted;
       },
     };
+    const searchedOffset = this.searches.get(offset) ?? offset;
+    const firstOffset = searchedOffset < endOffset ? searchedOffset : offset;
     try {
-      return { slice: await readSurvivors(whole, offset, endOffset, maxBytes), aborted };
+      return { slice: await readSurvivors(whole, firstOffset, endOffset, maxBytes), aborted };
     } catch (error) {
       if (error === NOT_HERE_YET) return undefined;
       throw error;
@@ -142,5 +151,10 @@ export class RemoteLog {
       // Records that left the local part meanwhile were seen by neither search.
       if (log.state.startOffset === startOffset) return found;
     }
+  }
+
+  private noteSearch(offset: number, searchedOffset: number): void {
+    this.searches.set(offset, searchedOffset);
+    if (this.searches.size > SEARCHES_MAX) this.searches.delete(this.searches.keys().next().value!);
   }
 }
