@@ -2,7 +2,7 @@
 import { ok } from 'node:assert';
 import { Watermark } from '../../src/storage/disk-space.js';
 import { comparePositions, ORIGIN, type Position } from '../../src/storage/epochs.js';
-import { SegmentDamageError } from '../../src/storage/errors.js';
+import { SegmentDamageError, StorageClosedError } from '../../src/storage/errors.js';
 import type { StorageLimits } from '../../src/storage/limits.js';
 import type { Log } from '../../src/storage/log.js';
 import { type DerivedState, isPiece } from '../../src/storage/log-state.js';
@@ -165,7 +165,7 @@ export class StorageRig {
   /** Lets the work race whatever happens next. */
   meanwhile(work: Promise<void>): void {
     work.catch((error: unknown) => {
-      if ((error as Error).message !== 'the storage is closed') this.world.crashed(error);
+      if (!(error instanceof StorageClosedError)) this.world.crashed(error);
     });
   }
 

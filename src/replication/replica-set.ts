@@ -1,5 +1,5 @@
 import type { Clock } from '../platform/clock.js';
-import { DamageError } from '../storage/errors.js';
+import { isNews } from '../storage/errors.js';
 import type { Log } from '../storage/log.js';
 import type { Storage } from '../storage/storage.js';
 import type { Logger } from '../telemetry/logger.js';
@@ -145,8 +145,7 @@ export class ReplicaSet implements ReplicaHost, PusherHost, IntakeHost {
   }
 
   readFailed({ nodeId, lead }: Follower, error: unknown): void {
-    // Damage has been reported already, once rather than at every attempt.
-    if (error instanceof DamageError) return;
+    if (!isNews(error)) return;
     const { topicId, partition } = lead.log.state.identity;
     this.parts.logger.error({ err: error, topicId, partition, peer: nodeId }, 'cannot read what a follower lacks');
   }

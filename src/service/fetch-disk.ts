@@ -5,7 +5,7 @@ import { abortedBetween, NONE_ABORTED } from '../partition/aborted-reads.js';
 import type { Partition } from '../partition/partition.js';
 import { bufferPool } from '../platform/buffer-pool.js';
 import { readSurvivors } from '../storage/compaction/survivors.js';
-import { DamageError } from '../storage/errors.js';
+import { isNews } from '../storage/errors.js';
 import type { Slot } from '../storage/remote/block-cache.js';
 import type { Slice } from '../storage/tail.js';
 import type { Logger } from '../telemetry/logger.js';
@@ -156,8 +156,7 @@ export class DiskFetch {
       return await get();
     } catch (error) {
       const { tenant, name } = info.topic;
-      // Damage has been reported already, once rather than at every fetch.
-      if (!(error instanceof DamageError || error instanceof ObjectStoreError))
+      if (isNews(error) && !(error instanceof ObjectStoreError))
         this.parts.logger.error({ err: error, tenant, topic: name, partition: info.index }, 'cannot read for a fetch');
       read.fail(ErrorCode.KafkaStorageError);
       return undefined;

@@ -4,7 +4,7 @@ import { ObjectStoreError } from '../objects/store.js';
 import type { Partition } from '../partition/partition.js';
 import type { RemoteLog } from '../partition/tiers/remote-log.js';
 import { epochOfRecord, markerAfter, ORIGIN } from '../storage/epochs.js';
-import { DamageError } from '../storage/errors.js';
+import { isNews } from '../storage/errors.js';
 import { seekLatestTime, seekTime, type TimedOffset } from '../storage/seek.js';
 import type { Logger } from '../telemetry/logger.js';
 import type { Principal } from '../tenancy/principal.js';
@@ -101,7 +101,7 @@ export class OffsetService {
         return (await answer(partition, target)) ?? NO_OFFSET;
       } catch (error) {
         const { topic, index } = partition.info;
-        if (!(error instanceof DamageError || error instanceof ObjectStoreError))
+        if (isNews(error) && !(error instanceof ObjectStoreError))
           logger.error({ err: error, tenant, topic: topic.name, partition: index }, 'cannot seek');
         return undefined;
       }

@@ -12,6 +12,18 @@ export class SegmentDamageError extends DamageError {
   }
 }
 
+/** A read outlasted its node's stop. */
+export class StorageClosedError extends Error {
+  constructor() {
+    super('the storage is closed');
+  }
+}
+
+/** Whether a failed read is worth a line in the log. Damage is reported once, where it is found, and a stop is no fault. */
+export function isNews(error: unknown): boolean {
+  return !(error instanceof DamageError || error instanceof StorageClosedError);
+}
+
 /** Passes on every error but damage. */
 export function unlessDamaged(error: unknown): undefined {
   if (!(error instanceof DamageError)) throw error;

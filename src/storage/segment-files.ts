@@ -1,4 +1,5 @@
 import type { BlockFile, Disk } from '../platform/disk.js';
+import { StorageClosedError } from './errors.js';
 import { isPiece, type LogIdentity, type Piece, type Segment } from './log-state.js';
 import { SEGMENT_DIRECTORY, segmentPath } from './segment-format.js';
 
@@ -40,7 +41,7 @@ export class SegmentFiles {
     segment: Segment,
     work: (open: () => Promise<BlockFile>) => Promise<Result>,
   ): Promise<Result> {
-    if (this.isClosed) throw new Error('the storage is closed');
+    if (this.isClosed) throw new StorageClosedError();
     const serial = segment.packSerial ?? segment.serial;
     const entry = this.entries.get(serial) ?? { file: undefined, users: 0, waiters: [] };
     this.entries.delete(serial);
