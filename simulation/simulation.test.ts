@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { runBatch } from './runner/batch.js';
 import { type Bundle, bundleSimulation } from './runner/bundle.js';
-import { PLANTED_BUGS } from './runner/planted-bugs.js';
+import { PLANTED_BUGS, type PlantedBug } from './runner/planted-bugs.js';
 
 const QUICK_SEEDS = 400;
 const TIMEOUT_MS = 300_000;
@@ -86,12 +86,13 @@ describe('the broker as it is', { timeout: TIMEOUT_MS }, () => {
 });
 
 describe('planted bugs', { timeout: TIMEOUT_MS }, () => {
-  test.each(Object.entries(PLANTED_BUGS))('%s is caught', async (_name, { substitutions, breaks, seedsMax }) => {
+  test.each(Object.entries(PLANTED_BUGS))('%s is caught', async (_name, bug: PlantedBug) => {
+    const { substitutions, breaks, seedsMax, firstSeed = 0 } = bug;
     const bundle = await bundleSimulation(substitutions);
     try {
       const search = async (from: number) =>
         (await runBatch(bundle, { from, seedCount: seedsMax - from, failuresMax: 1 })).failures;
-      let failures = await search(0);
+      let failures = await search(firstSeed);
       // A bug may also wedge a cluster, which does not show that its own rule works.
       while (failures[0]?.rule === 'progress') failures = await search(failures[0].seed + 1);
       expect(failures).toHaveLength(1);

@@ -6,7 +6,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import manifest from '../../package.json' with { type: 'json' };
 import { Child, freePort, LOOPBACK, removeDir } from '../../scripts/cluster/index.js';
 import { PROJECT_DIR } from '../../scripts/tools/folder.js';
@@ -44,7 +44,8 @@ async function commit(workDir: string): Promise<string> {
   return `git+${pathToFileURL(repository).href}`;
 }
 
-describe.each([
+// An install uses one core at most, so the two sources go side by side.
+describe.concurrent.each([
   { source: 'npm pack', publish: pack },
   { source: 'a git URL', publish: commit },
 ])('installed from $source', ({ publish }) => {
@@ -76,7 +77,7 @@ describe.each([
   });
   afterAll(() => removeDir(workDir));
 
-  test('it holds only what is needed, and runs without its optional peers', async () => {
+  test.sequential('it holds only what is needed, and runs without its optional peers', async () => {
     const entries = await readdir(join(app, 'node_modules/quorate'), { recursive: true, withFileTypes: true });
     const files = entries.filter((entry) => entry.isFile()).map(({ parentPath, name }) => join(parentPath, name));
     const needed = /\/quorate\/(package\.json|[A-Z]+\.md|config\/[^/]+|dist\/[^/]+\.c?js|dist\/.+\.d\.ts)$/;
@@ -92,10 +93,10 @@ describe.each([
     expect(await run(app, process.execPath, '-e', script)).toBe('stopped');
   });
 
-  describe('with kafkajs', () => {
+  describe.sequential('with kafkajs', () => {
     beforeAll(() => add('kafkajs', '@types/node'));
 
-    test('npx quorate start serves it', async () => {
+    test('npx quorate start serves it', async ({ onTestFinished }) => {
       const address = `${LOOPBACK}:${await freePort()}`;
       const start = ['npx', '--no', '--', 'quorate', 'start', '--listen', address, '--http', `${LOOPBACK}:0`];
       const npx = new Child(['sh', '-c', 'cd "$0" && exec "$@"', app, ...start]);
@@ -119,12 +120,15 @@ describe.each([
     });
   });
 
-  test("the other entries have types and use the application's own peers, from ESM and CommonJS", async () => {
-    await add('kafkajs', 'testcontainers');
-    expect(await compileAndRun('peers')).toEqual(['true', 'true']);
-  });
+  test.sequential(
+    "the other entries have types and use the application's own peers, from ESM and CommonJS",
+    async () => {
+      await add('kafkajs', 'testcontainers');
+      expect(await compileAndRun('peers')).toEqual(['true', 'true']);
+    },
+  );
 
-  test('startBroker() works inside Jest, with no flag or transform', async () => {
+  test.sequential('startBroker() works inside Jest, with no flag or transform', async () => {
     await install('--ignore-scripts', JEST, `kafkajs@${manifest.devDependencies.kafkajs}`);
     const report = await run(app, 'npx', '--no', '--', 'jest', '--json', '--testMatch', '**/*.jest.cjs');
     expect(JSON.parse(report)).toMatchObject({ success: true, numPassedTests: 1 });

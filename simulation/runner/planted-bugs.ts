@@ -6,6 +6,8 @@ export interface PlantedBug {
   readonly breaks: readonly string[];
   /** At least ten times as many seeds as it takes on average. */
   readonly seedsMax: number;
+  /** Where its test starts, to spare a long search. If this seed stops catching the bug, the test only takes longer. */
+  readonly firstSeed?: number;
 }
 
 const DATA_LOSS = ['leaders have everything', 'committed prefixes agree', 'logs match'];
@@ -75,6 +77,7 @@ export const PLANTED_BUGS = {
     substitutions: [{ path: 'src/control/election.ts', from: ' && candidate.replicaId === replicaId', to: '' }],
     breaks: DATA_LOSS,
     seedsMax: 3000,
+    firstSeed: 44,
   },
   'leader-resumes-epoch': {
     substitutions: [
@@ -102,6 +105,7 @@ export const PLANTED_BUGS = {
     ],
     breaks: ['deleted keys stay deleted', 'clean means clean'],
     seedsMax: 3000,
+    firstSeed: 32,
   },
   'stale-generation': {
     substitutions: [
@@ -121,6 +125,7 @@ export const PLANTED_BUGS = {
     ],
     breaks: ['one owner per partition'],
     seedsMax: 3000,
+    firstSeed: 118,
   },
   'marker-before-decision': {
     substitutions: [
@@ -132,6 +137,7 @@ export const PLANTED_BUGS = {
     ],
     breaks: ['transactions are atomic', 'errors are true'],
     seedsMax: 3000,
+    firstSeed: 149,
   },
   'write-after-marker': {
     substitutions: [
