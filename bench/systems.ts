@@ -131,6 +131,7 @@ async function startKafkas({ workDir }: Context, variation: Variation): Promise<
     moreListeners: listenersOf(variation),
   });
   const pids = cluster.nodes.map((node) => node.pid);
+  let stopped: Promise<void> | undefined;
   const shared = {
     addresses: variation.ca === undefined ? cluster.addresses : cluster.addressesOf('ssl'),
     replicaCount: 3,
@@ -138,8 +139,8 @@ async function startKafkas({ workDir }: Context, variation: Variation): Promise<
     pids,
     directory,
     stop() {
-      reportEnded('Kafka', cluster.nodes);
-      return cluster.stop();
+      if (stopped === undefined) reportEnded('Kafka', cluster.nodes);
+      return (stopped ??= cluster.stop());
     },
   };
   return [
