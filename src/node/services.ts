@@ -8,7 +8,7 @@ import { depart } from '../partition/departure.js';
 import { exportHotSpots } from '../partition/hot-spots.js';
 import { exportPartitionMetrics } from '../partition/partition-metrics.js';
 import { PartitionSet } from '../partition/partition-set.js';
-import { trimProducers } from '../partition/producer-budget.js';
+import { TRIM_EVERY_MS, trimProducers } from '../partition/producer-budget.js';
 import { sweepRetention } from '../partition/retention-sweep.js';
 import { Steward } from '../partition/steward.js';
 import { honourTombstones } from '../partition/tombstones.js';
@@ -252,10 +252,8 @@ function tendPartitions(
   exportPartitionMetrics({ ...parts, partitions, view, membership: liveness });
   exportHotSpots({ ...parts, partitions });
 
-  every(parts, REVIEW_MS, () => {
-    trimProducers(() => partitions.values(), parts).catch(parts.fail);
-    return steward.review();
-  });
+  every(parts, REVIEW_MS, () => steward.review());
+  every(parts, TRIM_EVERY_MS, () => trimProducers(() => partitions.values(), parts));
   const dropObjects = (topicIds: readonly string[]): Promise<boolean> => catalog.dropTopics(topicIds);
   every(parts, REVIEW_MS, () => honourTombstones({ nodeId, view, store, storage, dropObjects }));
   every(parts, REVIEW_MS, () =>

@@ -7,6 +7,8 @@ const PRODUCERS_MAX = 2_000_000;
 /** Room is made for a while, so that a steady flood is not trimmed at every look. */
 const FILL_AFTER_TRIM = 0.9;
 const PRODUCERS_PER_TURN = 10_000;
+/** Each look visits every partition, which takes milliseconds when there are thousands. */
+export const TRIM_EVERY_MS = 1000;
 
 interface Holder {
   readonly info: { readonly topic: { readonly tenant: string } };
