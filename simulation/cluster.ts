@@ -2,7 +2,9 @@ import type { ClusterView, PartitionInfo } from '../src/control/view.js';
 import type { RunningNode } from '../src/node.js';
 import type { Partition } from '../src/partition/partition.js';
 import type { Network } from '../src/platform/network.js';
+import { TRANSACTIONS_TOPIC } from '../src/service/transactions.js';
 import { KeyHistory } from '../src/storage/testing/key-history.js';
+import { Decisions } from './checks/decisions.js';
 import { History } from './checks/history.js';
 import { Inspector } from './checks/inspector.js';
 import { TransactionHistory } from './checks/transactions.js';
@@ -28,6 +30,7 @@ export class Cluster implements MachineSurroundings {
   /** Why each batch that was refused for certain was refused. */
   readonly refusedBatches = new Map<number, string>();
   readonly transactions: TransactionHistory;
+  readonly decisions: Decisions;
   private readonly histories = new Map<number, History>();
   private ownView: ClusterView | undefined;
   private lastBatchId = 0;
@@ -37,6 +40,7 @@ export class Cluster implements MachineSurroundings {
     readonly plan: ClusterPlan,
   ) {
     this.transactions = new TransactionHistory(world);
+    this.decisions = new Decisions(world);
     this.network = new FakeNetwork(world, plan.network);
     this.store = plan.nodeCount > 1 ? new StoreServer(world, plan.storeDelayMsMax) : undefined;
     this.objects = new ObjectServer(world);
@@ -73,7 +77,9 @@ export class Cluster implements MachineSurroundings {
   historyOf({ logId, topic, index }: PartitionInfo): History {
     const keys = (): KeyHistory | undefined =>
       topic.record.config['cleanup.policy']?.includes('compact') === true ? new KeyHistory() : undefined;
-    const history = this.histories.get(logId) ?? new History(this, `${topic.name}-${index} (log ${logId})`, keys());
+    const history =
+      this.histories.get(logId) ??
+      new History(this, `${topic.name}-${index} (log ${logId})`, keys(), topic.name === TRANSACTIONS_TOPIC);
     this.histories.set(logId, history);
     return history;
   }
@@ -84,6 +90,10 @@ export class Cluster implements MachineSurroundings {
 
   inspect(machine: Machine, node: RunningNode): () => void {
     this.ownView = node.view;
-    return new Inspector(this.world, machine, node, this.objects, (info) => this.historyOf(info)).look;
+    const { look } = new Inspector(this.world, machine, node, this.objects, (info) => this.historyOf(info));
+    return () => {
+      look();
+      this.decisions.check();
+    };
   }
 }

@@ -18,6 +18,7 @@ import {
 import { type DecodedRecord, readRecords } from '../../wire/record-reader.js';
 import { batchIdOf } from '../clients/batches.js';
 import type { World } from '../fakes/world.js';
+import type { Decisions } from './decisions.js';
 import { Isolation, kindOf } from './isolation.js';
 import type { TransactionHistory } from './transactions.js';
 
@@ -42,6 +43,7 @@ export interface HistorySurroundings {
   readonly machines: readonly { readonly zone: string; readonly durableBatchIds: ReadonlySet<number> }[];
   readonly refusedBatches: ReadonlyMap<number, string>;
   readonly transactions: TransactionHistory;
+  readonly decisions: Decisions;
 }
 
 /** The one true log of a partition: whatever any leader has counted as committed. Everything else is held against it. */
@@ -70,6 +72,7 @@ export class History {
     readonly name: string,
     /** For a compacted topic. */
     readonly keys?: KeyHistory,
+    private readonly holdsDecisions = false,
   ) {
     this.isolation = new Isolation(surroundings.transactions);
   }
@@ -112,8 +115,11 @@ export class History {
       if (this.isRemnant(batches, at)) {
         this.surroundings.world.reach('a follower was sent compacted batches');
         this.checkRemnant(batches, at);
-      } else if (known === undefined) ofEpoch.set(baseOffset, entryAt(batches, at, this.keys !== undefined));
-      else if (known.crc !== crcAt(batches, at))
+      } else if (known === undefined) {
+        const entry = entryAt(batches, at, this.keys !== undefined);
+        ofEpoch.set(baseOffset, entry);
+        if (entry.kind === 'commit') this.surroundings.decisions.noteCommitMarker(entry);
+      } else if (known.crc !== crcAt(batches, at))
         this.violate('logs match', `two batches have epoch ${epoch} and offset ${baseOffset}`);
     }
   }
@@ -129,6 +135,7 @@ export class History {
       this.baseOffsets.push(entry.baseOffset);
       this.endOffset = entry.endOffset;
       if (entry.bytes !== undefined) this.keys?.add(entry.bytes, recordsOf(entry.bytes));
+      if (this.holdsDecisions) this.surroundings.decisions.noteCommitted(recordsOf(entry.bytes!));
       if (entry.batchId !== undefined) this.checkCommitted(entry, entry.batchId);
       this.isolation.add(entry);
     }

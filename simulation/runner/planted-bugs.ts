@@ -77,7 +77,6 @@ export const PLANTED_BUGS = {
     substitutions: [{ path: 'src/control/election.ts', from: ' && candidate.replicaId === replicaId', to: '' }],
     breaks: DATA_LOSS,
     seedsMax: 3000,
-    firstSeed: 44,
   },
   'leader-resumes-epoch': {
     substitutions: [
@@ -105,7 +104,7 @@ export const PLANTED_BUGS = {
     ],
     breaks: ['deleted keys stay deleted', 'clean means clean'],
     seedsMax: 3000,
-    firstSeed: 32,
+    firstSeed: 231,
   },
   'stale-generation': {
     substitutions: [
@@ -125,7 +124,6 @@ export const PLANTED_BUGS = {
     ],
     breaks: ['one owner per partition'],
     seedsMax: 3000,
-    firstSeed: 118,
   },
   'marker-before-decision': {
     substitutions: [
@@ -135,9 +133,8 @@ export const PLANTED_BUGS = {
         to: '((run: (isCommitted: boolean) => void) => run(true))(',
       },
     ],
-    breaks: ['transactions are atomic', 'errors are true'],
-    seedsMax: 3000,
-    firstSeed: 149,
+    breaks: ['markers follow decisions'],
+    seedsMax: 1000,
   },
   'write-after-marker': {
     substitutions: [
