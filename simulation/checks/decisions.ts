@@ -5,6 +5,7 @@ import type { World } from '../fakes/world.js';
 
 /** An early marker changes an outcome only if the decision is lost and the marker is not, which faults seldom bring about. */
 export class Decisions {
+  private readonly producerIds = new Set<number>();
   private readonly committed = new Set<string>();
   private readonly unchecked: string[] = [];
 
@@ -13,13 +14,16 @@ export class Decisions {
   /** Call with the records of the coordinators' log as they are committed. */
   noteCommitted(records: readonly DecodedRecord[]): void {
     for (const { key, value } of records) {
-      const ended = key && transactionRecordCodec.decode({ key, value }).value?.ended;
-      if (ended?.outcome === 'commit') this.committed.add(nameOf(ended));
+      const producer = key && transactionRecordCodec.decode({ key, value }).value;
+      if (producer === null) continue;
+      this.producerIds.add(producer.producerId);
+      if (producer.ended?.outcome === 'commit') this.committed.add(nameOf(producer.ended));
     }
   }
 
   noteCommitMarker(producer: ProducerIdentity): void {
-    this.unchecked.push(nameOf(producer));
+    // A story may write markers for a producer that no coordinator knows.
+    if (this.producerIds.has(producer.producerId)) this.unchecked.push(nameOf(producer));
   }
 
   /** Call once all of a node's logs have been looked at, since one event may commit a decision and write its marker. */
